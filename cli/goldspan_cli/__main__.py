@@ -1,0 +1,3 @@
+from goldspan_cli.main import main
+
+main()

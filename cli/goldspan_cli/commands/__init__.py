@@ -1,0 +1,5 @@
+"""One module for each command or group of commands, each with a Typer `app`.
+
+They import the heavy packages inside their functions, so that `--help` is quick and a command
+that lacks its extra can say so.
+"""

@@ -1,0 +1,1 @@
+"""Figures as SQL, defined once for the API, the web page and Grafana."""

@@ -1,0 +1,1 @@
+"""Golden cases, offline evaluation and replay."""

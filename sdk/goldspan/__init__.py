@@ -1,0 +1,1 @@
+"""Decorators and client wrappers that make an agent emit OpenTelemetry spans."""

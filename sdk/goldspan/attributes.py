@@ -1,0 +1,21 @@
+"""Names of goldspan's own span attributes. Any language can set them."""
+
+INTENT = "goldspan.intent"
+CONFIDENCE = "goldspan.confidence"
+LLM_FALLBACK = "goldspan.llm_fallback"
+CACHE_HIT = "goldspan.cache_hit"
+PROMPT_VERSION = "goldspan.prompt_version"
+ORIGIN = "goldspan.origin"  # On a span or the resource; absent means "production".
+DIMENSION_PREFIX = "goldspan.dimension."
+
+KIND = "goldspan.kind"  # agent, tool, retriever, llm or step: set on every span of the SDK.
+NAME = "goldspan.name"  # The decorated function's name, or the one given to the decorator.
+ARGUMENTS = "goldspan.arguments"  # JSON object. Tools use gen_ai.tool.call.arguments instead.
+RESULT = "goldspan.result"  # JSON. Tools use gen_ai.tool.call.result instead.
+TRUNCATED = "goldspan.truncated"  # Names of the attributes whose content is not whole.
+CANCELLED = "goldspan.cancelled"
+TIME_TO_FIRST_TOKEN = "gen_ai.response.time_to_first_chunk"  # Seconds.
+CACHE_WRITE_1H_TOKENS = "goldspan.usage.cache_write_1h.input_tokens"
+
+# A span of this name carries one `gen_ai.evaluation.result` event and is no part of the run.
+FEEDBACK_SPAN = "goldspan.feedback"

@@ -1,0 +1,66 @@
+"""Keeps tests away from the developer's own services, and leaves out what cannot run here."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+from support import CHROMIUM, SHARED
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+for variable in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OTEL_"))]:
+    del os.environ[variable]
+os.environ.pop("GOLDSPAN_API_KEY", None)
+os.environ.pop("GOLDSPAN_URL", None)
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # Test processes already fill the cores.
+
+MISSING = {}
+if not SHARED.is_dir():
+    MISSING["shared"] = f"real captures and data sets: no folder {SHARED} (set GOLDSPAN_SHARED)"
+if not CHROMIUM:
+    MISSING["browser"] = "pages in a browser: no chromium on PATH"
+
+
+def can_run(item):
+    live = item.get_closest_marker("live")
+    if live and not os.environ.get(live.args[0]):
+        return False
+    return not any(item.get_closest_marker(marker) for marker in MISSING)
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not can_run(item)])
+    items[:] = filter(can_run, items)
+
+
+def pytest_terminal_summary(terminalreporter):
+    for what in MISSING.values():
+        terminalreporter.write_line(f"Left out the tests of {what}", yellow=True)
+
+
+@pytest.fixture
+def page():
+    """A Chromium tab. The test fails on a console error or a request that leaves this machine."""
+    from playwright.sync_api import sync_playwright
+
+    faults = []
+    local = ("http://127.0.0.1:", "file:", "data:", "blob:")
+
+    def guard(route):
+        if route.request.url.startswith(local):
+            route.continue_()
+        else:
+            faults.append(f"outside request: {route.request.url}")
+            route.abort()
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        tab = browser.new_page(viewport={"width": 1280, "height": 900})
+        tab.route("**/*", guard)
+        tab.on("console", lambda entry: entry.type == "error" and faults.append(entry.text))
+        tab.on("pageerror", lambda error: faults.append(str(error)))
+        yield tab
+        browser.close()
+    assert not faults

@@ -1,0 +1,20 @@
+"""The unit that is stored: one span or log record, as the bytes that OTLP gave it."""
+
+from typing import Literal, NamedTuple
+
+Signal = Literal["span", "log", "feedback_span", "feedback_log"]
+
+
+class Record(NamedTuple):
+    """A span or log record with all that it takes to write it back as OTLP.
+
+    A tuple, since ingest makes one for every span and hands it to the database as a row.
+    """
+
+    trace_id: str  # Lower-case hex.
+    id: bytes  # Eight bytes: the span id, or a hash of the log record. A resend has the same.
+    signal: Signal
+    time_ns: int  # When the span started or the record was logged.
+    resource: bytes  # ResourceSpans or ResourceLogs, serialised without its children.
+    scope: bytes  # ScopeSpans or ScopeLogs, likewise.
+    payload: bytes  # The serialised Span or LogRecord.

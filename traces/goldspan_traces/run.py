@@ -1,0 +1,181 @@
+"""A run: one turn of a conversation, whichever library traced it. What is unknown is None."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+PRODUCTION = "production"
+
+Role = Literal["system", "user", "assistant", "tool"]
+StepKind = Literal["agent", "llm", "tool", "retriever", "embedding", "step"]
+_Number = TypeVar("_Number", int, float)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ToolCall:
+    """A tool that ran or, inside a message, one that the model asked for."""
+
+    name: str
+    arguments: Any = None  # Parsed JSON where it is JSON, else text.
+    result: Any = None
+    error: bool = False
+    call_id: str | None = None
+    span_id: str | None = None  # None when only the messages tell of the call.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Message:
+    role: Role
+    text: str | None = None  # For the role "tool", the result.
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None  # The call that a "tool" message answers.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Document:
+    text: str | None = None
+    id: str | None = None
+    score: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Usage:
+    """Token counts. Input includes cache reads and writes; output includes reasoning."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None  # The part of the writes that is kept for an hour.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ModelCall:
+    """One request to a model, however many spans recorded it."""
+
+    model: str | None = None  # The one that answered, else the one requested.
+    requested_model: str | None = None
+    provider: str | None = None
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+    input: tuple[Message, ...] = ()
+    output: tuple[Message, ...] = ()
+    stop_reason: str | None = None
+    error: bool = False
+    embedding: bool = False  # Costs money, but is no LLM call and adds no tokens to the run.
+    span_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Step:
+    """A span without its content: enough for a waterfall or a workflow graph."""
+
+    span_id: str
+    parent_id: str | None = None
+    kind: StepKind = "step"  # A span that only repeats another's call is a plain "step".
+    name: str  # The agent's, tool's or model's name where there is one, else the span's.
+    start_ns: int = 0
+    end_ns: int = 0
+    error: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Feedback:
+    """What a user or another evaluator said of the run."""
+
+    name: str
+    value: float | None = None
+    label: str | None = None
+    comment: str | None = None
+    time_ns: int = 0
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Run:
+    trace_id: str = ""
+    start_ns: int = 0
+    latency_ms: float | None = None
+
+    service: str | None = None
+    environment: str | None = None
+    version: str | None = None
+    prompt_version: str | None = None
+    agent: str | None = None  # The name of the outermost agent.
+    session_id: str | None = None
+    user_id: str | None = None
+    origin: str = PRODUCTION
+    dimensions: Mapping[str, str] = field(default_factory=dict)
+    # Those of the resource and of the top span and its ancestors, for scorers to filter on.
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    upstream_rate: float | None = None  # The share of traces kept before us, by `tracestate`.
+
+    input: str | None = None  # The user's latest message.
+    output: str | None = None
+    system_prompt: str | None = None
+    history: tuple[Message, ...] = ()  # What came before `input`, earlier tool results included.
+    documents: tuple[Document, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()  # By start time.
+    model_calls: tuple[ModelCall, ...] = ()  # By start time.
+    steps: tuple[Step, ...] = ()  # One for each span, by start time.
+    feedback: tuple[Feedback, ...] = ()
+
+    intent: str | None = None
+    confidence: float | None = None
+    llm_fallback: bool | None = None
+    cache_hit: bool | None = None
+    error: bool = False
+    error_type: str | None = None
+    cancelled: bool = False
+    truncated: bool = False  # The sender cut some of the content.
+
+    @property
+    def span_count(self) -> int:
+        return len(self.steps)
+
+    @property
+    def model(self) -> str | None:
+        """The model of the last call that answered, else of the last one tried."""
+        named = [call for call in self._llm_calls() if call.model]
+        answered = [call for call in named if not call.error] or named
+        return answered[-1].model if answered else None
+
+    @property
+    def llm_calls(self) -> int:
+        return len(self._llm_calls())
+
+    @property
+    def input_tokens(self) -> int | None:
+        return _total(call.usage.input_tokens for call in self._llm_calls())
+
+    @property
+    def output_tokens(self) -> int | None:
+        return _total(call.usage.output_tokens for call in self._llm_calls())
+
+    @property
+    def cache_read_tokens(self) -> int | None:
+        return _total(call.usage.cache_read_tokens for call in self._llm_calls())
+
+    @property
+    def cache_write_tokens(self) -> int | None:
+        return _total(call.usage.cache_write_tokens for call in self._llm_calls())
+
+    @property
+    def cost_usd(self) -> float | None:
+        """The cost of the calls that could be priced; None if none could."""
+        return _total(call.cost_usd for call in self.model_calls)
+
+    @property
+    def unpriced_calls(self) -> int:
+        """How many calls `cost_usd` leaves out. A call that failed without usage costs nothing."""
+        return sum(
+            call.cost_usd is None and not (call.error and call.usage == Usage())
+            for call in self.model_calls
+        )
+
+    def _llm_calls(self) -> list[ModelCall]:
+        return [call for call in self.model_calls if not call.embedding]
+
+
+def _total(values: Iterable[_Number | None]) -> _Number | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
