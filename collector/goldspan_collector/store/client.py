@@ -1,0 +1,77 @@
+"""Connections to ClickHouse, embedded or a server, through one code path."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from queue import Empty, LifoQueue
+from typing import Any
+
+from clickhouse_connect.datatypes.base import ClickHouseType
+from clickhouse_connect.datatypes.registry import get_from_name
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError
+
+from goldspan_collector.store.table import Table
+
+Row = dict[str, Any]
+
+# Columns that hold OTLP bytes; every other String is text.
+_BINARY = {"resource": "bytes", "scope": "bytes", "payload": "bytes"}
+
+
+class StoreError(Exception):
+    """ClickHouse did not do what was asked. Trying again later is always safe."""
+
+
+class Store:
+    """Safe to share among threads: each call has a client to itself, so none waits for another."""
+
+    def __init__(self, connect: Callable[[], Client]) -> None:
+        self._connect = connect
+        self._idle: LifoQueue[Client] = LifoQueue()
+        self._types: dict[str, dict[str, ClickHouseType]] = {}
+
+    def query(self, sql: str, /, **parameters: Any) -> list[Row]:
+        """Rows by column name. Parameters are bound by the server: write `{name:Type}`."""
+        with self._client() as client:
+            result = client.query(sql, parameters=parameters, column_formats=dict(_BINARY))
+            return list(result.named_results())
+
+    def execute(self, sql: str, /, **parameters: Any) -> None:
+        with self._client() as client:
+            client.command(sql, parameters=parameters)
+
+    def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Returns once the rows are on disk. All rows have the keys of the first."""
+        if rows:
+            self.insert_columns(table, {name: [row[name] for row in rows] for name in rows[0]})
+
+    def insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
+        if table.name not in self._types:
+            described = self.query(f"DESCRIBE TABLE {table.name}")
+            self._types[table.name] = {c["name"]: get_from_name(c["type"]) for c in described}
+        with self._client() as client:
+            client.insert(
+                table.name,
+                list(columns.values()),
+                column_names=list(columns),
+                column_types=[self._types[table.name][name] for name in columns],
+                column_oriented=True,
+            )
+
+    def close(self) -> None:
+        while not self._idle.empty():
+            self._idle.get().close()
+
+    @contextmanager
+    def _client(self) -> Iterator[Client]:
+        try:
+            try:
+                client = self._idle.get_nowait()
+            except Empty:
+                client = self._connect()
+            try:
+                yield client
+            finally:
+                self._idle.put(client)
+        except (ClickHouseError, OSError) as error:
+            raise StoreError(str(error)) from error

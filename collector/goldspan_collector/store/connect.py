@@ -1,0 +1,102 @@
+"""Opening a store: the embedded folder or a server, brought to the current schema."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import clickhouse_connect
+from clickhouse_connect.driver import Client
+
+from goldspan_collector.store.client import Store, StoreError
+from goldspan_collector.store.migrate import migrate, refuse_newer
+from goldspan_collector.store.schema import MIGRATIONS
+from goldspan_traces import InputError
+
+DATABASE = "goldspan"
+
+_SETTINGS = {
+    "session_timezone": "UTC",
+    "async_insert": 0,  # We batch by ourselves, and acknowledge only what is written.
+    "max_partitions_per_insert_block": 0,  # Marks for a long backlog touch many partitions.
+}
+_FOLDER_LOCKED = "Code: 76"
+
+
+def open_folder(folder: Path, database: str = DATABASE) -> Store:
+    """The embedded engine. One process holds one folder, and no other process can open it."""
+    import chdb  # noqa: F401  (so that a missing extra is named as such)
+
+    # The version is kept outside ClickHouse too: an older engine must not touch newer files.
+    mark = folder / "goldspan-format"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if mark.exists():
+            refuse_newer(int(mark.read_text() or 0), f"the data folder {folder}")
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot use {folder} as the data folder: {error}") from error
+
+    def connect(database: str | None) -> Client:
+        return clickhouse_connect.get_client(
+            interface="chdb",
+            path=str(folder / "clickhouse"),
+            database=database,
+            settings=dict(_SETTINGS),
+            tz_mode="aware",
+        )
+
+    try:
+        store = _open(connect, database)
+    except StoreError as error:
+        if _FOLDER_LOCKED in str(error):
+            raise InputError(
+                f"the data folder {folder} is in use by another goldspan; stop it, or give another"
+            ) from error
+        raise InputError(f"cannot open the data folder {folder}: {error}") from error
+    mark.write_text(f"{len(MIGRATIONS)}\n")
+    return store
+
+
+def open_server(dsn: str) -> Store:
+    """A ClickHouse server over HTTP. The DSN's path names the database."""
+    try:
+        parts = urlsplit(dsn)
+        address = f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
+    except ValueError:
+        address = None
+    if not address:
+        raise InputError("--clickhouse takes a DSN such as http://user:password@host:8123/goldspan")
+
+    def connect(database: str | None) -> Client:
+        return clickhouse_connect.get_client(
+            dsn=parts._replace(path="").geturl(),
+            database=database,
+            settings=dict(_SETTINGS),
+            tz_mode="aware",
+            autogenerate_session_id=False,
+            connect_timeout=3,
+            send_receive_timeout=120,
+        )
+
+    try:
+        return _open(connect, parts.path.strip("/") or DATABASE)
+    except StoreError as error:
+        raise InputError(f"cannot use ClickHouse at {address}: {error}") from error
+
+
+def _open(connect: Callable[[str | None], Client], database: str) -> Store:
+    if not re.fullmatch(r"\w+", database, re.ASCII):
+        raise InputError(f"a database name has only letters, digits and _, not {database!r}")
+    outside = Store(lambda: connect(None))
+    store = Store(lambda: connect(database))
+    try:
+        # A user who was given one database may lack the right to create it.
+        if not outside.query(f"EXISTS DATABASE {database}")[0]["result"]:
+            outside.execute(f"CREATE DATABASE IF NOT EXISTS {database}")
+        migrate(store)
+    except BaseException:
+        store.close()
+        raise
+    finally:
+        outside.close()
+    return store
