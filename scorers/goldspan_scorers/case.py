@@ -4,6 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+EXPECTATIONS = (
+    *("golden_output", "expected_intent", "expected_keywords", "expected_tools"),
+    *("forbidden_tools", "expected_fields", "expected_documents", "rubric"),
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ExpectedTool:
@@ -28,4 +33,19 @@ class Case:
     expected_fields: Mapping[str, Any] | None = None
     expected_documents: tuple[str, ...] = ()  # Ids of the documents that retrieval should find.
     rubric: str | None = None
+    file: str | None = None  # The path of a document that goes to the agent with the input.
+    # A conversation: `input` is its first turn's, and the expectations above hold for the whole.
+    turns: tuple["Case", ...] = ()
     metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def critical(self) -> bool:
+        return self.priority == "critical"
+
+    @property
+    def expects_something(self) -> bool:
+        return (
+            self.expected_tools is not None
+            or any(getattr(self, name) for name in EXPECTATIONS)
+            or any(turn.expects_something for turn in self.turns)
+        )
