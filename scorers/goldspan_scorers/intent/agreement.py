@@ -1,0 +1,65 @@
+"""The router as a second opinion on the intent that the agent reports."""
+
+from dataclasses import dataclass, replace
+
+from goldspan_scorers.intent.model import OUT_OF_SCOPE
+from goldspan_scorers.intent.router import IntentRouter, Prediction, intent_key
+from goldspan_scorers.score import Score
+from goldspan_scorers.turns import is_request, user_turns
+from goldspan_traces import Run
+
+_SURE = 0.7  # Under this, a disagreement is too often the router's own mistake.
+
+
+@dataclass(frozen=True)
+class IntentAgreement:
+    """Fails a run when the router is sure of another intent than the one that the agent reports.
+
+    `details` holds the router's `intent` and `confidence`, also where the score is skipped.
+    """
+
+    router: IntentRouter
+
+    @property
+    def version(self) -> str:
+        return self.router.version
+
+    def predict(self, run: Run) -> Prediction | None:
+        """For a run's label. A turn such as "yes, please" continues the request before it."""
+        turns = user_turns(run)
+        text = next(filter(self._asks, reversed(turns)), None)
+        return None if text is None else self.router.predict(text)
+
+    def __call__(self, run: Run) -> Score:
+        if not run.input:
+            return Score.skipped("no input was captured", cause="no_content")
+        found = self.predict(run)
+        if found is None:
+            return Score.skipped("the user has not asked for anything", cause="no_request")
+        details = {"intent": found.label, "confidence": found.confidence}
+        return replace(self._compare(run, found), details=details)
+
+    def _asks(self, text: str) -> bool:
+        # "Thanks" is a request to a router that has an intent for it.
+        return is_request(text) or self.router.trained_on(text)
+
+    def _compare(self, run: Run, found: Prediction) -> Score:
+        if not run.intent:
+            return Score.skipped("the agent reports no intent", cause="no_intent")
+        reported = intent_key(run.intent)
+        if reported != OUT_OF_SCOPE and reported not in map(intent_key, self.router.intents):
+            reason = f"the router was not trained on the intent {run.intent!r}"
+            return Score.skipped(reason, cause="unknown_intent")
+        if not self._asks(run.input or ""):
+            return Score.skipped("this turn makes no request of its own", cause="no_request")
+        if reported == intent_key(found.label):
+            return Score(passed=True, value=1.0, reason=f"the router also reads {run.intent!r}")
+        # Unsure agreements count and unsure disagreements do not, so a pass rate is an upper bound.
+        if found.confidence < _SURE:
+            return Score.skipped("the router is not sure of the intent", cause="unsure")
+        return Score(
+            passed=False,
+            value=1 - found.confidence,
+            reason=f"the agent reports {run.intent!r}, but the router reads {found.intent!r} "
+            f"with confidence {found.confidence:.2f}",
+        )
