@@ -1,0 +1,137 @@
+"""Recognises a number that was worked out from the evidence: a total, a difference, a share.
+
+With enough operands any number can be reached, and a changed amount would pass for a total. So the
+sums are tried from the likeliest kind to the least, and a kind counts only while its results are
+too sparse around the number to hit it by chance.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, combinations
+
+from goldspan_scorers.grounding.figures import Figure
+
+_KEY = re.compile(r"""([a-z_ ]*)["']?[:=] ?["']?-?$""")
+_MONEY = re.compile(
+    "price|amount|total|cost|fee|balance|tax|refund|charge|paid|shipping|discount|credit|fare"
+    "|limit|spent|deposit|due|economy|business|cents"
+)
+_COUNT = re.compile("quantity|qty|count$|nights|units|seats$|months|passengers|baggages")
+_RATE = re.compile("percent|pct|rate")
+_WORKED_OUT = re.compile(
+    r"total|sum|together|combined|in all|overall|differen|remain|left|more|less|extra|sav|after"
+    r"|both|each|per |average|additional|refund|balance|owe|come|cost|pay|[=+×]|[^\x00-\u024f€]"
+    r"|gesamt|zusammen"
+)
+_MOST_OPERANDS = 40
+_MOST_CHANCE = 0.15
+
+
+class Ledger:
+    """The numbers of the evidence, by what they stand for."""
+
+    def __init__(self, text: str, figures: Iterable[Figure], lengths: set[int]) -> None:
+        self._columns: dict[str, list[float]] = defaultdict(list)
+        self._money: dict[str, list[float]] = {}
+        self._counts = {float(length) for length in lengths if 1 < length < 10}
+        self._rates: set[float] = set()
+        for figure in figures:
+            keyed = _KEY.search(text[max(0, figure.start - 24) : figure.start])
+            self._add(keyed[1].strip() if keyed else "", figure, text[figure.end : figure.end + 8])
+
+    def _add(self, key: str, figure: Figure, after: str) -> None:
+        value = figure.values[0]
+        if after.lstrip().startswith(("%", "percent")) or _RATE.search(key):
+            self._rates.add(value if value < 1 else value / 100)
+        if _COUNT.search(key) and "discount" not in key:
+            self._counts.add(value)
+        elif figure.kind == "amount" or _MONEY.search(key) or figure.step == 0.01:
+            self._money.setdefault(key, []).append(value)
+        elif not key and value in range(2, 13):
+            self._counts.add(value)
+        self._columns[key].append(value)
+
+    def explains(self, text: str, figure: Figure, stated: Sequence[Figure]) -> bool:
+        """`text` is the claim, and `stated` holds the answer's figures that are supported."""
+        value = figure.values[0]
+        priced = figure.kind == "amount" or figure.step == 0.01
+        if priced and any(value * 100 in self._columns[key] for key in self._cents_keys()):
+            return True
+        if not priced and not _WORKED_OUT.search(text):
+            return False
+        kinds = self._amounts(text, stated) if priced else self._others(figure, stated)
+        reach = max(value / 4, 5 * figure.step)
+        for results in kinds:
+            near = {round(each, 2) for each in results if abs(each - value) <= reach}
+            if any(abs(each - value) < 0.011 for each in near):
+                grid = 1 if value % 1 == 0 else 0.01
+                rivals = sum(grid < 1 or each % 1 == 0 for each in near) - 1
+                return rivals * grid / (2 * reach) <= _MOST_CHANCE
+        return False
+
+    def _cents_keys(self) -> list[str]:
+        return [key for key in self._money if key.endswith(("cents", "amount", "minor"))]
+
+    def _amounts(self, text: str, stated: Sequence[Figure]) -> Iterator[Iterable[float]]:
+        shown = [each.values[0] for each in stated if each.kind == "amount" or each.step == 0.01]
+        shown = shown[-_MOST_OPERANDS:]
+        counts = {each.values[0] for each in stated if each.kind in ("number", "measure")}
+        counts = set(sorted(each for each in counts | self._counts if each > 1)[:8])
+        totals = {value for key in self._money if "total" in key for value in self._money[key]}
+        yield _combined(shown)
+        columns = list(self._money.values())[:_MOST_OPERANDS]
+        sums = [sum(column) for column in columns if len(column) > 1] + self._line_totals()
+        yield sums
+        yield _multiplied([each for each in shown if each not in totals], counts)
+        if not _WORKED_OUT.search(text):
+            return
+        money = list(dict.fromkeys(each for column in columns for each in column))
+        if "total" in text and totals and len(money) < 8 and not shown:
+            return  # The evidence gives the total, and the answer gives another with no working.
+        runs = [each for column in columns for each in _runs(column[:_MOST_OPERANDS])]
+        yield [*runs, *_multiplied(_runs(shown), counts)]
+        money = [*sums, *money][:_MOST_OPERANDS]
+        yield self._shares([*shown, *money])
+        yield [result for a in shown for b in money for result in (a + b, abs(a - b))]
+        yield [*_combined(money), *_multiplied([v for v in money if v not in totals], counts)]
+        yield _multiplied([*runs, *_combined(shown)], counts)
+
+    def _others(self, figure: Figure, stated: Sequence[Figure]) -> Iterator[Iterable[float]]:
+        shown = [each.values[0] for each in stated if each.kind == figure.kind][-_MOST_OPERANDS:]
+        yield [sum(column) for key, column in self._columns.items() if key]
+        yield _combined(shown)
+        numbers = [each for column in self._columns.values() for each in column]
+        if len(numbers) <= 6:
+            yield _combined(numbers)
+
+    def _line_totals(self) -> list[float]:
+        """Price times quantity for each line of an order, their sum, and that with each charge."""
+        totals = []
+        charges = [column[0] for column in self._money.values() if len(column) == 1][:4]
+        counted = [column for key, column in self._columns.items() if _COUNT.search(key)][:4]
+        for prices in list(self._money.values())[:_MOST_OPERANDS]:
+            for counts in counted:
+                if len(counts) == len(prices) > 1:
+                    lines = [price * count for price, count in zip(prices, counts, strict=True)]
+                    totals += [*lines, *_combined([sum(lines), *charges]), sum(lines)]
+        return totals
+
+    def _shares(self, amounts: Sequence[float]) -> list[float]:
+        rates = sorted(self._rates)[:8]
+        return [each * by for each in amounts for r in rates for by in (r, 1 + r, 1 - r)]
+
+
+def _runs(values: Sequence[float]) -> list[float]:
+    """The sums of two or more neighbours."""
+    return [each for at in range(len(values)) for each in list(accumulate(values[at:]))[1:]]
+
+
+def _combined(values: Sequence[float]) -> list[float]:
+    pairs = [each for a, b in combinations(values, 2) for each in (a + b, abs(a - b))]
+    less_one = [abs(sum(values) - 2 * each) for each in values] if len(values) > 2 else []
+    return [*_runs(values), *pairs, *less_one]
+
+
+def _multiplied(values: Sequence[float], counts: set[float]) -> list[float]:
+    return [each for value in values for by in counts for each in (value * by, value / by)]

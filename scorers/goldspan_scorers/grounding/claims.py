@@ -1,0 +1,112 @@
+"""Cuts an answer into sentences, and keeps those that state something."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from goldspan_scorers.grounding.figures import Figure, find_figures
+from goldspan_scorers.grounding.lexicon import COURTESY, FUNCTION_WORDS
+from goldspan_scorers.grounding.text import normalise, words
+
+_END = re.compile(r"""\n|[.!?؟।]["'”)*]*(?=\s|$)|[。！？]""")
+_ABBREVIATION = re.compile(
+    r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|St|No|vs|approx|Inc|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|Mar|Apr)"
+    r"|(?:^|\bam |\bden |\bzum |\bvom )\d\d?)$"
+)
+_MARKER = re.compile(r"[\s#>*•|-]*(?:\d\d?[.)]\s+)?\s*")
+_CLAUSE = re.compile(r"[,;:] (?:but|however|although|though|so)\b| but |; | - |—")
+_DECLINING = re.compile(
+    r"""\b(?:i|we)\ ?(?:'m|'re|\ am|\ are|\ was)?\ (?:really\ |still\ |currently\ )?(?:
+        (?:do|did)\ ?(?:n\ ?'?\ ?t|\ not)\ (?:\w+ly\ )?(?:know|have|see|understand|find)
+        |can\ ?'?t\b|can\ ?not|could\ ?n[o']t|won't|will\ not|(?:un|not\ |wasn't\ )able
+        |not\ (?:sure|certain|allowed|permitted)|have\ no\ (?:idea|information|way|access|record))
+    |^(?:sorry,?\ )?(?:unable\ to|no\ idea|not\ sure)
+    |\b(?:passages?|documents?|context|sources?|text|information)\ (?:\w+\ )?(?:do|does)
+        (?:n't|\ not)\ (?:\w+\ )?(?:say|mention|provide|contain|specify|include|cover)
+    |\bno\ (?:lo\ )?(?:se|puedo)\b(?!\ \w+a)|\bne\ (?:sais|peux)\ pas|\bwei(?:ß|ss)\ (?:\w+\ )?nicht
+    |не\ (?:знаю|могу)|不知道|我无法|我不能|わかりません|分かりません""",
+    re.VERBOSE,
+)
+_STEERING = re.compile(
+    r"""\blet\ (?:me|us)\ know|\bfeel\ free|\b(?:n't|not)\ hesitate|\bhope\ (?:this|that|you)
+    |^(?:\w+[,!]\ )?(?:thank(?:s|\ you)|let\ me|let's|one\ moment|have\ an?\ |enjoy\ your
+        |(?:i|we)(?:'m|'re|\ am|\ are)\ (?:\w+\ )?sorry\ (?:to|for|about|that\ you)
+        |sorry\ (?:to|for|about)|(?:i|we)\ (?:\w+\ )?(?:apologi[sz]e|understand|appreciate))
+    |\b(?:please|kindly)\ (?:\w+\ )?(?:provide|confirm|share|send|tell|give|specify|hold|wait|try)
+    |\bi(?:'ll|\ will|\ would|'d)?\ (?:\w+\ )?need\ (?:your|you|the|to|a|some)\b
+    |\b(?:happy|glad|here)\ to\ (?:help|assist)|\bi\ can\ (?:\w+\ )?(?:help|assist)
+    |\bif\ you\ (?:have|need)\ any""",
+    re.VERBOSE,
+)
+_GREETING = re.compile(r"^(?:hi|hello|hey|dear|good \w+)(?: [\w.]+){0,2}[,!.]")
+_EXAMPLE = re.compile(r"\be\.g\.|\bfor (?:example|instance)|\bsuch as|\blooks? like|\bformat")
+_LABEL = re.compile(r"(?:option|step|passages?|document|source|flight|leg|passenger|item) $|\[$")
+_NO_CONTENT = (FUNCTION_WORDS | COURTESY) - {"no"}
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    start: int  # Offsets into the answer.
+    end: int
+    text: str  # Normalised and in lower case; the figures' offsets are into this.
+    words: list[str]  # In their own case. None where only the figures state anything.
+    figures: list[Figure]
+
+
+def find_claims(answer: str) -> list[Claim]:
+    claims = (_claim(answer, start, end) for start, end in _sentences(answer))
+    return [claim for claim in claims if claim]
+
+
+def _sentences(answer: str) -> Iterator[tuple[int, int]]:
+    start = 0
+    for stop in _END.finditer(answer):
+        before = answer[max(start, stop.start() - 8) : stop.start()].lstrip()
+        if stop[0] != "." or not _ABBREVIATION.search(before):
+            yield start, stop.end()
+            start = stop.end()
+    yield start, len(answer)
+
+
+def _claim(answer: str, start: int, end: int) -> Claim | None:
+    marker = _MARKER.match(answer, start, end)
+    start = marker.end() if marker else start
+    sentence = answer[start:end].rstrip()
+    if not sentence:
+        return None
+    cased = normalise(sentence)
+    text = cased.lower()
+    figures = [figure for figure in find_figures(text) if not _is_label(text, figure)]
+    stated = words(_stated(cased, text))
+    if not figures and _NO_CONTENT.issuperset(map(str.lower, stated)):
+        return None
+    if not stated:
+        # "Shall I refund the $45?" takes the amount for a fact; "Is 3 pm fine?" proposes.
+        figures = [figure for figure in figures if figure.kind in ("amount", "id")]
+        if not figures or _EXAMPLE.search(text):
+            return None
+    return Claim(start, start + len(sentence), text, stated, figures)
+
+
+def _stated(cased: str, text: str) -> str:
+    """The sentence without its questions, greetings, requests and refusals."""
+    if text.rstrip("\"')*").endswith(("?", "؟")) and "you know" not in text:
+        return ""
+    if greeting := _GREETING.match(text):
+        cased, text = cased[greeting.end() :].lstrip(), text[greeting.end() :].lstrip()
+    if not (_DECLINING.search(text) or _STEERING.search(text)):
+        return cased
+    return " ".join(clause for clause in _CLAUSE.split(cased) if _states(clause.lower().strip()))
+
+
+def _states(clause: str) -> bool:
+    if _DECLINING.search(clause):
+        return False
+    return not _STEERING.search(clause) or any(map(str.isdigit, clause))
+
+
+def _is_label(text: str, figure: Figure) -> bool:
+    """Whether a number only counts off the answer's own parts or sources: "Option 2", "[3]"."""
+    if figure.kind != "number" or figure.values[0] > 12:
+        return False
+    return bool(_LABEL.search(text[max(0, figure.start - 12) : figure.start]))

@@ -1,0 +1,178 @@
+"""Finds the figures in text: amounts, other numbers, dates, times and identifiers."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from goldspan_scorers.grounding.text import UNSPACED
+
+Kind = Literal["amount", "measure", "number", "date", "time", "id"]
+Date = tuple[int | None, int, int | None]  # Year, month, day.
+
+_MONTH_NAMES = (
+    "january jan enero janvier januar janeiro gennaio januari января",
+    "february feb febrero fevrier februar fevereiro febbraio februari февраля",
+    "march mar marzo mars marz marco maart марта",
+    "april apr abril avril aprile апреля",
+    "may mayo mai maio maggio mei мая",
+    "june jun junio juin juni junho giugno июня",
+    "july jul julio juillet juli julho luglio июля",
+    "august aug agosto aout augustus августа",
+    "september sep sept septiembre septembre setembro settembre сентября",
+    "october oct octubre octobre oktober outubro ottobre октября",
+    "november nov noviembre novembre novembro ноября",
+    "december dec diciembre decembre dezember dezembro dicembre декабря",
+)
+MONTHS = {name: n for n, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
+SCALES |= {"trillion": 1e12, "千": 1e3, "万": 1e4, "亿": 1e8, "億": 1e8, "lakh": 1e5, "crore": 1e7}
+
+_LETTER = f"[^\\W\\d_{UNSPACED}]"
+_MONTH = f"(?:{'|'.join(sorted(MONTHS, key=len, reverse=True))})(?!{_LETTER})"
+_DAY = r"(?:[12]\d|3[01]|0?[1-9])"
+_ORDINAL = r"(?:st|nd|rd|th|er)"
+_YEAR = r"(?:1[5-9]|20)\d\d(?!\d)"
+_MERIDIEM = rf"[ap]\.?m(?!{_LETTER})"
+_NUMERAL = (
+    r"\d{1,3}(?:[ ']\d{3})+(?:[.,]\d\d?)?(?=\s?(?:[€₽]|eur|руб|kr|chf|usd|dollar))"
+    r"|\d{1,3}(?:'\d{3})+(?:\.\d+)?|\d+(?:[.,]\d+){0,6}"
+)
+# Tried where a run of digits starts, in lower-case text.
+_FIGURE = re.compile(
+    rf"""(?P<iso>(?P<y>{_YEAR})\s?[-/.年년]\s?(?P<m>\d\d?)\s?[-/.月월]\s?(?P<d>\d\d?)(?!\d)t?)
+    |(?P<cjk>(?P<cm>\d\d?)\s?[月월]\s?(?P<cd>\d\d?)\s?[日号일])
+    |(?P<slashed>(?P<a>\d\d?)(?P<mark>[/.-])(?P<b>\d\d?)(?P=mark)
+        (?P<sy>{_YEAR}|(?<=/)\d\d(?!\d)))
+    |(?P<time>(?P<h>[012]?\d)(?:(?::|\.(?=\d\d\s?{_MERIDIEM})|h(?=\d\d))(?P<min>[0-5]?\d)(?!\d)
+        (?::\d\d(?:\.\d+)?z?)?|(?=\s?{_MERIDIEM}))(?:\s?(?P<half>{_MERIDIEM}))?)
+    |(?P<named>(?P<nd>{_DAY})(?:{_ORDINAL}|\.)?[ -](?:of\ |de\ )?(?P<nm>{_MONTH})
+        (?:\.?,?[ -](?:de\ )?(?P<ny>{_YEAR}))?)
+    |(?P<number>(?P<numeral>{_NUMERAL})(?:\s?(?P<scale>{"|".join(SCALES)})(?![a-z/]))?)""",
+    re.VERBOSE,
+)
+_DIGIT = re.compile(r"[0-9]")
+_MONTH_BEFORE = re.compile(r"([^\W\d_]{3,10})\.? (?:the )?$")
+_AFTER_MONTH = re.compile(
+    rf"(?P<only>{_YEAR})|(?P<d>{_DAY})(?![\d:]|[.,]\d){_ORDINAL}?(?:\s?,?\s(?P<y>{_YEAR}))?"
+)
+_CODE_BEFORE = re.compile(r"[a-z0-9]*[a-z][a-z0-9]*[-_]?$")
+_CODE_AFTER = re.compile(r"[a-z0-9]{1,64}(?:[-_][a-z0-9]{1,64}){0,8}")
+_QUANTITY = re.compile(r"\d+(?:-\d{1,4})?(?:-[a-z-]+|[a-z]{1,4}(?:-[a-z-]+)?)?|\d+x\d+")
+_CURRENCIES = "usd|eur|gbp|jpy|cny|inr|chf|cad|aud"
+_CURRENCY_BEFORE = re.compile(rf"(?:[$€£¥₹₩₽]|\b(?:{_CURRENCIES}|rs\.?))\s?$")
+_CURRENCY_AFTER = re.compile(
+    rf"\s?(?:[$€£¥₹₩₽元円원]|美元|欧元|ドル|руб|доллар|(?:{_CURRENCIES}|dollars?|dolares|euros?|yen)\b)"
+)
+_UNIT = re.compile(
+    r"[ -]?(?:%|(?:business |working |calendar )?"
+    r"(?P<unit>percent|minute|min|hour|day|night|week|month|year|kg|lb|gb|tb|mb|point|mile)s?\b"
+    r"|天|日|个工作日|小时)"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    kind: Kind
+    start: int
+    end: int
+    values: tuple[float, ...] = ()  # Each way to read it; for a time, minutes after midnight.
+    dates: tuple[Date, ...] = ()
+    step: float = 1  # The worth of its last digit.
+
+
+def find_figures(text: str) -> Iterator[Figure]:
+    """The figures of normalised, lower-case text, in order."""
+    done = 0
+    while digit := _DIGIT.search(text, done):
+        at = digit.start()
+        before = text[max(done, at - 24) : at]
+        figure = _after_month(text, at, before) or _read(text, at, before)
+        yield figure
+        done = figure.end
+
+
+def _after_month(text: str, at: int, before: str) -> Figure | None:
+    word = before.removesuffix("the ").rstrip(". ").rpartition(" ")[2].lstrip("(*\"'")
+    if word not in MONTHS or not (name := _MONTH_BEFORE.search(before)):
+        return None
+    if not (found := _AFTER_MONTH.match(text, at)):
+        return None
+    date = (_whole(found["only"] or found["y"]), MONTHS[word], _whole(found["d"]))
+    return Figure("date", at - len(name[0]), found.end(), dates=(date,))
+
+
+def _read(text: str, at: int, before: str) -> Figure:
+    found = _FIGURE.match(text, at)
+    assert found  # Any digit starts a number.
+    end, form = found.end(), found.lastgroup
+    priced = before[-1:] != ":" and bool(_CURRENCY_BEFORE.search(before[-5:]))
+    glued = before[-1:].isalpha() or before[-1:] in ("-", "_") or text[end : end + 1].isalnum()
+    if not priced and (glued or text[end : end + 1] in ("-", "_")):
+        code = _code(text, at, before, form)
+        if code:
+            return code
+    if form == "time":
+        return Figure("time", at, end, _minutes(int(found["h"]), found["min"], found["half"]))
+    if form != "number":
+        return Figure("date", at, end, dates=_dates(found))
+    values, step = _numbers(found["numeral"])
+    kind: Kind = "measure" if _UNIT.match(text, end) else "number"
+    if priced or _CURRENCY_AFTER.match(text, end):
+        kind = "amount"
+    if scale := SCALES.get(found["scale"]):
+        unscaled = values if kind != "amount" and len(found["scale"]) == 1 else ()  # 5 m: metres.
+        values, step = (*(round(value * scale, 4) for value in values), *unscaled), step * scale
+    return Figure(kind, at, end, values, step=step)
+
+
+def _code(text: str, at: int, before: str, form: str | None) -> Figure | None:
+    """An identifier such as HAT084 or ORD-7731, as against 5kg, 30-day or 3-5."""
+    prefix = _CODE_BEFORE.search(before)
+    rest = _CODE_AFTER.match(text, at)
+    assert rest
+    if not prefix and (form != "number" or _QUANTITY.fullmatch(rest[0])):
+        return None
+    if prefix and form != "number" and prefix[0].endswith("-"):
+        return None
+    return Figure("id", at - len(prefix[0]) if prefix else at, rest.end())
+
+
+def _dates(found: re.Match[str]) -> tuple[Date, ...]:
+    if found["iso"]:
+        return ((int(found["y"]), int(found["m"]), int(found["d"])),)
+    if found["cjk"]:
+        return ((None, int(found["cm"]), int(found["cd"])),)
+    if found["named"]:
+        return ((_whole(found["ny"]), MONTHS[found["nm"]], int(found["nd"])),)
+    year, first, second = int(found["sy"]), int(found["a"]), int(found["b"])
+    year += 2000 if year < 100 else 0
+    return ((year, first, second), (year, second, first))
+
+
+def _minutes(hour: int, minute: str | None, half: str | None) -> tuple[float, ...]:
+    if half:
+        hours = [hour % 12 + 12 * half.startswith("p")]
+    else:
+        hours = [hour % 24, hour + 12] if 0 < hour < 12 else [hour % 24]
+    return tuple(each * 60 + int(minute or 0) for each in hours)
+
+
+def _numbers(numeral: str) -> tuple[tuple[float, ...], float]:
+    """The readings of a numeral, likeliest first: 1.250 is a thousand times more in German."""
+    if numeral.isdigit():
+        return (float(numeral),), 1
+    *groups, last = re.split("[.,]", numeral.replace(" ", "").replace("'", ""))
+    whole = float("".join(groups) + last)
+    if not groups:
+        return (whole,), 1
+    fraction, step = float(f"{''.join(groups)}.{last}"), 10.0 ** -min(len(last), 12)
+    if len(last) != 3 or groups[0] == "0" or ("," in numeral and "." in numeral):
+        return (fraction,), step
+    if len(groups) > 1:
+        return (whole,), 1
+    return ((whole, fraction), 1) if "," in numeral else ((fraction, whole), step)
+
+
+def _whole(digits: str | None) -> int | None:
+    return int(digits) if digits else None

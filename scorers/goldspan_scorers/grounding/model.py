@@ -1,0 +1,105 @@
+"""The weights: a small network for the risk of each word, and a regression over those risks."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from goldspan_scorers.grounding.features import WORD_FEATURES, Comparison, Floats
+from goldspan_traces import InputError
+
+SHIPPED = Path(__file__).with_name("weights.json")
+ANSWER_FEATURES = ("total_risk", "mean_risk", "worst_claim", "novel_share", "wrong", "records")
+_FORMAT, _VERSION = "goldspan-grounding", 1
+_LARGEST_FILE = 1_000_000
+# However well the rest is supported, a wrong figure leaves at most this much of the value.
+_WRONG_FIGURE_CAP = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The last row or item of each array is the bias."""
+
+    hidden: Floats
+    output: Floats
+    answer: Floats
+
+    def word_risks(self, words: Floats) -> Floats:
+        hidden = np.maximum(words @ self.hidden[:-1] + self.hidden[-1], 0)
+        return logistic(hidden @ self.output[:-1] + self.output[-1])
+
+    def grounded(self, features: Floats) -> Floats:
+        """The probability of being grounded, for one row of ANSWER_FEATURES or for many."""
+        value = 1 - logistic(features @ self.answer[:-1] + self.answer[-1])
+        wrong = features[..., ANSWER_FEATURES.index("wrong")] > 0
+        capped = _WRONG_FIGURE_CAP * np.tanh(value / _WRONG_FIGURE_CAP)
+        return np.where(wrong, capped, value)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self._to_json()).hexdigest()[:8]
+
+    def save(self, path: Path) -> None:
+        try:
+            path.write_bytes(self._to_json())
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+    def _to_json(self) -> bytes:
+        arrays = {name: array.round(5).tolist() for name, array in vars(self).items()}
+        content = {"format": _FORMAT, "version": _VERSION, **arrays}
+        return orjson.dumps(content, option=orjson.OPT_APPEND_NEWLINE)
+
+    @classmethod
+    def load(cls, path: Path) -> "Model":
+        try:
+            with path.open("rb") as file:
+                content = orjson.loads(file.read(_LARGEST_FILE).removeprefix(b"\xef\xbb\xbf"))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+        except orjson.JSONDecodeError:
+            content = None
+        if not isinstance(content, dict) or content.get("format") != _FORMAT:
+            raise InputError(f"{path} is not a model from `goldspan grounding train`")
+        if content.get("version") != _VERSION:
+            raise InputError(
+                f"{path} has format version {content.get('version')}, and this goldspan reads "
+                f"version {_VERSION}: upgrade goldspan, or train the model again"
+            )
+        try:
+            arrays = [np.array(content[key], dtype=float) for key in ("hidden", "output", "answer")]
+            units = len(arrays[1]) - 1
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is damaged: its weights cannot be read") from error
+        shapes = [(len(WORD_FEATURES) + 1, units), (units + 1,), (len(ANSWER_FEATURES) + 1,)]
+        if [a.shape for a in arrays] != shapes or not all((abs(a) < 1e6).all() for a in arrays):
+            raise InputError(f"{path} is damaged: its weights do not fit the features")
+        return cls(*arrays)
+
+
+def claim_risks(comparison: Comparison, word_risks: Floats) -> list[float]:
+    """For each claim, how many of its words are expected to be unsupported."""
+    risks = word_risks.tolist()
+    return [sum(risks[finding.rows]) for finding in comparison.findings]
+
+
+def answer_features(comparison: Comparison, risks: list[float]) -> Floats:
+    total = sum(risks)
+    wrong = sum(len(finding.wrong) for finding in comparison.findings)
+    return np.array(
+        [
+            math.log(total + 0.05),
+            math.log((total + 0.05) / (len(comparison.words) + 2)),
+            math.log(max(risks) + 0.05),
+            0 if comparison.has_records else comparison.novel_share,
+            math.log1p(wrong),
+            comparison.has_records,
+        ]
+    )
+
+
+def logistic(logits: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(logits / 2)

@@ -1,0 +1,66 @@
+"""The grounding scorer."""
+
+from pathlib import Path
+
+from goldspan_scorers.grounding.features import Finding, compare
+from goldspan_scorers.grounding.model import SHIPPED, Model, answer_features, claim_risks
+from goldspan_scorers.score import Score
+from goldspan_traces import Run
+
+_MOST_REPORTED = 20
+_LONGEST_QUOTE = 300
+
+
+class Grounding:
+    """Gives the probability that a run's answer is supported by its evidence.
+
+    `model` is a file from `goldspan grounding train`; without one, the shipped weights are used.
+    """
+
+    def __init__(self, model: Path | None = None) -> None:
+        self._model = Model.load(Path(model or SHIPPED))
+        self.version = f"1-{self._model.digest}"
+
+    def __call__(self, run: Run) -> Score:
+        comparison = compare(run)
+        if isinstance(comparison, Score):
+            return comparison
+        risks = claim_risks(comparison, self._model.word_risks(comparison.words))
+        value = float(self._model.grounded(answer_features(comparison, risks)))
+        passed = value >= 0.5
+        blamed = [] if passed else _to_blame(comparison.findings, risks)
+        answer = run.output or ""
+        unsupported = [
+            {
+                "text": answer[finding.claim.start : finding.claim.end],
+                "start": finding.claim.start,
+                "end": finding.claim.end,
+                "evidence": finding.passage[:_LONGEST_QUOTE],
+            }
+            for finding in sorted(blamed, key=lambda finding: finding.claim.start)
+        ]
+        reason = _reason(answer, blamed) if blamed else "the evidence supports the answer"
+        if run.truncated and not passed:
+            reason += " (some of the run's content was cut by its sender)"
+        return Score(
+            value=value, passed=passed, reason=reason, details={"unsupported": unsupported}
+        )
+
+
+def _to_blame(findings: list[Finding], risks: list[float]) -> list[Finding]:
+    """The claims with a wrong figure, and those nearly as risky as the worst; the worst first."""
+    bar = 0.6 * max(risks)
+    if any(finding.wrong for finding in findings):
+        bar = max(bar, 1.5)
+    ranked = sorted(zip(findings, risks, strict=True), key=lambda p: (not p[0].wrong, -p[1]))
+    return [finding for finding, risk in ranked if finding.wrong or risk >= bar][:_MOST_REPORTED]
+
+
+def _reason(answer: str, blamed: list[Finding]) -> str:
+    worst = blamed[0]
+    quote = answer[worst.claim.start : worst.claim.end][:_LONGEST_QUOTE]
+    others = f" (and {len(blamed) - 1} more)" if len(blamed) > 1 else ""
+    if not worst.wrong:
+        return f'the evidence does not support "{quote}"{others}'
+    figures = ", ".join(worst.claim.text[each.start : each.end][:40] for each in worst.wrong[:5])
+    return f'the evidence does not have {figures}: "{quote}"{others}'

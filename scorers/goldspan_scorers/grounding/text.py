@@ -1,0 +1,41 @@
+"""Words, the same for an answer and its evidence, in any script."""
+
+import re
+import string
+import unicodedata
+
+_PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
+_ACCENTS = re.compile("[\u0300-\u036f\u064b-\u065f\u200b-\u200f\ufeff]")
+_LOOKALIKES = {"‘": "'", "’": "'", "–": "-", "‑": "-", "‐": "-", "−": "-", "٫": ".", "٬": ","}
+_TO_REPLACE = re.compile(f"[{''.join(_LOOKALIKES)}]|[^\\D0-9]")
+# Where a script has no spaces, each character is a word.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(f"[{UNSPACED}]|(?:[^\\W_{UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+")
+_ENDING = re.compile(r"(?<=...)(?:ies|ied|ing|ed|es|ly|[esy])$")
+
+
+def normalise(text: str) -> str:
+    """Drops accents, and gives digits, quotes and dashes their ASCII form. Case is kept."""
+    if text.isascii():
+        return text
+    text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    return _TO_REPLACE.sub(lambda found: _LOOKALIKES.get(found[0]) or str(int(found[0])), text)
+
+
+def words(text: str) -> list[str]:
+    """The words of normalised text."""
+    return text.translate(_PUNCTUATION).split() if text.isascii() else _WORD.findall(text)
+
+
+def stem(word: str) -> str:
+    """The start of a lower-case word, which its other forms share."""
+    if not word.isalpha():
+        return word
+    if len(word) > 7:
+        return word[:5]
+    root = _ENDING.sub("", word)
+    return (root[:-1] if len(root) > 3 and root[-1] == root[-2] else root)[:5]
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
