@@ -1,0 +1,62 @@
+"""What every judge scorer does: show the run, ask, and account for the reply."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from goldspan_scorers.case import Case
+from goldspan_scorers.config import Section
+from goldspan_scorers.judge.client import Judge
+from goldspan_scorers.judge.transcript import GUIDE, Part, render
+from goldspan_scorers.score import Score
+from goldspan_traces import Run
+
+
+class Question(Section):
+    """The settings of a judge scorer, and what follows from them."""
+
+    revision: ClassVar[int] = 1  # Raised when a change to the code can change a verdict.
+
+    @property
+    def needs_case(self) -> bool:
+        return False
+
+    def task(self) -> str:
+        """The instructions, which hold no text of the run."""
+        raise NotImplementedError
+
+    def reply_schema(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def material(self, run: Run, case: Case) -> list[Part]:
+        """What the judge is shown. Raises NoVerdictError where there is nothing to judge."""
+        raise NotImplementedError
+
+    def read(self, verdict: dict[str, Any], run: Run) -> Score:
+        raise NotImplementedError
+
+    def ask(self, judge: Judge, run: Run, case: Case) -> Score:
+        transcript = render(self.material(run, case), judge.config.max_characters)
+        reply = judge.ask(f"{GUIDE}\n\n{self.task()}", transcript.text, self.reply_schema())
+        score = self.read(reply.verdict, run)
+        reason = score.reason
+        details = {**score.details, "model": judge.config.model, "cached": reply.cached}
+        if transcript.left_out:
+            reason += f" (The run was cut to fit: {transcript.left_out:,} characters left out.)"
+            details["left_out_characters"] = transcript.left_out
+        if run.truncated:
+            reason += " (The sender had truncated some of the content.)"
+        return replace(score, reason=reason, details=details, cost_usd=reply.cost_usd)
+
+
+def object_of(properties: dict[str, Any]) -> dict[str, Any]:
+    """The schema of an object with exactly these keys, which the model fills in this order."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def described(kind: str, description: str) -> dict[str, Any]:
+    return {"type": kind, "description": description}

@@ -1,0 +1,33 @@
+"""Finding the user's own code by the name `module:attribute`."""
+
+import functools
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from goldspan_traces import InputError
+
+
+def load_object(name: str) -> Any:
+    """The attribute of a module that is in the current folder or can be imported."""
+    module_name, _, attribute = name.strip().rpartition(":")
+    if not module_name or not attribute:
+        raise InputError(f"{name!r} is not of the form module:function")
+    # People also name the file: checks/tone.py:is_polite.
+    module_name = ".".join(Path(module_name.removesuffix(".py")).parts)
+    folder = str(Path.cwd())
+    if sys.path[:1] != [folder]:
+        sys.path.insert(0, folder)  # It stays, for what the module imports later.
+    importlib.invalidate_caches()
+    try:
+        module = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"{name}: cannot import {module_name}: {type(error).__name__}: {error}"
+        ) from error
+    try:
+        return functools.reduce(getattr, attribute.split("."), module)
+    except AttributeError as error:
+        where = getattr(module, "__file__", None) or module_name
+        raise InputError(f"{name}: {where} has no {attribute!r}") from error

@@ -1,0 +1,160 @@
+"""A scorer, and the one place where whatever it returns or raises becomes a well-formed Score."""
+
+import dataclasses
+import hashlib
+import inspect
+import json
+import numbers
+import reprlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from opentelemetry import baggage, context
+
+from goldspan.attributes import ORIGIN
+from goldspan_scorers.background import wait_for
+from goldspan_scorers.case import Case
+from goldspan_scorers.score import Score
+from goldspan_traces import Run
+
+OWN_ORIGIN = "goldspan"  # Of whatever is traced while a scorer runs.
+
+
+class NoVerdictError(Exception):
+    """Ends a built-in scorer early, with the skipped or failed score that says why."""
+
+    def __init__(self, score: Score) -> None:
+        super().__init__(score.reason)
+        self.score = score
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    name: str
+    version: str
+    function: Callable[[Run, Case | None], object]
+    sampled: bool = False
+    guide: str | None = None  # The local scorer whose doubt guides the sample.
+    per_conversation: bool = False  # Given the last run of a conversation that has gone quiet.
+    paid: bool = False  # Calls the judge model.
+    needs_case: bool = False
+    unavailable: str | None = None  # Why it can give no verdict, such as a missing API key.
+    threshold: float | None = None  # The least value that passes, in place of its own verdict.
+    services: tuple[str, ...] = ()
+    intents: tuple[str, ...] = ()
+    attributes: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    def applies_to(self, run: Run) -> bool:
+        """Whether the run is of the services, intents and attribute values it is limited to."""
+        return (
+            (not self.services or run.service in self.services)
+            and (not self.intents or run.intent in self.intents)
+            and all(
+                _spelling(run.attributes.get(key, run.dimensions.get(key))) in map(_spelling, among)
+                for key, among in self.attributes.items()
+            )
+        )
+
+
+def apply(scorer: Scorer, run: Run, case: Case | None = None) -> Score:
+    """Scores a run. Safe from any thread, and a scorer's failure is a score, not an exception."""
+    token = context.attach(baggage.set_baggage(ORIGIN, OWN_ORIGIN))
+    try:
+        score = _settle(_call(scorer, run, case), scorer.threshold)
+    except NoVerdictError as outcome:
+        score = outcome.score
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # Also sys.exit() and CancelledError in a user's function.
+        score = Score.error(f"{type(error).__name__}: {error}", cause="exception")
+    finally:
+        context.detach(token)
+    return dataclasses.replace(
+        score, name=scorer.name, version=scorer.version, reason=encodable(score.reason)
+    )
+
+
+def fingerprint(*parts: object) -> str:
+    """A version made of everything that can change a verdict."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:10]
+
+
+def encodable(text: str) -> str:
+    """Without lone surrogates, which no request, file or database takes."""
+    return text.encode(errors="replace").decode()
+
+
+def _call(scorer: Scorer, run: Run, case: Case | None) -> object:
+    if run.origin == OWN_ORIGIN:
+        return Score.skipped("the run is a scorer's own work", cause="own_trace")
+    if not scorer.applies_to(run):
+        return Score.skipped("the scorer is limited to other runs", cause="filtered")
+    if scorer.needs_case and case is None:
+        return Score.skipped("there is no case to hold the run to", cause="no_case")
+    result = scorer.function(run, case)
+    return wait_for(result, loop="scorers") if inspect.isawaitable(result) else result
+
+
+def _settle(result: object, threshold: float | None) -> Score:
+    result = _native(result)
+    if result is None:
+        return Score.skipped("the scorer returned None")
+    if isinstance(result, bool):
+        return Score(value=float(result), passed=result, reason=f"the scorer returned {result}")
+    if not isinstance(result, Score):
+        result = Score(value=result, reason=f"the scorer returned {reprlib.repr(result)}")
+    score = dataclasses.replace(
+        result,
+        reason=str(result.reason or ""),
+        details=_json_values(result.details),
+        cost_usd=_within(result.cost_usd, 1e9),
+    )
+    if score.status in ("skipped", "error"):
+        return dataclasses.replace(score, value=None, passed=None, cause=score.cause or "unstated")
+    return _with_verdict(score, threshold)
+
+
+def _with_verdict(score: Score, threshold: float | None) -> Score:
+    passed = _native(score.passed)
+    given = passed if score.value is None else score.value
+    value = _within(given, 1)
+    if score.status != "ok":
+        fault = f"the status {score.status!r} is not ok, skipped or error"
+    elif value is None:
+        fault = f"{reprlib.repr(given)} is not a bool, a number from 0 to 1 or a Score with one"
+    elif not isinstance(passed, bool | None):
+        fault = f"passed is {reprlib.repr(passed)}, not a bool"
+    else:
+        if passed is None or threshold is not None:
+            passed = value >= (0.5 if threshold is None else threshold)
+        return dataclasses.replace(score, value=value, passed=passed)
+    return Score.error(f"bad result: {fault}", cause="bad_result", cost_usd=score.cost_usd)
+
+
+def _native(value: Any) -> Any:
+    return value.item() if getattr(value, "ndim", None) == 0 else value  # numpy's scalars
+
+
+def _within(value: object, limit: float) -> float | None:
+    value = _native(value)
+    if isinstance(value, numbers.Real | Decimal) and 0 <= float(value) <= limit:
+        return float(value)
+    return None
+
+
+def _json_values(details: Mapping[str, Any]) -> dict[str, Any]:
+    if not details:
+        return {}
+    text = json.dumps(
+        dict(details),
+        ensure_ascii=False,
+        default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value),
+    )
+    return dict(json.loads(encodable(text), parse_constant=lambda _: None))
+
+
+def _spelling(value: object) -> str:
+    # Dimensions are text, so `tier = 2` and `beta = true` must equal "2" and "True".
+    return str(value).lower() if str(value) in ("True", "False") else str(value)
