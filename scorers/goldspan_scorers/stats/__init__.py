@@ -1,0 +1,1 @@
+"""The mathematics of sampling and of rates, as pure functions of arrays."""
