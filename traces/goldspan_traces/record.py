@@ -4,6 +4,9 @@ from typing import Literal, NamedTuple
 
 Signal = Literal["span", "log", "feedback_span", "feedback_log"]
 
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+MAX_TIME_NS = 2**63 - 1  # OTLP's times are unsigned; ours fit a signed integer.
+
 
 class Record(NamedTuple):
     """A span or log record with all that it takes to write it back as OTLP.

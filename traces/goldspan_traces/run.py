@@ -120,6 +120,7 @@ class Run:
     feedback: tuple[Feedback, ...] = ()
 
     intent: str | None = None
+    intent_predicted: bool = False  # By the collector's router, since the agent reported none.
     confidence: float | None = None
     llm_fallback: bool | None = None
     cache_hit: bool | None = None

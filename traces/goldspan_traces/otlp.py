@@ -1,0 +1,206 @@
+"""OTLP requests to records and back."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from itertools import groupby, islice
+from typing import Any, Literal, NamedTuple
+
+import orjson
+from google.protobuf.message import DecodeError
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeLogs
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
+from opentelemetry.sdk.trace import ReadableSpan
+
+from goldspan.attributes import FEEDBACK_SPAN
+from goldspan_traces.errors import InputError
+from goldspan_traces.otlp_json import fill, to_json
+from goldspan_traces.record import EVALUATION_EVENT, MAX_TIME_NS, Record, Signal
+from goldspan_traces.values import loads
+from goldspan_traces.wire import Mender
+
+Kind = Literal["traces", "logs"]
+
+_NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+_RECORDS_PER_LINE = 1000
+
+
+@dataclass(slots=True)
+class Batch:
+    """What a request held. `message` says why the first of the rejected ones was."""
+
+    records: list[Record] = field(default_factory=list)
+    rejected: int = 0
+    message: str = ""
+
+    def reject(self, why: str, count: int = 1) -> None:
+        self.rejected += count
+        self.message = self.message or why
+
+
+class Layout(NamedTuple):
+    """The messages that a signal nests, and the fields that lead from each to the next."""
+
+    request: Any
+    resource: Any
+    scope: Any
+    item: Any
+    fields: tuple[str, str, str]
+    json_fields: tuple[str, str, str]
+
+
+LAYOUTS: dict[Kind, Layout] = {
+    "traces": Layout(
+        *(ExportTraceServiceRequest, ResourceSpans, ScopeSpans, Span),
+        ("resource_spans", "scope_spans", "spans"),
+        ("resourceSpans", "scopeSpans", "spans"),
+    ),
+    "logs": Layout(
+        *(ExportLogsServiceRequest, ResourceLogs, ScopeLogs, LogRecord),
+        ("resource_logs", "scope_logs", "log_records"),
+        ("resourceLogs", "scopeLogs", "logRecords"),
+    ),
+}
+
+
+def kind_of(record: Record) -> Kind:
+    return "traces" if record.signal.endswith("span") else "logs"
+
+
+def decode(body: bytes, *, kind: Kind, json: bool) -> Batch:
+    """The records of one request. A bad span is rejected alone; InputError if nothing reads."""
+    if json:
+        try:
+            document = loads(body) if body else {}
+        except ValueError as error:
+            raise InputError(f"not valid JSON: {error}") from error
+        return decode_document(document, kind)
+    batch, request_type = Batch(), LAYOUTS[kind].request
+    try:
+        request = request_type.FromString(body)
+    except DecodeError:
+        mender = Mender(request_type)
+        try:
+            request = mender.parse(body)
+        except DecodeError as error:
+            raise InputError(f"not OTLP {kind} in protobuf: {error}") from error
+        if mender.dropped:
+            batch.reject("corrupt protobuf", mender.dropped)
+    return _collect(request, kind, batch)
+
+
+def decode_document(document: Any, kind: Kind) -> Batch:
+    """As `decode`, for JSON that is already parsed."""
+    batch, layout = Batch(), LAYOUTS[kind]
+    request = layout.request()
+    try:
+        for resource_source in _split(document, layout, 0)[1]:
+            resource = getattr(request, layout.fields[0]).add()
+            header, scopes = _split(resource_source, layout, 1)
+            fill(resource, header)
+            for scope_source in scopes:
+                scope = getattr(resource, layout.fields[1]).add()
+                header, items = _split(scope_source, layout, 2)
+                fill(scope, header)
+                _fill_items(getattr(scope, layout.fields[2]), items, batch)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"not OTLP {kind} in JSON: {error}") from error
+    return _collect(request, kind, batch)
+
+
+def _split(source: Any, layout: Layout, level: int) -> tuple[dict[str, Any], list[Any]]:
+    """An envelope's own fields, and its children."""
+    name = layout.json_fields[level]
+    if not isinstance(source, dict):
+        raise TypeError(f"expected an object with {name}")
+    header = dict(source)
+    given = [header.pop(key, None) for key in (name, layout.fields[level])]
+    children = next((value for value in given if value is not None), [])
+    if not isinstance(children, list):
+        raise TypeError(f"{name} must be a list")
+    return header, children
+
+
+def _fill_items(items: Any, sources: list[Any], batch: Batch) -> None:
+    for source in sources:
+        try:
+            fill(items.add(), source)
+        except (ValueError, TypeError) as error:
+            del items[-1]
+            batch.reject(str(error))
+
+
+def _collect(request: Any, kind: Kind, batch: Batch) -> Batch:
+    layout = LAYOUTS[kind]
+    add = _add_spans if kind == "traces" else _add_logs
+    for resource in getattr(request, layout.fields[0]):
+        resource_bytes = layout.resource(
+            resource=resource.resource, schema_url=resource.schema_url
+        ).SerializeToString()
+        for scope in getattr(resource, layout.fields[1]):
+            header = layout.scope(scope=scope.scope, schema_url=scope.schema_url)
+            add(getattr(scope, layout.fields[2]), resource_bytes, header.SerializeToString(), batch)
+    return batch
+
+
+def _add_spans(spans: Iterable[Span], resource: bytes, scope: bytes, batch: Batch) -> None:
+    append = batch.records.append
+    for span in spans:
+        trace_id, span_id = span.trace_id, span.span_id
+        if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE or span_id == _NO_SPAN:
+            batch.reject("a span needs a trace id of 16 bytes and a span id of 8, not all zero")
+            continue
+        signal: Signal = "feedback_span" if span.name == FEEDBACK_SPAN else "span"
+        time_ns = min(span.start_time_unix_nano or span.end_time_unix_nano, MAX_TIME_NS)
+        payload = span.SerializeToString()
+        append(Record(trace_id.hex(), span_id, signal, time_ns, resource, scope, payload))
+
+
+def _add_logs(logs: Iterable[LogRecord], resource: bytes, scope: bytes, batch: Batch) -> None:
+    for log in logs:
+        trace_id = log.trace_id
+        if not trace_id or trace_id == _NO_TRACE:
+            continue  # An ordinary log line, which belongs to no run.
+        if len(trace_id) != 16:
+            batch.reject("a log record's trace id must have 16 bytes")
+            continue
+        signal: Signal = "feedback_log" if event_name(log) == EVALUATION_EVENT else "log"
+        time_ns = min(log.time_unix_nano or log.observed_time_unix_nano, MAX_TIME_NS)
+        payload = log.SerializeToString()
+        digest = blake2b(payload, digest_size=8).digest()
+        batch.records.append(
+            Record(trace_id.hex(), digest, signal, time_ns, resource, scope, payload)
+        )
+
+
+def event_name(log: LogRecord) -> str:
+    """Older senders put the name in an attribute."""
+    return log.event_name or next(
+        (pair.value.string_value for pair in log.attributes if pair.key == "event.name"), ""
+    )
+
+
+def from_sdk(spans: Sequence[ReadableSpan]) -> list[Record]:
+    """Finished spans of this process, as if they had been sent."""
+    return _collect(encode_spans(spans), "traces", Batch()).records
+
+
+def encode_json(records: Iterable[Record]) -> Iterator[str]:
+    """OTLP/JSON requests, one a line and without its line end, that decode to these records."""
+    for kind, group in groupby(records, kind_of):
+        layout = LAYOUTS[kind]
+        resources_key, scopes_key, items_key = layout.json_fields
+        while chunk := list(islice(group, _RECORDS_PER_LINE)):
+            resources = []
+            for resource, of_resource in groupby(chunk, lambda record: record.resource):
+                scopes = [
+                    to_json(layout.scope.FromString(scope))
+                    | {items_key: [to_json(layout.item.FromString(r.payload)) for r in of_scope]}
+                    for scope, of_scope in groupby(of_resource, lambda record: record.scope)
+                ]
+                header = to_json(layout.resource.FromString(resource))
+                resources.append(header | {scopes_key: scopes})
+            yield orjson.dumps({resources_key: resources}).decode()
