@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from goldspan_scorers.case import Case
-from goldspan_scorers.tfidf import NUMBER, Tfidf, words
-from goldspan_scorers.turns import COURTESY, GRAMMAR, is_request, request_words, user_turns
+from goldspan_scorers.tfidf import Floats, Tfidf
+from goldspan_scorers.turns import is_request, stem, topic_words, user_turns
 from goldspan_traces import InputError, Run
 
-DEFAULT_THRESHOLD = 0.7
+DEFAULT_THRESHOLD = 0.75  # Chosen by benchmarks/matching.py.
+_SMOOTHING = 5  # Three cases cannot say which words are common.
 _BATCH = 256
-_NOISE = COURTESY | GRAMMAR | {NUMBER, "id"}
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,6 @@ def request_of(run: Run) -> str | None:
     return next(filter(is_request, user_turns(run)), None)
 
 
-def topic_words(text: str) -> list[str]:
-    """The words that say what a text asks for: no ids, amounts, courtesies or bare grammar."""
-    return [word for word in request_words(text) if word not in _NOISE] or words(text)
-
-
 class CaseIndex:
     """Golden cases, searchable by their input. Safe to share between threads."""
 
@@ -37,8 +32,10 @@ class CaseIndex:
             raise InputError(f"the matching threshold must be from 0 to 1, not {threshold}")
         self._cases = tuple(cases)
         self._threshold = threshold
-        inputs = [topic_words(case.input) for case in self._cases]
-        self._tfidf = Tfidf.fit(inputs, smoothing=5)
+        # Cases may differ in an id alone, such as a known order and an unknown one.
+        self._by_input = {_plain(case.input): case for case in reversed(self._cases)}
+        inputs = [_stems(case.input) for case in self._cases]
+        self._tfidf = Tfidf.fit(inputs, smoothing=_SMOOTHING)
         self._vectors = self._tfidf.vectors(inputs).T.tocsr()
 
     def nearest(self, texts: Sequence[str]) -> list[Match | None]:
@@ -47,10 +44,23 @@ class CaseIndex:
             return [None] * len(texts)
         matches: list[Match | None] = []
         for at in range(0, len(texts), _BATCH):
-            vectors = self._tfidf.vectors([topic_words(text) for text in texts[at : at + _BATCH]])
-            for row in (vectors @ self._vectors).toarray():
-                best = row.argmax()
-                similarity = round(float(row[best]), 4)
-                close = similarity > 0 and similarity >= self._threshold
-                matches.append(Match(self._cases[best], similarity) if close else None)
+            batch = texts[at : at + _BATCH]
+            vectors = self._tfidf.vectors([_stems(text) for text in batch])
+            matches += map(self._best, batch, (vectors @ self._vectors).toarray())
         return matches
+
+    def _best(self, text: str, similarities: Floats) -> Match | None:
+        if same := self._by_input.get(_plain(text)):
+            return Match(same, 1.0)
+        best = similarities.argmax()
+        similarity = round(float(similarities[best]), 4)
+        close = similarity > 0 and similarity >= self._threshold
+        return Match(self._cases[best], similarity) if close else None
+
+
+def _stems(text: str) -> list[str]:
+    return [stem(word) for word in topic_words(text)]
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split()).rstrip(".!? ")

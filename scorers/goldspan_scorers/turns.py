@@ -1,4 +1,4 @@
-"""Telling a user's request from the greetings, consent and particulars around it.
+"""Telling what a user asks for from the greetings, consent and particulars around it.
 
 The word lists are English. In other languages, only a turn of bare ids or amounts is no request.
 """
@@ -14,33 +14,50 @@ def _set(text: str) -> frozenset[str]:
 
 
 # Words that a request keeps its meaning without.
-COURTESY = _set(
+_PADDING = _set(
     "hi hello hey hiya greetings dear please pls plz kindly thanks thank thx ok okay oh um well"
-    " sorry yes yeah yep yup sure alright"
+    " sorry yes yeah yep yup sure alright help assist assistance wondering hoping really also just"
+    " a an the i id im ive ill me my mine we us our you your youre it its this that thats these"
+    " those is am are was be been do does did have has had can could would will shall should may"
+    " might to of for with and so at on in if as like want wanna need there here heres some any"
 )
-GRAMMAR = _set(
-    "a an the i im ive ill me my mine we us our you your youre it its this that thats these those"
-    " is am are was be been do does did have has had can could would will shall should may might"
-    " to of for with and so just like want wanna need there here heres"
+# These make a question of a topic, but do not change the topic.
+_ASKING = _set("what whats how hows which tell know let able possible way about go get looking")
+# Another customer has other dates and amounts.
+_QUANTITIES = _set(
+    "january february march april june july august september october november december jan feb"
+    " aug sep sept oct nov dec monday tuesday wednesday thursday friday saturday sunday pm"
+    " two three four five six seven eight nine ten twenty thirty forty fifty hundred thousand"
+    " dollar dollars bucks usd euro euros eur pounds gbp"
 )
+# A clause made of nothing else asks for nothing.
 _SMALL_TALK = _set(
     "no nope nah not dont right correct exactly indeed absolutely certainly definitely course fine"
-    " good great perfect wonderful awesome cool nice sounds works go ahead proceed continue confirm"
-    " confirmed agree understood understand see got lets all very much lot many appreciate morning"
-    " afternoon evening day today now bye goodbye cheers help assist assistance question quick some"
-    " something hope hoping wondering if doing one first second both else nothing anyone team again"
-)
-_PARTICULARS = (
-    r"(?:id|number|no|code|reference|name|username|e-?mail|address|phone|zip|postcode|birth|dob)"
+    " good great perfect wonderful awesome cool nice sounds looks works go ahead proceed continue"
+    " confirm confirmed agree understood understand see got lets all very much lot many appreciate"
+    " morning afternoon evening day today now bye goodbye cheers question quick something hope"
+    " doing one first second both option else nothing everything anyone team again needed set"
 )
 _CLAUSE_END = re.compile(r"(?<=[.!?,;])\s+|\n|\s+(?=(?:and|but)\s)", re.IGNORECASE)
+_PARTICULAR = r"(?:ids?|number|code|reference|name|username|e-?mail|address|phone|zip|postcode)"
+_IS = r"(?: is| are|['’]s|:)"
 _INTRODUCTION = re.compile(
-    rf"(?i:(?:and |but )?(?:(?:my|the|our|here is my|here['’]s my) )?(?:\w+ ){{0,2}}{_PARTICULARS}"
-    r"(?: is| are|['’]s|:)?|i am|i['’]m|this is|it is|it['’]s)"
+    r"(?i:(?:(?:and|but|yes|sure|ok|hi|hello) )?(?:"
+    rf"(?:here{_IS} )?(?:my|the|our) (?:\w+ ){{0,2}}{_PARTICULAR}{_IS}?"
+    rf"|(?:\w+ )?{_PARTICULAR}{_IS}|user ?id|(?:my|the) (?:order|booking|reservation|account){_IS}"
+    rf"|i am|i['’]m|this is|it{_IS}))"
     # The value holds a digit or is capitalised, unlike that in "my address is wrong".
-    r"(?: (?:\S*[\d@_]\S*|[A-Z]\S*)){1,4}"
+    r"(?: (?:(?=\S*[\d@_])\S+|[A-Z][^\s\d@_]*)){1,4}"
 )
-_HOW_ARE_YOU = re.compile(r"how are you|hows it going")
+_ASIDE = re.compile(  # On the clause's words.
+    r"(?:\w+ )?(?:how are you|hows it going|thanks for|thank you (?:\w+ much )?for)(?: \w+){0,4}"
+    r"|(?:(?:yes|please|lets|you can) )*(?:go ahead|proceed) with (?:the|that|this) \w+"
+    rf"|(?:but )?i dont (?:have|remember) (?:my|the) \w+ {_PARTICULAR}(?: \w+){{0,5}}"
+)
+_CODE = re.compile(r"\b[A-Z]{6}\b")  # A booking's reference need not hold a digit.
+_CODE_OWNER = re.compile(r"(?i)\b(?:reservation|booking|confirmation|code|reference|id)\b")
+_ENDING = re.compile(r"(?<=[a-z]{3})(?:ations?|ing|ie[sd]|e[sd]?|(?<!s)s|y)$")
+_DOUBLED = re.compile(r"([a-z])\1$")
 
 
 def user_turns(run: Run) -> list[str]:
@@ -50,16 +67,40 @@ def user_turns(run: Run) -> list[str]:
 
 
 def is_request(text: str) -> bool:
-    return bool(request_words(text))
+    return bool(_request_words(text))
 
 
-def request_words(text: str) -> list[str]:
+def topic_words(text: str) -> list[str]:
+    """The words that say what a text is about: no ids, amounts, courtesies or bare grammar."""
+    if _CODE_OWNER.search(text) and not text.isupper():
+        text = _CODE.sub(NUMBER, text)
+    topic = [word for word in _request_words(text) if _has_substance(word) and word not in _ASKING]
+    return topic or words(text)
+
+
+def frame_words(text: list[str]) -> list[str]:
+    """What is left of a text's words without its topic: "can you tell me my"."""
+    return [word for word in text if word in _PADDING or word in _ASKING]
+
+
+def stem(word: str) -> str:
+    """The same for "cancel", "cancelled" and "cancellation"."""
+    return _DOUBLED.sub(r"\1", _ENDING.sub("", word))
+
+
+def _request_words(text: str) -> list[str]:
     """The words of those clauses that are neither small talk nor an introduction."""
     kept = []
     for clause in _CLAUSE_END.split(ends(text)):
         found = words(clause)
-        said = set(_HOW_ARE_YOU.sub("", " ".join(found)).split())
-        said -= {NUMBER, "id", *COURTESY, *GRAMMAR, *_SMALL_TALK}
-        if said and not _INTRODUCTION.fullmatch(" ".join(clause.split())):
+        if (
+            any(_has_substance(word) and word not in _SMALL_TALK for word in found)
+            and not _INTRODUCTION.fullmatch(" ".join(clause.split()))
+            and not _ASIDE.fullmatch(" ".join(found))
+        ):
             kept += found
     return kept
+
+
+def _has_substance(word: str) -> bool:
+    return NUMBER not in word and word not in _PADDING and word not in _QUANTITIES

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from goldspan_scorers.intent.model import OUT_OF_SCOPE
 from goldspan_scorers.intent.router import IntentRouter, Prediction, intent_key
 from goldspan_scorers.score import Score
 from goldspan_scorers.turns import is_request, user_turns
@@ -44,15 +43,14 @@ class IntentAgreement:
         return is_request(text) or self.router.trained_on(text)
 
     def _compare(self, run: Run, found: Prediction) -> Score:
-        if not run.intent:
+        if not run.intent or run.intent_predicted:
             return Score.skipped("the agent reports no intent", cause="no_intent")
-        reported = intent_key(run.intent)
-        if reported != OUT_OF_SCOPE and reported not in map(intent_key, self.router.intents):
+        if not self.router.knows(run.intent):
             reason = f"the router was not trained on the intent {run.intent!r}"
             return Score.skipped(reason, cause="unknown_intent")
         if not self._asks(run.input or ""):
             return Score.skipped("this turn makes no request of its own", cause="no_request")
-        if reported == intent_key(found.label):
+        if intent_key(run.intent) == intent_key(found.label):
             return Score(passed=True, value=1.0, reason=f"the router also reads {run.intent!r}")
         # Unsure agreements count and unsure disagreements do not, so a pass rate is an upper bound.
         if found.confidence < _SURE:

@@ -9,8 +9,7 @@ import onnxruntime
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from tokenizers import Tokenizer, Truncation
 
-from goldspan_scorers.intent.model import Floats
-from goldspan_scorers.tfidf import ends
+from goldspan_scorers.tfidf import Floats, ends
 from goldspan_traces import InputError
 
 _MAX_TOKENS = 128
@@ -29,12 +28,12 @@ class Encoder:
         self._session = onnxruntime.InferenceSession(
             _find(source, "onnx/model.onnx"), options, providers=["CPUExecutionProvider"]
         )
-        self.dimensions = self._embed([self._tokens("a")]).shape[1]
+        self._dimensions = self._embed([self._tokens("a")]).shape[1]
 
     def encode(self, texts: Sequence[str]) -> Floats:
         tokens = [self._tokens(text) for text in texts]
         lengths = np.array([len(row) for row in tokens])
-        embeddings = np.zeros((len(texts), self.dimensions), dtype=np.float32)
+        embeddings = np.zeros((len(texts), self._dimensions), dtype=np.float32)
         # Texts of one length go together, so that nothing is spent on padding.
         for length in np.unique(lengths[lengths > 0]):
             rows = np.flatnonzero(lengths == length)

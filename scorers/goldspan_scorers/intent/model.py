@@ -14,15 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from goldspan_scorers.tfidf import Tfidf
+from goldspan_scorers.tfidf import Floats, Tfidf
 from goldspan_traces import InputError
 
 OUT_OF_SCOPE = "oos"
 FORMAT = "goldspan-intent"
 FORMAT_VERSION = 1
 MAX_BYTES = 2**30  # Unpacked. A model of 150 intents takes about 30 MB.
-
-Floats = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +54,7 @@ class Model:
     classifier: Classifier
     calibration: Calibration
     encoder: str | None  # A model's name on the Hugging Face hub, or a folder.
+    probe: Floats  # The encoder's embedding of a fixed text, by which it is known again.
     seen: NDArray[np.uint64]  # Fingerprints of the training texts, sorted.
 
     @cached_property
@@ -86,6 +85,7 @@ def write_model(model: Model, path: Path) -> None:
                     starts=classifier.weights.indptr,
                     embedding_weights=classifier.embedding_weights,
                     bias=classifier.bias,
+                    probe=model.probe,
                     seen=model.seen,
                 )
             draft.replace(path)
@@ -130,7 +130,8 @@ def _unpack(arrays: Any, path: Path) -> Model:
     classifier = Classifier(tfidf, weights, arrays["embedding_weights"], arrays["bias"])
     calibration = Calibration(tuple(map(float, header["coefficients"])), float(header["floor"]))
     # Parts that do not fit together fail here, and not on the first request.
-    _, evidence = classifier.rank([["a"]], np.zeros((1, len(classifier.embedding_weights))))
+    _, evidence = classifier.rank([["a"]], arrays["probe"])
     if not np.isfinite(evidence @ calibration.coefficients).all():
         raise ValueError("weights that are not numbers")
-    return Model(intents, classifier, calibration, header["encoder"], arrays["seen"])
+    encoder = header["encoder"] and str(header["encoder"])
+    return Model(intents, classifier, calibration, encoder, arrays["probe"], arrays["seen"])

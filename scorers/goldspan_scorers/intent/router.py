@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
-from goldspan_scorers.intent.model import OUT_OF_SCOPE, Floats, Model, read_model, write_model
-from goldspan_scorers.tfidf import words
+from goldspan_scorers.intent.model import OUT_OF_SCOPE, Model, read_model, write_model
+from goldspan_scorers.tfidf import Floats, words
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 MAX_INTENTS = 2000
 _BATCH = 2000
+_PROBE = "Where is my order?"
+_PROBE_DRIFT = 0.25  # Allows for other hardware, and not for another model.
 _OUT_OF_SCOPE_CONFIDENCE = 0.49  # At most, so that a gate on confidence alone catches these too.
 
 
@@ -39,6 +42,9 @@ class IntentRouter:
     def __init__(self, model: Model, encoder: "Encoder | None") -> None:
         self._model = model
         self._encoder = encoder
+        self._keys = {OUT_OF_SCOPE, *map(intent_key, model.intents)}
+        # After `train`: predictions for training rows, by position, that were made without them.
+        self.held_out: dict[int, Prediction] = {}
 
     @classmethod
     def train(
@@ -50,23 +56,30 @@ class IntentRouter:
         """
         from goldspan_scorers.intent import training  # Only training needs scikit-learn.
 
-        names, labels = _number_intents(texts, intents)
+        texts = list(texts)
+        names, labels = _number_intents(texts, list(intents))
         tokens = [words(text) for text in texts]
         if not any(tokens):
             raise InputError("the texts hold no words to learn from")
         source = _source(encoder)
         loaded = _load_encoder(source)
-        rows = (tokens, _embed(loaded, texts), np.array(labels), len(names))
+        rows = (tokens, _embed(loaded, texts), labels, len(names))
+        held = training.hold_out(*rows)
+        calibration = training.calibrate(held, labels, len(names))
+        probe = _embed(loaded, [_PROBE])
         seen = np.unique(np.array([_fingerprint(text) for text in texts]))
-        model = Model(names, training.fit(*rows), training.calibrate(*rows), source, seen)
-        return cls(model, loaded)
+        router = cls(Model(names, training.fit(*rows), calibration, source, probe, seen), loaded)
+        predictions = router._decide(held.best, held.evidence)
+        router.held_out = dict(zip(held.rows.tolist(), predictions, strict=True))
+        return router
 
     @classmethod
     def load(cls, path: str | Path, *, encoder: str | Path | None = None) -> "IntentRouter":
         """`encoder` says where the one that it was trained with is now, if that has moved."""
         model = read_model(Path(path))
         loaded = _load_encoder(model.encoder and (_source(encoder) or model.encoder))
-        if (loaded.dimensions if loaded else 0) != len(model.classifier.embedding_weights):
+        probe = _embed(loaded, [_PROBE])
+        if probe.shape != model.probe.shape or np.linalg.norm(probe - model.probe) > _PROBE_DRIFT:
             raise InputError(f"{path}: this is not the encoder that the model was trained with")
         return cls(model, loaded)
 
@@ -89,22 +102,29 @@ class IntentRouter:
         batches = (texts[at : at + _BATCH] for at in range(0, len(texts), _BATCH))
         return [prediction for batch in batches for prediction in self._predict(batch)]
 
+    def knows(self, intent: str) -> bool:
+        """Whether it can give this label, in whatever spelling."""
+        return intent_key(intent) in self._keys
+
     def trained_on(self, text: str) -> bool:
         """Whether a training row has this text, ignoring case and punctuation."""
         seen, wanted = self._model.seen, _fingerprint(text)
         return bool(seen.searchsorted(wanted, "right") > seen.searchsorted(wanted))
 
     def _predict(self, texts: Sequence[str]) -> list[Prediction]:
-        model = self._model
         tokens = [words(text) for text in texts]
-        best, evidence = model.classifier.rank(tokens, _embed(self._encoder, texts))
-        confidence = 1 / (1 + np.exp(-evidence @ model.calibration.coefficients))
+        best, evidence = self._model.classifier.rank(tokens, _embed(self._encoder, texts))
+        evidence[[not text for text in tokens], 1:] = (-1, 0)  # An encoder finds sense even in "?".
+        return self._decide(best, evidence)
+
+    def _decide(self, best: NDArray[np.intp], evidence: Floats) -> list[Prediction]:
+        calibration = self._model.calibration
+        confidence = 1 / (1 + np.exp(-evidence @ calibration.coefficients))
         # The lead is negative where "none of them" scores best.
-        outside = (evidence[:, 1] < model.calibration.floor) | (evidence[:, 2] < 0)
-        outside |= [not text for text in tokens]
+        outside = (evidence[:, 1] < calibration.floor) | (evidence[:, 2] < 0)
         confidence[outside] = np.minimum(confidence[outside], _OUT_OF_SCOPE_CONFIDENCE)
         return [
-            Prediction(model.intents[intent], float(sure), bool(out))
+            Prediction(self.intents[intent], float(sure), bool(out))
             for intent, sure, out in zip(best, confidence, outside, strict=True)
         ]
 
@@ -117,9 +137,11 @@ def intent_key(intent: str) -> str:
 
 def _number_intents(
     texts: Sequence[str], intents: Sequence[str]
-) -> tuple[tuple[str, ...], list[int]]:
+) -> tuple[tuple[str, ...], NDArray[np.intp]]:
     if len(texts) != len(intents):
         raise InputError(f"{len(texts)} texts, but {len(intents)} intents")
+    if not all(intent.strip() for intent in intents):
+        raise InputError(f"an intent is blank; a text that has none takes {OUT_OF_SCOPE!r}")
     spellings = {intent_key(intent): intent.strip() for intent in reversed(intents)}
     if len(spellings) < 2:
         raise InputError(f"training needs at least two intents, and found {len(spellings)}")
@@ -127,7 +149,8 @@ def _number_intents(
         raise InputError(f"{len(spellings)} intents; the limit is {MAX_INTENTS}")
     keys = sorted(spellings.keys() - {OUT_OF_SCOPE})
     numbers = {key: number for number, key in enumerate([*keys, OUT_OF_SCOPE])}
-    return tuple(spellings[key] for key in keys), [numbers[intent_key(name)] for name in intents]
+    labels = np.array([numbers[intent_key(intent)] for intent in intents])
+    return tuple(spellings[key] for key in keys), labels
 
 
 def _fingerprint(text: str) -> np.uint64:
