@@ -1,1 +1,28 @@
 """Decorators and client wrappers that make an agent emit OpenTelemetry spans."""
+
+from goldspan.clients import wrap
+from goldspan.decorators import agent, llm, retriever, step, tool
+from goldspan.intercept import SideEffectError
+from goldspan.notes import feedback, record, record_usage
+from goldspan.scope import carry, from_headers, session, trace_id
+from goldspan.sender import flush
+from goldspan.setup import init
+
+__all__ = [
+    "SideEffectError",
+    "agent",
+    "carry",
+    "feedback",
+    "flush",
+    "from_headers",
+    "init",
+    "llm",
+    "record",
+    "record_usage",
+    "retriever",
+    "session",
+    "step",
+    "tool",
+    "trace_id",
+    "wrap",
+]

@@ -19,3 +19,12 @@ CACHE_WRITE_1H_TOKENS = "goldspan.usage.cache_write_1h.input_tokens"
 
 # A span of this name carries one `gen_ai.evaluation.result` event and is no part of the run.
 FEEDBACK_SPAN = "goldspan.feedback"
+
+# What replay needs beyond the arguments and the result.
+STREAM = "goldspan.stream"  # "sync" or "async": goldspan.result is the list of the stream's items.
+EXCEPTION_TYPE = "goldspan.exception.type"  # Qualified name of what was raised, error or not.
+EXCEPTION_MESSAGE = "goldspan.exception.message"
+HTTP_STATUS = "http.response.status_code"  # Of a refused model call; goldspan.result is the body.
+REPLAYED = "goldspan.replayed"  # An interceptor answered in place of the live call.
+
+ALLOW_SIDE_EFFECTS = "goldspan.allow_side_effects"  # W3C baggage only, beside goldspan.origin.

@@ -1,0 +1,64 @@
+"""`init`: says where spans go, and what they may hold."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+from opentelemetry.sdk.resources import Resource
+
+from goldspan import provider, settings
+from goldspan.sender import Sender
+from goldspan.values import valid
+
+
+def init(
+    service: str | None = None,
+    version: str | None = None,
+    *,
+    environment: str | None = None,
+    endpoint: str | None = None,
+    api_key: str | None = None,
+    file: str | os.PathLike[str] | None = None,
+    content: bool | None = None,
+    redact: Callable[[str], str] | None = None,
+    share_content: bool = False,
+    max_characters: int = settings.MAX_CHARACTERS,
+    not_errors: Iterable[type[BaseException]] = (),
+) -> None:
+    """Sends every run to a collector, or to `file`. A later call replaces all the settings.
+
+    `endpoint`, `api_key` and `service` default to the standard OTEL_* variables. `content=False`
+    keeps all text in the process; `redact` rewrites each piece of text before it leaves.
+    `share_content` lets the application's other exporters have that text too. Exceptions of the
+    types in `not_errors` are control flow, and do not count as errors.
+    """
+    from goldspan import exporters
+
+    sender = None
+    disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    if not disabled:
+        sender = Sender(
+            partial(exporters.FileExporter, Path(file).absolute())
+            if file
+            else partial(exporters.to_endpoint, endpoint, api_key)
+        )
+    given = {
+        "service.name": service,
+        "service.version": version,
+        "deployment.environment.name": environment,
+    }
+    previous = settings.current.sender
+    settings.current = settings.Settings(
+        sender=sender,
+        resource=Resource({key: valid(str(value)) for key, value in given.items() if value}),
+        content=settings.content_by_default() if content is None else content,
+        redact=redact,
+        share_content=share_content,
+        max_characters=max_characters,
+        not_errors=tuple(not_errors),
+    )
+    if previous:
+        previous.retire()
+    if sender:
+        provider.join()

@@ -1,0 +1,225 @@
+"""Any Python value as bounded JSON, in two steps.
+
+`Snapshot.of` runs in the caller's thread and only copies, so that later changes to the value do
+not show. `Export.of` does the rest (redaction, marks, broken Unicode) when the span leaves.
+"""
+
+import dataclasses
+import datetime
+import enum
+import json
+import math
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, MappingView
+from pathlib import PurePath
+from types import MappingProxyType, SimpleNamespace
+from typing import Any
+
+MARK = "…[truncated "
+_MAX_DEPTH = 32
+_NODE_COST = 16  # In characters, so that a million empty items run out of room too.
+_SHORT = 500  # A string this short is never cut.
+_MARGIN = 256  # Kept past a cut until redaction, which must see a secret that straddles the cut.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_SEQUENCES = (list, tuple, deque, MappingView)
+_PRINTABLE = {"Decimal", "Fraction", "UUID", "SecretStr", "Url", "AnyUrl", "_IPAddressBase"}
+# The words that give a list of messages its shape. Redaction leaves them alone.
+_SHAPE = re.compile(
+    r"user|assistant|system|developer|human|ai|tool(_use|_result|_call|_call_response)?"
+    r"|(input_|output_)?text|message|thinking|reasoning|function(_call|_call_output)?"
+)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Cut:
+    head: str
+    keep: int
+    length: int
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Omitted:
+    """Stands for what cannot be recorded. It holds no address, so it is the same in every run."""
+
+    label: str
+
+
+class Snapshot:
+    """Copies values as plain data: a string up to `limit` characters, all of them four times that.
+
+    It never iterates over an iterator and never calls an unknown object's `repr`.
+    """
+
+    __slots__ = ("_limit", "_path", "room")
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._path: list[int] = []
+        self.room = 4 * max(limit, _SHORT)
+
+    @property
+    def size(self) -> int:
+        return 4 * max(self._limit, _SHORT) - self.room
+
+    def of(self, value: Any) -> Any:
+        kind = type(value)
+        self.room -= _NODE_COST
+        if kind is str:
+            return self._text(value)
+        if value is None or kind is bool or (kind is int and value.bit_length() < 1024):
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else str(value)
+        if id(value) in self._path or len(self._path) > _MAX_DEPTH:
+            return Omitted("<circular>" if id(value) in self._path else "<too deep>")
+        self._path.append(id(value))
+        try:
+            return self._pairs(value.items()) if kind is dict else self._compound(value)
+        except Exception:  # A property that raises, or a dict that another thread is changing.
+            return Omitted(f"<{kind.__name__}>")
+        finally:
+            self._path.pop()
+
+    def _text(self, text: str) -> str | Cut:
+        length = len(text)
+        # Half of the room at most, so that a huge value does not crowd out those after it.
+        if length <= _SHORT or (length <= self._limit and 2 * length <= self.room):
+            self.room -= length
+            return text
+        keep = max(min(self._limit, self.room // 2), _SHORT)
+        self.room -= keep
+        return Cut(text[: keep + _MARGIN], keep, length)
+
+    def _pairs(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+        copy: dict[str, Any] = {}
+        for key, value in pairs:
+            if self.room < 0:
+                copy["…"] = Omitted(f"{MARK}items]")
+                break
+            if type(key) is not str or len(key) > _SHORT:
+                key = Export().of(self.of(key))
+                key = key if isinstance(key, str) else dumps(key)
+            if type(value) is str and len(value) <= _SHORT:  # The usual case, without two calls.
+                self.room -= _NODE_COST + len(key) + len(value)
+                copy[key] = value
+            else:
+                self.room -= len(key)
+                copy[key] = self.of(value)
+        return copy
+
+    def _items(self, items: Any) -> list[Any]:
+        copy: list[Any] = []
+        for item in items:
+            if self.room < 0:
+                copy.append(Omitted(f"{MARK}{len(items) - len(copy)} items]"))
+                break
+            copy.append(self.of(item))
+        return copy
+
+    def _compound(self, value: Any) -> Any:
+        kind = type(value)  # Not isinstance, which wakes lazy proxies through `__class__`.
+        if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+            return self._pairs(zip(value._fields, value, strict=True))
+        if issubclass(kind, _SEQUENCES):
+            return self._items(value)
+        if issubclass(kind, dict | MappingProxyType):
+            return self._pairs(value.items())
+        if issubclass(kind, set | frozenset):
+            return sorted(self._items(value), key=repr)
+        if hasattr(kind, "__pydantic_root_model__") and kind.__pydantic_root_model__:
+            return self.of(value.root)
+        fields = _fields(value)
+        return self.of(_scalar(value, self._limit)) if fields is None else self._pairs(fields)
+
+
+def _fields(value: Any) -> Iterable[tuple[str, Any]] | None:
+    """The fields of a record, under the names that its type accepts when it is rebuilt."""
+    kind = type(value)
+    if hasattr(kind, "__pydantic_fields_set__"):
+        # Not model_dump: it is unbounded, and it consumes fields that are iterators.
+        sparse = kind.__module__.startswith(("anthropic.", "openai."))
+        declared = [
+            (field.alias or name, value.__dict__[name])
+            for name, field in kind.model_fields.items()
+            if name in value.__dict__
+            and not field.exclude
+            and (not sparse or name in value.model_fields_set)
+        ]
+        return [*declared, *(value.model_extra or {}).items()]
+    if dataclasses.is_dataclass(kind):
+        return [(f.name, getattr(value, f.name)) for f in dataclasses.fields(kind)]
+    if hasattr(kind, "__attrs_attrs__"):
+        return [(field.name, getattr(value, field.name)) for field in kind.__attrs_attrs__]
+    return vars(value).items() if kind is SimpleNamespace else None
+
+
+def _scalar(value: Any, limit: int) -> Any:
+    """A simpler value that means the same. Raises if there is none."""
+    kind = type(value)
+    if issubclass(kind, enum.Enum):
+        return value.value
+    if issubclass(kind, str):
+        return str.__str__(value)
+    if issubclass(kind, int | float) and kind is not int:
+        return float(value) if issubclass(kind, float) else int(value)
+    if issubclass(kind, datetime.date | datetime.time):
+        return value.isoformat()
+    if issubclass(kind, datetime.timedelta):
+        return value.total_seconds()
+    if issubclass(kind, bytes | bytearray) and len(value) <= limit and b"\0" not in value:
+        return value.decode()
+    if kind.__module__ == "numpy" and value.size <= limit // _NODE_COST:
+        return value.tolist()
+    if issubclass(kind, PurePath) or any(base.__name__ in _PRINTABLE for base in kind.__mro__):
+        return str(value)
+    raise TypeError(kind.__name__)
+
+
+class Export:
+    """Turns snapshots into JSON data. `whole` stays true until one of them lacks something."""
+
+    def __init__(self, redact: Callable[[str], str] | None = None) -> None:
+        self._redact = redact
+        self.whole = True
+
+    def of(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, dict):
+            return {self._key(key): self.of(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.of(item) for item in value]
+        if isinstance(value, Omitted):
+            self.whole = False
+            return value.label
+        if isinstance(value, Cut):
+            if value.keep >= value.length:
+                return self._text(value.head)
+            self.whole = False
+            text, margin = self._text(value.head), len(value.head) - value.keep
+            return (
+                f"{text[: max(len(text) - margin, 0)]}{MARK}{value.length - value.keep} characters]"
+            )
+        return value
+
+    def _key(self, key: str) -> str:
+        # A field's name is structure; a key such as an e-mail address is content.
+        return key if key.isidentifier() else self._text(key)
+
+    def _text(self, text: str) -> str:
+        if self._redact and not _SHAPE.fullmatch(text):
+            try:
+                text = str.__str__(self._redact(text))
+            except Exception:  # Better to lose the text than to let it out unredacted.
+                self.whole = False
+                return "<redaction failed>"
+        return valid(text)
+
+
+def valid(text: str) -> str:
+    """The text without lone surrogates, one of which would cost the exporter its whole batch."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
