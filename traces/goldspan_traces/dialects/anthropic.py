@@ -1,0 +1,14 @@
+"""What the Anthropic client's own spans add to the GenAI conventions."""
+
+from typing import Any
+
+from goldspan_traces.dialects.reading import Reading
+
+MARKS = frozenset({"anthropic.message.stop_reason", "anthropic.tool_result.content"})
+
+
+def read(attributes: dict[str, Any]) -> Reading:
+    return {
+        "stop_reason": attributes.get("anthropic.message.stop_reason"),
+        "output": attributes.get("anthropic.tool_result.content"),
+    }

@@ -1,0 +1,29 @@
+"""Logfire's instrumentations of OpenAI, Anthropic and the OpenAI Agents SDK."""
+
+from typing import Any
+
+from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.usage import provider_usage
+from goldspan_traces.values import mapping
+
+MARKS = frozenset({"request_data", "logfire.msg_template"})
+
+
+def read(attributes: dict[str, Any]) -> Reading:
+    get = attributes.get
+    template = str(get("logfire.msg_template"))
+    if template.startswith("Function: "):
+        return {"kind": "tool", "name": get("name"), "input": get("input"), "output": get("output")}
+    if template.startswith(("Agent run: ", "OpenAI Agents trace")):
+        return {"kind": "agent", "name": get("name")}
+    request, response = mapping(get("request_data")), mapping(get("response_data"))
+    if not request:
+        return {}
+    return {
+        "input": None if "gen_ai.input.messages" in attributes else request,
+        "output": None
+        if "gen_ai.output.messages" in attributes
+        else response.get("message") or response.get("combined_chunk_content"),
+        "requested_model": request.get("model"),
+        "usage": provider_usage(mapping(response.get("usage"))),
+    }

@@ -1,0 +1,20 @@
+"""goldspan's own SDK. The rest of what it records follows the GenAI conventions."""
+
+from typing import Any, get_args
+
+from goldspan.attributes import ARGUMENTS, KIND, NAME, RESULT
+from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.run import StepKind
+
+MARKS = frozenset({KIND})
+_KINDS = get_args(StepKind)
+
+
+def read(attributes: dict[str, Any]) -> Reading:
+    kind = attributes[KIND] if attributes[KIND] in _KINDS else None
+    reading: Reading = {"kind": kind, "name": attributes.get(NAME)}
+    # An agent without messages had its text withheld or has none: its arguments are no stand-in.
+    if kind != "agent":
+        reading["input"] = attributes.get("gen_ai.input.messages") or attributes.get(ARGUMENTS)
+        reading["output"] = attributes.get("gen_ai.output.messages") or attributes.get(RESULT)
+    return reading
