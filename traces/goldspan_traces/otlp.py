@@ -118,7 +118,7 @@ def _split(source: Any, layout: Layout, level: int) -> tuple[dict[str, Any], lis
         raise TypeError(f"expected an object with {name}")
     header = dict(source)
     given = [header.pop(key, None) for key in (name, layout.fields[level])]
-    children = next((value for value in given if value is not None), [])
+    children: Any = next((value for value in given if value is not None), [])
     if not isinstance(children, list):
         raise TypeError(f"{name} must be a list")
     return header, children

@@ -1,0 +1,170 @@
+"""Finding keys, card numbers, e-mail addresses and phone numbers in text, in linear time.
+
+Each pattern starts only at the edge of a word and never backtracks far.
+"""
+
+import re
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+
+class Detector(NamedTuple):
+    label: str
+    pattern: re.Pattern[str]  # Its group "it", if that took part, is the secret; else the match.
+    # One spelling for all the ways to write the secret, or None for a mere lookalike.
+    identify: Callable[[re.Match[str]], str | None]
+    suspects: Callable[[bytes], bool]  # A quick test of lower-case bytes that misses nothing.
+
+
+def secret_span(match: re.Match[str]) -> tuple[int, int]:
+    return match.span(match.lastgroup) if match.lastgroup == "it" else match.span()
+
+
+def _as_written(match: re.Match[str]) -> str:
+    return match.string[slice(*secret_span(match))]
+
+
+_EDGE = r"(?:(?<![\w-])|(?<=\\[nrt]))"  # In JSON that was cut short, a line break is still "\n".
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_NO_BREAK_SPACE = "\xa0".encode()
+
+_KEY_MARKS = (
+    *(b"sk-", b"sk_", b"rk_", b"akia", b"asia", b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_"),
+    *(b"github_pat_", b"glpat-", b"xox", b"xai-", b"aiza", b"hf_", b"whsec_", b"eyj"),
+    b"private key",
+)
+_KEY = re.compile(
+    rf"""{_EDGE}(?:
+        (?:sk-|xai-|glpat-|xox[abeprs]-)(?=[\w-]{{0,200}}?[A-Z0-9])[\w-]{{16,}}+
+      | (?:[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|hf_|gsk_|whsec_)
+        (?=\w{{0,200}}?[A-Z0-9])\w{{16,}}+
+      | (?:AKIA|ASIA)[A-Z0-9]{{16}}\b
+      | AIza[\w-]{{30,}}+
+      | eyJ[\w-]{{8,}}+\.[\w-]{{8,}}+\.[\w-]*+
+    ) | -----BEGIN[ A-Z]{{1,20}}PRIVATE[ ]KEY-----[\w\s+/=\\]*+(?:-----END[ A-Z]{{1,32}}-----)?
+    """,
+    re.VERBOSE | re.ASCII,
+)
+KEYS = Detector("KEY", _KEY, _as_written, lambda data: any(map(data.__contains__, _KEY_MARKS)))
+
+# A key of no known make, which the words before it give away.
+_CREDENTIAL_MARKS = (
+    *(b"bearer ", b"basic ", b"apikey", b"i_key", b"i-key", b"s_key", b"s-key", b"secret"),
+    *(b"access_token", b"h_token"),
+)
+_CREDENTIAL = re.compile(
+    r"""(?:\bbearer[ ]|authorization["':= ]{1,4}basic[ ]
+      | (?:api[_-]?key|access[_-]key|secret(?:[_-]key)?|(?:access|auth|refresh)_token)
+        \\{0,3}["']?[ ]?[:=][ ]?\\{0,3}["']?
+    )(?=[\w.~+/=-]{0,200}?\d)(?P<it>[\w.~+/=-]{15,}[\w=])""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
+CREDENTIALS = Detector(
+    "KEY", _CREDENTIAL, _as_written, lambda data: any(map(data.__contains__, _CREDENTIAL_MARKS))
+)
+
+
+def is_credential(key: str, value: str) -> bool:
+    """Whether an attribute or a JSON member is a key as a whole."""
+    if not 16 <= len(value) <= 4096 or not key.lower().endswith(("key", "token", "secret")):
+        return False
+    match = _CREDENTIAL.search(f"{key[-32:]}={value}")
+    return match is not None and match["it"] == value
+
+
+URL_PASSWORDS = Detector(
+    "KEY",
+    re.compile(r"://[^\s:/@\"\[]{0,64}:(?P<it>[^\s/@\"\[]{1,128})@"),
+    _as_written,
+    lambda data: b"@" in data and b"://" in data,
+)
+
+_CARD = re.compile(
+    rf"""{_EDGE}(?<!\d\.)[2-6]\d{{3}}
+    (?:\d{{9,15}} | ([ \xa0-])(?:\d{{4}}\1\d{{4}}\1\d{{4}} | \d{{6}}\1\d{{4,5}}))
+    (?!\w|[.-]\d)""",
+    re.VERBOSE | re.ASCII,
+)
+_ISSUED = re.compile(
+    r"4(\d{12}|\d{15}|\d{18})|(5[0-8]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}|(35|6\d)\d{14,17}"
+)
+_REFERENCE = re.compile(
+    r"(order|invoice|tracking|parcel|shipment|ticket|serial|imei)"
+    r"[ _-]?(id|no\.?|num|number)?( is)?[\s\"'\\:=#]{0,6}$",
+    re.IGNORECASE,
+)
+
+
+def is_reference(before: str) -> bool:
+    """Whether these words announce an order's number or the like."""
+    return bool(_REFERENCE.search(before[-32:]))
+
+
+def _announced(match: re.Match[str]) -> bool:
+    return is_reference(match.string[max(match.start() - 32, 0) : match.start()])
+
+
+def _card(match: re.Match[str]) -> str | None:
+    digits = re.sub(r"\D", "", match[0])
+    doubled = (sum(divmod(int(digit) * 2, 10)) for digit in digits[-2::-2])
+    luhn = (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
+    return digits if luhn and _ISSUED.fullmatch(digits) and not _announced(match) else None
+
+
+CARDS = Detector(
+    "CARD",
+    _CARD,
+    _card,
+    lambda data: b"0" * 13 in data.translate(_DIGITS_TO_ZERO, b" -" + _NO_BREAK_SPACE),
+)
+
+EMAILS = Detector(
+    "EMAIL",
+    re.compile(
+        r"(?:(?<![\w.%+\\-])|(?<=\\[nrt]))\w[\w.%+'-]{0,63}+@(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}\b"
+    ),
+    lambda match: match[0].lower(),
+    lambda data: b"@" in data,
+)
+
+_PHONE = re.compile(
+    rf"""{_EDGE}(?<!\d[.,:])(?:
+        \+[1-9]\d{{0,2}}(?:[ .-]?\(\d{{1,4}}\))?(?:[ .-]?\d){{6,12}}  # With a country code.
+      | (?:1[ .-])?(?:\([2-9]\d\d\)[ ]?|[2-9]\d\d[.-])\d{{3}}[.-]\d{{4}}  # North America.
+      | [2-9]\d\d[ ]\d{{3}}[ ]\d{{4}}
+      | (?:\(0\d{{1,4}}\)[ ]?|0\d{{1,4}}[ ])\d(?:[ ]?\d){{5,7}}  # With a trunk prefix.
+    )(?!\w|[.,:-]\d)""",
+    re.VERBOSE | re.ASCII,
+)
+
+
+def _phone(match: re.Match[str]) -> str | None:
+    digits = re.sub(r"\D", "", match[0])
+    amount = match[0].count(".") == 1 and re.search(r"\.\d\d?$", match[0])
+    # The last nine digits are the same with and without the country code.
+    return None if len(digits) < 9 or amount or _announced(match) else digits[-9:]
+
+
+PHONES = Detector(
+    "PHONE", _PHONE, _phone, lambda data: b"0" * 9 in data.translate(_DIGITS_TO_ZERO, b" .-()")
+)
+
+
+def own_pattern(pattern: str) -> Detector:
+    """Nothing can be known of a user's pattern, so every text is a suspect."""
+    return Detector("REDACTED", re.compile(pattern), _as_written, lambda data: True)
+
+
+def named_values(names: Collection[str]) -> Detector:
+    """For text that is not whole JSON: a dictionary's repr, or JSON that was cut short."""
+    either = "|".join(map(re.escape, sorted(names)))
+    pattern = rf"""["'](?:{either})\\{{0,7}}["']\s{{0,8}}:\s{{0,8}}\\{{0,7}}(?:(")|('))?"""
+    pattern += r"""(?P<it>(?(1)[^"\\]++|(?(2)[^'\\]++|-?\d[\d.]*+)))"""
+    # Letters beyond ASCII may be escaped or in another case, so the test leaves them out.
+    marks = [max(re.split(r"[^ -~]", name), key=len).encode() for name in names]
+    return Detector(
+        "REDACTED",
+        re.compile(pattern, re.IGNORECASE),
+        _as_written,
+        lambda data: any(map(data.__contains__, marks)),
+    )
