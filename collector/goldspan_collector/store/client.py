@@ -14,7 +14,6 @@ from goldspan_collector.store.table import Table
 
 Row = dict[str, Any]
 
-# Columns that hold OTLP bytes; every other String is text.
 _BINARY = {"resource": "bytes", "scope": "bytes", "payload": "bytes"}
 
 
@@ -33,8 +32,12 @@ class Store:
     def query(self, sql: str, /, **parameters: Any) -> list[Row]:
         """Rows by column name. Parameters are bound by the server: write `{name:Type}`."""
         with self._client() as client:
-            result = client.query(sql, parameters=parameters, column_formats=dict(_BINARY))
-            return list(result.named_results())
+            return list(client.query(sql, parameters=parameters).named_results())
+
+    def tuples(self, sql: str, /, **parameters: Any) -> Sequence[Sequence[Any]]:
+        """Rows by position, with the columns that hold OTLP as bytes."""
+        with self._client() as client:
+            return client.query(sql, parameters, column_formats=dict(_BINARY)).result_rows
 
     def execute(self, sql: str, /, **parameters: Any) -> None:
         with self._client() as client:
@@ -57,6 +60,9 @@ class Store:
                 column_types=[self._types[table.name][name] for name in columns],
                 column_oriented=True,
             )
+
+    def ping(self) -> None:
+        self.execute("SELECT 1")
 
     def close(self) -> None:
         while not self._idle.empty():

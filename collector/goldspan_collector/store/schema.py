@@ -36,6 +36,7 @@ RECEIPTS = Table(
         id UInt64 DEFAULT rand64(),
         arrived DateTime64(9, 'UTC') DEFAULT now64(9),
         minute DateTime('UTC'),
+        size UInt64,
         step UInt32,
         stage Enum8('received' = 0, 'incomplete' = 1, 'judging' = 2, 'monitoring' = 3, 'done' = 4),
         due DateTime64(9, 'UTC'),
@@ -55,7 +56,8 @@ TRACES = Table(
         minutes Array(DateTime('UTC')) CODEC(ZSTD),
         time Nullable(DateTime64(9, 'UTC')) CODEC(ZSTD),
         arrived {_TIME},
-        written UInt64 CODEC(Delta, ZSTD)
+        written UInt64 CODEC(Delta, ZSTD),
+        fault {_LABEL}
     """,
     version="written",
     order_by="trace_id",
@@ -144,6 +146,7 @@ SCORES = Table(
         value Nullable(Float64) CODEC(ZSTD),
         passed Nullable(Bool),
         cost_usd Nullable(Float64) CODEC(ZSTD),
+        attempts UInt8,
         probability Float64 CODEC(ZSTD),
         drawn Bool,
         prediction Nullable(Float64) CODEC(ZSTD),

@@ -1,0 +1,61 @@
+"""`goldspan serve`"""
+
+import logging
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from goldspan_cli.options import ConfigFile
+from goldspan_cli.signals import stop_signal
+from goldspan_traces import InputError
+
+app = typer.Typer()
+logger = logging.getLogger("goldspan_collector")
+
+
+@app.command()
+def serve(
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="The embedded store's folder.", show_default="goldspan-data"
+        ),
+    ] = None,
+    clickhouse: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DSN",
+            envvar="GOLDSPAN_CLICKHOUSE",
+            help="A ClickHouse server instead: http://user:password@host:8123/goldspan",
+        ),
+    ] = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="OTLP/HTTP, API and page.")] = 4318,
+    grpc_port: Annotated[int, typer.Option(min=0, max=65535, help="OTLP/gRPC; 0 is off.")] = 4317,
+    config: ConfigFile = None,
+) -> None:
+    """Receive traces, score them, and serve the API and the web page."""
+    from goldspan_collector.access import key_from_environment
+    from goldspan_collector.collector import Collector
+    from goldspan_collector.config import Config
+    from goldspan_collector.server import serving
+    from goldspan_collector.store.connect import open_folder, open_server
+    from goldspan_scorers.config import load_config
+
+    if data and clickhouse:
+        raise InputError("give --data or --clickhouse, not both")
+    settings = load_config(config, Config)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logger.setLevel(logging.INFO)
+    store = open_server(clickhouse) if clickhouse else open_folder(data or Path("goldspan-data"))
+    with closing(store), stop_signal() as stop:
+        collector = Collector(store, settings)
+        key = key_from_environment()
+        with serving(collector, host=host, port=port, grpc_port=grpc_port, key=key) as url:
+            logger.info(
+                "Listening on %s%s", url, f", gRPC on port {grpc_port}" if grpc_port else ""
+            )
+            logger.info("%s", collector.judge_notice())
+            stop.wait()

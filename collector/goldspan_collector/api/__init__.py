@@ -1,0 +1,1 @@
+"""The HTTP interface: one router for each subject, joined in `app`."""

@@ -1,0 +1,71 @@
+"""The FastAPI application: its routers, who may call them, and how errors are answered."""
+
+import logging
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from goldspan_collector.access import is_authorized
+from goldspan_collector.api import otlp, runs, summary
+from goldspan_collector.collector import Collector
+from goldspan_collector.ingest import RETRY_AFTER_SECONDS
+from goldspan_collector.store import StoreError
+from goldspan_traces import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def create_app(collector: Collector, key: str | None = None) -> FastAPI:
+    # FastAPI's documentation pages load their scripts from the internet.
+    app = FastAPI(title="goldspan", version=version("goldspan"), docs_url=None, redoc_url=None)
+    app.state.collector = collector
+    app.add_middleware(_RequireKey, key=key)
+    app.add_exception_handler(InputError, _bad_input)
+    app.add_exception_handler(StoreError, _store_away)
+    for router in (otlp.router(collector.ingest), runs.router, summary.router):
+        app.include_router(router)
+
+    @app.get("/health")
+    def health() -> dict[str, str]:
+        collector.store.ping()
+        return {"status": "ok"}
+
+    return app
+
+
+class _RequireKey:
+    """In front of every route, so that a new one cannot be left open."""
+
+    def __init__(self, app: ASGIApp, key: str | None) -> None:
+        self._app = app
+        self._key = key
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = self._app
+        if scope["type"] == "http" and scope["path"] != "/health":
+            request = Request(scope)
+            if not is_authorized(request.headers.get("authorization"), self._key):
+                answer = _unauthorized(request)
+        await answer(scope, receive, send)
+
+
+def _unauthorized(request: Request) -> Response:
+    message = "send the header `Authorization: Bearer KEY`"
+    if request.url.path in otlp.PATHS:
+        response = otlp.refusal(request, 401, message)
+    else:
+        response = JSONResponse({"detail": message}, 401)
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _bad_input(request: Request, error: Exception) -> Response:
+    return JSONResponse({"detail": str(error)}, 400)
+
+
+def _store_away(request: Request, error: Exception) -> Response:
+    logger.warning("The store failed on %s: %s", request.url.path, error)
+    body = {"status": "unavailable", "detail": "the store does not answer; see the collector's log"}
+    return JSONResponse(body, 503, {"Retry-After": str(RETRY_AFTER_SECONDS)})

@@ -1,0 +1,27 @@
+"""Figures over a period."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from goldspan_collector.api.shared import CollectorDep, FiltersDep, PeriodDep
+from goldspan_collector.store import queue, records, summary
+
+router = APIRouter(prefix="/api")
+
+
+@router.get("/summary")
+def get_summary(collector: CollectorDep, period: PeriodDep, filters: FiltersDep) -> dict[str, Any]:
+    """Volume, tokens, cost and each scorer's failure rate, for production runs."""
+    store = collector.store
+    backlog = queue.backlog(store)  # Read first: once nothing is pending, the rest is complete.
+    golden = collector.golden
+    return {
+        "spans": records.count_spans(store, period),
+        "pending": backlog.pending,
+        "deferred": backlog.deferred,
+        **summary.totals(store, period, filters),
+        "rates": summary.rates(store, period, filters),
+        "cases": golden
+        and {"count": len(golden.cases), "version": golden.version, "fault": golden.fault},
+    }

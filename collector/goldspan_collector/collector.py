@@ -1,0 +1,95 @@
+"""The collector's parts, joined: ingest, and the loops that work off the queue."""
+
+import logging
+import time
+from contextlib import suppress
+
+from goldspan_collector.config import Config
+from goldspan_collector.golden import GoldenSet, golden_scorers
+from goldspan_collector.ingest import Ingest
+from goldspan_collector.judging import Judging
+from goldspan_collector.loops import Loop
+from goldspan_collector.sampling import Sampler
+from goldspan_collector.scoring import Scoring
+from goldspan_collector.store import Store, StoreError, queue
+from goldspan_collector.store.queue import Shard
+from goldspan_collector.worker import Worker
+from goldspan_scorers.intent import IntentAgreement, IntentRouter
+from goldspan_scorers.registry import judge_is_priced, judge_notice, online_scorers
+from goldspan_traces import InputError
+from goldspan_traces.prices import Prices
+
+logger = logging.getLogger(__name__)
+
+_MONITOR_BATCH = 50_000
+
+
+class Collector:
+    def __init__(self, store: Store, config: Config, shard: Shard | None = None) -> None:
+        shard = shard or Shard()
+        self.store = store
+        self.config = config
+        self.prices = Prices(config.prices)
+        self.scorers = online_scorers(config) + (
+            golden_scorers(config) if config.cases.path else []
+        )
+        self._pays = any(scorer.paid and not scorer.unavailable for scorer in self.scorers)
+        if self._pays and not judge_is_priced(config):
+            raise InputError(
+                f"the judge's model {config.judge.model!r} has no known price, so no budget can be "
+                f'kept; add a table [prices."{config.judge.model}"] with input and output'
+            )
+        self.ingest = Ingest(store)
+        cases, model = config.cases, config.intent.model
+        self.golden = GoldenSet(cases.path, cases.threshold) if cases.path else None
+        intents = IntentAgreement(IntentRouter.load(model)) if model else None
+        self.sampler = Sampler(config.sampling, store, shard.count, shard.index)
+        scoring = Scoring(store, self.scorers, self.sampler, self.golden, intents)
+        self._judging = Judging(store, config, self.prices, scoring, shard)
+        self._loops = [
+            Loop("worker", Worker(store, config, self.prices, scoring, shard).step),
+            Loop("judge", self._judging.step),
+            Loop("monitor", self._monitor),
+            Loop("sweeper", self._sweep),
+        ]
+        if self.golden:
+            self._loops.append(Loop("case reader", self._refresh_cases))
+
+    def judge_notice(self) -> str:
+        """Where content will go, and under what budget."""
+        if not any(scorer.paid for scorer in self.scorers):
+            return "No scorer uses the judge, and no content is sent to it."
+        sampling = self.config.sampling
+        terms = (
+            f"{sampling.rate:.4g} of runs, with a budget of ${sampling.daily_budget_usd:.2f} a day"
+        )
+        return judge_notice(self.config) + (f" It sees {terms}." if self._pays else "")
+
+    def start(self) -> None:
+        for loop in self._loops:
+            loop.start()
+
+    def stop(self) -> None:
+        """Finishes the batches in hand. What is left in the queue waits for the next start."""
+        for loop in self._loops:
+            loop.stop(timeout=10)
+        with suppress(StoreError):
+            self._judging.close(timeout=5)
+
+    def _monitor(self) -> float:
+        started = time.monotonic()
+        receipts = queue.for_monitors(self.store, limit=_MONITOR_BATCH)
+        queue.move(self.store, [receipt.at("done") for receipt in receipts])
+        if len(receipts) == _MONITOR_BATCH:
+            return 0
+        # However heavy a check is, monitoring takes a bounded share of the process's time.
+        return min(max(1.0, 4 * (time.monotonic() - started)), 15.0)
+
+    def _sweep(self) -> float:
+        queue.drop_finished(self.store)
+        return 60
+
+    def _refresh_cases(self) -> float:
+        if self.golden:
+            self.golden.refresh()
+        return 1

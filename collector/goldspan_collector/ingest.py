@@ -1,0 +1,70 @@
+"""From a request's body to records on disk, for HTTP and gRPC alike."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Literal
+
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from goldspan_collector.store import Store, records
+from goldspan_traces import otlp
+from goldspan_traces.record import Record
+
+Kind = Literal["traces", "logs"]
+
+MAX_BODY_BYTES = 64 * 2**20  # Before and after decompression, as OTLP recommends.
+RETRY_AFTER_SECONDS = 1  # Exporters drop a batch at once if told to wait past their deadline.
+
+
+@dataclass
+class _Group:
+    records: list[Record] = field(default_factory=list)
+    written: Future[None] = field(default_factory=Future)
+
+
+class Ingest:
+    """Requests that arrive during one insert share the next, since each insert waits for a disk."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._joining = threading.Lock()
+        self._writing = threading.Lock()
+        self._next = _Group()
+
+    def receive(self, body: bytes, kind: Kind, *, json: bool = False) -> Message:
+        """The reply to an export, once it is durable. Raises InputError or StoreError."""
+        batch = otlp.decode(body, kind=kind, json=json)
+        if batch.records:
+            self._write(batch.records)
+        if kind == "logs":
+            logs = ExportLogsServiceResponse()
+            if batch.rejected:
+                logs.partial_success.rejected_log_records = batch.rejected
+                logs.partial_success.error_message = batch.message
+            return logs
+        traces = ExportTraceServiceResponse()
+        if batch.rejected:
+            traces.partial_success.rejected_spans = batch.rejected
+            traces.partial_success.error_message = batch.message
+        return traces
+
+    def _write(self, batch: Sequence[Record]) -> None:
+        with self._joining:
+            group = self._next
+            leads = not group.records
+            group.records.extend(batch)
+        if leads:
+            with self._writing:
+                with self._joining:
+                    self._next = _Group()
+                try:
+                    records.write(self._store, group.records)
+                except Exception as error:
+                    group.written.set_exception(error)
+                else:
+                    group.written.set_result(None)
+        group.written.result()

@@ -1,0 +1,34 @@
+"""Stored runs, read back whole. Their content lives only in their spans, so it is stored once."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from goldspan_collector.store import Store, records, runs
+from goldspan_collector.store.client import Row
+from goldspan_traces import Run
+from goldspan_traces.assemble import assemble
+from goldspan_traces.prices import Prices
+from goldspan_traces.span import read_trace
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    row: Row  # The figures as they were counted, at the prices of that time.
+    scores: list[Row]
+    run: Run | None  # None once its spans are gone.
+
+
+def look_up(store: Store, prices: Prices, trace_ids: Collection[str]) -> dict[str, StoredRun]:
+    """Those of the traces that are runs."""
+    places = records.places(store, trace_ids)
+    rows = runs.find_runs(store, places.values())
+    scores = runs.find_scores(store, places.values())
+    stored = records.read(store, {key: places[key].minutes for key in rows})
+    return {
+        key: StoredRun(
+            row,
+            sorted(scores[key].values(), key=lambda score: score["name"]),
+            assemble(read_trace(stored[key]), prices) if stored[key] else None,
+        )
+        for key, row in rows.items()
+    }

@@ -1,0 +1,67 @@
+"""Puts a collector on its ports."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import uvicorn
+
+from goldspan_collector.api.app import create_app
+from goldspan_collector.collector import Collector
+from goldspan_collector.grpc_receiver import start_grpc
+from goldspan_traces import InputError
+
+
+@contextmanager
+def serving(
+    collector: Collector, *, host: str, port: int, grpc_port: int = 0, key: str | None = None
+) -> Iterator[str]:
+    """Runs the collector in the background, and gives its URL.
+
+    HTTP port 0 takes any free port; gRPC port 0 turns gRPC off. On leaving, requests under way
+    are answered before the work stops.
+    """
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(host, port, "--port"))
+        collector.start()
+        stack.callback(collector.stop)
+        if grpc_port:
+            _listen(host, grpc_port, "--grpc-port").close()  # gRPC's own error names no cause.
+            receiver = start_grpc(collector.ingest, _address(host, grpc_port), key)
+            stack.callback(lambda: receiver.stop(grace=5).wait())
+
+        config = uvicorn.Config(
+            create_app(collector, key),
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            lifespan="off",
+            timeout_keep_alive=75,  # Longer than exporters pause, so none writes to a closing socket.
+            timeout_graceful_shutdown=5,
+        )
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
+        url = f"http://{_address(host, listener.getsockname()[1])}"
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _listen(host: str, port: int, flag: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        where = _address(host, port)
+        raise InputError(f"cannot listen on {where}: {cause}; choose another {flag}") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

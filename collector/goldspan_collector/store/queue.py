@@ -1,0 +1,178 @@
+"""The work queue: a receipt for each trace of each write, moved on until it is done.
+
+There is no time cursor, which a slow insert could commit behind. A receipt moves on only after
+its work is stored, so the work of a process that dies is simply found again.
+"""
+
+import secrets
+import time
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from itertools import groupby
+from typing import Literal
+
+from goldspan_collector.store.client import Store
+from goldspan_collector.store.schema import RECEIPTS
+
+Stage = Literal["received", "incomplete", "judging", "monitoring", "done"]
+
+# A trace that never goes quiet is assembled this long after its oldest waiting span.
+MAX_OPEN_SECONDS = 3600
+# Work that is due later than this is reported as deferred, not as pending.
+_SOON_SECONDS = 10
+
+_COLUMNS = """trace_id, id, toUnixTimestamp64Nano(arrived) AS arrived_ns,
+    toUInt32(minute) AS minute_s, size, step, stage, service, environment"""
+_IN_SHARD = "cityHash64(trace_id) % {shards:UInt32} = {shard:UInt32}"
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int = 0
+    count: int = 1
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Receipt:
+    trace_id: str
+    id: int
+    arrived_ns: int
+    minute_s: int  # Where the write's records are.
+    size: int
+    step: int
+    stage: Stage
+    service: str | None
+    environment: str | None
+    due_ns: int = 0
+
+    def at(self, stage: Stage, *, delay: float = 0) -> "Receipt":
+        due_ns = time.time_ns() + int(delay * 1e9) if delay else 0
+        return replace(self, stage=stage, step=self.step + 1, due_ns=due_ns)
+
+    def for_judge(self) -> "Receipt":
+        """A receipt of its own, so that a slow judge holds up no monitor."""
+        return replace(self, id=secrets.randbits(64), stage="judging", step=0)
+
+
+@dataclass(frozen=True)
+class Settled:
+    trace_id: str
+    receipts: list[Receipt]
+    overdue: bool  # It has waited long enough for its top.
+
+
+@dataclass(frozen=True)
+class Backlog:
+    pending: int
+    deferred: int
+    oldest_seconds: float | None
+
+
+def add(store: Store, minute_s: int, sizes: Mapping[str, int]) -> None:
+    """Receipts for traces whose records are stored. The server stamps id and arrival."""
+    columns = {"trace_id": list(sizes), "size": list(sizes.values())}
+    store.insert_columns(RECEIPTS, {**columns, "minute": [minute_s] * len(sizes)})
+
+
+def move(store: Store, receipts: Iterable[Receipt]) -> None:
+    names = {"arrived_ns": "arrived", "minute_s": "minute", "due_ns": "due"}
+    rows = [{names.get(k, k): v for k, v in asdict(receipt).items()} for receipt in receipts]
+    store.insert(RECEIPTS, rows)
+
+
+def settled(
+    store: Store, shard: Shard, *, settle_seconds: float, orphan_seconds: float, limit: int
+) -> list[Settled]:
+    """Traces that have gone quiet, in the order in which their records are stored."""
+    rows = store.query(
+        f"""
+        SELECT trace_id,
+            groupArray((id, toUnixTimestamp64Nano(arrived), toUInt32(minute), size, step)) AS held,
+            toFloat64(now64(6)) - toFloat64(max(arrived)) AS quiet,
+            quiet >= {{orphan:Float64}} OR min(arrived) < now() - {MAX_OPEN_SECONDS} AS overdue
+        FROM receipts FINAL
+        WHERE stage IN ('received', 'incomplete') AND {_IN_SHARD}
+        GROUP BY trace_id
+        HAVING overdue OR (quiet >= {{settle:Float64}} AND countIf(stage = 'received') > 0)
+        ORDER BY min(minute), trace_id
+        LIMIT {{limit:UInt32}}
+        """,
+        shard=shard.index,
+        shards=shard.count,
+        settle=settle_seconds,
+        orphan=max(orphan_seconds, settle_seconds),
+        limit=limit,
+    )
+    return [
+        Settled(
+            row["trace_id"],
+            [
+                Receipt(
+                    trace_id=row["trace_id"],
+                    id=id_,
+                    arrived_ns=arrived_ns,
+                    minute_s=minute_s,
+                    size=size,
+                    step=step,
+                    stage="received",
+                    service=None,
+                    environment=None,
+                )
+                for id_, arrived_ns, minute_s, size, step in row["held"]
+            ],
+            bool(row["overdue"]),
+        )
+        for row in rows
+    ]
+
+
+def for_judge(
+    store: Store, shard: Shard, *, limit: int, but: Collection[str]
+) -> dict[str, list[Receipt]]:
+    """Receipts, by trace, of the runs that wait for a sampled scorer."""
+    rows = store.query(
+        f"""
+        SELECT {_COLUMNS} FROM receipts FINAL
+        WHERE stage = 'judging' AND due <= now64(9) AND {_IN_SHARD}
+            AND trace_id NOT IN {{but:Array(String)}}
+        ORDER BY minute, trace_id LIMIT {{limit:UInt32}}
+        """,
+        shard=shard.index,
+        shards=shard.count,
+        but=list(but),
+        limit=limit,
+    )
+    receipts = sorted((Receipt(**row) for row in rows), key=lambda receipt: receipt.trace_id)
+    return {key: list(held) for key, held in groupby(receipts, lambda receipt: receipt.trace_id)}
+
+
+def for_monitors(store: Store, *, limit: int) -> list[Receipt]:
+    sql = f"SELECT {_COLUMNS} FROM receipts FINAL WHERE stage = 'monitoring' LIMIT {limit:d}"
+    return [Receipt(**row) for row in store.query(sql)]
+
+
+def backlog(store: Store) -> Backlog:
+    soon = f"due <= now64(9) + {_SOON_SECONDS}"
+    (row,) = store.query(
+        f"""
+        SELECT uniqExactIf(trace_id, {soon}) AS pending,
+            uniqExactIf(trace_id, NOT {soon}) AS deferred,
+            toFloat64(now64(3)) - minOrNullIf(toFloat64(greatest(arrived, due)), {soon})
+                AS oldest_seconds
+        FROM receipts FINAL WHERE stage != 'done'
+        """
+    )
+    return Backlog(**row)
+
+
+def drop_finished(store: Store, *, older_than_seconds: int = 900) -> None:
+    """Keeps the queue small. The age leaves time for any insert that is still under way."""
+    finished = store.query(
+        """
+        SELECT _partition_id AS partition FROM receipts FINAL GROUP BY partition
+        HAVING countIf(stage != 'done') = 0 AND max(arrived) < now64(9) - {age:UInt32}
+        """,
+        age=older_than_seconds,
+    )
+    for row in finished:
+        store.execute(f"ALTER TABLE receipts DROP PARTITION ID '{int(row['partition'])}'")

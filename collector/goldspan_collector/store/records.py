@@ -1,0 +1,96 @@
+"""Spans and log records, and the index from a trace id to where they are."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from goldspan_collector.store import queue
+from goldspan_collector.store.client import Store
+from goldspan_collector.store.schema import RECORDS, TRACES
+from goldspan_collector.times import Period
+from goldspan_traces.record import Record
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Place:
+    """Where a trace is stored. `time_ns` and `arrived_ns` never change once they are set."""
+
+    trace_id: str
+    minutes: Sequence[int]  # When its records arrived.
+    time_ns: int | None  # Its run's time; None while it is no run.
+    arrived_ns: int
+    written: int  # Grows with each assembly, so that the latest one stands.
+    fault: str | None = None  # Why it could not be assembled.
+
+
+def write(store: Store, records: Sequence[Record]) -> None:
+    """Stores the records, then their receipts: no receipt ever points at nothing."""
+    minute = int(time.time()) // 60 * 60
+    columns = dict(zip(Record._fields, zip(*records, strict=True), strict=True))
+    store.insert_columns(RECORDS, {**columns, "minute": [minute] * len(records)})
+    sizes: Counter[str] = Counter()
+    for record in records:
+        sizes[record.trace_id] += len(record.payload)
+    queue.add(store, minute, sizes)
+
+
+def read(store: Store, minutes: Mapping[str, Iterable[int]]) -> dict[str, list[Record]]:
+    """The records of traces, given the minutes of their arrival, without the resent copies."""
+    if not minutes:
+        return {}
+    rows = store.tuples(
+        """
+        SELECT trace_id, id, signal, time_ns, resource, scope, payload FROM records
+        WHERE minute IN {minutes:Array(UInt32)} AND trace_id IN {ids:Array(String)}
+        ORDER BY minute, trace_id
+        """,
+        minutes=sorted({minute for each in minutes.values() for minute in each}),
+        ids=list(minutes),
+    )
+    traces: dict[str, dict[tuple[str, bytes], Record]] = {trace_id: {} for trace_id in minutes}
+    for record in map(Record._make, rows):
+        traces[record.trace_id].setdefault((record.signal, record.id), record)
+    return {trace_id: list(records.values()) for trace_id, records in traces.items()}
+
+
+def read_by_id(store: Store, trace_ids: Collection[str]) -> dict[str, list[Record]]:
+    return read(store, {key: place.minutes for key, place in places(store, trace_ids).items()})
+
+
+def places(store: Store, trace_ids: Collection[str]) -> dict[str, Place]:
+    rows = store.query(
+        """
+        SELECT trace_id, CAST(t.minutes, 'Array(UInt32)') AS minutes, written, fault,
+            toUnixTimestamp64Nano(time) AS time_ns, toUnixTimestamp64Nano(arrived) AS arrived_ns
+        FROM traces AS t FINAL WHERE trace_id IN {ids:Array(String)}
+        """,
+        ids=list(trace_ids),
+    )
+    return {row["trace_id"]: Place(**row) for row in rows}
+
+
+def write_places(store: Store, places: Iterable[Place]) -> None:
+    rows = [
+        {
+            "trace_id": place.trace_id,
+            "minutes": place.minutes,
+            "time": place.time_ns,
+            "arrived": place.arrived_ns,
+            "written": place.written,
+            "fault": place.fault,
+        }
+        for place in places
+    ]
+    store.insert(TRACES, rows)
+
+
+def count_spans(store: Store, period: Period) -> int:
+    """Distinct spans that started in the period, whether or not they belong to a run."""
+    (row,) = store.query(
+        f"""
+        WITH fromUnixTimestamp64Nano(toInt64(least(time_ns, {2**63 - 2}))) AS time
+        SELECT uniqExact(trace_id, id) AS spans FROM records WHERE signal = 'span' AND {period.sql}
+        """
+    )
+    return int(row["spans"])

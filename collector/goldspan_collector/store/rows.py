@@ -1,0 +1,145 @@
+"""Runs and scores as the rows of their tables."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from goldspan_collector.store.client import Row
+from goldspan_scorers import Score
+from goldspan_traces import Run
+
+MAX_LABEL_CHARS = 256
+# A run's row holds the start of its input and output, for lists and search. Its spans hold it all.
+MAX_TEXT_CHARS = 4000
+MAX_REASON_CHARS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Assembly:
+    """A run, with what the collector adds to it."""
+
+    run: Run
+    time_ns: int
+    arrived_ns: int
+    written: int
+    revision: int
+    upstream_rate: float
+    case_id: str | None = None
+    case_similarity: float | None = None
+
+
+def dimension_columns(assembly: Assembly) -> Row:
+    run = assembly.run
+    return {
+        "time": assembly.time_ns,
+        "trace_id": run.trace_id,
+        "arrived": assembly.arrived_ns,
+        "written": assembly.written,
+        "origin": _label(run.origin),
+        "service": _label(run.service),
+        "environment": _label(run.environment),
+        "version": _label(run.version),
+        "prompt_version": _label(run.prompt_version),
+        "model": _label(run.model),
+        "intent": _label(run.intent),
+        "agent": _label(run.agent),
+        "session_id": _label(run.session_id),
+        "user_id": _label(run.user_id),
+        "dimensions": {_label(key): _label(value) for key, value in run.dimensions.items()},
+        "upstream_rate": assembly.upstream_rate,
+        "case_id": _label(assembly.case_id),
+    }
+
+
+def run_columns(assembly: Assembly) -> Row:
+    run = assembly.run
+    calls, steps = run.model_calls, run.steps
+    latencies = {step.span_id: max(step.end_ns - step.start_ns, 0) / 1e6 for step in steps}
+    start_ns = min((step.start_ns for step in steps), default=0)
+    return {
+        "revision": assembly.revision,
+        "latency_ms": run.latency_ms,
+        "span_count": run.span_count,
+        "error": run.error,
+        "error_type": _label(run.error_type),
+        "cancelled": run.cancelled,
+        "truncated": run.truncated,
+        "confidence": run.confidence,
+        "llm_fallback": run.llm_fallback,
+        "cache_hit": run.cache_hit,
+        "intent_predicted": run.intent_predicted,
+        "case_similarity": assembly.case_similarity,
+        "llm_calls": run.llm_calls,
+        "unpriced_calls": run.unpriced_calls,
+        "input_tokens": run.input_tokens,
+        "output_tokens": run.output_tokens,
+        "cache_read_tokens": run.cache_read_tokens,
+        "cache_write_tokens": run.cache_write_tokens,
+        "cost_usd": run.cost_usd,
+        "calls.model": [_label(call.model) for call in calls],
+        "calls.requested_model": [_label(call.requested_model) for call in calls],
+        "calls.error": [call.error for call in calls],
+        "calls.input_tokens": [call.usage.input_tokens for call in calls],
+        "calls.output_tokens": [call.usage.output_tokens for call in calls],
+        "calls.cache_read_tokens": [call.usage.cache_read_tokens for call in calls],
+        "calls.cost_usd": [call.cost_usd for call in calls],
+        "tools.name": [_label(tool.name) for tool in run.tool_calls],
+        "tools.error": [tool.error for tool in run.tool_calls],
+        "tools.latency_ms": [latencies.get(tool.span_id or "") for tool in run.tool_calls],
+        "steps.span_id": [step.span_id for step in steps],
+        "steps.parent_id": [step.parent_id for step in steps],
+        "steps.kind": [step.kind for step in steps],
+        "steps.name": [_label(step.name) for step in steps],
+        "steps.offset_ms": [(step.start_ns - start_ns) / 1e6 for step in steps],
+        "steps.latency_ms": [latencies[step.span_id] for step in steps],
+        "steps.error": [step.error for step in steps],
+        "input": _cut(run.input, MAX_TEXT_CHARS),
+        "output": _cut(run.output, MAX_TEXT_CHARS),
+    }
+
+
+def score_columns(score: Score) -> Row:
+    return {
+        "name": score.name,
+        "scorer_version": score.version,
+        "status": score.status,
+        "cause": _label(score.cause),
+        "value": score.value,
+        "passed": score.passed,
+        "cost_usd": score.cost_usd,
+        "reason": _cut(score.reason, MAX_REASON_CHARS),
+        "details": _json(dict(score.details)) if score.details else None,
+    }
+
+
+def feedback_columns(run: Run) -> list[Row]:
+    return [
+        {
+            "name": _label(feedback.name),
+            "given_ns": feedback.time_ns,
+            "value": feedback.value,
+            "label": _label(feedback.label),
+            "comment": _cut(feedback.comment, MAX_REASON_CHARS),
+        }
+        for feedback in run.feedback
+    ]
+
+
+def _label(text: str | None) -> str | None:
+    return _cut(text, MAX_LABEL_CHARS)
+
+
+def _cut(text: str | None, limit: int) -> str | None:
+    if text is None:
+        return None
+    if len(text) > limit:
+        text = text[: limit - 1] + "…"
+    # One lone surrogate, say in a custom scorer's reason, would fail the whole insert.
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _json(details: dict[str, Any]) -> str | None:
+    try:
+        return json.dumps(details, default=str, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        return json.dumps({"error": f"the details are not JSON: {error}"})

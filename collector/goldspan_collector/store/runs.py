@@ -1,0 +1,68 @@
+"""Reading stored runs and scores by trace."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.records import Place
+
+_BY_KEY = """
+    time IN (SELECT fromUnixTimestamp64Nano(arrayJoin({times:Array(Int64)}), 'UTC'))
+    AND trace_id IN {ids:Array(String)}
+"""
+# Exact, so that a row can be written back under the same key.
+_EXACT_TIMES = (
+    "toUnixTimestamp64Nano(time) AS time_ns, toUnixTimestamp64Nano(arrived) AS arrived_ns"
+)
+
+
+def find_runs(store: Store, places: Iterable[Place]) -> dict[str, Row]:
+    return {row["trace_id"]: row for row in _find(store, "run_texts", places)}
+
+
+def find_scores(store: Store, places: Iterable[Place]) -> dict[str, dict[str, Row]]:
+    """Rows by trace and scorer, ready to be inserted again."""
+    scores: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in _find(store, "score_texts", places):
+        scores[row["trace_id"]][row["name"]] = row
+    return scores
+
+
+def turns(store: Store, sessions: Collection[str], since_ns: int, until_ns: int) -> list[Row]:
+    """The runs of these conversations, oldest first."""
+    return store.query(
+        """
+        SELECT toUnixTimestamp64Nano(time) AS time_ns, trace_id, service, origin, session_id,
+            input, output, tools.name AS tools
+        FROM run_texts
+        WHERE session_id IN {sessions:Array(String)} AND time
+            BETWEEN fromUnixTimestamp64Nano({since:Int64}) AND fromUnixTimestamp64Nano({until:Int64})
+        ORDER BY time, trace_id
+        """,
+        sessions=list(sessions),
+        since=max(since_ns, 0),
+        until=until_ns,
+    )
+
+
+def latest_verdicts(store: Store, scorer: str, limit: int) -> list[Row]:
+    return store.query(
+        """
+        SELECT trace_id, session_id, passed, probability FROM scores
+        WHERE name = {scorer:String} AND status = 'ok' AND origin = 'production'
+        ORDER BY time DESC LIMIT {limit:UInt32}
+        """,
+        scorer=scorer,
+        limit=limit,
+    )
+
+
+def _find(store: Store, view: str, places: Iterable[Place]) -> list[Row]:
+    times = {place.trace_id: place.time_ns for place in places if place.time_ns is not None}
+    if not times:
+        return []
+    sql = f"SELECT *, {_EXACT_TIMES} FROM {view} WHERE {_BY_KEY}"
+    rows = store.query(sql, times=list(times.values()), ids=list(times))
+    for row in rows:
+        row["time"], row["arrived"] = row.pop("time_ns"), row.pop("arrived_ns")
+    return rows

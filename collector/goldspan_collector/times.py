@@ -1,0 +1,65 @@
+"""Points and ranges of time, as people write them in an address or on the command line."""
+
+import re
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from goldspan_traces import InputError
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LAST_NS = 2**63 - 1
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+@dataclass(frozen=True)
+class Period:
+    """From `since_ns`, up to but without `until_ns`."""
+
+    since_ns: int = 0
+    until_ns: int = _LAST_NS
+
+    @classmethod
+    def parse(cls, since: str | None = None, until: str | None = None) -> "Period":
+        period = cls(parse_time(since) if since else 0, parse_time(until) if until else _LAST_NS)
+        if period.since_ns > period.until_ns:
+            raise InputError(f"since ({since}) is later than until ({until})")
+        return period
+
+    @property
+    def sql(self) -> str:
+        """A condition on the column `time`."""
+        return (
+            f"time >= fromUnixTimestamp64Nano(toInt64({self.since_ns:d})) "
+            f"AND time < fromUnixTimestamp64Nano(toInt64({self.until_ns:d}))"
+        )
+
+
+def parse_time(text: str) -> int:
+    """Nanoseconds, from ISO 8601 (UTC unless it says otherwise), Unix time or an age like `6h`."""
+    text = text.strip()
+    if age := re.fullmatch(r"(?:now-|-)?(\d{1,9})([smhdw])|now", text):
+        time_ns = time.time_ns() - int(age[1] or 0) * _UNITS[age[2] or "s"] * 10**9
+    elif re.fullmatch(r"\d{1,12}(\.\d+)?", text):
+        time_ns = round(float(text) * 1e6) * 1000
+    elif re.fullmatch(r"\d{13}", text):  # Milliseconds, as Grafana writes them.
+        time_ns = int(text) * 10**6
+    else:
+        time_ns = (_moment(text) - _EPOCH) // timedelta(microseconds=1) * 1000
+    return min(max(time_ns, 0), _LAST_NS)
+
+
+def iso(time_ns: int) -> str:
+    moment = _EPOCH + timedelta(microseconds=time_ns // 1000)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _moment(text: str) -> datetime:
+    try:
+        # In an address, the "+" before an offset reads as a space.
+        moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text))
+    except ValueError:
+        raise InputError(
+            f"{text[:60]!r} is not a time; write 2026-03-18T09:00:00Z, Unix seconds, or an age like 6h"
+        ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

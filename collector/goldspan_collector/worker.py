@@ -1,0 +1,160 @@
+"""From settled traces to stored, scored runs."""
+
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+
+from goldspan_collector.config import Config
+from goldspan_collector.scoring import Scoring
+from goldspan_collector.store import Store, queue, records, rows, runs
+from goldspan_collector.store.client import Row
+from goldspan_collector.store.queue import Receipt, Settled, Shard
+from goldspan_collector.store.records import Place
+from goldspan_collector.store.rows import Assembly
+from goldspan_collector.store.schema import FEEDBACK, RUNS, SCORES
+from goldspan_traces.assemble import assemble, has_top
+from goldspan_traces.prices import Prices
+from goldspan_traces.record import Record
+from goldspan_traces.span import read_trace
+
+logger = logging.getLogger(__name__)
+
+BATCH_TRACES = 1000
+BATCH_BYTES = 64 * 2**20
+# A run that claims to start this long after it arrived is placed at its arrival.
+_MAX_CLOCK_LEAD_NS = 3600 * 10**9
+
+
+@dataclass(frozen=True)
+class Worker:
+    store: Store
+    config: Config
+    prices: Prices
+    scoring: Scoring
+    shard: Shard
+
+    def step(self) -> float:
+        settle = self.config.runs.settle_seconds
+        waiting = queue.settled(
+            self.store,
+            self.shard,
+            settle_seconds=settle,
+            orphan_seconds=self.config.runs.orphan_seconds,
+            limit=BATCH_TRACES,
+        )
+        batch = _within_bytes(waiting)
+        if batch:
+            self._work(batch)
+        more = len(waiting) == BATCH_TRACES or len(batch) < len(waiting)
+        return 0 if more else min(max(settle / 4, 0.1), 0.5)
+
+    def _work(self, batch: Sequence[Settled]) -> None:
+        known = records.places(self.store, [trace.trace_id for trace in batch])
+        places = {trace.trace_id: _place(trace, known.get(trace.trace_id)) for trace in batch}
+        stored = records.read(self.store, {key: place.minutes for key, place in places.items()})
+
+        assemblies: dict[str, Assembly] = {}
+        incomplete: set[str] = set()
+        for settled in batch:
+            key = settled.trace_id
+            try:
+                trace = read_trace(stored[key])
+                # A trace that is a run already need not wait for its top again.
+                if not (settled.overdue or places[key].time_ns or has_top(trace)):
+                    incomplete.add(key)
+                elif run := assemble(trace, self.prices):
+                    time_ns = places[key].time_ns or _time(run.start_ns, places[key].arrived_ns)
+                    places[key] = replace(places[key], time_ns=time_ns)
+                    assemblies[key] = Assembly(
+                        run=run,
+                        time_ns=time_ns,
+                        arrived_ns=places[key].arrived_ns,
+                        written=places[key].written,
+                        revision=_revision(stored[key]),
+                        upstream_rate=run.upstream_rate or self.config.sampling.upstream_rate,
+                    )
+            except Exception as error:  # One poisonous trace must not stop the others.
+                logger.exception("Could not assemble trace %s", key)
+                places[key] = replace(places[key], fault=type(error).__name__)
+
+        # Written first, since it fixes each run's time, and with it the key of all that follows.
+        records.write_places(self.store, places.values())
+        to_judge = self._write(list(assemblies.values()), known.values())
+        moved = [
+            receipt
+            for settled in batch
+            for receipt in _onward(settled, assemblies.get(settled.trace_id), incomplete, to_judge)
+        ]
+        queue.move(self.store, moved)
+
+    def _write(self, assemblies: list[Assembly], known: Iterable[Place]) -> set[str]:
+        """Scores and stores what has changed. Gives the traces that wait for a sampled scorer."""
+        known = list(known)
+        earlier_runs = runs.find_runs(self.store, known)
+        earlier_scores = runs.find_scores(self.store, known)
+        changed = [
+            each
+            for each in assemblies
+            if earlier_runs.get(each.run.trace_id, {}).get("revision") != each.revision
+        ]
+        changed, scores = self.scoring.score(changed, earlier_scores)
+        feedback = [
+            rows.dimension_columns(each) | columns
+            for each in assemblies
+            for columns in rows.feedback_columns(each.run)
+        ]
+        self.store.insert(FEEDBACK, feedback)
+        self.store.insert(SCORES, scores)
+        # Last, so that a run whose revision is stored has all its scores.
+        self.store.insert(RUNS, [rows.dimension_columns(a) | rows.run_columns(a) for a in changed])
+        earlier: list[Row] = [row for each in earlier_scores.values() for row in each.values()]
+        return {row["trace_id"] for row in scores + earlier if row["status"] == "waiting"}
+
+
+def _within_bytes(waiting: Sequence[Settled]) -> Sequence[Settled]:
+    size = 0
+    for count, trace in enumerate(waiting, start=1):
+        size += sum(receipt.size for receipt in trace.receipts)
+        if size >= BATCH_BYTES:
+            return waiting[:count]
+    return waiting
+
+
+def _place(trace: Settled, known: Place | None) -> Place:
+    minutes = {receipt.minute_s for receipt in trace.receipts}
+    if known is None:
+        return Place(
+            trace_id=trace.trace_id,
+            minutes=sorted(minutes),
+            time_ns=None,
+            arrived_ns=min(receipt.arrived_ns for receipt in trace.receipts),
+            written=time.time_ns(),
+        )
+    # The gap leaves room for the verdicts of the last assembly, even if the clock went back.
+    written = max(time.time_ns(), known.written + 10**6)
+    return replace(known, minutes=sorted({*minutes, *known.minutes}), written=written, fault=None)
+
+
+def _time(start_ns: int, arrived_ns: int) -> int:
+    return start_ns if 0 < start_ns <= arrived_ns + _MAX_CLOCK_LEAD_NS else arrived_ns
+
+
+def _revision(stored: Iterable[Record]) -> int:
+    """The same for a resend, and when only feedback was added."""
+    keys = sorted(r.signal.encode() + r.id for r in stored if r.signal in ("span", "log"))
+    return int.from_bytes(blake2b(b"".join(keys), digest_size=8).digest())
+
+
+def _onward(
+    settled: Settled, assembly: Assembly | None, incomplete: set[str], to_judge: set[str]
+) -> list[Receipt]:
+    if assembly is None:
+        stage: queue.Stage = "incomplete" if settled.trace_id in incomplete else "done"
+        return [receipt.at(stage) for receipt in settled.receipts]
+    stream = rows.dimension_columns(assembly)
+    latest, *others = sorted(settled.receipts, key=lambda receipt: -receipt.arrived_ns)
+    latest = replace(latest, service=stream["service"], environment=stream["environment"])
+    moved = [latest.at("monitoring"), *(receipt.at("done") for receipt in others)]
+    return [*moved, latest.for_judge()] if settled.trace_id in to_judge else moved

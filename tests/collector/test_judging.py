@@ -1,0 +1,179 @@
+"""The sample, the judge, and custom scorers, in a running collector."""
+
+import json
+import secrets
+
+import pytest
+
+from goldspan_collector import judging
+from support.anthropic_server import (
+    AnthropicServer,
+    approve,
+    failure,
+    prompt_of,
+    reject,
+    reply,
+    verdict,
+)
+from support.collector import eventually, new_store, running
+from support.otlp import agent, span, tool
+
+EVERY_RUN = {"rate": 1}
+
+
+def lookup_run(answer="Order 7 has shipped.", question="Where is order 7?", **options):
+    root = agent(question, answer, **options)
+    return [root, tool("find_order", {"id": 7}, {"order": 7, "status": "shipped"}, parent=root)]
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    with AnthropicServer() as server:
+        server.install(monkeypatch)
+        yield server
+
+
+def test_without_a_key_the_judge_is_skipped_and_no_rate_is_claimed():
+    with running(sampling=EVERY_RUN) as collector:
+        collector.send(*lookup_run())
+        rates = collector.settle()["rates"]
+
+        score = collector.score("hallucination")
+        assert (score["status"], score["value"]) == ("skipped", None)
+        assert "ANTHROPIC_API_KEY" in score["reason"]
+        assert (rates["hallucination"]["estimate"], rates["hallucination"]["n"]) == (None, 0)
+
+
+def test_a_resend_or_feedback_causes_no_second_call_but_a_late_span_does(judge):
+    root, lookup = lookup_run()
+    said = ("gen_ai.evaluation.result", {"gen_ai.evaluation.name": "thumbs"})
+    with running(sampling=EVERY_RUN) as collector:
+        for spans in (
+            [root, lookup],
+            [lookup],
+            [span("goldspan.feedback", parent=root, events=[said])],
+        ):
+            collector.send(*spans)
+            collector.settle()
+        paid = collector.score("hallucination")
+        assert (len(judge.requests), paid["passed"], paid["cost_usd"] > 0) == (1, True, True)
+        assert collector.store.query("SELECT name FROM feedback") == [{"name": "thumbs"}]
+
+        judge.otherwise = reject
+        collector.send(tool("track", result="Lost in transit.", parent=root))
+        rate = collector.settle()["rates"]["hallucination"]
+
+        assert "Lost in transit." in prompt_of(judge.requests[1])
+        assert (rate["estimate"], rate["n"]) == (1, 1)
+
+
+def test_the_sample_is_the_same_everywhere_and_every_run_says_why(judge):
+    ids = [f"{number:032x}" for number in range(1, 61)]
+    spans = [each for key in ids for each in lookup_run(f"Order 7 shipped. {key}", trace_id=key)]
+    samples = []
+    for order in (spans, spans[::-1]):
+        with running(sampling={"rate": 0.3}) as collector:
+            collector.send(*order)
+            collector.settle()
+            rows = collector.store.query("SELECT * FROM scores WHERE name = 'hallucination'")
+            samples.append({row["trace_id"] for row in rows if row["status"] == "ok"})
+            passed_over = collector.run(min(set(ids) - samples[-1]))["sampling"]["hallucination"]
+
+    assert samples[0] == samples[1]
+    assert 8 <= len(samples[0]) <= 30
+    assert sum(row["probability"] for row in rows) / 60 == pytest.approx(0.3, abs=0.03)
+    assert (passed_over["drawn"], "not drawn" in passed_over["reason"]) == (False, True)
+
+
+def test_a_rate_limit_is_shown_and_tried_again_later(judge, monkeypatch):
+    monkeypatch.setattr(judging, "RETRY_SECONDS", (1, 1, 1, 1))
+    judge.otherwise = lambda _: failure(429)
+    with running(sampling=EVERY_RUN, judge={"retries": 0}) as collector:
+        collector.send(*lookup_run())
+        errors = "SELECT value FROM scores WHERE status = 'error'"
+        assert eventually(lambda: collector.store.query(errors)) == [{"value": None}]
+
+        judge.otherwise = approve
+        collector.settle()
+
+        assert collector.score("hallucination")["status"] == "ok"
+
+
+def test_a_broken_verdict_enters_no_rate(judge):
+    judge.script.append(reply('{"claims": [', stop_reason="max_tokens"))
+    with running(sampling=EVERY_RUN) as collector:
+        collector.send(*lookup_run())
+        rate = collector.settle()["rates"]["hallucination"]
+
+        assert collector.score("hallucination")["status"] == "error"
+        assert (rate["n"], rate["missing_share"], len(judge.requests)) == (0, 1, 1)
+
+
+def test_a_slow_judge_holds_up_nothing_and_its_verdict_survives_a_stop(judge):
+    judge.otherwise = lambda request: verdict(request, True, delay=2)
+    with new_store() as store:
+        with running(store, sampling=EVERY_RUN) as collector:
+            collector.send(*lookup_run())
+            eventually(lambda: judge.requests)
+            run = collector.run()
+            assert (run["waiting"], run["scores"][0]["name"]) == (["hallucination"], "grounding")
+
+        with running(store, sampling=EVERY_RUN) as collector:
+            collector.settle()
+            assert (collector.score("hallucination")["status"], len(judge.requests)) == ("ok", 1)
+
+
+def test_only_production_runs_reach_the_judge(judge):
+    with running(sampling=EVERY_RUN) as collector:
+        collector.send(*lookup_run(attributes={"goldspan.origin": "goldspan"}))
+        collector.settle()
+
+        assert {score["status"] for score in collector.run()["scores"]} == {"skipped"}
+        assert judge.requests == []
+
+
+def test_a_conversation_is_judged_once_whole_when_it_has_gone_quiet(judge):
+    session = {"gen_ai.conversation.id": "chat-81"}
+    first, last = secrets.token_hex(16), secrets.token_hex(16)
+    scorers = {"conversation_success": {}, "hallucination": {"enabled": False}}
+    runs = {"conversation_quiet_seconds": 2}
+    with running(sampling=EVERY_RUN, scorers=scorers, runs=runs) as collector:
+        collector.send(
+            agent("Cancel order 7.", "Are you sure?", trace_id=first, attributes=session)
+        )
+        collector.send(agent("Yes.", "Cancelled.", trace_id=last, attributes=session, start=9))
+        collector.settle()
+
+        assert collector.score("conversation_success", first)["cause"] == "not_last_turn"
+        assert collector.score("conversation_success", last)["passed"] is True
+    (request,) = judge.requests
+    assert "Cancel order 7." in prompt_of(request)
+
+
+def test_custom_scorers_come_from_the_configuration_and_fail_alone(tmp_path, monkeypatch):
+    (tmp_path / "shop_checks.py").write_text(
+        "def is_grounded(run): return 'shipped' in run.output\n"
+        "def broken(run): raise RuntimeError('no \\ud83d')\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    scorers = {
+        "hallucination": {"use": "shop_checks:is_grounded", "sampled": True},
+        "broken": {"use": "shop_checks:broken"},
+        "billing_only": {"use": "shop_checks:is_grounded", "service": "billing"},
+    }
+    with running(sampling=EVERY_RUN, scorers=scorers) as collector:
+        collector.send(*lookup_run(), *lookup_run("It is lost.", trace_id=secrets.token_hex(16)))
+        rates = collector.settle()["rates"]
+
+        assert (rates["hallucination"]["estimate"], rates["hallucination"]["n"]) == (0.5, 2)
+        assert "RuntimeError" in collector.score("broken")["reason"]
+        assert "billing_only" not in rates
+
+        verdicts = map(json.loads, collector.http.get("/api/verdicts").text.splitlines())
+        (wrong,) = [row for row in verdicts if row["hallucinated"]]
+        assert (wrong["output"], "shipped" in wrong["context"]) == ("It is lost.", True)
+
+
+def test_a_judge_without_a_price_is_refused_at_the_start(judge):
+    with pytest.raises(ValueError, match="no known price"), running(judge={"model": "our-judge"}):
+        pass

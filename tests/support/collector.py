@@ -1,0 +1,141 @@
+"""Real collectors on real embedded ClickHouse: in this process, or as `goldspan serve`.
+
+with running(sampling={"rate": 1}) as collector:
+    collector.send(agent("Hi", "Hello"))
+    assert collector.settle()["runs"] == 1
+"""
+
+import atexit
+import functools
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import httpx2
+
+from goldspan_collector.collector import Collector
+from goldspan_collector.config import Config
+from goldspan_collector.server import serving
+from goldspan_collector.store.connect import open_folder
+from support import GOLDSPAN, otlp
+
+PROTOBUF = {"content-type": "application/x-protobuf"}
+
+
+@functools.cache
+def folder():
+    """A process can hold only one folder, so tests share it and each has a database."""
+    path = Path(tempfile.mkdtemp(prefix="goldspan-"))
+    anchor = open_folder(path, "anchor")  # Keeps the engine from restarting between tests.
+    atexit.register(shutil.rmtree, path, ignore_errors=True)
+    atexit.register(anchor.close)
+    return path
+
+
+@contextmanager
+def new_store():
+    database = f"test_{uuid.uuid4().hex}"
+    with closing(open_folder(folder(), database)) as store:
+        yield store
+        store.execute(f"DROP DATABASE {database} SYNC")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(condition, timeout=60):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.1)
+    return result
+
+
+class Remote:
+    """A collector as its users see it."""
+
+    def __init__(self, url, key=None):
+        self.url = url
+        headers = {"authorization": f"Bearer {key}"} if key else {}
+        self.http = httpx2.Client(base_url=url, headers=headers, timeout=60)
+
+    def post(self, body, path="/v1/traces", **headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        return self.http.post(path, content=body, headers=PROTOBUF | headers)
+
+    def send(self, *items, **options):
+        """Spans, or log records, in one request."""
+        request = otlp.request(*items, **options)
+        path = "/v1/logs" if "Logs" in type(request).__name__ else "/v1/traces"
+        self.post(request.SerializeToString(), path).raise_for_status()
+
+    def get(self, path, **params):
+        return self.http.get(path, params=params).raise_for_status().json()
+
+    def settle(self, timeout=60):
+        """The summary, once no work is pending."""
+        return eventually(lambda: (s := self.get("/api/summary"))["pending"] == 0 and s, timeout)
+
+    def run(self, trace_id=otlp.TRACE_ID):
+        return self.get(f"/api/runs/{trace_id}")
+
+    def score(self, name, trace_id=otlp.TRACE_ID):
+        return next(score for score in self.run(trace_id)["scores"] if score["name"] == name)
+
+
+@contextmanager
+def running(store=None, *, key=None, grpc_port=0, **tables):
+    """A collector in this process. Keywords are tables of the configuration."""
+    tables["runs"] = {"settle_seconds": 0, **tables.get("runs", {})}
+    with _given_or_new(store) as store:
+        collector = Collector(store, Config.model_validate(tables))
+        with serving(collector, host="127.0.0.1", port=0, grpc_port=grpc_port, key=key) as url:
+            remote = Remote(url, key)
+            remote.store, remote.collector = store, collector
+            with closing(remote.http):
+                yield remote
+
+
+@contextmanager
+def _given_or_new(store):
+    if store:
+        yield store
+    else:
+        with new_store() as store:
+            yield store
+
+
+@contextmanager
+def serve_process(cwd, *arguments, env=None, config="[runs]\nsettle_seconds = 0\n"):
+    """`goldspan serve` in a process of its own, with its output in `.log`."""
+    (cwd / "goldspan.toml").write_text(config)
+    log = cwd / f"serve-{uuid.uuid4().hex}.log"
+    command = [*GOLDSPAN, "serve", "--port", "0", "--grpc-port", "0", "--config", "goldspan.toml"]
+    env = {**os.environ, **(env or {})}
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            [*command, *map(str, arguments)], cwd=cwd, env=env, stdout=output, stderr=output
+        )
+
+    def listening():
+        assert process.poll() is None, log.read_text()
+        return re.search(r"Listening on (http://[\d.:]+)", log.read_text())
+
+    try:
+        remote = Remote(eventually(listening)[1], env.get("GOLDSPAN_API_KEY"))
+        remote.process, remote.log = process, log
+        with closing(remote.http):
+            yield remote
+    finally:
+        process.terminate()
+        process.wait(60)
