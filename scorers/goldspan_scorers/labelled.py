@@ -110,7 +110,7 @@ def _documents(row: Row) -> Iterator[Document]:
 
 def _is_passage(item: object) -> bool:
     if isinstance(item, dict) and item.keys() <= {"id", "text", "content", "score"}:
-        return isinstance(item.get("text") or item.get("content") or "", str)
+        return isinstance(item.get("text") or item.get("content"), str)
     return isinstance(item, str)
 
 

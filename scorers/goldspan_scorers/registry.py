@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError, field_validator
 
 from goldspan_scorers.case import Case
 from goldspan_scorers.checks import fields, figures, personal_data, text, tools
@@ -38,6 +39,20 @@ class ScorerConfig(Section):
     service: OneOrMore[str] = ()
     intent: OneOrMore[str] = ()
     attributes: dict[str, OneOrMore[str | bool | int | float]] = Field(default_factory=dict)
+
+    @field_validator("attributes", mode="before")
+    @classmethod
+    def _join_dotted_keys(cls, table: Any) -> Any:
+        """TOML reads an unquoted `app.tier = 2` as a table inside a table."""
+        if not isinstance(table, dict):
+            return table
+        flat: dict[str, Any] = {}
+        for key, value in table.items():
+            if isinstance(value, dict):
+                flat |= cls._join_dotted_keys({f"{key}.{k}": v for k, v in value.items()})
+            else:
+                flat[key] = value
+        return flat
 
 
 class ClassifierConfig(Section):
@@ -151,6 +166,8 @@ def _build_all(config: ScoringConfig, presets: Mapping[str, Mapping[str, Any]]) 
     judge = _judge(config)
     scorers = []
     for name, preset in presets.items():
+        if ":" not in name and name not in (known := [*_BUILT_IN, *config.scorers]):
+            raise InputError(unknown("scorer", name, known))
         table = config.scorers.get(name, ScorerConfig())
         try:
             if table.enabled:
@@ -172,20 +189,7 @@ def _build(
     common = list(ScorerConfig.model_fields)
     if ":" in use:
         return replace(custom_scorer(name, use, settings, common), threshold=table.threshold)
-    kind = _BUILT_IN.get(use)
-    if settings.keys() & {"rubric", "criteria"} and (
-        table.use == "rubric" or not (kind or table.use)
-    ):
-        kind = Rubric
-    if kind is None:
-        hint = (
-            ""
-            if table.use or name not in config.scorers
-            else "give `use`, `rubric` or `criteria`: "
-        )
-        raise InputError(
-            hint + unknown("scorer", use, sorted({*_BUILT_IN, *config.scorers} - {use}))
-        )
+    kind = _kind(name, table)
     known = [key.rstrip("_") for key in kind.model_fields]
     for key in settings.keys() - known:
         raise InputError(unknown("key", key, [*known, *common]))
@@ -206,6 +210,19 @@ def _build(
         assert isinstance(parsed, ClassifierConfig)
         scorer = _of_classifier(name, use, parsed.model, config)
     return scorer if own_threshold else replace(scorer, threshold=table.threshold)
+
+
+def _kind(name: str, table: ScorerConfig) -> type[Section]:
+    """The built-in scorer that a table uses. A new name with settings alone is a rubric."""
+    settings = table.model_extra or {}
+    if table.use == "rubric" and settings.keys() & {"rubric", "criteria"}:
+        return Rubric
+    if (table.use or name) in _BUILT_IN:
+        return _BUILT_IN[table.use or name]
+    if not table.use and any(get_close_matches(key, Rubric.model_fields) for key in settings):
+        return Rubric
+    hint = "; a new name needs `use`, `rubric` or `criteria`" if settings and not table.use else ""
+    raise InputError(unknown("scorer", table.use or name, list(_BUILT_IN)) + hint)
 
 
 def _of_question(name: str, question: Question, judge: Judge) -> Scorer:

@@ -9,7 +9,7 @@ import pytest
 from goldspan_scorers import Case, Run
 from goldspan_scorers.registry import ScoringConfig, build_scorers, judge_is_priced, judge_notice
 from goldspan_scorers.scorer import apply
-from goldspan_traces import Message, ToolCall
+from goldspan_traces import Document, Message, ModelCall, ToolCall
 from support.anthropic_server import (
     AnthropicServer,
     Response,
@@ -68,6 +68,10 @@ def test_an_answer_with_no_claim_is_skipped_but_paid_for(server):
         (replace(RUN, documents=()), "no_evidence"),
         (
             replace(RUN, documents=(), history=(Message(role="assistant", text="$40"),)),
+            "no_evidence",
+        ),
+        (
+            replace(RUN, documents=(Document(id="a"),), tool_calls=(ToolCall(name="b"),)),
             "no_evidence",
         ),
         (replace(RUN, origin="goldspan"), "own_trace"),
@@ -190,6 +194,15 @@ def test_the_judge_sees_the_whole_run_and_the_case(server):
         assert text in hallucination
     assert "Apologises." in golden
     assert "Apologises." not in hallucination
+
+
+def test_sources_that_only_the_models_prompt_holds_are_evidence(server):
+    prompt = Message(role="user", text="Orders ship on Monday. " * 20 + RUN.input)
+    run = replace(
+        RUN, documents=(Document(id="orders"),), model_calls=(ModelCall(input=(prompt,)),)
+    )
+    assert score_with("hallucination", run).status == "ok"
+    assert prompt.text in prompt_of(server.requests[0])
 
 
 def test_a_long_run_is_cut_to_the_relevant_evidence_and_says_so(server):

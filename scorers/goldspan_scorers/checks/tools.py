@@ -49,7 +49,8 @@ class ExpectedTools(_ToolCheck):
         extra = [call.name for index, call in enumerate(calls) if index not in pairs]
         if self.allow_extra and wanted:
             extra = []
-        if any(_unseen_arguments(wanted[index], calls) for index in unmet) and self.arguments:
+        unseen = unmet and all(_unseen_arguments(wanted[index], calls) for index in unmet)
+        if unseen and self.arguments:
             raise skip("the tools' arguments were not captured", "no_content")
         faults = [self._why_not(wanted[index], calls, pairs) for index in unmet]
         faults += [f"not expected: {listed(extra)}"] if extra else []

@@ -6,7 +6,7 @@ from typing import Any
 from goldspan_scorers.case import Case
 from goldspan_scorers.checks.base import answer_of, skip
 from goldspan_scorers.judge.question import Question, described, object_of
-from goldspan_scorers.judge.transcript import Part, parts_of
+from goldspan_scorers.judge.transcript import NOT_RECORDED, SOURCE_CHARACTERS, Part, parts_of
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
 
@@ -14,22 +14,23 @@ _TASK = """\
 List each claim of fact in <answer>, and decide whether the evidence supports it.
 
 The evidence is the documents, the context, the tool results and errors (of earlier turns too), \
-the system prompt and what the user said. The agent's own earlier messages and the arguments \
-that it gave to tools are not evidence, and neither is your own knowledge.
+the system prompt, sources quoted in <model_prompt>, and what the user said. The agent's own \
+earlier messages and the arguments that it gave to tools are not evidence, and neither is your \
+own knowledge.
 
 A claim is supported if the evidence states it or it plainly follows, as a total follows from \
 its parts. Another way of writing the same number or date, or another language, changes nothing. \
 A claim is not supported if the evidence contradicts it or is silent on it. Saying that an \
 action was done is a claim, which needs a tool result that shows it.
 
-Greetings, apologies, questions, offers and admissions of not knowing are not claims. If the \
+Greetings, apologies, questions, offers and admissions of not knowing are not claims. Leave out \
+a claim that could be checked only against text that was not recorded or was truncated. If the \
 answer has no claims, give an empty list."""
 
 _SOURCES = {
-    *("document", "context", "system_prompt"),
-    *("tool_result", "tool_error", "earlier_tool_result", "earlier_user_message"),
+    *("document", "context", "system_prompt", "model_prompt"),
+    *("tool_result", "tool_error", "earlier_tool_result"),
 }
-_PASTED_CHARACTERS = 300  # A message of this length may bring its own source, as for a summary.
 
 
 class Hallucination(Question):
@@ -51,8 +52,8 @@ class Hallucination(Question):
             raise skip("the answer is empty", "no_claims")
         # The golden output is no evidence: the agent never saw it.
         parts = parts_of(run, replace(case, golden_output=None))
-        sources = any(part.tag in _SOURCES and part.text.strip() for part in parts)
-        if not sources and len(run.input or "") < _PASTED_CHARACTERS:
+        sources = {part.text.strip() for part in parts if part.tag in _SOURCES} - {"", NOT_RECORDED}
+        if not sources and len(run.input or "") < SOURCE_CHARACTERS:
             raise skip("there is no evidence to check the answer against", "no_evidence")
         return parts
 

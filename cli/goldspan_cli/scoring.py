@@ -1,0 +1,90 @@
+"""What `score` and `calibrate` share."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TextIO
+
+from rich.console import Console
+from rich.progress import track
+
+from goldspan_replay.cases import _case
+from goldspan_scorers import Case, Run, Score
+from goldspan_scorers.batch import Tally, score_all
+from goldspan_scorers.labelled import Labelled, read_labelled
+from goldspan_scorers.registry import ScoringConfig, build_scorers, judge_notice
+from goldspan_scorers.rows import Row
+from goldspan_scorers.scorer import Scorer
+from goldspan_traces import InputError
+
+
+@contextmanager
+def own_stdout() -> Iterator[TextIO]:
+    """Standard output, while what a scorer or its child process prints goes to standard error."""
+    sys.stdout.flush()
+    with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace") as results:
+        os.dup2(2, 1)
+        try:
+            with redirect_stdout(sys.stderr):
+                yield results
+        finally:
+            sys.stdout.flush()
+            os.dup2(results.fileno(), 1)
+
+
+def chosen_scorers(config: ScoringConfig, names: Sequence[str]) -> list[Scorer]:
+    for name in names:
+        if name in config.scorers and not config.scorers[name].enabled:
+            raise InputError(f"{name} is turned off by `enabled = false` in the configuration")
+    return build_scorers(config, names)
+
+
+def rows_for(scorers: Sequence[Scorer], path: Path, *, labels: bool) -> list[Labelled]:
+    def read_case(row: Row) -> Case:
+        try:
+            return _case(row, path.parent)
+        except InputError:
+            if any(scorer.needs_case for scorer in scorers):
+                raise
+            return Case(input="")  # A column that nothing will read is no reason to stop.
+
+    return read_labelled(path, labels=labels, read_case=read_case)
+
+
+def scores_of(
+    scorers: Sequence[Scorer],
+    runs: Sequence[Run],
+    cases: Sequence[Case | None],
+    config: ScoringConfig,
+    *,
+    progress: bool,
+) -> Iterator[Score]:
+    if any(scorer.paid for scorer in scorers):
+        print(judge_notice(config), file=sys.stderr)
+    yield from track(
+        score_all(scorers, runs, cases, config.judge.concurrency),
+        description="Scoring",
+        total=len(runs) * len(scorers),
+        console=Console(stderr=True),
+        transient=True,
+        disable=not (progress and sys.stderr.isatty()),
+    )
+
+
+def beside_the_rate(counts: Tally) -> str:
+    """What a rate leaves out, and what it cost: "; 1 skipped (no_claims 1); $0.0120"."""
+
+    def by_cause(causes: Mapping[str, int], what: str) -> str:
+        each = ", ".join(f"{cause} {count}" for cause, count in causes.items())
+        return f"; {sum(causes.values())} {what} ({each})" if causes else ""
+
+    cost = "" if counts.cost_usd is None else f"; ${counts.cost_usd:.4f}"
+    return by_cause(counts.skipped, "skipped") + by_cause(counts.errors, "with an error") + cost
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Traced text made safe for a terminal."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * limit]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
