@@ -14,6 +14,9 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from goldspan_traces import otlp
+from goldspan_traces.assemble import assemble
+from goldspan_traces.prices import Prices
+from goldspan_traces.span import read_trace
 
 EPOCH_NS = 1_790_000_000 * 10**9  # September 2026. `start` and `end` are seconds from then.
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
@@ -150,3 +153,8 @@ def records(*items, **options):
 def json_lines(*items, **options):
     """The same as OTLP/JSON: the text of a trace file or, with spans alone, a request's body."""
     return "".join(f"{line}\n" for line in otlp.encode_json(records(*items, **options)))
+
+
+def run_of(*items, **options):
+    """The Run that these spans and log records of one trace make, at the listed prices."""
+    return assemble(read_trace(records(*items, **options)), Prices())
