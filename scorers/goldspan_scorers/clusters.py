@@ -11,7 +11,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from goldspan_scorers.tfidf import NUMBER, Tfidf
-from goldspan_scorers.turns import stem, topic_words
+from goldspan_scorers.turns import stem, topic_words, wording
 
 MAX_TEXTS = 3000  # Comparing all pairs is quadratic, so more than this are sampled.
 _SIMILARITY = 0.12  # The least mean similarity between two groups that are joined.
@@ -35,7 +35,7 @@ def cluster_texts(texts: Sequence[str]) -> list[Cluster]:
     sampled texts are members.
     """
     sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:MAX_TEXTS])
-    topics = [topic_words(texts[position]) for position in sample]
+    topics = [topic_words(wording(texts[position])) for position in sample]
     stems = [[stem(word) for word in topic] for topic in topics]
     # Weighed by distinct wording, or a flood of one request would make its own words worthless.
     distinct = list(dict.fromkeys(map(tuple, stems)))

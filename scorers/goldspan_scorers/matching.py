@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from scipy import sparse
+
 from goldspan_scorers.case import Case
 from goldspan_scorers.tfidf import Floats, Tfidf
-from goldspan_scorers.turns import is_request, stem, topic_words, user_turns
+from goldspan_scorers.turns import is_request, stem, topic_words, user_turns, wording
 from goldspan_traces import InputError, Run
 
-DEFAULT_THRESHOLD = 0.75  # Chosen by benchmarks/matching.py.
+DEFAULT_THRESHOLD = 0.78  # Chosen by benchmarks/matching.py.
 _SMOOTHING = 5  # Three cases cannot say which words are common.
 _BATCH = 256
 
@@ -34,9 +36,10 @@ class CaseIndex:
         self._threshold = threshold
         # Cases may differ in an id alone, such as a known order and an unknown one.
         self._by_input = {_plain(case.input): case for case in reversed(self._cases)}
-        inputs = [_stems(case.input) for case in self._cases]
-        self._tfidf = Tfidf.fit(inputs, smoothing=_SMOOTHING)
-        self._vectors = self._tfidf.vectors(inputs).T.tocsr()
+        topics, wordings = _views([case.input for case in self._cases])
+        self._topics = Tfidf.fit(topics, smoothing=_SMOOTHING)
+        self._wordings = Tfidf.fit(wordings, smoothing=_SMOOTHING, pairs=False)
+        self._columns = self._vectors(topics, wordings).T.tocsr() / 2
 
     def nearest(self, texts: Sequence[str]) -> list[Match | None]:
         """For each text its most similar case, or None if none reaches the threshold."""
@@ -45,9 +48,13 @@ class CaseIndex:
         matches: list[Match | None] = []
         for at in range(0, len(texts), _BATCH):
             batch = texts[at : at + _BATCH]
-            vectors = self._tfidf.vectors([_stems(text) for text in batch])
-            matches += map(self._best, batch, (vectors @ self._vectors).toarray())
+            similarities = (self._vectors(*_views(batch)) @ self._columns).toarray()
+            matches += map(self._best, batch, similarities)
         return matches
+
+    def _vectors(self, topics: list[list[str]], wordings: list[list[str]]) -> sparse.csr_matrix:
+        halves = [self._topics.vectors(topics), self._wordings.vectors(wordings)]
+        return sparse.hstack(halves, format="csr")
 
     def _best(self, text: str, similarities: Floats) -> Match | None:
         if same := self._by_input.get(_plain(text)):
@@ -58,8 +65,17 @@ class CaseIndex:
         return Match(self._cases[best], similarity) if close else None
 
 
-def _stems(text: str) -> list[str]:
-    return [stem(word) for word in topic_words(text)]
+def _views(texts: Sequence[str]) -> tuple[list[list[str]], list[list[str]]]:
+    """Each text's topic and its whole wording, which count for half of a similarity each.
+
+    By topic alone, "call me Bob" is "call Bob for me". By wording alone, "I'd like a refund" is far
+    from "please refund this".
+    """
+    said = [wording(text) for text in texts]
+    return (
+        [[stem(word) for word in topic_words(text)] for text in said],
+        [[stem(word) for word in text] for text in said],
+    )
 
 
 def _plain(text: str) -> str:

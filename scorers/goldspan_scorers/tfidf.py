@@ -59,17 +59,20 @@ def _mask(match: re.Match[str]) -> str:
 class Tfidf:
     terms: NDArray[np.int64]  # Hashes, sorted. Even for words and pairs, odd for pieces.
     idf: NDArray[np.float32]  # One for each term, and a last one for any unseen term.
+    pairs: bool = True  # Whether the order of words counts.
 
     @classmethod
-    def fit(cls, texts: Sequence[Sequence[str]], *, smoothing: float = 1) -> "Tfidf":
+    def fit(
+        cls, texts: Sequence[Sequence[str]], *, smoothing: float = 1, pairs: bool = True
+    ) -> "Tfidf":
         """Takes each text as its words. More `smoothing` keeps the weights of few texts even."""
-        terms, seen = np.unique(_count(texts)[1], return_counts=True)
+        terms, seen = np.unique(_count(texts, pairs)[1], return_counts=True)
         idf = 1 + np.log((len(texts) + smoothing) / (np.append(seen, 0) + smoothing))
-        return cls(terms, idf.astype(np.float32))
+        return cls(terms, idf.astype(np.float32), pairs)
 
     def vectors(self, texts: Sequence[Sequence[str]]) -> sparse.csr_matrix:
         """A row for each text: of length 1, less the share of it that is unseen terms."""
-        rows, terms, counts = _count(texts)
+        rows, terms, counts = _count(texts, self.pairs)
         columns = np.searchsorted(self.terms, terms)
         known = columns < len(self.terms)
         known[known] = self.terms[columns[known]] == terms[known]
@@ -83,7 +86,7 @@ class Tfidf:
         )
 
 
-def _count(texts: Sequence[Sequence[str]]) -> tuple[NDArray[np.int64], ...]:
+def _count(texts: Sequence[Sequence[str]], pairs: bool) -> tuple[NDArray[np.int64], ...]:
     """The row, the term and the count of each distinct term of each text."""
     hashes: list[int] = []
     sizes = []
@@ -91,7 +94,8 @@ def _count(texts: Sequence[Sequence[str]]) -> tuple[NDArray[np.int64], ...]:
         before = len(hashes)
         for word in text:
             hashes += _word_terms(word)
-        hashes += (2 * _hash(f"{first} {second}") for first, second in pairwise(text))
+        if pairs:
+            hashes += (2 * _hash(f"{first} {second}") for first, second in pairwise(text))
         sizes.append(len(hashes) - before)
     rows = np.repeat(np.arange(len(texts)), np.array(sizes, dtype=np.int64))
     keys, counts = np.unique(rows << 33 | np.array(hashes, dtype=np.int64), return_counts=True)

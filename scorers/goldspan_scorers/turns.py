@@ -14,12 +14,17 @@ def _set(text: str) -> frozenset[str]:
 
 
 # Words that a request keeps its meaning without.
-_PADDING = _set(
+_FILLER = _set(
     "hi hello hey hiya greetings dear please pls plz kindly thanks thank thx ok okay oh um well"
-    " sorry yes yeah yep yup sure alright help assist assistance wondering hoping really also just"
-    " a an the i id im ive ill me my mine we us our you your youre it its this that thats these"
+    " sorry a an the"
+)
+# These shade the meaning, but do not name a topic.
+_PADDING = _FILLER | _set(
+    "yes yeah yep yup sure alright help assist assistance wondering hoping really also just"
+    " i id im ive ill me my mine we us our you your youre it its this that thats these"
     " those is am are was be been do does did have has had can could would will shall should may"
     " might to of for with and so at on in if as like want wanna need there here heres some any"
+    " now right today currently actually asap got"
 )
 # These make a question of a topic, but do not change the topic.
 _ASKING = _set("what whats how hows which tell know let able possible way about go get looking")
@@ -32,10 +37,10 @@ _QUANTITIES = _set(
 )
 # A clause made of nothing else asks for nothing.
 _SMALL_TALK = _set(
-    "no nope nah not dont right correct exactly indeed absolutely certainly definitely course fine"
+    "no nope nah not dont correct exactly indeed absolutely certainly definitely course fine"
     " good great perfect wonderful awesome cool nice sounds looks works go ahead proceed continue"
-    " confirm confirmed agree understood understand see got lets all very much lot many appreciate"
-    " morning afternoon evening day today now bye goodbye cheers question quick something hope"
+    " confirm confirmed agree understood understand see lets all very much lot many appreciate"
+    " morning afternoon evening day bye goodbye cheers question quick something hope"
     " doing one first second both option else nothing everything anyone team again needed set"
 )
 _CLAUSE_END = re.compile(r"(?<=[.!?,;])\s+|\n|\s+(?=(?:and|but)\s)", re.IGNORECASE)
@@ -56,6 +61,7 @@ _ASIDE = re.compile(  # On the clause's words.
 )
 _CODE = re.compile(r"\b[A-Z]{6}\b")  # A booking's reference need not hold a digit.
 _CODE_OWNER = re.compile(r"(?i)\b(?:reservation|booking|confirmation|code|reference|id)\b")
+_MAY = re.compile(r"(?i)\bmay(?= \d)")  # The month.
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ations?|ing|ie[sd]|e[sd]?|(?<!s)s|y)$")
 _DOUBLED = re.compile(r"([a-z])\1$")
 
@@ -70,12 +76,19 @@ def is_request(text: str) -> bool:
     return bool(_request_words(text))
 
 
-def topic_words(text: str) -> list[str]:
-    """The words that say what a text is about: no ids, amounts, courtesies or bare grammar."""
+def wording(text: str) -> list[str]:
+    """The words of a text's request: no ids, amounts, dates or courtesies."""
+    text = ends(text)
     if _CODE_OWNER.search(text) and not text.isupper():
         text = _CODE.sub(NUMBER, text)
-    topic = [word for word in _request_words(text) if _has_substance(word) and word not in _ASKING]
-    return topic or words(text)
+    said = _request_words(_MAY.sub(NUMBER, text))
+    return [word for word in said if word not in _FILLER and not _is_quantity(word)] or words(text)
+
+
+def topic_words(text: list[str]) -> list[str]:
+    """Those of a text's words that say what it is about; all of them, if none does."""
+    frame = set(frame_words(text))
+    return [word for word in text if word not in frame] or text
 
 
 def frame_words(text: list[str]) -> list[str]:
@@ -94,7 +107,7 @@ def _request_words(text: str) -> list[str]:
     for clause in _CLAUSE_END.split(ends(text)):
         found = words(clause)
         if (
-            any(_has_substance(word) and word not in _SMALL_TALK for word in found)
+            not all(map(_is_quantity, set(found) - _PADDING - _SMALL_TALK))
             and not _INTRODUCTION.fullmatch(" ".join(clause.split()))
             and not _ASIDE.fullmatch(" ".join(found))
         ):
@@ -102,5 +115,5 @@ def _request_words(text: str) -> list[str]:
     return kept
 
 
-def _has_substance(word: str) -> bool:
-    return NUMBER not in word and word not in _PADDING and word not in _QUANTITIES
+def _is_quantity(word: str) -> bool:
+    return NUMBER in word or word in _QUANTITIES

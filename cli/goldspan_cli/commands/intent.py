@@ -57,11 +57,11 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a router, and measure it by cross-validation."""
+    _check_outputs([out, plot], inputs=[rows])
     from goldspan_scorers.intent import IntentRouter
     from goldspan_scorers.intent.evaluation import evaluate
     from goldspan_scorers.intent.examples import read_examples
 
-    _check_outputs([out, plot], inputs=[rows])
     texts, intents = read_examples(rows)
     router = IntentRouter.train(texts, intents, encoder=encoder or (_ENCODER if neural else None))
     router.save(out)
@@ -95,12 +95,12 @@ def measure(
     as_json: AsJson = False,
 ) -> None:
     """Measure a router on labelled rows, and recommend a confidence threshold."""
+    _check_outputs([plot], inputs=[model, rows, baseline_from])
     from goldspan_scorers.intent import IntentRouter
     from goldspan_scorers.intent.baseline import BASELINE, predict_baseline
     from goldspan_scorers.intent.evaluation import evaluate
     from goldspan_scorers.intent.examples import read_examples
 
-    _check_outputs([plot], inputs=[model, rows, baseline_from])
     router = IntentRouter.load(model, encoder=encoder)
     texts, intents = read_examples(rows)
     aims = {"wanted_accuracy": wanted, "call_cost_usd": call_cost}
