@@ -28,10 +28,20 @@ _EDGE = r"(?:(?<![\w-])|(?<=\\[nrt]))"  # In JSON that was cut short, a line bre
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _NO_BREAK_SPACE = "\xa0".encode()
 
-_KEY_MARKS = (
-    *(b"sk-", b"sk_", b"rk_", b"akia", b"asia", b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_"),
-    *(b"github_pat_", b"glpat-", b"xox", b"xai-", b"aiza", b"hf_", b"whsec_", b"eyj"),
-    b"private key",
+
+def _any_of(*marks: bytes) -> Callable[[bytes], bool]:
+    """A search for a pattern that starts with one rare letter is many times faster than others."""
+    searches = [re.compile(mark).search for mark in marks]
+    return lambda data: any(search(data) for search in searches)
+
+
+_may_hold_key = _any_of(
+    rb"_(?:(?<=[sr]k_|hf_)|(?<=gh._)|(?<=hub_|sec_))",
+    rb"-(?:(?<=sk-)|(?<=xai-|pat-)|(?<=xox.-)|----begin)",
+    rb"k(?<=ak)ia",
+    rb"asia[a-z0-9]{16}",
+    rb"z(?<=aiz)a",
+    rb"j(?<=eyj)",
 )
 _KEY = re.compile(
     rf"""{_EDGE}(?:
@@ -45,12 +55,13 @@ _KEY = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-KEYS = Detector("KEY", _KEY, _as_written, lambda data: any(map(data.__contains__, _KEY_MARKS)))
+KEYS = Detector("KEY", _KEY, _as_written, _may_hold_key)
 
 # A key of no known make, which the words before it give away.
-_CREDENTIAL_MARKS = (
-    *(b"bearer ", b"basic ", b"apikey", b"i_key", b"i-key", b"s_key", b"s-key", b"secret"),
-    *(b"access_token", b"h_token"),
+_may_hold_credential = _any_of(
+    rb"b(?:earer|asic) ",
+    rb"k(?:ey(?:(?<=apikey)|(?<=[is][_-]key))|en(?<=[sh]_token)\b)",
+    rb"cret(?<=secret)",
 )
 _CREDENTIAL = re.compile(
     r"""(?:\bbearer[ ]|authorization["':= ]{1,4}basic[ ]
@@ -59,9 +70,7 @@ _CREDENTIAL = re.compile(
     )(?=[\w.~+/=-]{0,200}?\d)(?P<it>[\w.~+/=-]{15,}[\w=])""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
-CREDENTIALS = Detector(
-    "KEY", _CREDENTIAL, _as_written, lambda data: any(map(data.__contains__, _CREDENTIAL_MARKS))
-)
+CREDENTIALS = Detector("KEY", _CREDENTIAL, _as_written, _may_hold_credential)
 
 
 def is_credential(key: str, value: str) -> bool:

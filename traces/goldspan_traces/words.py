@@ -1,5 +1,6 @@
 """The user's words and the answer's text, out of whatever a function took and returned."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,8 @@ _ANSWER_KEYS = (
     *("answer", "final_answer", "final_output", "output", "outputs", "response", "reply"),
     *("result", "output_text", "text", "content", "message", "generation", "completion", "raw"),
 )
+# What libraries record for None, and for an object such as a stream.
+_NOTHING = re.compile(r"null|<[\w.]+( object [^>]*)?>|")
 _DOCUMENT_LISTS = ("documents", "docs", "results", "matches", "nodes", "hits", "chunks", "outputs")
 _DOCUMENT_TEXTS = ("content", "text", "page_content", "pageContent", "chunk", "snippet", "body")
 
@@ -35,7 +38,7 @@ def conversation_in(value: Any, prompt: str | None) -> list[Message]:
     """The messages in an agent's input. `prompt`, which the model got, helps to pick a string."""
     value = parsed(value)
     if isinstance(value, str):
-        return [Message(role="user", text=value)] if value else []
+        return [] if _NOTHING.fullmatch(value) else [Message(role="user", text=value)]
     messages = find_messages(value, "user")
     if messages and not isinstance(value, dict):
         return messages
@@ -86,8 +89,10 @@ def _strings(value: Any) -> Iterator[str]:
 def answer_in(value: Any, reply: str | None) -> str | None:
     """The text in an agent's output. `reply`, the model's last words, helps to pick a string."""
     inner = parsed(value)
-    if isinstance(inner, str) or inner is None:
-        return inner or None
+    if inner is None or (isinstance(inner, str) and _NOTHING.fullmatch(inner)):
+        return None
+    if isinstance(inner, str):
+        return reply if reply and reply.strip() == inner.strip() else inner
     if reply is not None and parsed(reply) == inner:
         return _named_answer(inner, None) or reply  # A structured answer.
     if named := _named_answer(inner, reply):
@@ -96,6 +101,11 @@ def answer_in(value: Any, reply: str | None) -> str | None:
         return final_text(messages)
     if isinstance(inner, list) and all(isinstance(chunk, str) for chunk in inner):
         return reply if reply in inner else "".join(inner) or None
+    # Of an object's strings, the one with the model's words, or else the only sentence.
+    sentences = [item for item in _strings(inner) if item.count(" ") >= 3]
+    likely = [item for item in sentences if reply and item.startswith(reply)] or sentences
+    if len(likely) == 1 and reply not in _strings(inner):
+        return likely[0]
     return reply or (text(inner) if inner != {} else None)
 
 

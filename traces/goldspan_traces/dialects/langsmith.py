@@ -4,6 +4,8 @@ from typing import Any
 
 from goldspan_traces.dialects.reading import Reading
 from goldspan_traces.run import StepKind
+from goldspan_traces.usage import provider_usage
+from goldspan_traces.values import first, mapping
 
 MARKS = frozenset({"langsmith.span.kind"})
 _KINDS: dict[str, StepKind] = {
@@ -15,8 +17,17 @@ _KINDS: dict[str, StepKind] = {
 
 
 def read(attributes: dict[str, Any]) -> Reading:
+    kind = _KINDS.get(str(attributes["langsmith.span.kind"]).lower(), "step")
+    output = attributes.get("gen_ai.completion")
+    result = mapping(output)
+    provider = mapping(result.get("llm_output")) or result
     return {
-        "kind": _KINDS.get(str(attributes["langsmith.span.kind"]).lower(), "step"),
+        "kind": kind,
         "input": attributes.get("gen_ai.prompt"),
-        "output": attributes.get("gen_ai.completion"),
+        "output": result["output"] if result.keys() == {"output"} else output,
+        "model": first(provider, "model_name", "model") if kind == "llm" else None,
+        # The provider's own figures have the cache, which the attributes leave out.
+        "usage": provider_usage(mapping(first(provider, "token_usage", "usage")))
+        if kind == "llm"
+        else None,
     }

@@ -4,9 +4,9 @@ from typing import Any
 
 from goldspan_traces.dialects.reading import Reading
 from goldspan_traces.usage import provider_usage
-from goldspan_traces.values import mapping
+from goldspan_traces.values import mapping, parsed
 
-MARKS = frozenset({"request_data", "logfire.msg_template"})
+MARKS = frozenset({"request_data", "logfire.msg_template", "events"})
 
 
 def read(attributes: dict[str, Any]) -> Reading:
@@ -16,6 +16,8 @@ def read(attributes: dict[str, Any]) -> Reading:
         return {"kind": "tool", "name": get("name"), "input": get("input"), "output": get("output")}
     if template.startswith(("Agent run: ", "OpenAI Agents trace")):
         return {"kind": "agent", "name": get("name")}
+    if isinstance(events := parsed(get("events")), list):
+        return _from_events([event for event in events if isinstance(event, dict)])
     request, response = mapping(get("request_data")), mapping(get("response_data"))
     if not request:
         return {}
@@ -27,3 +29,14 @@ def read(attributes: dict[str, Any]) -> Reading:
         "requested_model": request.get("model"),
         "usage": provider_usage(mapping(response.get("usage"))),
     }
+
+
+def _from_events(events: list[dict[str, Any]]) -> Reading:
+    """The older GenAI events as one attribute, which pydantic-ai wrote too. The reply is last."""
+    cut = len(events)
+    while cut and (
+        events[cut - 1].get("event.name") == "gen_ai.choice"
+        or events[cut - 1].get("role") == "assistant"
+    ):
+        cut -= 1
+    return {"input": events[:cut] or None, "output": events[cut:] or None}

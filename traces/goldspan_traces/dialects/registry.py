@@ -10,6 +10,7 @@ from goldspan_traces.dialects import (
     genai_events,
     langfuse,
     langsmith,
+    litellm,
     logfire,
     mlflow,
     openinference,
@@ -33,6 +34,7 @@ _READERS: tuple[tuple[frozenset[str], Callable[[dict[str, Any]], Reading]], ...]
     (anthropic.MARKS, anthropic.read),
     (adk.MARKS, adk.read),
     (openllmetry.MARKS, openllmetry.read),
+    (litellm.MARKS, litellm.read),
     (logfire.MARKS, logfire.read),
 )
 _ALL_MARKS = frozenset[str]().union(*(marks for marks, _ in _READERS))
@@ -45,6 +47,8 @@ def read_span(span: Span, logs: Sequence[Event] = ()) -> Reading:
         attributes = genai_events.details(events) | attributes
     if marks := _ALL_MARKS.intersection(attributes):
         readings = [read(attributes) for own, read in _READERS if not own.isdisjoint(marks)]
+    if span.name == litellm.RAW_SPAN:
+        readings.append(litellm.read_raw(attributes))
     readings.append(genai.read(attributes))
     if events:
         readings.append(genai_events.read(events))

@@ -13,8 +13,8 @@ _KINDS = get_args(StepKind)
 def read(attributes: dict[str, Any]) -> Reading:
     kind = attributes[KIND] if attributes[KIND] in _KINDS else None
     reading: Reading = {"kind": kind, "name": attributes.get(NAME)}
-    # An agent without messages had its text withheld or has none: its arguments are no stand-in.
-    if kind != "agent":
-        reading["input"] = attributes.get("gen_ai.input.messages") or attributes.get(ARGUMENTS)
+    if kind != "tool":
         reading["output"] = attributes.get("gen_ai.output.messages") or attributes.get(RESULT)
+    if kind == "step":
+        reading["input"] = attributes.get(ARGUMENTS)
     return reading
