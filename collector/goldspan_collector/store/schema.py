@@ -4,6 +4,7 @@ A change to a released table is a new entry of MIGRATIONS, never an edit of an e
 Partitions follow our own clock, since a sender's may be anywhere.
 """
 
+from goldspan_collector.store.monitor_schema import MONITOR_TABLES, MONITOR_VIEWS
 from goldspan_collector.store.table import Table, View
 
 _TIME = "DateTime64(9, 'UTC') CODEC(Delta, ZSTD)"
@@ -211,7 +212,7 @@ SPEND = Table(
 
 # Each step may run twice, since a process can die between a step and its version mark.
 MIGRATIONS: tuple[tuple[Table | str, ...], ...] = (
-    (RECORDS, RECEIPTS, TRACES, RUNS, SCORES, FEEDBACK, LABELS, SPEND),
+    (RECORDS, RECEIPTS, TRACES, RUNS, SCORES, FEEDBACK, LABELS, SPEND, *MONITOR_TABLES),
 )
 
 # Views hold no data and are made anew at each start. Only `*_texts` show conversation text.
@@ -223,4 +224,5 @@ VIEWS = (
     View(name="spend", query="SELECT * FROM spend_rows FINAL"),
     View(name="run_texts", query="SELECT * FROM run_rows FINAL"),
     View(name="score_texts", query="SELECT * FROM score_rows FINAL"),
+    *MONITOR_VIEWS,
 )

@@ -1,0 +1,83 @@
+"""An alert as JSON, for the API and webhooks, and as a Slack message."""
+
+from html import escape
+from typing import Any
+
+from goldspan_collector.times import iso
+from goldspan_scorers.drift.incidents import Alert, Finding
+from goldspan_scorers.drift.traffic import Slice
+
+
+def as_json(alert: Alert) -> dict[str, Any]:
+    return {
+        "id": alert.id,
+        "state": alert.state,
+        "service": alert.service or None,
+        "environment": alert.environment or None,
+        **_finding(alert.lead),
+        "culprits": _culprits(alert.culprits),
+        "started": iso(alert.start_ns),
+        "ended": _moment(alert.end_ns),
+        "opened": iso(alert.opened_ns),
+        "resolved": _moment(alert.resolved_ns),
+        "accepted": alert.accepted_ns is not None,
+        "findings": [_finding(finding) for finding in alert.findings],
+    }
+
+
+def as_slack(alert: Alert, public_url: str | None) -> dict[str, Any]:
+    def plain(text: str) -> str:
+        # Values come from traces, and Slack reads <!channel> or <address|text> as commands.
+        return escape(" ".join(text.split()), quote=False)
+
+    def link(trace_id: str) -> str:
+        return f"<{public_url.rstrip('/')}/runs/{trace_id}|{trace_id}>" if public_url else trace_id
+
+    state = "Accepted" if alert.accepted_ns else "Withdrawn" if alert.withdrawn else alert.state
+    stream = "/".join(filter(None, (alert.service, alert.environment))) or "unnamed service"
+    lines = [f"*{state.capitalize()}* in {plain(stream)}: {plain(summary(alert.lead))}"]
+    lines.append(f"Started: {iso(alert.start_ns)}")
+    if alert.culprits:
+        named = ", ".join(f"{part.dimension} {part.value}" for part in alert.culprits[:5])
+        lines.append(f"Likeliest culprits: {plain(named)}")
+    lines += [f"Also: {plain(summary(f))}" for f in alert.findings if f is not alert.lead]
+    if alert.lead.examples:
+        lines.append(f"Examples: {', '.join(map(link, alert.lead.examples))}")
+    lines.append(f"Alert {alert.id}")
+    return {"text": "\n".join(lines)}
+
+
+def summary(finding: Finding) -> str:
+    before, after = (_figure(value, finding.unit) for value in (finding.baseline, finding.current))
+    learnt = finding.found_ns is not None
+    change = f"went from {before} to {after}" if learnt else f"is at {after}, against {before}"
+    return f"{finding.monitor} {change}" + (f" ({finding.detail})" if finding.detail else "")
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "monitor": finding.monitor,
+        "summary": summary(finding),
+        "baseline": finding.baseline,
+        "current": finding.current,
+        "unit": finding.unit or None,
+        "started": iso(finding.start_ns),
+        "ended": _moment(finding.end_ns),
+        "culprits": _culprits(finding.culprits),
+        "examples": list(finding.examples),
+    }
+
+
+def _culprits(parts: tuple[Slice, ...]) -> list[dict[str, str]]:
+    return [part._asdict() for part in parts]
+
+
+def _moment(time_ns: int | None) -> str | None:
+    return None if time_ns is None else iso(time_ns)
+
+
+def _figure(value: float, unit: str) -> str:
+    if unit == "share":
+        return f"{value:.1%}"
+    number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"${number}" if unit == "usd" else f"{number} {unit}".strip()

@@ -1,0 +1,124 @@
+"""Reading and writing alerts, their acceptance and their deliveries."""
+
+import json
+import time
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.monitor_schema import ACCEPTANCES, ALERTS, DELIVERIES
+from goldspan_scorers.drift.incidents import Alert, Finding, Incidents
+from goldspan_scorers.drift.traffic import Slice
+
+_REMEMBERED = 200  # Alerts of one stream that its monitors take into account.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delivery:
+    """The attempts to tell one webhook that an alert has one state."""
+
+    id: str
+    opened_ns: int
+    webhook: str
+    state: str
+    attempts: int = 0
+    delivered: bool = False
+    tried_ns: int = 0
+    fault: str = ""
+
+
+def incidents(store: Store, service: str, environment: str) -> Incidents:
+    stream = "service = {service:String} AND environment = {environment:String}"
+    found = _read(store, stream, _REMEMBERED, service=service, environment=environment)
+    return Incidents(service, environment, tuple(sorted(found, key=lambda a: a.opened_ns)))
+
+
+def listed(
+    store: Store, *, state: str | None = None, service: str | None = None, limit: int
+) -> list[Alert]:
+    """Those that fire first, then the latest first."""
+    where = """NOT withdrawn AND ({state:String} = '' OR state = {state:String})
+        AND ({service:String} = '' OR service = {service:String})"""
+    return _read(store, where, limit, state=state or "", service=service or "")
+
+
+def find(store: Store, alert_id: str) -> Alert | None:
+    return next(iter(_read(store, "id = {id:String} AND NOT withdrawn", 1, id=alert_id)), None)
+
+
+def current(store: Store, resolved_since_ns: int) -> list[Alert]:
+    """Those that fire, or did until lately."""
+    where = "resolved IS NULL OR toUnixTimestamp64Nano(resolved) >= {since:Int64}"
+    return _read(store, where, 10_000, since=resolved_since_ns)
+
+
+def save(store: Store, before: Incidents, after: Incidents) -> None:
+    store.insert(ALERTS, [_row(alert) for alert in after.alerts if alert not in before.alerts])
+
+
+def accept(store: Store, alert: Alert, latest_run_ns: int) -> None:
+    row = {"id": alert.id, "accepted": time.time_ns(), "latest_run": latest_run_ns}
+    store.insert(ACCEPTANCES, [row])
+
+
+def deliveries(store: Store, alert_ids: Collection[str]) -> list[Delivery]:
+    rows = store.query(
+        """
+        SELECT id, toUnixTimestamp64Nano(opened) AS opened_ns, webhook, state, attempts, delivered,
+            toUnixTimestamp64Nano(tried) AS tried_ns, fault
+        FROM alert_deliveries FINAL WHERE id IN {ids:Array(String)} ORDER BY tried
+        """,
+        ids=list(alert_ids),
+    )
+    return [Delivery(**row) for row in rows]
+
+
+def save_delivery(store: Store, delivery: Delivery) -> None:
+    row = {name.removesuffix("_ns"): value for name, value in asdict(delivery).items()}
+    store.insert(DELIVERIES, [row])
+
+
+def _read(store: Store, where: str, limit: int, **parameters: Any) -> list[Alert]:
+    rows = store.query(
+        f"""
+        SELECT id, service, environment, findings, withdrawn,
+            toUnixTimestamp64Nano(opened) AS opened_ns,
+            toUnixTimestamp64Nano(resolved) AS resolved_ns,
+            toUnixTimestamp64Nano(accepted) AS accepted_ns
+        FROM alert_states WHERE {where} ORDER BY state, opened DESC, id LIMIT {limit:d}
+        """,
+        **parameters,
+    )
+    for row in rows:
+        row["findings"] = tuple(map(_finding, json.loads(row["findings"])))
+    return [Alert(**row) for row in rows]
+
+
+def _finding(fields: Row) -> Finding:
+    fields["culprits"] = tuple(Slice(*part) for part in fields["culprits"])
+    fields["examples"] = tuple(fields["examples"])
+    fields["subject"] = fields["subject"] and Slice(*fields["subject"])
+    return Finding(**fields)
+
+
+def _row(alert: Alert) -> Row:
+    return {
+        "id": alert.id,
+        "written": time.time_ns(),
+        "service": alert.service,
+        "environment": alert.environment,
+        "opened": alert.opened_ns,
+        "resolved": alert.resolved_ns,
+        "withdrawn": alert.withdrawn,
+        "started": alert.start_ns,
+        "ended": alert.end_ns,
+        "monitor": alert.lead.monitor,
+        "baseline": alert.lead.baseline,
+        "current": alert.lead.current,
+        "unit": alert.lead.unit,
+        "culprits.dimension": [part.dimension for part in alert.culprits],
+        "culprits.value": [part.value for part in alert.culprits],
+        "examples": list(alert.lead.examples),
+        "findings": json.dumps([asdict(finding) for finding in alert.findings]),
+    }

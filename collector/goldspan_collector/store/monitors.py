@@ -1,0 +1,200 @@
+"""Reading a stream's runs and verdicts for the monitors, and keeping what they saw.
+
+A read first finds its range of time in the table itself, where reading backwards stops early,
+and only then goes through the deduplicating view, so its cost does not grow with history.
+"""
+
+import json
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from goldspan_collector.store.client import Store
+from goldspan_collector.store.monitor_schema import READINGS, STREAMS
+from goldspan_collector.times import Period
+from goldspan_scorers.drift.traffic import Slice, Traffic, intent_strata, numbered
+from goldspan_scorers.drift.watch import Reading
+
+# A sender whose clock is far ahead would otherwise own the latest runs for ever.
+_IN_STREAM = """origin = 'production' AND ifNull(service, '') = {service:String}
+    AND ifNull(environment, '') = {environment:String} AND time < arrived + INTERVAL 1 DAY"""
+_OF_SCORER = """name = {name:String} AND scorer_version = {version:String} AND status = 'ok'
+    AND passed IS NOT NULL AND probability > 0"""
+_KEYS = """toUnixTimestamp64Nano(time), trace_id, cityHash64(ifNull(session_id, trace_id)),
+    cityHash64(coalesce(user_id, session_id, trace_id)), intent"""
+_SLICES = """toJSONString(arrayFilter(part -> part[2] != '', arrayConcat(
+    [['version', ifNull(version, '')], ['prompt_version', ifNull(prompt_version, '')],
+        ['intent', ifNull(intent, '')]],
+    arrayMap(name -> ['model', ifNull(name, '')], arraySort(arrayDistinct(calls.model))),
+    arrayMap(name -> ['tool', name], arraySort(arrayDistinct(tools.name))),
+    arrayMap(name -> ['agent', name], arraySort(arrayDistinct(
+        arrayFilter((name, kind) -> kind = 'agent', steps.name, steps.kind)))),
+    arrayMap((key, text) -> [key, text], mapKeys(dimensions), mapValues(dimensions)))))"""
+_FIGURES = {
+    "errors": "error",
+    "tool_errors": "if(empty(tools.error), NULL, has(tools.error, true))",
+    "llm_fallback": "llm_fallback",
+    # A call failed, and the model that answered in the end was another than it had asked for.
+    "failover": """if(llm_calls = 0, NULL, arrayExists(
+        (asked, failed) -> failed AND ifNull(asked != arrayLast(
+            (other, bad) -> NOT bad, calls.requested_model, calls.error), false),
+        calls.requested_model, calls.error))""",
+    "confidence": "confidence",
+    "latency": "latency_ms",
+    "tokens": "coalesce(input_tokens + output_tokens, input_tokens, output_tokens)",
+    "cost": "cost_usd",
+}
+
+
+class Stream(NamedTuple):
+    service: str
+    environment: str
+
+
+class ScorerVersion(NamedTuple):
+    name: str
+    version: str
+
+
+@dataclass(frozen=True)
+class Stretch:
+    period: Period
+    full: bool  # It holds as many rows as were asked for, so there may be earlier ones.
+
+
+def stretch(
+    store: Store, stream: Stream, within: Period, size: int, scorer: ScorerVersion | None = None
+) -> Stretch | None:
+    """The time that the last `size` runs, or verdicts of a scorer, in a period take up."""
+    table, where = ("score_rows", _OF_SCORER) if scorer else ("run_rows", "true")
+    ((first, last, count),) = store.tuples(
+        f"""
+        SELECT toUnixTimestamp64Nano(min(time)), toUnixTimestamp64Nano(max(time)), count() FROM (
+            SELECT time FROM {table} WHERE {within.sql} AND {_IN_STREAM} AND {where}
+            ORDER BY time DESC LIMIT {size:d})
+        """,
+        **stream._asdict(),
+        **(scorer._asdict() if scorer else {}),
+    )
+    return Stretch(Period(first, last + 1), count == size) if count else None
+
+
+def runs(store: Store, stream: Stream, periods: Sequence[Period], unbroken_ns: int) -> Traffic:
+    figures = ", ".join(f"ifNull(toFloat64({sql}), nan)" for sql in _FIGURES.values())
+    rows = store.tuples(
+        f"""SELECT {_KEYS}, {_SLICES}, {figures} FROM runs
+        WHERE {_during(periods)} AND {_IN_STREAM} ORDER BY time, trace_id""",
+        **stream._asdict(),
+    )
+    return _traffic(rows, list(_FIGURES), unbroken_ns)
+
+
+def scorers(store: Store, stream: Stream, period: Period) -> list[ScorerVersion]:
+    """The scorers that saw runs of the period, each in the version that saw the latest."""
+    rows = store.tuples(
+        f"""SELECT name, argMax(scorer_version, (time, written)) FROM score_rows
+        WHERE {period.sql} AND {_IN_STREAM} GROUP BY name ORDER BY name""",
+        **stream._asdict(),
+    )
+    return [ScorerVersion(*row) for row in rows]
+
+
+def verdicts(
+    store: Store,
+    stream: Stream,
+    scorer: ScorerVersion,
+    periods: Sequence[Period],
+    unbroken_ns: int,
+) -> Traffic:
+    """A scorer's failures, under the value "failed", with the slices of their runs."""
+    where = f"{_during(periods)} AND {_IN_STREAM}"
+    rows = store.tuples(
+        f"""SELECT {_KEYS}, slices, toFloat64(NOT passed), probability
+        FROM (SELECT * FROM scores WHERE {where} AND {_OF_SCORER}) AS s
+        LEFT ANY JOIN (
+            SELECT trace_id, {_SLICES} AS slices FROM runs WHERE {where}
+                AND trace_id IN (SELECT trace_id FROM score_rows WHERE {where} AND {_OF_SCORER})
+        ) AS r USING (trace_id) ORDER BY time, trace_id""",
+        **stream._asdict(),
+        **scorer._asdict(),
+    )
+    return _traffic(rows, ["failed", "probability"], unbroken_ns)
+
+
+def inputs(store: Store, times_ns: Collection[int]) -> dict[str, str | None]:
+    """The start of the input of the runs at these times, by trace id."""
+    rows = store.tuples(
+        """SELECT trace_id, substringUTF8(input, 1, 300) FROM run_texts
+        WHERE time IN (SELECT fromUnixTimestamp64Nano(arrayJoin({times:Array(Int64)}), 'UTC'))""",
+        times=list(times_ns),
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+def cost(store: Store, stream: Stream, period: Period) -> tuple[float, list[str]]:
+    """Dollars spent, scaled up for traces dropped upstream, and the costliest runs."""
+    ((total, costliest),) = store.tuples(
+        f"""
+        SELECT ifNull(sum(cost_usd / upstream_rate), 0),
+            arrayMap(run -> run.2, groupArraySorted(5)((-assumeNotNull(cost_usd), trace_id)))
+        FROM runs WHERE {period.sql} AND {_IN_STREAM} AND cost_usd IS NOT NULL
+        """,
+        **stream._asdict(),
+    )
+    return total, costliest
+
+
+def save_readings(
+    store: Store, stream: Stream, time_ns: int, readings: Sequence[Reading], firing: Collection[str]
+) -> None:
+    minute = min(time_ns // (60 * 10**9) * 60, 2**32 - 1)
+    shared = stream._asdict() | {"time": minute, "written": time.time_ns()}
+    rows = [
+        shared
+        | {"monitor": r.monitor, "baseline": r.baseline, "current": r.current}
+        | {"firing": r.monitor in firing}
+        for r in readings
+        if r.baseline is not None and r.current is not None
+    ]
+    store.insert(READINGS, rows)
+
+
+def mark_arrival(store: Store, stream: Stream, period: Period) -> None:
+    """Notes when the newest of the runs in a period arrived."""
+    store.execute(
+        f"""INSERT INTO {STREAMS.name}
+        SELECT {{service:String}}, {{environment:String}}, max(arrived) FROM run_rows
+        WHERE {period.sql} AND {_IN_STREAM}""",
+        **stream._asdict(),
+    )
+
+
+def arrivals(store: Store) -> dict[Stream, int]:
+    sql = f"SELECT service, environment, toUnixTimestamp64Nano(arrived) FROM {STREAMS.name} FINAL"
+    return {Stream(service, environment): at for service, environment, at in store.tuples(sql)}
+
+
+def _during(periods: Sequence[Period]) -> str:
+    return "(" + " OR ".join(f"({period.sql})" for period in periods) + ")"
+
+
+def _traffic(rows: Sequence[Sequence[Any]], names: Sequence[str], unbroken_ns: int) -> Traffic:
+    columns = list(zip(*rows, strict=True)) or [()] * (6 + len(names))
+    times, trace_ids, conversations, users, intents, slices, *figures = columns
+    values = {name: np.array(f, np.float64) for name, f in zip(names, figures, strict=True)}
+    profile, profiles = numbered(slices)
+    return Traffic(
+        time_ns=np.array(times, np.int64),
+        trace_id=np.array(trace_ids, np.object_),
+        conversation=numbered(conversations)[0],
+        user=numbered(users)[0],
+        intent=intent_strata(intents, values["errors" if "errors" in values else "failed"]),
+        profile=profile,
+        profiles=[[Slice(*part) for part in json.loads(text or "[]")] for text in profiles],
+        probability=values.pop("probability", None),
+        values=values,
+        unbroken_ns=unbroken_ns,
+    )

@@ -1,0 +1,120 @@
+"""The runs of one service and environment as columns, which is all that the monitors see."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+MINUTE_NS = 60 * 10**9
+DAY_NS = 24 * 60 * MINUTE_NS
+
+# How much traffic a check reads, which keeps its cost flat as history grows.
+LATEST_RUNS = 12_000
+EARLIER_RUNS = 4_000  # From a day earlier, and from before each incident.
+
+RELEASES = ("version", "prompt_version")  # The dimensions whose new values replace old ones.
+
+_MIN_USER_CAP = 20
+_USUAL_USER_MULTIPLE = 5
+
+
+class Slice(NamedTuple):
+    """The runs with one value in one dimension, such as ("version", "1.4.0")."""
+
+    dimension: str
+    value: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traffic:
+    """Runs in order of time. Names are replaced by small numbers, for counting with numpy."""
+
+    time_ns: Ints
+    trace_id: NDArray[np.object_]
+    conversation: Ints  # A run outside any conversation has a number of its own.
+    user: Ints  # Where there is no user, the conversation stands in.
+    intent: Ints
+    profile: Ints  # An index into `profiles`: the slices that the run belongs to.
+    profiles: Sequence[Sequence[Slice]]
+    values: Mapping[str, Floats] = field(default_factory=dict)  # By monitor; NaN if unknown.
+    probability: Floats | None = None  # That with which each run was drawn, for a sample.
+    unbroken_ns: int = 0  # From this time on, no stored run is left out.
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+    def take(self, rows: Ints | Mask | slice) -> "Traffic":
+        return replace(
+            self,
+            time_ns=self.time_ns[rows],
+            trace_id=self.trace_id[rows],
+            conversation=self.conversation[rows],
+            user=self.user[rows],
+            intent=self.intent[rows],
+            profile=self.profile[rows],
+            values={name: values[rows] for name, values in self.values.items()},
+            probability=None if self.probability is None else self.probability[rows],
+        )
+
+    @cached_property
+    def weight(self) -> Floats:
+        """How many runs each stands for. A user far busier than the others is weighted down."""
+        counts = np.bincount(self.user)
+        returning = counts[counts > 1]
+        usual = float(np.median(returning)) if len(returning) > 1 else 0.0
+        alone = len(returning) == 1 and returning[0] > 0.9 * len(self)  # A service account.
+        cap = len(self) if alone else max(_MIN_USER_CAP, _USUAL_USER_MULTIPLE * usual)
+        weight: Floats = np.minimum(1.0, cap / counts[self.user])
+        return weight if self.probability is None else weight / self.probability
+
+    @property
+    def slices(self) -> list[Slice]:
+        return self._membership[0]
+
+    def inside(self, part: Slice) -> Mask:
+        slices, slice_of, profile_of = self._membership
+        holds = np.zeros(len(self.profiles), dtype=np.bool_)
+        if part in slices:
+            holds[profile_of[slice_of == slices.index(part)]] = True
+        return holds[self.profile]
+
+    def totals(self, rows: Ints, amount: Floats) -> Floats:
+        """For each of `slices`, the sum of an amount over those of the rows that are in it."""
+        slices, slice_of, profile_of = self._membership
+        sums = np.bincount(self.profile[rows], amount, len(self.profiles))
+        return np.bincount(slice_of, sums[profile_of], len(slices)).astype(np.float64)
+
+    @cached_property
+    def _membership(self) -> tuple[list[Slice], Ints, Ints]:
+        slice_of, slices = numbered([part for profile in self.profiles for part in profile])
+        sizes = np.array([len(profile) for profile in self.profiles], dtype=np.int64)
+        return slices, slice_of, np.repeat(np.arange(len(sizes)), sizes)
+
+
+def numbered(names: Sequence[Hashable]) -> tuple[Ints, list[Any]]:
+    """A number for each name, and the names by number."""
+    numbers: dict[Hashable, int] = {}
+    codes = [numbers.setdefault(name, len(numbers)) for name in names]
+    return np.array(codes, dtype=np.int64), list(numbers)
+
+
+def intent_strata(intents: Sequence[str | None], crashed: Floats) -> Ints:
+    """Numbers for the intents within which runs are compared.
+
+    If runs mostly lack an intent because they crashed before routing, a stratum of their own
+    would fail at the same rate before and after any incident. They then take a neighbour's.
+    """
+    codes, _ = numbered(intents)
+    missing = np.array([intent is None for intent in intents], dtype=np.bool_)
+    if missing.any() and not missing.all() and crashed[missing].mean() > 0.5:
+        known = np.flatnonzero(~missing)
+        nearest = np.searchsorted(known, np.flatnonzero(missing)).clip(max=len(known) - 1)
+        codes[missing] = codes[known[nearest]]
+    return codes

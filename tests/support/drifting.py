@@ -1,0 +1,144 @@
+"""Simulated traffic, and the loop that shows it to the drift monitors a little at a time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from goldspan_scorers.drift.changes import ALARM
+from goldspan_scorers.drift.gauges import MIXES, Sensitivity
+from goldspan_scorers.drift.incidents import Incidents
+from goldspan_scorers.drift.mix import watch_mix
+from goldspan_scorers.drift.traffic import DAY_NS, EARLIER_RUNS, LATEST_RUNS, Slice, Traffic
+from goldspan_scorers.drift.watch import watch
+
+SETTINGS = Sensitivity()
+GAUGES = {gauge.name: gauge for gauge in SETTINGS.run_gauges()}
+GAUGES |= {name: SETTINGS.rate_gauge(name) for name in ("grounding", "hallucination")}
+RATES = {"errors": 0.01, "tool_errors": 0.03, "llm_fallback": 0.25, "failover": 0.002}
+RATES |= {"grounding": 0.05}
+DIMENSIONS = {
+    "version": ("1.0", "1.1"),
+    "prompt_version": ("a", "b"),
+    "model": ("small", "large"),
+    "intent": ("orders", "refunds", "billing", "account", "shipping", "other"),
+    "tool": ("search", "lookup", "calculate"),
+    "agent": ("triage", "specialist"),
+    "region": ("eu", "us", "asia"),
+}
+_SHAPE = [len(values) for values in DIMENSIONS.values()]
+_PROFILES = [
+    [
+        Slice(name, values[code])
+        for (name, values), code in zip(DIMENSIONS.items(), codes, strict=True)
+    ]
+    for codes in np.ndindex(*_SHAPE)
+]
+_DIFFICULTY = np.array([0.4, 0.6, 0.8, 1.0, 1.4, 1.8])  # By intent, as a factor on each figure.
+START_NS = 20_000 * DAY_NS
+
+
+@dataclass(frozen=True)
+class Fault:
+    """From run `at` to run `until`, a figure is `factor` times as high in a slice, or everywhere.
+
+    For a version or a prompt version, the second value is released to `share` of the traffic.
+    """
+
+    at: int
+    factor: float
+    where: Slice | None = None
+    monitor: str = "grounding"
+    until: int | None = None
+    share: float = 1.0
+
+
+def simulate(seed, runs, *, per_day=4_320_000, cycle=False, correlated=False, fault=None):
+    """Conversations of three turns on average, which overlap in time.
+
+    With `cycle`, easy intents prevail by day and hard ones by night. With `correlated`, the turns
+    of a conversation share their luck often enough to double the variance of a rate.
+    """
+    rng = np.random.default_rng(seed)
+    conversation = np.cumsum(rng.random(runs) < 1 / 3)
+    conversation = conversation[np.argsort(np.arange(runs) + rng.uniform(0, 30, runs))]
+    count = conversation.max() + 1
+    time_ns = START_NS + np.cumsum(rng.exponential(DAY_NS / per_day, runs)).astype(np.int64)
+    codes = {name: rng.integers(len(v), size=count)[conversation] for name, v in DIMENSIONS.items()}
+    codes["version"], codes["prompt_version"] = np.zeros((2, runs), np.int64)
+    if cycle:
+        hard = rng.random(count)[conversation] < 0.5 + 0.4 * np.cos(2 * np.pi * time_ns / DAY_NS)
+        codes["intent"] = codes["intent"] % 3 + 3 * hard
+    factor = dict.fromkeys(GAUGES, _DIFFICULTY[codes["intent"]])
+    if fault:
+        hit = (np.arange(runs) >= fault.at) & (np.arange(runs) < (fault.until or runs))
+        if fault.where:
+            name, code = fault.where.dimension, DIMENSIONS[fault.where[0]].index(fault.where[1])
+            if name.endswith("version"):
+                codes[name][hit & (rng.random(count)[conversation] < fault.share)] = code
+            hit &= codes[name] == code
+        factor[fault.monitor] = factor[fault.monitor] * np.where(hit, fault.factor, 1)
+
+    def draw(distribution):
+        shared = rng.random(runs) < (0.5 if correlated else 0)
+        return np.where(shared, distribution(size=count)[conversation], distribution(size=runs))
+
+    values = {name: 1.0 * (draw(rng.random) < rate * factor[name]) for name, rate in RATES.items()}
+    values["confidence"] = np.clip(1 - 0.12 * factor["confidence"] * draw(rng.exponential), 0, 1)
+    for name, median in (("latency", 900), ("tokens", 1200), ("cost", 0.002)):
+        values[name] = median * factor[name] * np.exp(0.9 * draw(rng.normal))
+    # The judge's truth, and a draw that favours doubtful runs and averages a tenth.
+    failed = draw(rng.random) < 0.05 * factor["hallucination"]
+    doubtful = rng.random(runs) < np.where(failed, 0.8, 0.15)
+    values["probability"] = np.where(doubtful, 0.28, 0.06)
+    values["hallucination"] = np.where(rng.random(runs) < values["probability"], failed, np.nan)
+    return Traffic(
+        time_ns=time_ns,
+        trace_id=np.arange(runs).astype(object),
+        conversation=conversation,
+        user=rng.integers(3_000, size=count)[conversation],
+        intent=codes["intent"],
+        profile=np.ravel_multi_index(list(codes.values()), _SHAPE),
+        profiles=_PROFILES,
+        values=values,
+    )
+
+
+def look(traffic, incidents, monitors=(*GAUGES, *MIXES), threshold=ALARM):
+    """One check, with the time of the latest run for the wall clock."""
+    now = int(traffic.time_ns[-1])
+    runs = _read(traffic, np.arange(len(traffic)), incidents)
+    for name in monitors:
+        history = incidents.history(name)
+        if name in MIXES:
+            reading = watch_mix(runs, SETTINGS.mix_gauge(name), MIXES[name], history)
+        elif name == "hallucination":
+            verdicts = _read(traffic, np.flatnonzero(traffic.values[name] >= 0), incidents)
+            verdicts = replace(verdicts, probability=verdicts.values["probability"])
+            reading = watch(verdicts, GAUGES[name], history, threshold)
+        else:
+            reading = watch(runs, GAUGES[name], history, threshold)
+        incidents = reading.apply(incidents, now, runs.time_ns)
+    return incidents
+
+
+def follow(traffic, *, every, first=0, **options):
+    """The number of runs so far and the alerts, after each check."""
+    incidents = Incidents("simulated", "")
+    for seen in range(first + every, len(traffic) + 1, every):
+        incidents = look(traffic.take(slice(seen)), incidents, **options)
+        yield seen, incidents
+
+
+def _read(traffic, rows, incidents):
+    """The rows that the collector would read from its store."""
+    if len(rows) <= LATEST_RUNS:
+        return traffic.take(rows)
+    times = traffic.time_ns[rows]
+    since, day_earlier = times[-LATEST_RUNS], times[-1] - DAY_NS
+    recent = [a.start_ns for a in incidents.alerts if (a.end_ns or times[-1]) > since]
+    ends = np.searchsorted(times, [day_earlier, *recent])
+    earlier = [
+        rows[: min(end, len(rows) - LATEST_RUNS)][max(end - EARLIER_RUNS, 0) :] for end in ends
+    ]
+    chosen = np.concatenate([np.unique(np.concatenate(earlier)), rows[-LATEST_RUNS:]])
+    return replace(traffic.take(chosen), unbroken_ns=int(since))
