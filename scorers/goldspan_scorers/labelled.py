@@ -145,7 +145,7 @@ def _unpacked(value: Any) -> Any:
 
 def _latency(row: Row) -> float | None:
     text = row.text("latency_ms")
-    if text is not None and not text.strip().replace(".", "", 1).isdecimal():
+    if text is not None and not re.fullmatch(r"\d+(\.\d*)?([eE][+-]?\d\d?)?", text.strip()):
         raise InputError(f"{row.where}: 'latency_ms' is {text[:40]!r}, not a number such as 1250.5")
     return None if text is None else float(text)
 

@@ -107,3 +107,9 @@ def test_a_row_is_a_run(tmp_path):
     )
     assert (first.id, first.run.input, second.id, second.run.output) == ("0", "Q", "2", "4")
     assert first.run.tool_calls[1] == ToolCall(name="pay", arguments={"usd": 5}, result="ok")
+
+
+def test_a_latency_is_a_number_or_named_as_a_fault(tmp_path):
+    assert rows_of(tmp_path, {"latency_ms": "1.20E+02"})[0].run.latency_ms == 120
+    with pytest.raises(InputError, match="'latency_ms' is 'NaN'"):
+        rows_of(tmp_path, {"latency_ms": "NaN"})
