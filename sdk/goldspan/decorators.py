@@ -9,6 +9,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from goldspan import attributes, streams
 from goldspan.binding import Binder, by_name, make_binder
 from goldspan.intercept import Answer, consult
+from goldspan.model_call import read_response
 from goldspan.recording import Recording, Site, is_idle
 from goldspan.scope import Place
 from goldspan.values import valid
@@ -149,6 +150,8 @@ def _finish(recording: Recording, result: Any) -> Any:
     if (followed := streams.follow_result(recording, result)) is not None:
         return followed
     recording.returned(result)
+    if recording.site.kind == "llm":
+        read_response(recording, result)
     recording.end()
     return result
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,6 @@ from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SpanProcessor
 
 from goldspan import settings
 from goldspan.scope import Scope, state
-from goldspan.sender import flush
 from goldspan.settings import Settings
 from goldspan.values import Export, dumps, valid
 
@@ -23,7 +23,7 @@ _ABOUT_MODELS = (
     *("mlflow.", "gcp.vertex.agent.", "goldspan."),
 )
 # Every library names its content differently, so text counts as content unless it is known not to.
-_NOT_CONTENT = re.compile(
+_NOT_CONTENT = (
     r"(gen_ai|llm)\.(system|provider|usage\..*|token_count\..*)|goldspan\.(intent|origin|dimension\..*)"
     r"|(gen_ai\.(operation|provider|agent|tool|workflow|evaluation)|tool|agent|ai\.toolCall"
     r"|traceloop\.(entity|workflow))\.name|(error|exception|llm\.request|langfuse\.observation)\.type"
@@ -86,7 +86,8 @@ class Listener(SpanProcessor):
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         # The application is flushing its own exporters, and must not wait long for ours.
-        return flush(min(timeout_millis / 1000, 2.0))
+        sender = settings.current.sender
+        return not sender or sender.drain(time.monotonic() + min(timeout_millis / 1000, 2.0))
 
 
 def deliver(
@@ -119,7 +120,7 @@ def screen(attributes: Mapping[str, Any] | None, policy: Settings) -> dict[str, 
     for key, value in (attributes or {}).items():
         if isinstance(value, bool | int | float):
             screened[key] = value
-        elif (policy.content and not policy.redact) or _NOT_CONTENT.fullmatch(key):
+        elif (policy.content and not policy.redact) or re.fullmatch(_NOT_CONTENT, key):
             screened[key] = Export().of(value)
         elif policy.content and not isinstance(value, bytes):
             screened[key] = _redacted(value, Export(policy.redact))

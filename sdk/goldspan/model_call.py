@@ -9,7 +9,7 @@ from typing import Any
 
 from goldspan import attributes
 from goldspan.messages import Json
-from goldspan.protocols import Protocol
+from goldspan.protocols import PROTOCOLS, Protocol
 from goldspan.recording import Recording, Site
 from goldspan.settings import log
 from goldspan.values import valid
@@ -186,18 +186,10 @@ class ModelCall:
         self._describe(self._protocol.assemble(self._events), recorded=self._events)
 
     def _describe(self, response: Json, recorded: Any = None) -> None:
-        recording, facts = self.recording, self.recording.facts
-        recording.returned(response if recorded is None else recorded)
-        facts |= self._protocol.usage(response)
-        for key in ("id", "model"):
-            if response.get(key):
-                facts[f"gen_ai.response.{key}"] = valid(str(response[key]))
+        self.recording.returned(response if recorded is None else recorded)
         if response.get("error"):
             self._failed(response["error"])
-        reply = self._protocol.reply(response)
-        if reasons := tuple(each["finish_reason"] for each in reply if each["finish_reason"]):
-            facts["gen_ai.response.finish_reasons"] = reasons
-        recording.reply = recording.snapshot([each for each in reply if each["parts"]])
+        _note(self.recording, self._protocol, response)
 
     def _failed(self, error: Any) -> None:
         """An error that arrived under status 200."""
@@ -206,3 +198,26 @@ class ModelCall:
             str(details.get("code") or details.get("type") or "error")
         )
         self.recording.message = self.recording.snapshot(str(details.get("message", "")))
+
+
+def read_response(recording: Recording, result: Any) -> None:
+    """Takes usage and reply from what a `@goldspan.llm` function returned, if it is a response."""
+    with _quietly():
+        if type(result).__module__.startswith(("anthropic.", "openai.")):
+            result = result.to_dict(mode="json", warnings=False)
+        if type(result) is dict and result.get("usage"):
+            for protocol in PROTOCOLS.values():
+                if isinstance(result.get(protocol.reply_key), list):
+                    _note(recording, protocol, result)
+
+
+def _note(recording: Recording, protocol: Protocol, response: Json) -> None:
+    facts = recording.facts
+    facts |= protocol.usage(response)
+    for key in ("id", "model"):
+        if response.get(key):
+            facts[f"gen_ai.response.{key}"] = valid(str(response[key]))
+    reply = protocol.reply(response)
+    if reasons := tuple(each["finish_reason"] for each in reply if each["finish_reason"]):
+        facts["gen_ai.response.finish_reasons"] = reasons
+    recording.reply = recording.snapshot([each for each in reply if each["parts"]])

@@ -8,7 +8,6 @@ from typing import Any
 
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from goldspan import attributes, listener, provider, settings
@@ -115,7 +114,7 @@ def feedback(
         snapshot = Snapshot(given.max_characters).of(comment)
         result["gen_ai.evaluation.explanation"] = Export().of(snapshot)
     flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
-    ids = trace.SpanContext(trace_number, RandomIdGenerator().generate_span_id(), False, flags)
+    ids = trace.SpanContext(trace_number, provider.ids.generate_span_id(), False, flags)
     now = time.time_ns()
     if given.sender or scope.captured is not None:
         span = ReadableSpan(

@@ -1,16 +1,15 @@
 """Reads the three model APIs that `wrap` knows, from the JSON that they put on the wire."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from goldspan import attributes, messages
 from goldspan.messages import Json
 
 
-@dataclass(frozen=True, kw_only=True)
-class Protocol:
+class Protocol(NamedTuple):
     name: str
+    reply_key: str  # Tells its responses from those of the others.
     # The response so far, from the events of its stream.
     assemble: Callable[[list[Json]], Json]
     # From a response: its usage as attributes, and its messages, each with a finish reason.
@@ -166,6 +165,7 @@ def _responses_reply(response: Json) -> list[Json]:
 PROTOCOLS = {
     "/v1/messages": Protocol(
         name="anthropic.messages",
+        reply_key="content",
         assemble=_anthropic_assemble,
         usage=_anthropic_usage,
         reply=lambda body: [
@@ -176,6 +176,7 @@ PROTOCOLS = {
     ),
     "/chat/completions": Protocol(
         name="openai.chat",
+        reply_key="choices",
         assemble=_chat_assemble,
         usage=_openai_usage,
         reply=_chat_reply,
@@ -184,6 +185,7 @@ PROTOCOLS = {
     ),
     "/responses": Protocol(
         name="openai.responses",
+        reply_key="output",
         assemble=_responses_assemble,
         usage=_openai_usage,
         reply=_responses_reply,

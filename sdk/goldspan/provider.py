@@ -5,6 +5,8 @@ deciding what its exporters get. Spans that it would drop are recorded all the s
 """
 
 import atexit
+import os
+import random
 import threading
 from contextlib import AbstractContextManager
 from typing import Any
@@ -13,6 +15,7 @@ from weakref import WeakSet
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
 from goldspan import settings
@@ -22,7 +25,8 @@ from goldspan.scope import state
 _joined: WeakSet[TracerProvider] = WeakSet()
 _lock = threading.RLock()
 _own: "_StandIn | None" = None
-_route: tuple[object, bool, trace.Tracer | None, TracerProvider | None] = (None, False, None, None)
+# By `route`'s argument: the global provider when last seen, and the provider and tracer it led to.
+_routes: dict[bool, tuple[object, object, trace.Tracer | None]] = {}
 
 
 class _RecordAll(Sampler):
@@ -52,11 +56,33 @@ class _RecordAll(Sampler):
         return self._sampler.get_description()
 
 
+class _Ids(IdGenerator):
+    """OpenTelemetry's own generator shares `random` with the application, whose seeded runs would
+    repeat our ids, and would come out differently with tracing on."""
+
+    def __init__(self) -> None:
+        self._random = random.Random()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._random.seed)
+
+    def generate_span_id(self) -> int:
+        return self._random.getrandbits(64) or 1
+
+    def generate_trace_id(self) -> int:
+        return self._random.getrandbits(128) or 1
+
+    def is_trace_id_random(self) -> bool:
+        return True
+
+
+ids = _Ids()
+
+
 class _StandIn(TracerProvider):
     """The global provider for as long as the application has set none of its own."""
 
     def __init__(self) -> None:
-        super().__init__(shutdown_on_exit=False)
+        super().__init__(shutdown_on_exit=False, id_generator=ids)
         self._disabled = False  # `init` obeys OTEL_SDK_DISABLED; `capture` exports nothing.
         self.adopted = False
 
@@ -120,17 +146,16 @@ def route(ours: bool) -> tuple[trace.Tracer | None, bool]:
 
     `ours` says that `init` or `capture` wants the spans.
     """
-    global _route
     current = trace.get_tracer_provider()
-    known, known_ours, tracer, provider = _route
-    if known is not current or known_ours is not ours:
-        provider = join() if ours else current  # type: ignore[assignment]
+    known, provider, tracer = _routes.get(ours, (None, None, None))
+    if known is not current:
+        provider = join() if ours else current
         if isinstance(provider, _StandIn):
             tracer = TracerProvider.get_tracer(provider, SCOPE_NAME)
         elif isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
             tracer = None
         else:
             tracer = current.get_tracer(SCOPE_NAME)
-        _route = (current, ours, tracer, provider)
+        _routes[ours] = (current, provider, tracer)
     shared = provider is not _own or (_own is not None and _own.adopted)
     return (tracer if ours or shared else None), shared

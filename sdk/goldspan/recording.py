@@ -6,8 +6,8 @@ application's exporters see too, and goes on our own copy when that is rendered.
 
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace import ReadableSpan
@@ -22,8 +22,7 @@ _CONTROL_FLOW = {"GraphBubbleUp", "GraphInterrupt", "ApprovalRequired", "CallDef
 _DISCONNECTS = {"ClientDisconnect", "ClientDisconnected", "WebSocketDisconnect"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Site:
+class Site(NamedTuple):
     """What all calls of one function, or of one model, have in common."""
 
     kind: str
@@ -142,6 +141,7 @@ class Recording:
         if self._ended:
             return
         self._ended = True
+        del self.place  # It points back here, and cycles cost the caller a garbage collection.
         span = self.span
         try:
             if error is not None:

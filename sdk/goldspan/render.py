@@ -1,5 +1,6 @@
 """The attributes of a finished call, by the OpenTelemetry GenAI conventions."""
 
+import re
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -7,13 +8,14 @@ from opentelemetry.sdk.trace import Event
 from opentelemetry.trace import Status, StatusCode
 
 from goldspan import attributes, messages
-from goldspan.settings import Settings
+from goldspan.settings import Settings, log
 from goldspan.values import MARK, Export, dumps
 
 if TYPE_CHECKING:
     from goldspan.recording import Recording
 
 NOTHING: Any = object()  # No result, as opposed to a result of None.
+_LOST_ITEMS = re.compile(rf"{re.escape(MARK)}\d+ items]")
 _TEXT_FIELDS = ("content", "page_content", "text", "document", "passage", "chunk", "body")
 
 
@@ -56,12 +58,16 @@ def describe(
     content = _Content(policy)
     message = None
     if policy.content and call.arguments is not None:
-        _add_content(call, content)
+        for add in (_add_arguments, _add_result):
+            try:
+                add(call, content)
+            except Exception:  # Data that only looks like messages must not cost us the span.
+                log.debug("goldspan could not find the text of a call", exc_info=True)
         message = content.export(call.message)
         content.add(attributes.EXCEPTION_MESSAGE, message, text=True)
     described |= content.attributes
     if content.truncated:
-        described[attributes.TRUNCATED] = tuple(content.truncated)
+        described[attributes.TRUNCATED] = tuple(dict.fromkeys(content.truncated))
     if not call.error_type:
         return described, [], Status()
     events = []
@@ -75,7 +81,7 @@ def describe(
     return described, events, Status(StatusCode.ERROR, summary)
 
 
-def _add_content(call: "Recording", content: _Content) -> None:
+def _add_arguments(call: "Recording", content: _Content) -> None:
     kind = call.site.kind
     name = "gen_ai.tool.call.arguments" if kind == "tool" else attributes.ARGUMENTS
     arguments = content.keep(name, call.arguments)
@@ -88,11 +94,13 @@ def _add_content(call: "Recording", content: _Content) -> None:
         if system and kind == "llm":
             content.add("gen_ai.system_instructions", messages.parts_of(system))
         content.add("gen_ai.input.messages", messages.conversation(arguments, asked) or None)
-    if call.result is not NOTHING:
-        _add_result(call, content)
+        if _LOST_ITEMS.search(content.attributes[name]):  # The history may be what lost them.
+            content.truncated.append("gen_ai.input.messages")
 
 
 def _add_result(call: "Recording", content: _Content) -> None:
+    if call.result is NOTHING:
+        return
     kind, stream = call.site.kind, attributes.STREAM in call.facts
     if kind == "tool" and not stream and call.output is None:
         content.keep("gen_ai.tool.call.result", call.result)

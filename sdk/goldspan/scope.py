@@ -30,6 +30,7 @@ class Scope:
     allow_side_effects: bool = False
     captured: list[ReadableSpan] | None = None
     interceptor: "Interceptor | None" = None
+    outer: "Scope | None" = None
 
     def origin_in(self, carried: Context) -> str | None:
         origin = self.origin or baggage.get_baggage(attributes.ORIGIN, carried)
@@ -83,13 +84,17 @@ class Place:
 def within(scope: Scope, carried: Context | None = None) -> Iterator[None]:
     # Restores by value and not by token, which fails in a generator that changes threads.
     before, carried_before = state.get(), context.get_current()
-    state.set(inside := (scope, before[1]))
+    scope = replace(scope, outer=before[0])
+    state.set((scope, before[1]))
     if carried is not None:
         context.attach(carried)
     try:
         yield
     finally:
-        if state.get() is inside:  # If not, an abandoned generator is being closed elsewhere.
+        current: Scope | None = state.get()[0]
+        while current and current is not scope:
+            current = current.outer
+        if current:  # If not, an abandoned generator is being closed elsewhere.
             state.set(before)
             if carried is not None:
                 context.attach(carried_before)

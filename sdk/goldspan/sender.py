@@ -47,7 +47,7 @@ class Sender:
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._started = threading.Lock()  # Taken once and kept.
         self._exporter: SpanExporter | None = None
-        self._size = self._lost = self._reported = 0
+        self._size = self._lost = self._reported = self._logged = 0
         self._warned = float("-inf")
         self.done = False
 
@@ -63,15 +63,18 @@ class Sender:
         if not self._started.locked():
             self._start()
 
-    def flush(self, deadline: float) -> bool:
-        reached = True
-        if self._started.locked() and not self.done:
-            marker = threading.Event()
-            self._queue.append(marker)
-            self._wake.put(None)
-            reached = marker.wait(max(deadline - time.monotonic(), 0)) or self.done
+    def drain(self, deadline: float) -> bool:
+        """Waits until all that is queued now has been tried."""
+        if self.done or not self._started.locked():
+            return True
+        marker = threading.Event()
+        self._queue.append(marker)
+        self._wake.put(None)
+        return marker.wait(max(deadline - time.monotonic(), 0)) or self.done
+
+    def take_losses(self) -> int:
         reported, self._reported = self._reported, self._lost
-        return reached and reported == self._reported
+        return self._reported - reported
 
     def retire(self) -> None:
         """Lets the thread end once it has sent what it holds."""
@@ -112,7 +115,7 @@ class Sender:
             self._exporter.shutdown()
 
     def _send_batch(self) -> None:
-        spans, taken, marker, lost = [], 0, None, self._lost
+        spans, taken, marker = [], 0, None
         while self._queue and taken < BATCH_SIZE and not marker:
             entry = self._queue.popleft()
             if isinstance(entry, threading.Event):
@@ -127,8 +130,8 @@ class Sender:
         if spans and not self._export(spans):
             self._lost += len(spans)
         self._size -= taken
-        if self._lost > lost and time.monotonic() > self._warned + 60:
-            self._warned = time.monotonic()
+        if self._lost > self._logged and time.monotonic() > self._warned + 60:
+            self._logged, self._warned = self._lost, time.monotonic()
             log.warning("goldspan has lost %d spans that it could not deliver", self._lost)
         if marker:
             marker.set()
@@ -151,7 +154,8 @@ def flush(timeout: float = 10.0) -> bool:
     delivered = True
     for sender in _senders[::-1]:  # Newest first: an old endpoint may be dead.
         done = sender.done
-        delivered &= sender.flush(deadline)
+        delivered &= sender.drain(deadline)
+        delivered &= not sender.take_losses()
         if done:
             with suppress(ValueError):
                 _senders.remove(sender)

@@ -21,28 +21,27 @@ _MAX_DEPTH = 32
 _NODE_COST = 16  # In characters, so that a million empty items run out of room too.
 _SHORT = 500  # A string this short is never cut.
 _MARGIN = 256  # Kept past a cut until redaction, which must see a secret that straddles the cut.
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _SEQUENCES = (list, tuple, deque, MappingView)
 _PRINTABLE = {"Decimal", "Fraction", "UUID", "SecretStr", "Url", "AnyUrl", "_IPAddressBase"}
 # The words that give a list of messages its shape. Redaction leaves them alone.
-_SHAPE = re.compile(
+_SHAPE = (
     r"user|assistant|system|developer|human|ai|tool(_use|_result|_call|_call_response)?"
     r"|(input_|output_)?text|message|thinking|reasoning|function(_call|_call_output)?"
 )
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
 class Cut:
-    head: str
-    keep: int
-    length: int
+    """The start of a long string. (Not a dataclass: each one adds a millisecond to our import.)"""
+
+    def __init__(self, head: str, keep: int, length: int) -> None:
+        self.head, self.keep, self.length = head, keep, length
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
 class Omitted:
     """Stands for what cannot be recorded. It holds no address, so it is the same in every run."""
 
-    label: str
+    def __init__(self, label: str) -> None:
+        self.label = label
 
 
 class Snapshot:
@@ -51,16 +50,16 @@ class Snapshot:
     It never iterates over an iterator and never calls an unknown object's `repr`.
     """
 
-    __slots__ = ("_limit", "_path", "room")
+    __slots__ = ("_all", "_limit", "_path", "room")
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._path: list[int] = []
-        self.room = 4 * max(limit, _SHORT)
+        self._all = self.room = 4 * limit if limit > _SHORT else 4 * _SHORT
 
     @property
     def size(self) -> int:
-        return 4 * max(self._limit, _SHORT) - self.room
+        return self._all - self.room
 
     def of(self, value: Any) -> Any:
         kind = type(value)
@@ -126,7 +125,7 @@ class Snapshot:
         if issubclass(kind, dict | MappingProxyType):
             return self._pairs(value.items())
         if issubclass(kind, set | frozenset):
-            return sorted(self._items(value), key=repr)
+            return sorted(self._items(value), key=lambda item: dumps(Export().of(item)))
         if hasattr(kind, "__pydantic_root_model__") and kind.__pydantic_root_model__:
             return self.of(value.root)
         fields = _fields(value)
@@ -208,7 +207,7 @@ class Export:
         return key if key.isidentifier() else self._text(key)
 
     def _text(self, text: str) -> str:
-        if self._redact and not _SHAPE.fullmatch(text):
+        if self._redact and not re.fullmatch(_SHAPE, text):
             try:
                 text = str.__str__(self._redact(text))
             except Exception:  # Better to lose the text than to let it out unredacted.
@@ -219,7 +218,7 @@ class Export:
 
 def valid(text: str) -> str:
     """The text without lone surrogates, one of which would cost the exporter its whole batch."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode

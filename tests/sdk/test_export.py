@@ -1,0 +1,210 @@
+import gzip
+import json
+import random
+import subprocess
+import sys
+import time
+
+import pytest
+
+import goldspan
+from goldspan import sender
+from support.sdk_spans import Receiver
+
+
+@goldspan.agent
+def answer(question):
+    return goldspan.trace_id()
+
+
+def run_python(code, *arguments):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+
+
+def spans_in(path):
+    content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    return [
+        span
+        for line in content.splitlines()
+        for resource in json.loads(line)["resourceSpans"]
+        for scope in resource["scopeSpans"]
+        for span in scope["spans"]
+    ]
+
+
+@pytest.mark.parametrize("suffix", ["", "/", "/v1/traces"])
+def test_spans_reach_the_endpoint_with_the_key(receiver, suffix):
+    goldspan.init("support", "1.4", environment="eu", endpoint=receiver.url + suffix, api_key="k")
+
+    answer("half a pair \ud83d")
+
+    assert goldspan.flush()
+    path, headers, _ = receiver.requests[0]
+    assert (path, headers["authorization"]) == ("/v1/traces", "Bearer k")
+    names = ("service.name", "service.version", "deployment.environment.name")
+    assert [receiver.spans[0][name] for name in names] == ["support", "1.4", "eu"]
+    assert "half a pair \ufffd" in receiver.spans[0]["gen_ai.input.messages"]
+
+
+def test_the_standard_variables_apply_but_a_vendors_key_goes_to_the_vendor_only(
+    receiver, monkeypatch
+):
+    with Receiver() as other:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", other.url)
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-team=secret")
+        monkeypatch.setenv("OTEL_SERVICE_NAME", "named")
+        for endpoint in (None, receiver.url):
+            goldspan.init(endpoint=endpoint)
+            answer("hi")
+            assert goldspan.flush()
+
+    assert other.spans[0]["service.name"] == "named"
+    assert other.requests[0][1]["x-team"] == "secret"
+    assert "secret" not in receiver.requests[0][1].values()
+
+
+def test_otel_sdk_disabled_is_obeyed(receiver, monkeypatch):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    goldspan.init(endpoint=receiver.url)
+
+    assert answer("hi") is None
+
+
+@pytest.mark.parametrize("name", ["traces.jsonl", "new/traces.jsonl.gz"])
+def test_a_file_gets_otlp_json_lines_with_hex_ids(tmp_path, name):
+    goldspan.init(file=tmp_path / name)
+
+    first = goldspan.step(lambda: answer("hi"))()
+    assert goldspan.flush()
+    second = answer("again")
+    assert goldspan.flush()
+
+    inner, outer, last = spans_in(tmp_path / name)
+    assert [inner["traceId"], last["traceId"]] == [first, second]
+    assert (inner["parentSpanId"], len(outer["spanId"]), inner["kind"]) == (outer["spanId"], 16, 1)
+
+
+def test_init_again_moves_on_and_loses_nothing(receiver):
+    with Receiver() as second:
+        goldspan.init(version="1", endpoint=receiver.url)
+        answer("old")
+        goldspan.init(version="2", endpoint=second.url)
+        answer("new")
+        assert goldspan.flush()
+
+    assert [span["service.version"] for span in receiver.spans] == ["1"]
+    assert [span["service.version"] for span in second.spans] == ["2"]
+
+
+def test_flush_is_false_after_a_refusal_and_true_after_recovery(receiver):
+    goldspan.init(endpoint=receiver.url)
+    receiver.status = 401
+    answer("lost")
+    assert not goldspan.flush()
+
+    receiver.status = 200
+    answer("kept")
+    assert goldspan.flush()
+
+
+def test_an_unwritable_file_is_reported_and_not_raised(tmp_path, caplog):
+    goldspan.init(file=tmp_path)
+
+    assert answer("hi")
+    assert not goldspan.flush()
+    assert str(tmp_path) in caplog.text
+
+
+def test_a_silent_collector_holds_up_no_call_and_the_queue_is_bounded(receiver, monkeypatch):
+    monkeypatch.setattr(sender, "QUEUE_SIZE", 100_000)
+    receiver.hang = True
+    goldspan.init(endpoint=receiver.url)
+    answer("first")
+    assert not goldspan.flush(0.05)
+
+    for _ in range(200):
+        answer("x" * 7000)
+
+    receiver.closing.set()
+    assert not goldspan.flush()
+    assert 5 < len(receiver.spans) <= 11
+
+
+def test_the_process_exits_in_five_seconds_though_the_collector_hangs(receiver):
+    receiver.hang = True
+    code = """if True:
+        import sys, time, goldspan
+        goldspan.init(endpoint=sys.argv[1])
+        goldspan.agent(str)("hi")
+        print(time.time())
+    """
+
+    last_line = float(run_python(code, receiver.url))
+
+    assert receiver.requests
+    assert time.time() - last_line < 5
+
+
+def test_forked_children_send_their_own_spans_once_and_at_exit(tmp_path):
+    code = """if True:
+        import multiprocessing, os, sys, goldspan
+        goldspan.init(file=sys.argv[1])
+        run = lambda name: goldspan.step(name=name)(str)()
+        run("before")
+        if not os.fork():
+            run("child")
+            sys.exit()
+        os.wait()
+        worker = multiprocessing.get_context("fork").Process(target=run, args=["worker"])
+        worker.start()
+        worker.join()
+        run("after")
+    """
+
+    run_python(code, tmp_path / "traces")
+
+    spans = spans_in(tmp_path / "traces")
+    assert sorted(span["name"] for span in spans) == ["after", "before", "child", "worker"]
+    assert len({span["traceId"] for span in spans}) == 4
+
+
+def test_seeding_random_neither_repeats_ids_nor_is_disturbed(spans):
+    ids, draws = set(), set()
+    for _ in range(2):
+        random.seed(0)
+        ids.add(answer("hi"))
+        draws.add(random.random())
+
+    assert len(ids) == 2
+    assert draws == {random.Random(0).random()}
+
+
+def test_importing_loads_only_opentelemetry_and_the_standard_library():
+    code = """if True:
+        import sys, opentelemetry.sdk.trace
+        before = set(sys.modules)
+        import goldspan
+        print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+    """
+
+    assert set(run_python(code).split()) <= {"goldspan", "opentelemetry"}
+
+
+def test_feedback_joins_its_trace_later(receiver):
+    goldspan.init(endpoint=receiver.url)
+    trace_id = answer("hi")
+
+    assert goldspan.feedback(trace_id, False, comment="Wrong day")
+    assert not goldspan.feedback("order-7", True)
+    assert not goldspan.feedback(None, True)
+    assert not goldspan.feedback(trace_id, 5)
+
+    assert goldspan.flush()
+    _, feedback = (span["span"] for span in receiver.spans)
+    assert (feedback.name, feedback.trace_id.hex()) == ("goldspan.feedback", trace_id)
+    (event,) = feedback.events
+    values = {each.key: each.value for each in event.attributes}
+    assert event.name == "gen_ai.evaluation.result"
+    assert values["gen_ai.evaluation.score.value"].HasField("double_value")
+    assert values["gen_ai.evaluation.explanation"].string_value == "Wrong day"
