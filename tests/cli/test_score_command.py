@@ -1,4 +1,4 @@
-"""`goldspan score` and `goldspan calibrate`, as real processes."""
+"""`goldspan score` and `goldspan calibrate`, through the entry point."""
 
 import json
 import subprocess
@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from goldspan_cli.main import main
 from support import run_goldspan
 from support.anthropic_server import AnthropicServer, prompt_of, verdict
 
@@ -37,10 +38,19 @@ goldspan.flush()
 
 
 @pytest.fixture
-def goldspan(tmp_path):
+def goldspan(tmp_path, monkeypatch, capfd):
+    """Runs a command in this process, which has the heavy imports already."""
     (tmp_path / "rows.csv").write_text(ROWS, encoding="utf-8-sig")
     (tmp_path / "checks.py").write_text(CHECKS)
-    return lambda command, **options: run_goldspan(*command.split(), cwd=tmp_path, **options)
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["goldspan", *command.split()])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return subprocess.CompletedProcess(command, end.value.code, *capfd.readouterr())
+
+    return run
 
 
 def lines(done, *keys):
@@ -48,7 +58,8 @@ def lines(done, *keys):
 
 
 def test_a_line_of_json_for_each_row_and_scorer_whatever_the_scorer_prints(goldspan):
-    done = goldspan("score rows.csv --scorer keyword_precision --scorer checks:chatty --json")
+    scorers = ["--scorer", "keyword_precision", "--scorer", "checks:chatty"]
+    done = run_goldspan("score", "rows.csv", *scorers, "--json")
     assert done.returncode == 0
     assert lines(done, "id", "scorer", "value", "passed", "status") == [
         ("b", "keyword_precision", 1, True, "ok"),
@@ -74,9 +85,10 @@ def test_a_gate_that_scored_nothing_fails(goldspan):
     assert "nothing was scored; 3 skipped (no_api_key 2, no_content 1)" in done.stdout
 
 
-def test_the_judge_is_calibrated_in_one_command(goldspan):
+def test_the_judge_is_calibrated_in_one_command(goldspan, monkeypatch):
     with AnthropicServer(otherwise=lambda r: verdict(r, "$99" not in prompt_of(r))) as server:
-        done = goldspan("calibrate rows.csv --scorer hallucination --json", env=server.env)
+        server.install(monkeypatch)
+        done = goldspan("calibrate rows.csv --scorer hallucination --json")
     result = json.loads(done.stdout)
     assert [result[key] for key in ("auroc", "balanced_accuracy", "kappa")] == [1, 1, 1]
     assert (result["scored"], result["skipped"]) == (2, {"no_content": 1})

@@ -1,6 +1,7 @@
 """The judge's protocol, through the real client against a scripted server."""
 
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -150,7 +151,13 @@ def test_identical_requests_are_sent_and_paid_for_once(server):
 
 
 def test_calls_are_concurrent_and_bounded(server):
-    server.otherwise = lambda request: verdict(request, True, delay=0.25)
+    three = threading.Barrier(3, timeout=60)
+
+    def once_three_have_come(request):
+        three.wait()
+        return verdict(request, True, delay=0.1)
+
+    server.otherwise = once_three_have_come
     scorer = scorer_named("hallucination", {"concurrency": 3})
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda n: apply(scorer, replace(RUN, output=f"Costs ${n}.")), range(6)))
