@@ -23,7 +23,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 import goldspan
 
-ROUNDS, CALLS = 15, 400
+ROUNDS, CALLS = 41, 200
 PAYLOADS = {"text": "x" * 1024, "dict of 16": {f"field_{n:02}": "x" * 50 for n in range(16)}}
 
 
@@ -103,7 +103,7 @@ def main():
 
     with tempfile.TemporaryDirectory() as cache:
         modules = ("opentelemetry.sdk.trace", "goldspan")
-        pairs = [[time_import(module, cache) for module in modules] for _ in range(12)]
+        pairs = [[time_import(module, cache) for module in modules] for _ in range(22)]
     report("import", pairs[1:], "ms")
 
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
@@ -48,7 +48,8 @@ class Scope:
 
 # The scope, and the innermost call in progress.
 State = tuple[Scope, "Recording | None"]
-state: contextvars.ContextVar[State] = contextvars.ContextVar("goldspan", default=(Scope(), None))
+_outside: Any = [Scope(), None]  # The state of a thread that has none; see `everywhere`.
+state: contextvars.ContextVar[State] = contextvars.ContextVar("goldspan", default=_outside)
 
 
 class Place:
@@ -98,6 +99,20 @@ def within(scope: Scope, carried: Context | None = None) -> Iterator[None]:
             state.set(before)
             if carried is not None:
                 context.attach(carried_before)
+
+
+@contextmanager
+def everywhere() -> Iterator[None]:
+    """Extends the current capture and interceptor to threads that they were not carried to.
+
+    For a process that runs one thing at a time, such as a replay: without it, a tool that the
+    agent calls from a bare thread pool would run live.
+    """
+    before, _outside[0] = _outside[0], state.get()[0]
+    try:
+        yield
+    finally:
+        _outside[0] = before
 
 
 @contextmanager

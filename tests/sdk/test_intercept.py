@@ -1,4 +1,5 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import pytest
@@ -7,6 +8,7 @@ from opentelemetry import propagate
 import goldspan
 from goldspan.capture import capture
 from goldspan.intercept import Answer, intercept
+from goldspan.scope import everywhere
 from support.sdk_spans import failed
 
 
@@ -131,6 +133,15 @@ def test_evaluation_traffic_runs_no_side_effects_unless_allowed(surrounding, run
 def test_a_tool_with_side_effects_may_be_answered_from_a_recording():
     with capture(origin="replay"), intercept(lambda _: Answer(value="recorded")):
         assert refund() == "recorded"
+
+
+def test_everywhere_reaches_threads_that_nothing_was_carried_to():
+    with ThreadPoolExecutor(1) as pool:
+        with capture() as captured, intercept(lambda _: Answer(value="recorded")), everywhere():
+            assert pool.submit(refund).result() == "recorded"
+        assert pool.submit(refund).result() == "refunded"
+
+    assert len(captured.spans) == 1
 
 
 def test_origin_and_trace_travel_in_a_requests_headers(receiver):
