@@ -14,6 +14,7 @@ for variable in [name for name in os.environ if name.startswith(("ANTHROPIC_", "
     del os.environ[variable]
 os.environ.pop("GOLDSPAN_API_KEY", None)
 os.environ.pop("GOLDSPAN_URL", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every command compiles the project anew.
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Test processes already fill the cores.
 
 MISSING = {}

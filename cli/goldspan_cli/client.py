@@ -9,7 +9,7 @@ from goldspan_traces import InputError
 
 
 def call(url: str, method: str, path: str, **options: Any) -> httpx2.Response:
-    """A successful response. `options` are those of `httpx2.request`; None parameters are left out."""
+    """A successful response. `options` are httpx2's; parameters that are None are left out."""
     key = os.environ.get("GOLDSPAN_API_KEY", "").strip()
     headers = options.pop("headers", {}) | ({"Authorization": f"Bearer {key}"} if key else {})
     params = {k: v for k, v in options.pop("params", {}).items() if v is not None}

@@ -9,6 +9,7 @@ from goldspan_collector.golden import GoldenSet, golden_scorers
 from goldspan_collector.ingest import Ingest
 from goldspan_collector.judging import Judging
 from goldspan_collector.loops import Loop
+from goldspan_collector.monitor import Monitor
 from goldspan_collector.sampling import Sampler
 from goldspan_collector.scoring import Scoring
 from goldspan_collector.store import Store, StoreError, queue
@@ -46,12 +47,16 @@ class Collector:
         self.sampler = Sampler(config.sampling, store, shard.count, shard.index)
         scoring = Scoring(store, self.scorers, self.sampler, self.golden, intents)
         self._judging = Judging(store, config, self.prices, scoring, shard)
+        judge = Loop("judge", self._judging.step)
         self._loops = [
-            Loop("worker", Worker(store, config, self.prices, scoring, shard).step),
-            Loop("judge", self._judging.step),
-            Loop("monitor", self._monitor),
+            Loop("worker", Worker(store, config, self.prices, scoring, shard, judge.wake).step),
+            judge,
             Loop("sweeper", self._sweep),
         ]
+        config.monitors.check_names(scorer.name for scorer in self.scorers)
+        self._monitors = Monitor(config.monitors, config.alerts, store)
+        if shard.index == 0:  # Monitors need all of a service's runs, and alerts one writer.
+            self._loops.append(Loop("monitor", self._monitor))
         if self.golden:
             self._loops.append(Loop("case reader", self._refresh_cases))
 
@@ -79,6 +84,7 @@ class Collector:
     def _monitor(self) -> float:
         started = time.monotonic()
         receipts = queue.for_monitors(self.store, limit=_MONITOR_BATCH)
+        self._monitors.check({(receipt.service, receipt.environment) for receipt in receipts})
         queue.move(self.store, [receipt.at("done") for receipt in receipts])
         if len(receipts) == _MONITOR_BATCH:
             return 0

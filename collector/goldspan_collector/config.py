@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from goldspan_collector.monitor import AlertsConfig, MonitorsConfig
 from goldspan_collector.sampling import SamplingConfig
 from goldspan_scorers.config import Section
 from goldspan_scorers.matching import DEFAULT_THRESHOLD
@@ -11,17 +12,19 @@ from goldspan_scorers.registry import ScoringConfig
 
 
 class RunsConfig(Section):
-    settle_seconds: float = Field(10, ge=0)
-    orphan_seconds: float = Field(300, ge=0)  # One slow model call is silence too.
-    conversation_quiet_seconds: float = Field(900, ge=0)
+    settle_seconds: float = Field(default=10, ge=0)
+    orphan_seconds: float = Field(default=300, ge=0)  # One slow model call is silence too.
+    conversation_quiet_seconds: float = Field(default=900, ge=0)
 
 
 class CasesConfig(Section):
     path: Path | None = None
-    threshold: float = Field(DEFAULT_THRESHOLD, ge=0, le=1)
+    threshold: float = Field(default=DEFAULT_THRESHOLD, ge=0, le=1)
 
 
 class Config(ScoringConfig):
     runs: RunsConfig = RunsConfig()
     sampling: SamplingConfig = SamplingConfig()
     cases: CasesConfig = CasesConfig()
+    monitors: MonitorsConfig = MonitorsConfig()
+    alerts: AlertsConfig = AlertsConfig()

@@ -44,5 +44,5 @@ def _handler(ingest: Ingest, kind: Kind, key: str | None) -> grpc.GenericRpcHand
             context.abort(grpc.StatusCode.UNAVAILABLE, "the store is unavailable; send it again")
 
     # With no deserialiser the body stays bytes, for the same lenient decoder that HTTP uses.
-    methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}
-    return grpc.method_handlers_generic_handler(_SERVICES[kind], methods)
+    handler: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(export)
+    return grpc.method_handlers_generic_handler(_SERVICES[kind], {"Export": handler})

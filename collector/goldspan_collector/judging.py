@@ -51,7 +51,7 @@ class Judging:
         if len(self._held) <= _HELD // 2:
             self._take()
         if not self._held:
-            return 0.5
+            return 2
         wait([future for _, future in self._held.values()], timeout=0.25)
         self._store_finished()
         return 0

@@ -12,24 +12,29 @@ _PAUSE_AFTER_FAILURE = 2.0
 
 
 class Loop:
-    """Calls `step`, which says how many seconds to rest before the next call."""
+    """Calls `step`, which says how many seconds to rest unless it is woken."""
 
     def __init__(self, name: str, step: Callable[[], float]) -> None:
         self._step = step
-        self._stopping = threading.Event()
+        self._stopping = False
+        self._woken = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
+    def wake(self) -> None:
+        """Only a short cut: work that another process leaves is found after the rest."""
+        self._woken.set()
+
     def stop(self, timeout: float) -> None:
-        self._stopping.set()
+        self._stopping = True
+        self.wake()
         if self._thread.is_alive():
             self._thread.join(timeout)
 
     def _run(self) -> None:
-        rest = 0.0
-        while not self._stopping.wait(rest):
+        while not self._stopping:
             try:
                 rest = self._step()
             except StoreError as error:
@@ -38,3 +43,5 @@ class Loop:
             except Exception:
                 logger.exception("The %s failed, and will try again", self._thread.name)
                 rest = _PAUSE_AFTER_FAILURE
+            self._woken.wait(rest)
+            self._woken.clear()

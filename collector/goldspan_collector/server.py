@@ -37,7 +37,7 @@ def serving(
             log_level="warning",
             access_log=False,
             lifespan="off",
-            timeout_keep_alive=75,  # Longer than exporters pause, so none writes to a closing socket.
+            timeout_keep_alive=75,  # Longer than exporters pause between batches.
             timeout_graceful_shutdown=5,
         )
         server = uvicorn.Server(config)

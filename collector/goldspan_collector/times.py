@@ -60,6 +60,6 @@ def _moment(text: str) -> datetime:
         moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text))
     except ValueError:
         raise InputError(
-            f"{text[:60]!r} is not a time; write 2026-03-18T09:00:00Z, Unix seconds, or an age like 6h"
+            f"{text[:60]!r} is not a time; write 2026-03-18T09:00Z, Unix seconds or an age like 6h"
         ) from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

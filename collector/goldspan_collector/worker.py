@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 
@@ -34,6 +34,7 @@ class Worker:
     prices: Prices
     scoring: Scoring
     shard: Shard
+    wake_judge: Callable[[], None]
 
     def step(self) -> float:
         settle = self.config.runs.settle_seconds
@@ -88,6 +89,8 @@ class Worker:
             for receipt in _onward(settled, assemblies.get(settled.trace_id), incomplete, to_judge)
         ]
         queue.move(self.store, moved)
+        if to_judge:
+            self.wake_judge()
 
     def _write(self, assemblies: list[Assembly], known: Iterable[Place]) -> set[str]:
         """Scores and stores what has changed. Gives the traces that wait for a sampled scorer."""

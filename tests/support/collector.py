@@ -84,7 +84,8 @@ class Remote:
 
     def settle(self, timeout=60):
         """The summary, once no work is pending."""
-        return eventually(lambda: (s := self.get("/api/summary"))["pending"] == 0 and s, timeout)
+        eventually(lambda: self.get("/api/backlog")["pending"] == 0, timeout)
+        return self.get("/api/summary")
 
     def run(self, trace_id=otlp.TRACE_ID):
         return self.get(f"/api/runs/{trace_id}")

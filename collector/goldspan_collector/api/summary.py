@@ -10,6 +10,12 @@ from goldspan_collector.store import queue, records, summary
 router = APIRouter(prefix="/api")
 
 
+@router.get("/backlog")
+def get_backlog(collector: CollectorDep) -> queue.Backlog:
+    """The work still to do. Much cheaper to poll than the summary."""
+    return queue.backlog(collector.store)
+
+
 @router.get("/summary")
 def get_summary(collector: CollectorDep, period: PeriodDep, filters: FiltersDep) -> dict[str, Any]:
     """Volume, tokens, cost and each scorer's failure rate, for production runs."""

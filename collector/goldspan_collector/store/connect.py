@@ -19,6 +19,10 @@ _SETTINGS = {
     "session_timezone": "UTC",
     "async_insert": 0,  # We batch by ourselves, and acknowledge only what is written.
     "max_partitions_per_insert_block": 0,  # Marks for a long backlog touch many partitions.
+    # Compiling a query to machine code takes up to a second, far more than ours would gain.
+    "compile_expressions": 0,
+    "compile_aggregate_expressions": 0,
+    "compile_sort_description": 0,
 }
 _FOLDER_LOCKED = "Code: 76"
 

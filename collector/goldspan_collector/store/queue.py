@@ -70,8 +70,8 @@ class Backlog:
 
 def add(store: Store, minute_s: int, sizes: Mapping[str, int]) -> None:
     """Receipts for traces whose records are stored. The server stamps id and arrival."""
-    columns = {"trace_id": list(sizes), "size": list(sizes.values())}
-    store.insert_columns(RECEIPTS, {**columns, "minute": [minute_s] * len(sizes)})
+    rows = [{"trace_id": key, "size": size, "minute": minute_s} for key, size in sizes.items()]
+    store.insert(RECEIPTS, rows)
 
 
 def move(store: Store, receipts: Iterable[Receipt]) -> None:

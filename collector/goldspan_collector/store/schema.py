@@ -178,8 +178,8 @@ FEEDBACK = Table(
     order_by="time, trace_id, name, given_ns",
 )
 
-# A person's verdict. `probability` is the chance of its run in the labelling queue; a run that
-# someone picked has none.
+# A history: each row is a person's verdict (`passed`), or a draw for the labelling queue
+# (`probability`, given that the run was judged).
 LABELS = Table(
     name="label_rows",
     columns=f"""
@@ -187,13 +187,13 @@ LABELS = Table(
         trace_id String,
         name LowCardinality(String),
         written UInt64,
-        passed Bool,
+        passed Nullable(Bool),
         probability Nullable(Float64),
         author {_LABEL},
         comment {_TEXT}
     """,
     version="written",
-    order_by="time, trace_id, name",
+    order_by="time, trace_id, name, written",
 )
 
 # Every paid call, by when it was made: a verdict that is later replaced was still paid for.
