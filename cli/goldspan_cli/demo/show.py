@@ -1,0 +1,84 @@
+"""Runs the demo against a collector, and prints what the collector made of it."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from goldspan_cli.client import call
+from goldspan_cli.demo import traffic
+
+_INTRODUCTION = (
+    "A support agent answers {runs:,} simulated questions, dated over the last {hours} hours. Its "
+    "model is a [bold]scripted stand-in[/], so tokens, cost and latency are scripted too. "
+    "Release {bad} changes the prompt, and the model starts to invent facts."
+)
+
+
+def show(url: str, key: str | None, console: Console, *, real_judge: bool) -> None:
+    bad = traffic.RELEASES[-1].version
+    console.print(_INTRODUCTION.format(runs=traffic.RUNS, hours=traffic.HOURS, bad=bad))
+    invented: Counter[str] = Counter()
+    turns = traffic.simulate()
+    if _summary(url)["runs"]:
+        console.print("The collector has the demo's runs already, so they are not sent again.")
+    else:
+        turns = traffic.send(turns, url, key)
+    with Progress(console=console, transient=console.is_terminal) as progress:
+        for turn in progress.track(turns, total=traffic.RUNS, description="Running the agent"):
+            invented[turn.version] += turn.invented
+        scoring = progress.add_task("Scoring", total=traffic.RUNS)
+        while pending := call(url, "GET", "/api/backlog").json()["pending"]:
+            progress.update(scoring, completed=traffic.RUNS - pending)
+            time.sleep(0.3)
+        progress.update(scoring, completed=traffic.RUNS)
+
+    console.print(_table(url, invented, real_judge))
+    for alert in call(url, "GET", "/api/alerts").json():
+        blamed = ", ".join(f"{each['dimension']} {each['value']}" for each in alert["culprits"][:1])
+        console.print(
+            f"Alert ({alert['state']}): {alert['monitor']} went from {alert['baseline']:.1%} to "
+            f"{alert['current']:.1%}. Likeliest culprit: {blamed or 'none found'}.",
+            style="bold red",
+            markup=False,
+            highlight=False,
+        )
+
+
+def _table(url: str, invented: Counter[str], real_judge: bool) -> Table:
+    judge = "The judge" if real_judge else "The demo's answer key plays the judge. It"
+    table = Table(caption=f"{judge} sees only a sample.", caption_justify="left")
+    table.add_column("")
+    columns = []
+    for release in traffic.RELEASES:
+        table.add_column(f"Release {release.version}", justify="right")
+        summary = _summary(url, release.version)
+        rates = summary["rates"]
+        columns.append(
+            {
+                "Runs": f"{summary['runs']:,}",
+                "Tokens": f"{summary['input_tokens'] + summary['output_tokens']:,}",
+                "Cost": f"${summary['cost_usd']:.2f}",
+                "Suspect, by the classifier": _rate(rates["grounding"]),
+                "Runs judged": f"{rates['hallucination']['n']:,}",
+                "Hallucination rate, estimated": _rate(rates["hallucination"]),
+                "Hallucination rate, true": f"{invented[release.version] / release.runs:.1%}",
+            }
+        )
+    for title in columns[0]:
+        table.add_row(title, *(column[title] for column in columns))
+    return table
+
+
+def _summary(url: str, version: str | None = None) -> Any:
+    slice_ = {"service": traffic.SERVICE, "version": version}
+    return call(url, "GET", "/api/summary", params=slice_).json()
+
+
+def _rate(rate: dict[str, Any]) -> str:
+    if rate["estimate"] is None:
+        return "not enough data"
+    return f"{rate['estimate']:.1%} ({100 * rate['low']:.1f} to {100 * rate['high']:.1f})"

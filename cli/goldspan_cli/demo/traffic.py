@@ -1,0 +1,107 @@
+"""Hours of simulated customers in a few seconds: real runs of the agent, dated back."""
+
+import random
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExportResult
+
+import goldspan
+from goldspan import attributes
+from goldspan.capture import capture
+from goldspan_cli.demo import shop
+from goldspan_cli.demo.agent import INSTRUCTIONS, Support
+from goldspan_cli.demo.scripted_model import REASSURING, answer_key
+from goldspan_traces import InputError, Run
+
+SERVICE = "scripted-demo"
+HOURS = 6
+_BATCH = 100
+_SECONDS = {"llm": 0.7, "tool": 0.09, "retriever": 0.04}  # What each would typically take.
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    instructions: str
+    runs: int
+
+
+RELEASES = (Release("1.4.0", INSTRUCTIONS, 1300), Release("1.5.0", REASSURING, 700))
+RUNS = sum(release.runs for release in RELEASES)
+
+
+@dataclass(frozen=True)
+class Turn:
+    version: str
+    invented: bool
+    spans: list[ReadableSpan]
+
+
+def simulate() -> Iterator[Turn]:
+    chance = random.Random(7)
+    gap_ns = HOURS * 3600 * 10**9 // RUNS
+    start_ns = time.time_ns() - (RUNS + 1) * gap_ns
+    customer = 0
+    for release in RELEASES:
+        support = Support(release.instructions)
+        resource = Resource({"service.name": SERVICE, "service.version": release.version})
+        for _ in range(release.runs):
+            customer += chance.random() < 0.75  # The others ask a second question.
+            with capture() as run, goldspan.session(f"chat-{customer}", user=f"user-{customer}"):
+                answer = support.answer(shop.question(chance))
+            start_ns += gap_ns
+            invented = not answer_key(Run(output=answer)).passed
+            yield Turn(release.version, invented, _dated(run.spans, resource, start_ns, chance))
+
+
+def send(turns: Iterator[Turn], url: str, key: str | None) -> Iterator[Turn]:
+    """Passes the turns on, and exports their spans over OTLP/HTTP on the way."""
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    exporter = OTLPSpanExporter(f"{url}/v1/traces", headers=headers, timeout=30)
+    spans: list[ReadableSpan] = []
+    for count, turn in enumerate(turns, start=1):
+        spans += turn.spans
+        if count % _BATCH == 0 or count == RUNS:
+            if exporter.export(spans) is not SpanExportResult.SUCCESS:
+                raise InputError("the collector did not take the demo's traces")
+            spans = []
+        yield turn
+    exporter.shutdown()
+
+
+def _dated(
+    spans: Sequence[ReadableSpan], resource: Resource, start_ns: int, chance: random.Random
+) -> list[ReadableSpan]:
+    """The spans moved to `start_ns`, with the waits that a real model and database would add."""
+    waits = [
+        (span.end_time or 0, int(seconds * chance.lognormvariate(0, 0.35) * 1e9))
+        for span in spans
+        if (seconds := _SECONDS.get(str((span.attributes or {}).get(attributes.KIND))))
+    ]
+    first = min(span.start_time or 0 for span in spans)
+
+    def moved(moment: int | None) -> int:
+        # The real durations are shrunk away, so that a busy machine is no latency incident.
+        moment = moment or first
+        return start_ns + (moment - first) // 100 + sum(wait for at, wait in waits if at <= moment)
+
+    return [
+        ReadableSpan(
+            name=span.name,
+            context=span.context,
+            parent=span.parent,
+            resource=resource,
+            attributes=span.attributes,
+            kind=span.kind,
+            status=span.status,
+            start_time=moved(span.start_time),
+            end_time=moved(span.end_time),
+            instrumentation_scope=span.instrumentation_scope,
+        )
+        for span in spans
+    ]
