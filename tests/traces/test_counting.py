@@ -206,3 +206,10 @@ def test_tools_that_start_together_are_in_the_order_asked_for():
     tools = [tool(name, parent=root, start=1) for name in ("first_made", "second_made")]
     run = run_of(root, chat("Go", asked, parent=root), *tools)
     assert [call.name for call in run.tool_calls] == ["second_made", "first_made"]
+
+
+def test_a_copy_of_a_call_lends_no_usage_to_a_call_by_its_tool():
+    outer = chat(tokens=(40, 4))
+    copy = chat(parent=outer, tokens=(40, 4))
+    lookup = tool("lookup", parent=copy)
+    assert figures(run_of(outer, copy, lookup, chat(parent=lookup))) == (2, 40, 4)

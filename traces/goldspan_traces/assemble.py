@@ -45,7 +45,8 @@ def assemble(trace: Trace, prices: Prices) -> Run | None:
     start_ns, end_ns = _extent(nodes, top)
     agents = [node for node in nodes if node.kind == "agent"]
     agent = min(agents, key=lambda node: node.depth, default=None)
-    counted = {call.span_id: call.model for _, call in calls} | {t.span_id: t.name for t in tools}
+    counted = {tool.span_id: tool.name for tool in tools if tool.span_id}
+    counted |= {node.span.span_id: call.model or node.span.name for node, call in calls}
     return Run(
         trace_id=trace.trace_id,
         start_ns=start_ns,
@@ -136,9 +137,9 @@ def _documents(nodes: list[Node]) -> Iterator[Document]:
             yield from found
 
 
-def _steps(nodes: list[Node], counted: dict[str | None, str | None]) -> tuple[Step, ...]:
+def _steps(nodes: list[Node], counted: dict[str, str]) -> tuple[Step, ...]:
     steps = []
-    for node in sorted(nodes, key=lambda node: node.span.start_ns):
+    for node in sorted((n for n in nodes if not n.logged), key=lambda node: node.span.start_ns):
         span = node.span
         kind: StepKind = node.kind or "step"
         name = _name(node)

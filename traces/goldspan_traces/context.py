@@ -58,6 +58,12 @@ _FIELDS = {
 }
 _FIELD_OF = {key: (name, rank) for name, keys in _FIELDS.items() for rank, key in enumerate(keys)}
 _KEYS = frozenset(_FIELD_OF)
+_OF_THE_PROCESS = (
+    "service.name",
+    "service.version",
+    "deployment.environment",
+    "deployment.environment.name",
+)
 _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|$)")
 
 
@@ -65,16 +71,18 @@ def read_context(nodes: list[Node], top: Node) -> dict[str, Any]:
     """Fields of the Run, by name."""
     outermost_first = sorted(nodes, key=lambda node: node.depth)
     sources: list[Mapping[str, Any]] = [node.span.attributes for node in outermost_first]
-    found: dict[str, Any] = {}
+    resource = top.span.resource
+    # Some libraries stamp a "default" service and environment on their spans.
+    found = {_FIELD_OF[key][0]: resource[key] for key in _OF_THE_PROCESS if resource.get(key)}
     dimensions: dict[str, str] = {}
-    for source in (*sources, top.span.resource):
+    for source in (*sources, resource):
         for key in sorted(_KEYS.intersection(source), key=_FIELD_OF.__getitem__):
             if source[key] not in (None, "", []):
                 found.setdefault(_FIELD_OF[key][0], source[key])
         for key in [key for key in source if key.startswith(names.DIMENSION_PREFIX)]:
             if (value := text(source[key])) is not None:
                 dimensions.setdefault(key.removeprefix(names.DIMENSION_PREFIX), value)
-    attributes = dict(top.span.resource)
+    attributes = dict(resource)
     for node in (top, *top.ancestors()):
         attributes |= node.span.attributes
     confidence = number(found.get("confidence"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from goldspan_traces.run import Message, Role, ToolCall
-from goldspan_traces.values import first, label, parsed, text
+from goldspan_traces.values import first, is_cut_json, label, parsed, text
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("user", "human", "humanmessage"), "user"),
@@ -26,6 +26,7 @@ _KEYED_PARTS = {
     **dict.fromkeys(("toolResult", "function_response", "functionResponse"), "tool_result"),
 }
 _CALL_IDS = ("tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId", "id")
+_MESSAGE_KEYS = ("parts", "content", "contents", "blocks", "text", "tool_calls", "function_call")
 _ENVELOPES = (
     *("messages", "contents", "choices", "generations", "candidates", "message", "new_message"),
     *("content", "input", "output", "prompt", "response", "update"),
@@ -51,7 +52,7 @@ def call_messages(value: Any, role: Role) -> tuple[Message, ...]:
     if value is None:
         return ()
     inner = parsed(value)
-    if found := find_messages(inner, role):
+    if (found := find_messages(inner, role)) or is_cut_json(inner):
         return tuple(found)
     if isinstance(inner, dict):
         keys = ("prompt", "input") if role == "user" else ("text", "completion", "content")
@@ -68,10 +69,14 @@ def tool_result(value: Any) -> Any:
         inner = first(value, "data", "kwargs")
         inner = inner if isinstance(inner, dict) else value
         if "content" in inner and ("tool_call_id" in inner or "toolUseId" in inner):
-            return tool_result(inner["content"])
+            return _without_blocks(parsed(inner["content"]))
         if value.keys() == {"type", "value"} and value["type"] in ("json", "text", "error-text"):
             return parsed(value["value"])
-    elif isinstance(value, list) and value and all(map(_is_plain_block, value)):
+    return _without_blocks(value)
+
+
+def _without_blocks(value: Any) -> Any:
+    if isinstance(value, list) and value and all(map(_is_plain_block, value)):
         blocks = [first(block, "text", "content", "json") for block in value]
         return parsed(blocks[0] if len(blocks) == 1 else "\n".join(text(b) or "" for b in blocks))
     return value
@@ -126,9 +131,6 @@ def _message(item: dict[str, Any], default: Role) -> list[Message] | None:
     if role is None or item.keys().isdisjoint(_MESSAGE_KEYS):
         return None
     return _from_content(role, first(item, "parts", "content", "contents", "blocks", "text"), item)
-
-
-_MESSAGE_KEYS = ("parts", "content", "contents", "blocks", "text", "tool_calls", "function_call")
 
 
 def _role(name: Any) -> Role | None:

@@ -22,10 +22,11 @@ class Call:
     usage: Usage | None
     failed: bool
     nodes: list[Node] = field(default_factory=list)  # Those that record it, the innermost first.
+    wrappers: list[Node] = field(default_factory=list)  # Spans over this call and others.
     covered: bool = False  # Its tokens are in a total that another call carries.
 
     def get(self, key: str) -> Any:
-        for node in self.nodes:
+        for node in (*self.nodes, *self.wrappers):
             if (value := node.reading.get(key)) is not None:
                 return value
         return None
@@ -67,14 +68,11 @@ def _merge_nested(nodes: list[Node]) -> list[Call]:
 
 def _wrap(wrapper: Call, inner: list[Call]) -> Call:
     last = max(inner, key=_order)
-    if len(inner) == 1 and not last.covered:
+    if len(inner) == 1 and not last.wrappers:
         _absorb(last, wrapper)
         last.node = wrapper.node
-    else:
-        # The wrapper's usage is a total, so it must not be taken for that of the last call.
-        last.covered = True
-        if len(last.nodes) < _CANDIDATES:
-            last.nodes.append(wrapper.node)
+    elif len(last.wrappers) < _CANDIDATES:
+        last.wrappers.append(wrapper.node)  # Its text is the last call's, but its usage a total.
     return last
 
 
@@ -106,7 +104,6 @@ def _merge_siblings(calls: list[Call]) -> list[Call]:
     kept: list[Call] = []
     alike: dict[object, list[Call]] = {}
     for call in sorted(calls, key=_order):
-        call.covered = False
         keys = [label(call.get("response_id")), call.usage.output_tokens if call.usage else -1]
         groups = [alike.setdefault(key, []) for key in keys if key is not None]
         earlier = (other for group in groups for other in group[-_CANDIDATES:])
@@ -147,16 +144,20 @@ def _with_usage_of_parents(calls: list[Call], nodes: list[Node]) -> list[Call]:
     for node in reversed(nodes):
         total = totals.pop(node, [0] * 6)
         call, usage = at.get(node), node.reading.get("usage")
-        if call is None and usage and node.kind == "agent" and not total[0]:
+        if node.kind == "agent" and not total[0] and _spent(usage):
             calls.append(call := Call(node, usage, False, [node]))
         if call and node.kind != "embedding":
             total = _add(total, [1, *astuple(call.usage or NO_USAGE)])
             lacking += [call] if call.usage is None and not call.failed else []
-        elif usage and (node not in copies or node.kind == "llm"):
+        elif usage and node not in copies:
             total = _add(total, [0, *astuple(_hand_down(node, usage, total, lacking))])
         if node.parent:
             totals[node.parent] = _add(totals.get(node.parent, [0] * 6), total)
     return calls
+
+
+def _spent(usage: Usage | None) -> bool:
+    return bool(usage and (usage.input_tokens or usage.output_tokens))
 
 
 def _add(counts: list[int], more: list[Any]) -> list[int]:
@@ -169,12 +170,12 @@ def _hand_down(node: Node, usage: Usage, total: list[int], lacking: list[Call]) 
         under.append(lacking.pop())
     pairs = zip(astuple(usage), total[1:], strict=True)
     rest = make_usage(*(None if whole is None else whole - part for whole, part in pairs))
-    if not under or rest is None or not (rest.input_tokens or rest.output_tokens):
+    if not under or rest is None or not _spent(rest):
         lacking += reversed(under[:_CANDIDATES])
         return NO_USAGE
     for call in under:
         call.covered = True
-        call.nodes.append(node)  # For the model's name, if the call has none.
+        call.wrappers.append(node)  # For the model's name, if the call has none.
     max(under, key=_order).usage = rest
     return rest
 
@@ -203,13 +204,13 @@ def _finish(call: Call, prices: Prices) -> ModelCall:
         stop_reason=label(reason[0] if reason and isinstance(reason, list) else reason),
         error=call.failed,
         embedding=embedding,
-        span_id=span.span_id,
+        span_id=span.parent_id if call.node.logged else span.span_id,
     )
 
 
 def _content(call: Call, side: str) -> tuple[Message, ...]:
     """The fullest version: one library may record only the messages that are new."""
-    own = [node for node in call.nodes if node.kind == "llm"] or call.nodes
+    own = [node for node in (*call.nodes, *call.wrappers) if node.kind == "llm"] or call.nodes
     if side == "input":
         return max((call_messages(node.reading.get("input"), "user") for node in own), key=len)
     versions = (call_messages(node.reading.get("output"), "assistant") for node in own)

@@ -1,8 +1,9 @@
 """A trace as a forest. Every walk is a loop over one list, so depth costs no stack."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from goldspan_traces.dialects.genai_events import CALL_EVENT
 from goldspan_traces.dialects.reading import Reading
 from goldspan_traces.dialects.registry import read_span
 from goldspan_traces.run import StepKind
@@ -17,6 +18,7 @@ class Node:
     reading: Reading
     kind: StepKind | None  # None for a span that no dialect knows, such as an HTTP server's.
     failed: bool
+    logged: bool = False  # A model call that has a log record but no span of its own.
     parent: "Node | None" = None
     children: list["Node"] = field(default_factory=list)  # By start time.
     index: int = -1  # Its place in the walk. Its descendants follow it, up to `last`.
@@ -35,14 +37,7 @@ class Node:
 
 def walk(trace: Trace) -> list[Node]:
     """Every span once, each before its descendants."""
-    logs: dict[str | None, list[Event]] = {}
-    for log in trace.logs:
-        logs.setdefault(log.span_id, []).append(log)
-    by_id = {}
-    for span in trace.spans:
-        reading = read_span(span, logs.get(span.span_id, ()))
-        failed = span.failed or bool(reading.get("failed"))
-        by_id[span.span_id] = Node(span, reading, reading.get("kind"), failed)
+    by_id = {node.span.span_id: node for node in _read(trace)}
     _link(by_id)
     nodes: list[Node] = []
     stack = [node for node in reversed(by_id.values()) if node.parent is None]
@@ -62,6 +57,39 @@ def walk(trace: Trace) -> list[Node]:
             parent.active |= node.active
             parent.known |= node.known
     return nodes
+
+
+def _read(trace: Trace) -> Iterator[Node]:
+    logs: dict[str | None, list[Event]] = {}
+    for log in trace.logs:
+        logs.setdefault(log.span_id, []).append(log)
+    for span in trace.spans:
+        own = logs.get(span.span_id, [])
+        if own and read_span(span).get("kind") not in MODEL_KINDS:
+            calls = [log for log in own if log.name == CALL_EVENT and _is_call(log)]
+            own = [log for log in own if log.name != CALL_EVENT or not _is_call(log)]
+            yield from (_logged_call(log, span, place) for place, log in enumerate(calls))
+        reading = read_span(span, own)
+        yield Node(span, reading, reading.get("kind"), span.failed or bool(reading.get("failed")))
+
+
+def _is_call(log: Event) -> bool:
+    return log.attributes.get("gen_ai.operation.name") not in ("invoke_agent", "execute_tool", None)
+
+
+def _logged_call(log: Event, within: Span, place: int) -> Node:
+    span = replace(
+        within,
+        span_id=f"{within.span_id}.{place}",
+        parent_id=within.span_id,
+        start_ns=log.time_ns or within.start_ns,
+        end_ns=log.time_ns or within.start_ns,
+        attributes=log.attributes,
+        events=(),
+    )
+    reading = read_span(span)
+    kind: StepKind = "embedding" if reading.get("kind") == "embedding" else "llm"
+    return Node(span, reading, kind, "error.type" in log.attributes, logged=True)
 
 
 def _link(by_id: dict[str, Node]) -> None:

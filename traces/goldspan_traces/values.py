@@ -54,6 +54,11 @@ def parsed(value: Any) -> Any:
     return value
 
 
+def is_cut_json(value: Any) -> bool:
+    """For what `parsed` gave back: JSON that an attribute limit cut short is nobody's words."""
+    return isinstance(value, str) and value.startswith(('[{"', '{"'))
+
+
 def _too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(_MAX_DEPTH):

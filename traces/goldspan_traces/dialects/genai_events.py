@@ -7,7 +7,8 @@ from goldspan_traces.dialects.reading import Reading
 from goldspan_traces.span import Event
 from goldspan_traces.values import first, mapping, parsed
 
-_DETAILS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt")
+CALL_EVENT = "gen_ai.client.inference.operation.details"
+_DETAILS = (CALL_EVENT, "gen_ai.content.prompt", "gen_ai.content.completion")
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
 
@@ -16,7 +17,7 @@ def details(events: Sequence[Event]) -> dict[str, Any]:
     return {
         key: value
         for event in events
-        if event.name in _DETAILS or event.name == "gen_ai.content.completion"
+        if event.name in _DETAILS
         for source in (mapping(event.body), event.attributes)
         for key, value in source.items()
     }

@@ -51,11 +51,13 @@ def _usage(details: dict[str, Any]) -> Usage | None:
         if key.startswith("input_") and "cache" not in key and "ephemeral" not in key
     )
     given = counts["input"] + others if "input" in counts else None
+    output = total("output")
+    included = counts.get("total") == (given or 0) + (output or 0)  # As some fill it in by hand.
     return make_usage(
         given,
-        total("output"),
+        output,
         read,
         written or by_lifetime or written,
         for_an_hour,
-        cache_apart=True,
+        cache_apart=not included,
     )

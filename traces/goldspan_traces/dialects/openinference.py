@@ -24,6 +24,9 @@ def read(attributes: dict[str, Any]) -> Reading:
     reading: Reading = {"kind": kind, "input": get("input.value"), "output": get("output.value")}
     if kind == "tool":
         reading["name"] = get("tool.name")
+        if "raw_output" in (wrapped := mapping(get("output.value"))):  # LlamaIndex's ToolOutput.
+            reading["output"] = wrapped["raw_output"]
+            reading["failed"] = wrapped.get("is_error") is True
         metadata = mapping(get("metadata"))
         reading["call_id"] = first(attributes, "tool_call.id", "tool.id") or metadata.get(
             "lc_tool_call_id"
@@ -47,6 +50,8 @@ def _model_call(attributes: dict[str, Any]) -> Reading:
         total=get("llm.token_count.total"),
     )
     response = mapping(get("output.value"))
+    if usage is None and "messages" in response and "tools" in response:
+        return {"kind": "step"}  # LlamaIndex also marks the method that only builds the request.
     return {
         "input": _messages(attributes, "llm.input_messages.") or get("input.value"),
         "output": _messages(attributes, "llm.output_messages.") or get("output.value"),
