@@ -12,11 +12,12 @@ from pydantic import Field
 from goldspan_collector.store import Store
 from goldspan_collector.store import sampling as stored
 from goldspan_collector.store.queue import Shard
+from goldspan_collector.times import Period
 from goldspan_scorers.config import Section
 from goldspan_scorers.scorer import Scorer
-from goldspan_scorers.stats.rates import Floats
+from goldspan_scorers.stats.clustered import Floats
 from goldspan_scorers.stats.sampling import Guide, draw, pace
-from goldspan_traces.run import PRODUCTION, Run
+from goldspan_traces.run import Run
 
 _DAY = 86_400
 _OWN_VERDICTS = 200  # With fewer, a service borrows the calibration of all services together.
@@ -62,12 +63,12 @@ class Sampler:
         self._store = store
         self._clock = clock
         self._budget = _Budget(config.daily_budget_usd / shards, store, Shard(shard, shards), clock)
-        self._streams: dict[tuple[str, str, bool], _Stream] = defaultdict(_Stream)
+        self._streams: dict[tuple[str, str], _Stream] = defaultdict(_Stream)
 
     def decide(
         self, scorer: Scorer, runs: Sequence[Run], guide_values: Sequence[float | None]
     ) -> list[Decision]:
-        """A decision for each new run, given the value of the scorer's guide where there is one."""
+        """A decision for each new production run, given its guide's value if it has one."""
         if not scorer.sampled:
             return [Decision(1.0, True, None, "this scorer sees every run")] * len(runs)
         first_pace = self._budget.pace() if scorer.paid else 1.0
@@ -76,10 +77,9 @@ class Sampler:
         chances, predictions = np.full(len(runs), rate), np.full(len(runs), np.nan)
         # A conversation is drawn whole, so all of its turns need the same chance.
         if 0 < rate < 1 and not scorer.per_conversation:
-            places: dict[tuple[str, bool], list[int]] = defaultdict(list)
+            places: dict[str, list[int]] = defaultdict(list)
             for index in np.flatnonzero(~np.isnan(values)).tolist():
-                run = runs[index]
-                places[run.service or "", run.origin == PRODUCTION].append(index)
+                places[runs[index].service or ""].append(index)
             for held in places.values():
                 guide = self._guide(scorer, runs[held[-1]])
                 predictions[held], chances[held] = guide.assign(values[held], rate)
@@ -108,7 +108,7 @@ class Sampler:
 
     def _guide(self, scorer: Scorer, run: Run) -> Guide:
         service = run.service or ""
-        stream = self._streams[scorer.name, service, run.origin == PRODUCTION]
+        stream = self._streams[scorer.name, service]
         if stream.guide.stale or self._clock() - stream.fitted_at > _REFIT_SECONDS:
             verdicts = self._verdicts(scorer, service, run.start_ns)
             if len(verdicts) < _OWN_VERDICTS:
@@ -144,7 +144,7 @@ class _Budget:
     def __init__(self, usd: float, store: Store, shard: Shard, clock: Callable[[], float]) -> None:
         self._usd, self._store, self._shard, self._clock = usd, store, shard, clock
         self._lock = threading.Lock()
-        self._day: int | None = None
+        self._day: Period | None = None
         self._spent = 0.0
         self._prices: dict[str, stored.Spend] = {}  # Kept past midnight, to price the first draws.
         self._promised: dict[str, dict[str, float]] = defaultdict(dict)  # Scorer, trace -> when.
@@ -184,13 +184,18 @@ class _Budget:
     def _now(self) -> float:
         """The time. On the first call of a day, or after a start, reads what the day has cost."""
         now = self._clock()
-        day = int(now // _DAY)
-        if day != self._day:
-            since_ns, until_ns = day * _DAY * 10**9, (day + 1) * _DAY * 10**9
-            spend = stored.spend(self._store, since_ns, until_ns, self._shard)
+        if self._day is None or not self._day.since_ns <= now * 1e9 < self._day.until_ns:
+            day = day_of(now)
+            spend = stored.spend(self._store, day, self._shard)
             self._day, self._spent = day, sum(each.cost_usd for each in spend.values())
             self._prices |= spend
         return now
+
+
+def day_of(seconds: float) -> Period:
+    """The UTC day to whose budget a moment belongs."""
+    start = int(seconds // _DAY) * _DAY
+    return Period(start * 10**9, (start + _DAY) * 10**9)
 
 
 def _percent(share: float) -> str:

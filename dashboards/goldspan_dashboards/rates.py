@@ -5,8 +5,8 @@
 
 from collections.abc import Mapping
 
+from goldspan_scorers.stats.clustered import GROUPS
 from goldspan_scorers.stats.intervals import Z
-from goldspan_scorers.stats.rates import GROUPS
 
 # The group of conversations that a row of `scores` or `runs` falls in.
 GROUP = f"CRC32(if(ifNull(session_id, '') = '', trace_id, assumeNotNull(session_id))) % {GROUPS}"

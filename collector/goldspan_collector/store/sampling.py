@@ -1,10 +1,13 @@
-"""What the sampler reads and writes: earlier verdicts, and the evaluator's own spend."""
+"""Earlier verdicts for the sampler, the evaluator's own spend, and traffic sampled upstream."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from goldspan_collector.store.client import Store
+from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.queue import Shard
 from goldspan_collector.store.schema import SPEND
+from goldspan_collector.store.summary import _where
+from goldspan_collector.times import Period
 
 _VERDICTS = 3000
 _LOOK_BACK_SECONDS = (3600, 86_400, 14 * 86_400)
@@ -46,22 +49,28 @@ def add_spend(store: Store, time_ns: int, name: str, trace_id: str, cost_usd: fl
     store.insert(SPEND, [row])
 
 
-def spend(
-    store: Store, since_ns: int, until_ns: int, shard: Shard | None = None
-) -> dict[str, Spend]:
+def spend(store: Store, period: Period, shard: Shard) -> dict[str, Spend]:
     """What each scorer has cost, by when its calls were made."""
-    shard = shard or Shard()
     rows = store.tuples(
-        """
+        f"""
         SELECT name, count(), sum(cost_usd) FROM spend
-        WHERE time >= fromUnixTimestamp64Nano({since:Int64})
-            AND time < fromUnixTimestamp64Nano({until:Int64})
-            AND cityHash64(trace_id) % {shards:UInt32} = {shard:UInt32}
+        WHERE {period.sql} AND cityHash64(trace_id) % {shard.count:d} = {shard.index:d}
         GROUP BY name
-        """,
-        since=since_ns,
-        until=until_ns,
-        shard=shard.index,
-        shards=shard.count,
+        """
     )
     return {name: Spend(calls, cost_usd) for name, calls, cost_usd in rows}
+
+
+def traffic(store: Store, period: Period, filters: Mapping[str, str]) -> Row:
+    """Volume and cost before any upstream sampling. `estimated` says whether there was some."""
+    (row,) = store.query(
+        f"""
+        SELECT count() AS runs_received, countIf(upstream_rate < 1) > 0 AS estimated,
+            sum(1 / upstream_rate) AS runs, sum(r.cost_usd / upstream_rate) AS cost_usd,
+            sum(r.input_tokens / upstream_rate) AS input_tokens,
+            sum(r.output_tokens / upstream_rate) AS output_tokens
+        FROM runs AS r WHERE {_where(period, filters)}
+        """,
+        **filters,
+    )
+    return row | {"estimated": bool(row["estimated"])}

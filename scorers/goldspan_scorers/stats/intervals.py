@@ -1,7 +1,7 @@
 """95% intervals for shares, means and differences."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from scipy.special import stdtrit
@@ -59,11 +59,27 @@ def share_interval(share: float, variance: float, size: float) -> tuple[float, f
 
 
 def difference(before: Estimate, after: Estimate) -> Estimate:
-    """`after` less `before`, for independent figures, keeping each interval's skew (Newcombe)."""
-    change = after.estimate - before.estimate
-    down = math.hypot(after.estimate - after.low, before.high - before.estimate)
-    up = math.hypot(after.high - after.estimate, before.estimate - before.low)
-    return Estimate(change, change - down, change + up)
+    """`after` less `before`, for independent figures. For two shares, this is Newcombe's."""
+    return combine(lambda old, new: new - old, before, after)
+
+
+def combine(function: Callable[..., float], *parts: Estimate) -> Estimate:
+    """A function of independent figures, keeping the skew of their intervals.
+
+    Each figure in turn goes to its limits, and the moves in each direction add in quadrature.
+    """
+    centre = [part.estimate for part in parts]
+    value = function(*centre)
+    moves = [
+        [
+            function(*centre[:at], limit, *centre[at + 1 :]) - value
+            for limit in (each.low, each.high)
+        ]
+        for at, each in enumerate(parts)
+    ]
+    down = math.hypot(*(min(0.0, *move) for move in moves))
+    up = math.hypot(*(max(0.0, *move) for move in moves))
+    return Estimate(value, value - down, value + up)
 
 
 def _score_interval(share: float, variance: float, size: float) -> tuple[float, float]:

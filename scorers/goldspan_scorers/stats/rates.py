@@ -3,22 +3,17 @@
 `goldspan_dashboards.rates` is the same calculation in SQL, with the same names.
 """
 
-import zlib
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from goldspan_scorers.stats.clustered import GROUPS, Floats, lumpiness
 from goldspan_scorers.stats.intervals import Estimate, share_interval
 
-Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Method = Literal["all_runs", "weighted", "prediction_powered"]
-
-# Conversations are hashed into this many groups, and the variance is measured between groups.
-# Groups are as independent as conversations, and a query's memory stays flat at any volume.
-GROUPS = 1021
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +25,7 @@ class Sample:
     failed: Floats  # 1 or 0; NaN without a verdict.
     skipped: Flags  # Drawn, but with nothing to judge. Other drawn runs lack their verdict.
     prediction: Floats  # The chance of failing, fixed before the draw; NaN without one.
-    group: NDArray[np.int64]  # See `group_of`.
+    group: NDArray[np.int64]  # See `clustered.group_of`.
 
 
 @dataclass(frozen=True)
@@ -39,11 +34,6 @@ class Rate(Estimate):
     method: Method
     runs: int  # Those that had a chance of being drawn: the estimate speaks for no others.
     missing_share: float  # Of the verdicts asked for, those that failed or have yet to come.
-
-
-def group_of(conversation: str) -> int:
-    """The group of a session id or, for a run without one, of its trace id."""
-    return zlib.crc32(conversation.encode()) % GROUPS
 
 
 def estimate_rate(sample: Sample) -> Rate | None:
@@ -81,7 +71,7 @@ def estimate_rate(sample: Sample) -> Rate | None:
 
     # What the sample is worth in plain trials, at worst: if a conversation's turns all went the
     # same way, or if runs with little chance of being drawn differ from those that were.
-    lumps = max(np.square(weights).sum() - total**2 / GROUPS, np.square(weight[judged]).sum())
+    lumps = lumpiness(weights, np.square(weight[judged]).sum())
     size = min(total**2 / lumps, runs**2 / weight.sum())
     low, high = share_interval(share, float(variance), float(size))
     method: Method = "all_runs" if census else "prediction_powered" if guided.any() else "weighted"

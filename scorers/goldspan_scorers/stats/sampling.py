@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, ndtri
 
-from goldspan_scorers.stats.rates import Floats
+from goldspan_scorers.stats.clustered import Floats
 
 # This part of the rate is spread evenly, so a guide's blind spot is still sampled, and no verdict
 # weighs more than four times what it would in a uniform sample.

@@ -1,0 +1,103 @@
+"""People's labels, and the queue of runs drawn for them.
+
+The table is a history. A row with `passed` is a label, of which the latest stands; a row with
+`probability` is a draw, of which the greatest stands.
+"""
+
+from collections.abc import Mapping
+
+from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.summary import _where
+from goldspan_collector.times import Period
+
+_VERDICTS = "name = {scorer:String} AND status = 'ok'"
+_OF_VERSION = "scorer_version = {scorer_version:String}"
+
+
+def candidates(
+    store: Store, scorer: str, version: str, period: Period, filters: Mapping[str, str], limit: int
+) -> list[Row]:
+    """For each verdict, pass and fail, the runs outside the queue that have the lowest `ticket`.
+
+    A ticket is a fixed random number times the chance that the run had of being judged, so that
+    the queue undoes the guide's preference, and each label weighs about the same.
+    """
+    return store.query(
+        f"""
+        SELECT toUnixTimestamp64Nano(time) AS time_ns, trace_id, passed AS judge_passed,
+            probability AS judged_chance,
+            (sipHash64(trace_id, name) / exp2(64)) * probability AS ticket
+        FROM scores
+        WHERE {_where(period, filters)} AND {_VERDICTS} AND {_OF_VERSION}
+            AND trace_id NOT IN (
+                SELECT trace_id FROM labels
+                WHERE name = {{scorer:String}} AND probability IS NOT NULL)
+        ORDER BY ticket LIMIT {limit:d} BY judge_passed
+        """,
+        scorer=scorer,
+        scorer_version=version,
+        **filters,
+    )
+
+
+def entries(
+    store: Store, scorer: str, version: str, period: Period, filters: Mapping[str, str]
+) -> list[Row]:
+    """Runs that were queued or labelled, in a fixed random order, with that version's verdict.
+
+    `answered` is whether a label came after the run was drawn. One that came before was someone's
+    pick, and counting it would favour the runs that people pick.
+    """
+    return store.query(
+        f"""
+        SELECT toUnixTimestamp64Nano(s.time) AS time_ns, s.trace_id AS trace_id, session_id,
+            if(status = 'ok' AND {_OF_VERSION}, s.passed, NULL) AS judge_passed,
+            s.probability AS judged_chance, person_passed, queue_chance,
+            ifNull(labelled > queued, false) AS answered
+        FROM (
+            SELECT * FROM scores
+            WHERE {_where(period, filters)} AND name = {{scorer:String}}
+                AND (time, trace_id) IN (
+                    SELECT time, trace_id FROM labels WHERE name = {{scorer:String}})
+        ) AS s
+        JOIN (
+            SELECT trace_id, argMax(passed, written) AS person_passed,
+                max(probability) AS queue_chance,
+                maxOrNullIf(written, passed IS NOT NULL) AS labelled,
+                minOrNullIf(written, probability IS NOT NULL) AS queued
+            FROM labels WHERE name = {{scorer:String}} GROUP BY trace_id
+        ) AS l ON s.trace_id = l.trace_id
+        ORDER BY sipHash64(s.trace_id)
+        """,
+        scorer=scorer,
+        scorer_version=version,
+        **filters,
+    )
+
+
+def of_run(store: Store, time_ns: int, trace_id: str) -> list[Row]:
+    """The standing label for each scorer."""
+    return store.query(
+        """
+        SELECT name AS scorer, passed, author, comment, written FROM label_rows FINAL
+        WHERE time = fromUnixTimestamp64Nano({time:Int64}) AND trace_id = {id:String}
+            AND passed IS NOT NULL
+        ORDER BY name, written DESC LIMIT 1 BY name
+        """,
+        time=time_ns,
+        id=trace_id,
+    )
+
+
+def feedback(store: Store, period: Period, filters: Mapping[str, str]) -> list[Row]:
+    """What users and other evaluators said, by the name that they gave it."""
+    return store.query(
+        f"""
+        SELECT name, count() AS n, avg(value) AS mean_value,
+            sumMapIf(map(CAST(ifNull(label, '') AS String), toUInt64(1)), label IS NOT NULL)
+                AS labels
+        FROM feedback WHERE {_where(period, filters)}
+        GROUP BY name ORDER BY n DESC, name LIMIT 100
+        """,
+        **filters,
+    )

@@ -1,0 +1,74 @@
+"""An agent's versions, and the totals from which two of them are compared."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.summary import _where
+from goldspan_collector.times import Period
+from goldspan_dashboards.rates import GROUP, rate_query
+from goldspan_scorers.stats.clustered import Floats
+
+# A run for which a figure is NULL is outside it.
+SHARES = {
+    "error_rate": "error",
+    "tool_error_rate": "if(empty(tools.error), NULL, has(tools.error, true))",
+    "llm_fallback_rate": "llm_fallback",
+}
+MEANS = {
+    "confidence": "confidence",
+    "latency_ms": "latency_ms",
+    "llm_calls": "llm_calls",
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    # A cost that leaves out some calls would read as a saving.
+    "cost_usd": "if(unpriced_calls = 0, cost_usd, NULL)",
+}
+
+
+def versions(store: Store, period: Period, filters: Mapping[str, str]) -> list[Row]:
+    """Newest first, by their first run."""
+    return store.query(
+        f"""
+        SELECT service, version, count() AS runs, toUnixTimestamp64Nano(min(time)) AS first_ns,
+            toUnixTimestamp64Nano(max(time)) AS last_ns
+        FROM runs WHERE {_where(period, filters)} AND version IS NOT NULL
+        GROUP BY service, version ORDER BY first_ns DESC, version DESC
+        """,
+        **filters,
+    )
+
+
+def totals(
+    store: Store, period: Period, filters: Mapping[str, str], figures: Mapping[str, str]
+) -> dict[str, tuple[Floats, Floats]]:
+    """For each figure (name -> SQL), its sum and its count in each group of conversations."""
+    columns = ", ".join(f"ifNull(sum(toFloat64({f})), 0), count({f})" for f in figures.values())
+    sql = f"SELECT {columns} FROM runs WHERE {_where(period, filters)} GROUP BY {GROUP}"
+    table = np.array(store.tuples(sql, **filters), dtype=np.float64).reshape(-1, len(figures), 2)
+    return {name: (table[:, at, 0], table[:, at, 1]) for at, name in enumerate(figures)}
+
+
+def latency_quantiles(
+    store: Store, period: Period, filters: Mapping[str, str], *levels: float
+) -> list[float]:
+    """Empty where no run has a latency."""
+    rows = store.tuples(
+        f"""
+        SELECT quantilesExact({", ".join(map(str, levels))})(assumeNotNull(latency_ms)) FROM runs
+        WHERE {_where(period, filters)} AND latency_ms IS NOT NULL HAVING count() > 0
+        """,
+        **filters,
+    )
+    return list(rows[0][0]) if rows else []
+
+
+def slower_than(latency_ms: float) -> str:
+    return f"latency_ms > {latency_ms}"
+
+
+def rates(store: Store, period: Period, filters: Mapping[str, str]) -> list[Row]:
+    """A rate for each version of each scorer."""
+    sql = rate_query(_where(period, filters), {"scorer_version": "scorer_version"})
+    return store.query(sql, **filters)

@@ -1,0 +1,90 @@
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+
+from goldspan_dashboards.rates import rate_query
+from goldspan_scorers.stats.clustered import group_of
+from goldspan_scorers.stats.rates import Sample, estimate_rate
+from support.collector import new_store
+from support.sampled import census, sample, traffic
+from support.stored import trace_id, write_scores
+
+
+@pytest.fixture
+def store():
+    with new_store() as store:
+        yield store
+
+
+def part(whole, rows):
+    return Sample(**{name: column[rows] for name, column in vars(whole).items()})
+
+
+def assert_agree(row, rows):
+    rate = estimate_rate(rows)
+    if rate is None:
+        assert (row["estimate"], row["low"], row["high"], row["n"]) == (None, None, None, 0)
+        assert row["method"] == "not_enough_data"
+    else:
+        assert {key: row[key] for key in asdict(rate)} == pytest.approx(asdict(rate), abs=1e-9)
+
+
+def test_sql_and_python_agree_on_any_slice(store):
+    rng, n = np.random.default_rng(0), 6000
+    runs = traffic(rng, n, 0.1, turns=4)
+    sessions = [f"chät-{each}" if each % 3 else None for each in runs.conversation]
+    groups = np.array([group_of(session or trace_id(at)) for at, session in enumerate(sessions)])
+    guided = sample(rng, runs, 0.15, judge_fails=0.1)
+    empty, barred = rng.random(n) < 0.2, np.arange(n) >= 5500
+    messy = replace(
+        guided,
+        probability=np.where(barred, 0, guided.probability),
+        drawn=guided.drawn & ~barred,
+        failed=np.where(empty | barred, np.nan, guided.failed),
+        skipped=guided.drawn & empty & ~barred,
+        prediction=np.where(rng.random(n) < 0.1, np.nan, guided.prediction),
+    )
+    samples = {
+        "guided": guided,
+        "messy": messy,
+        "uniform": sample(rng, runs, 0.01, guided=False),
+        "all": census(np.where(empty, np.nan, runs.failed)),
+        "always_fails": census(np.ones(n)),
+    }
+    intents = rng.choice(["refund", "track", "rare"], n, p=[0.7, 0.295, 0.005])
+    for name, each in samples.items():
+        samples[name] = replace(each, group=groups)
+        write_scores(store, each, name=name, session_id=sessions, intent=intents)
+
+    whole = store.query(rate_query())
+    assert {row["method"] for row in whole} == {"all_runs", "weighted", "prediction_powered"}
+    for row in whole:
+        assert_agree(row, samples[row["name"]])
+
+    # An alias may have the name of a column that the condition uses.
+    by = {"time": "intDiv(toUInt32(time) - 1790000000, 500)", "intent": "intent"}
+    sliced = store.query(rate_query("time >= toDateTime({since:UInt32})", by), since=1790000500)
+    assert len(sliced) > 150
+    for row in sliced:
+        rows = (np.arange(n) // 500 == row["time"]) & (intents == row["intent"])
+        assert_agree(row, part(samples[row["name"]], rows))
+
+
+def test_verdicts_still_to_come_are_missing_and_not_passes(store):
+    statuses = ["ok"] * 4 + ["waiting"] * 3 + ["error"]
+    write_scores(store, census([1, 0, 0, 0] + [np.nan] * 4), status=statuses)
+    (row,) = store.query(rate_query())
+    assert (row["estimate"], row["n"], row["missing_share"]) == (0.25, 4, 0.5)
+
+
+def test_versions_of_a_scorer_are_never_pooled(store):
+    write_scores(store, census([0] * 90), scorer_version="lenient")
+    write_scores(store, census([1, 0] * 5), first=90, scorer_version="harsh")
+    write_scores(store, census([np.nan]), first=100, scorer_version="just_started")
+
+    (row,) = store.query(rate_query())
+    assert (row["scorer_version"], row["estimate"], row["n"]) == ("harsh", 0.5, 10)
+    rows = store.query(rate_query(by={"scorer_version": "scorer_version"}))
+    estimates = {row["scorer_version"]: row["estimate"] for row in rows}
+    assert estimates == {"lenient": 0, "harsh": 0.5, "just_started": None}
