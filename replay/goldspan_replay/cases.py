@@ -7,7 +7,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from goldspan_scorers.config import unknown
 from goldspan_scorers.rows import Row, read_rows, snake_case
 from goldspan_traces import InputError
 
-_FIELDS = [field.name for field in fields(Case)]
+_FIELDS = [field.name for field in fields(Case) if field.name != "structured_input"]
 _ALIASES = {
     **dict.fromkeys(("question", "query"), "input"),
     **dict.fromkeys(("answer", "expected_output", "expected_answer"), "golden_output"),
@@ -32,7 +33,7 @@ class CaseSet:
     cases: tuple[Case, ...]
     name: str = ""
 
-    @property
+    @cached_property
     def version(self) -> str:
         """A hash of the content: the same for any file format and any order of the cases."""
         return _digest(sorted((case.id, fingerprint(case)) for case in self.cases))
@@ -65,7 +66,8 @@ def load_cases(path: Path | str, *, allow_unchecked: bool = False) -> CaseSet:
 
 def fingerprint(case: Case) -> str:
     """A hash of a case's content, with a document's bytes in the place of its path."""
-    content = {key: value for key, value in asdict(case).items() if value not in (None, {})}
+    content = {key: value for key, value in vars(case).items() if value not in (None, {})}
+    content.pop("structured_input", None)  # `input` holds it too.
     content["turns"] = [fingerprint(turn) for turn in case.turns]
     if case.file:
         content["file"] = hashlib.sha256(Path(case.file).read_bytes()).hexdigest()
@@ -73,7 +75,7 @@ def fingerprint(case: Case) -> str:
 
 
 def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=vars).encode()).hexdigest()[:12]
 
 
 def _case(row: Row, folder: Path) -> Case:
@@ -87,11 +89,12 @@ def _case(row: Row, folder: Path) -> Case:
         raise InputError(f"{row.where}: {unknown('split', split, ['train', 'dev', 'test'])}")
     if priority and difflib.get_close_matches(priority.lower(), ["critical"], cutoff=0.8):
         priority = "critical"  # A slip here would switch off the gate's strictest rule.
-    context = row.values.get("context")
+    given, context = row.values.get("input"), row.values.get("context")
     if isinstance(context, list) and all(isinstance(part, str) for part in context):
         row.values["context"] = "\n\n".join(context)
     return Case(
         input=turns[0].input if turns else (row.text("input") or "") if file else row.need("input"),
+        structured_input=given if isinstance(given, dict | list) else None,
         id=_label(row, "id") or "",
         golden_output=row.text("golden_output"),
         context=row.text("context"),

@@ -33,6 +33,7 @@ class Case:
     expected_fields: Mapping[str, Any] | None = None
     expected_documents: tuple[str, ...] = ()  # Ids of the documents that retrieval should find.
     rubric: str | None = None
+    structured_input: Any = None  # What the agent is given, where `input` is only its JSON.
     file: str | None = None  # The path of a document that goes to the agent with the input.
     # A conversation: `input` is its first turn's, and the expectations above hold for the whole.
     turns: tuple["Case", ...] = ()

@@ -1,0 +1,125 @@
+"""`goldspan eval`: an agent on golden cases, with a gate."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from goldspan_cli import running
+from goldspan_cli.options import AsJson, ConfigFile
+from goldspan_traces import InputError
+
+app = typer.Typer()
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+@app.command("eval")
+def evaluate(
+    cases: running.CaseFile,
+    agent: Annotated[
+        str, typer.Option("--agent", metavar="AGENT", help="module:function, or a URL.")
+    ],
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="EARLIER.json", help="Fail on a regression from this --json output."),
+    ] = None,
+    scorers: running.Scorers = None,
+    benchmark: running.BenchmarkName = None,
+    split: running.Split = None,
+    sample: running.Sample = None,
+    seed: running.Seed = None,
+    workers: running.Workers = None,
+    repeats: running.Repeats = None,
+    timeout: running.Timeout = None,
+    max_cost: running.MaxCost = None,
+    allow_side_effects: running.SideEffects = False,
+    resume: running.Resume = False,
+    preflight: Annotated[
+        bool, typer.Option("--preflight", help="First check an endpoint's health and refusals.")
+    ] = False,
+    warm: Annotated[
+        bool, typer.Option("--warm", help="Measure cache hits in a second pass.")
+    ] = False,
+    send: Annotated[
+        str | None, typer.Option(metavar="URL", help="Store the results in this collector.")
+    ] = None,
+    service: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The service that the results are of.")
+    ] = None,
+    version: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The version that the results are of.")
+    ] = None,
+    every: Annotated[
+        str | None, typer.Option(metavar="PERIOD", help="Repeat until stopped: 90s, 15m, 1h, 1d.")
+    ] = None,
+    html: running.HtmlFile = None,
+    junit: running.JunitFile = None,
+    markdown: running.MarkdownFile = None,
+    config_file: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run an agent on golden cases. Exits 1 if the gate fails."""
+    from goldspan_replay.evaluator import configure
+
+    period = None if every is None else _seconds(every)
+    if period and resume:
+        raise InputError("--resume and --every do not go together")
+    outputs = running.Outputs(as_json, html, junit, markdown)
+    settings = {
+        "scorers": scorers,
+        "split": split,
+        "sample": sample,
+        "seed": seed,
+        "workers": workers,
+        "repeats": repeats,
+        "timeout": timeout,
+        "max_cost": max_cost,
+        "allow_side_effects": allow_side_effects or None,
+        "preflight": preflight or None,
+        "warm": warm or None,
+    }
+    config = configure(config_file, settings)
+    with running.agent_process() as out:
+        suite = running.load_suite(cases, benchmark, config)
+        target, earlier = suite.target(agent), suite.baseline(baseline)
+
+        def once() -> bool:
+            [found] = running.evaluate_each(suite, [target], resume=resume, baseline=earlier)
+            found = replace(
+                found, service=service or found.service, version=version or found.version
+            )
+            outputs.publish(found, out)
+            if send:
+                from goldspan_cli.client import call
+
+                call(send, "POST", "/api/evaluations", json=found.to_json())
+            return found.ok
+
+        if period is None:
+            raise typer.Exit(0 if once() else 1)
+        _repeat(once, period)
+
+
+def _seconds(period: str) -> float:
+    try:
+        seconds = float(period[:-1]) * _SECONDS[period[-1]]
+    except (ValueError, LookupError):
+        seconds = 0
+    if not 0 < seconds <= 366 * _SECONDS["d"]:
+        raise InputError(f"--every {period}: give a period such as 90s, 15m, 1h or 1d")
+    return seconds
+
+
+def _repeat(once: Callable[[], bool], period: float) -> None:
+    """A canary outlives a failed gate and a collector that is down."""
+    while True:
+        due = time.monotonic() + period
+        try:
+            once()
+        except InputError as error:
+            running.say(str(error))
+        time.sleep(max(0.0, due - time.monotonic()))

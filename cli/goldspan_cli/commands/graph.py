@@ -1,0 +1,58 @@
+"""`goldspan graph`: an agent's workflow, as its traces show it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from goldspan_cli.options import AsJson
+from goldspan_traces import InputError
+from goldspan_traces.record import Record
+
+app = typer.Typer()
+
+
+@app.command()
+def graph(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Traces, or the output of eval --json.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Print the agent's workflow as a Mermaid flowchart, with counts on the edges."""
+    from goldspan_replay.workflow import to_mermaid
+
+    edges = Counter(_edges(files))
+    if not edges:
+        raise InputError(f"{', '.join(map(str, files))}: no traced run of an agent or model")
+    if as_json:
+        print(
+            json.dumps({"edges": [{"from": a, "to": b, "count": n} for (a, b), n in edges.items()]})
+        )
+    else:
+        print(to_mermaid(edges))
+
+
+def _edges(files: list[Path]) -> Iterator[tuple[str, str]]:
+    from goldspan_replay.evaluation import read_results
+    from goldspan_replay.workflow import edges_of
+    from goldspan_traces.assemble import assemble
+    from goldspan_traces.files import is_trace_file, read_records
+    from goldspan_traces.prices import Prices
+    from goldspan_traces.span import read_trace
+
+    traces: dict[str, list[Record]] = {}  # One trace may be spread over several files.
+    for file in files:
+        if is_trace_file(file):
+            for record in read_records(file):
+                traces.setdefault(record.trace_id, []).append(record)
+        else:
+            runs = (run for result in read_results(file) for run in result.attempts)
+            yield from (edge for run in runs for edge in run.edges)
+    prices = Prices()
+    for records in traces.values():
+        if run := assemble(read_trace(records), prices):
+            yield from edges_of(run)

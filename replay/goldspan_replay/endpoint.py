@@ -1,0 +1,242 @@
+"""A live HTTP endpoint as the agent."""
+
+import json
+import os
+import re
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+from goldspan import attributes
+from goldspan_replay import deadline
+from goldspan_replay.config import EvalConfig
+from goldspan_replay.events import read_events
+from goldspan_replay.gate import Check
+from goldspan_replay.reply import ORIGIN, Conversation, Reply, at, find, number, read_data
+from goldspan_scorers.case import Case
+from goldspan_scorers.config import unknown
+from goldspan_traces import InputError, ModelCall, Run, Usage
+from goldspan_traces.prices import Prices
+
+MAX_REPLY_BYTES = 16 << 20
+_PLACEHOLDERS = ["input", "context", "history", "messages", "session_id", "id"]
+_PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}|\{(\w+)\}")
+_HEALTHY = ("ok", "healthy", "up", "pass", "ready", "true")
+_REFUSALS = (400, 413, 422)  # A 401, 404 or 429 says nothing of the input.
+
+
+class ReplyError(Exception):
+    """The endpoint gave no answer. The message is "Kind: details"."""
+
+
+class Endpoint:
+    def __init__(self, url: str, config: EvalConfig) -> None:
+        try:
+            self._url = httpx2.URL(url)
+            self._headers = httpx2.Headers(_expand(config.target.headers))
+        except (httpx2.InvalidURL, UnicodeError) as error:
+            raise InputError(f"the agent's URL or headers are not valid: {error}") from error
+        if not self._url.host:
+            raise InputError(f"{url!r} names no host")
+        # Credentials and query strings stay out of reports.
+        self.name = f"{self._url.scheme}://{self._url.netloc.decode()}{self._url.path}"
+        self._config, self._target = config, config.target
+        self._prices = Prices(config.prices)
+        self._tls = httpx2.create_ssl_context()  # Slow to make, and each turn has its own client.
+
+    def check(self, cases: Sequence[Case]) -> None:
+        """Refuses a request template with a slip in it."""
+        if self._target.request is None:
+            return
+        used = {
+            a or b for a, b in _PLACEHOLDER.findall(json.dumps(self._target.request, default=str))
+        }
+        for name in used.difference(_PLACEHOLDERS):
+            raise InputError(f"target.request: {unknown('placeholder', name, _PLACEHOLDERS)}")
+        if used.isdisjoint({"input", "messages"}) and not all(case.file for case in cases):
+            raise InputError('target.request: it never uses "{input}" or "{messages}"')
+
+    def ask(self, turn: Case, conversation: Conversation) -> Reply:
+        timeout, started = self._config.eval.timeout, time.perf_counter()
+        run = Run(
+            trace_id=secrets.token_hex(16), start_ns=time.time_ns(), origin=ORIGIN, input=turn.input
+        )
+        reply = Reply(run, shows_tools=False, shows_models=False)
+        try:
+            reply = deadline.call(lambda: self._exchange(reply, turn, conversation), timeout)
+        except (deadline.DeadlineError, httpx2.TimeoutException):
+            reply = replace(reply, error=f"timeout: no answer within {timeout:g} s")
+        except ReplyError as error:
+            reply = replace(reply, error=str(error))
+        except (httpx2.HTTPError, OSError, ValueError, RecursionError) as error:
+            reply = replace(reply, error=f"{type(error).__name__}: {error}")
+        latency_ms = (time.perf_counter() - started) * 1000
+        return replace(
+            reply, run=replace(reply.run, latency_ms=latency_ms, error=bool(reply.error))
+        )
+
+    def preflight(self) -> list[Check]:
+        """Health, and then whether empty and oversized input are refused."""
+        if not (health := self._health()).passed:
+            return [health]
+        checks = [health]
+        for name, text in (("empty", ""), ("oversized", "x" * self._target.oversized)):
+            case = Case(input=text, id=f"preflight-{name}")
+            error = self.ask(case, Conversation(case)).error or "it was answered"
+            refused = error.startswith(tuple(f"HTTP {status}" for status in _REFUSALS))
+            # A server may hang up on a large body without reading it.
+            if text and error.startswith(("ReadError", "WriteError")):
+                refused = self._health().passed
+            checks.append(Check(f"preflight: {name} input is refused", refused, error))
+        return checks
+
+    def _health(self) -> Check:
+        name = "preflight: health"
+        try:
+            with self._client({}) as client:
+                url = self._url.join(self._target.health)
+                response = deadline.call(lambda: client.get(url), self._config.eval.timeout)
+        except (httpx2.HTTPError, httpx2.InvalidURL, deadline.DeadlineError) as error:
+            return Check(name, False, f"{type(error).__name__}: {error}")
+        status = at(_parse(response.text), "status")
+        healthy = response.is_success and (status is None or str(status).lower() in _HEALTHY)
+        return Check(name, healthy, f"HTTP {response.status_code}: {response.text[:100]}")
+
+    def _client(self, cookies: dict[str, str]) -> httpx2.Client:
+        settings, headers = self._config.eval, self._headers.copy()
+        allowed = str(settings.allow_side_effects).lower()
+        marks = f"{attributes.ORIGIN}={ORIGIN},{attributes.ALLOW_SIDE_EFFECTS}={allowed}"
+        headers["baggage"] = ",".join(filter(None, [headers.get("baggage"), marks]))
+        return httpx2.Client(
+            headers=headers, cookies=cookies, timeout=settings.timeout, verify=self._tls
+        )
+
+    def _exchange(self, reply: Reply, turn: Case, conversation: Conversation) -> Reply:
+        started = time.monotonic()
+        headers = {"traceparent": f"00-{reply.run.trace_id}-{secrets.token_hex(8)}-01"}
+        content = self._content(turn, conversation)
+        with (
+            self._client(conversation.cookies) as client,
+            client.stream("POST", self._url, headers=headers, **content) as response,
+        ):
+            conversation.cookies.update({c.name: c.value or "" for c in response.cookies.jar})
+            chunks = _bounded(response.iter_text(), started + self._config.eval.timeout)
+            if not response.is_success:
+                body = response.headers.get("location") or next(chunks, "")
+                raise ReplyError(f"HTTP {response.status_code}: {body[:200]}")
+            kind, config = response.headers.get("content-type", "").lower(), self._target
+            if kind.startswith("text/event-stream"):
+                stream = read_events(chunks, config)
+                if stream.error:
+                    raise ReplyError(f"stream error: {stream.error[:200]}")
+                data, reply = (
+                    stream.fields,
+                    replace(reply, run=replace(reply.run, output=stream.text)),
+                )
+                if stream.first_text_at:
+                    waited = (stream.first_text_at - started) * 1000
+                    reply = replace(reply, numbers={"first_token_ms": waited})
+                    config = config.model_copy(
+                        update={"paths": config.paths.model_copy(update={"answer": None})}
+                    )
+            else:
+                text = "".join(chunks)
+                data = json.loads(text) if "json" in kind else _parse(text)
+        return self._with_usage(read_data(reply, data, turn, config), data)
+
+    def _content(self, turn: Case, conversation: Conversation) -> dict[str, Any]:
+        case, history = conversation.case, conversation.history
+        values = {
+            "input": turn.input if turn.structured_input is None else turn.structured_input,
+            "context": turn.context or case.context,
+            "history": history,
+            "messages": [*history, {"role": "user", "content": turn.input}],
+            "session_id": conversation.id,
+            "id": case.id,
+        }
+        usual = ["input", "context", *(["history", "session_id"] if case.turns else [])]
+        template = self._target.request
+        body = _fill(
+            {name: f"{{{name}}}" for name in usual} if template is None else template, values
+        )
+        if not turn.file:
+            return {"json": body}
+        file = Path(turn.file)
+        fields = {name: _text(value) for name, value in body.items()}
+        return {"data": fields, "files": {self._target.file_field: (file.name, file.read_bytes())}}
+
+    def _with_usage(self, reply: Reply, data: Any) -> Reply:
+        tokens_in, tokens_out, cost = (
+            number(find(data, name, self._target))
+            for name in ("input_tokens", "output_tokens", "cost_usd")
+        )
+        if tokens_in is None and tokens_out is None and cost is None:
+            return reply
+        calls = []
+        if tokens_in or tokens_out or cost:
+            usage = Usage(
+                input_tokens=None if tokens_in is None else int(tokens_in),
+                output_tokens=None if tokens_out is None else int(tokens_out),
+            )
+            model = find(data, "model", self._target)
+            if cost is None and isinstance(model, str):
+                cost = self._prices.cost(model, usage)
+            calls.append(ModelCall(model=model and str(model), usage=usage, cost_usd=cost))
+        return replace(reply, run=replace(reply.run, model_calls=tuple(calls)), shows_models=True)
+
+
+def _expand(headers: Mapping[str, str]) -> dict[str, str]:
+    def variable(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise InputError(f"target.headers: the environment variable {found[1]} is not set")
+        return os.environ[found[1]].strip()
+
+    expanded = {
+        name: re.sub(r"\$\{(\w+)\}", variable, text).strip() for name, text in headers.items()
+    }
+    for name, text in expanded.items():
+        if not (text.isascii() and text.isprintable()):  # The client's own error would quote it.
+            raise InputError(f"target.headers: {name} holds a character that no header can")
+    return expanded
+
+
+def _fill(template: Any, values: Mapping[str, Any]) -> Any:
+    """A placeholder on its own keeps its value's type, and its key goes if there is no value."""
+    if isinstance(template, dict):
+        filled = {key: _fill(item, values) for key, item in template.items()}
+        return {key: item for key, item in filled.items() if item is not None}
+    if isinstance(template, list):
+        return [_fill(item, values) for item in template]
+    if not isinstance(template, str):
+        return template if isinstance(template, int | float) else str(template)
+    if whole := _PLACEHOLDER.fullmatch(template):
+        return values[whole[1] or whole[2]]
+    return _PLACEHOLDER.sub(lambda found: _text(values[found[1] or found[2]] or ""), template)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _parse(text: str) -> Any:
+    """The object in a body that is not labelled as JSON, or else its text."""
+    try:
+        return json.loads(text) if text.lstrip().startswith("{") else text
+    except ValueError:
+        return text
+
+
+def _bounded(chunks: Iterable[str], end: float) -> Iterator[str]:
+    size = 0
+    for chunk in chunks:
+        size += len(chunk)
+        if size > MAX_REPLY_BYTES:
+            raise ReplyError(f"reply too large: over {MAX_REPLY_BYTES >> 20} MiB")
+        if time.monotonic() > end:
+            raise deadline.DeadlineError
+        yield chunk

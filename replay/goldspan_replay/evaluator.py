@@ -1,0 +1,276 @@
+"""Evaluating and comparing agents: what the commands and the pytest plugin call."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from goldspan_replay.baseline import compare_results
+from goldspan_replay.benchmark import Benchmark, read_benchmark
+from goldspan_replay.cases import CaseSet, load_cases
+from goldspan_replay.comparison import Comparison
+from goldspan_replay.config import EvalConfig, Settings
+from goldspan_replay.endpoint import Endpoint
+from goldspan_replay.evaluation import Evaluation, read_results
+from goldspan_replay.function import FunctionTarget, load_agent
+from goldspan_replay.gate import Check, check_limits, decide, listing
+from goldspan_replay.grading import NO_JUDGE, Grader, converse
+from goldspan_replay.metrics import summarise, totals
+from goldspan_replay.result import Outcome, Result
+from goldspan_replay.runner import Journal, Progress, run_cases
+from goldspan_scorers.case import Case
+from goldspan_scorers.config import explain, load_config
+from goldspan_scorers.registry import judge_is_priced
+from goldspan_scorers.scorer import fingerprint
+from goldspan_traces import InputError
+
+Agent = Callable[..., Any] | str  # A function, "module:function" or a URL.
+Cases = Path | str | Benchmark | CaseSet | Iterable[Case]
+AnyTarget = FunctionTarget | Endpoint
+Config = Path | str | EvalConfig | None
+
+
+def evaluate(
+    cases: Cases,
+    agent: Agent,
+    *,
+    config: Config = None,
+    baseline: Path | str | Evaluation | None = None,
+    **settings: Any,
+) -> Evaluation:
+    """Runs the agent on the cases and applies the gate. `settings` are the keys of `[eval]`."""
+    suite = Suite.of(cases, configure(config, settings))
+    return suite.evaluate(suite.target(agent), baseline=suite.baseline(baseline))
+
+
+def compare(
+    cases: Cases,
+    agents: Sequence[Agent] | Mapping[str, Agent],
+    *,
+    config: Config = None,
+    **settings: Any,
+) -> Comparison:
+    """Runs each agent on the same cases, and sets the others against the first."""
+    suite = Suite.of(cases, configure(config, settings))
+    named = agents.items() if isinstance(agents, Mapping) else [(None, each) for each in agents]
+    targets = suite.targets(named)
+    return Comparison(tuple(suite.evaluate(target, all_must_pass=False) for target in targets))
+
+
+def configure(config: Config, settings: Mapping[str, Any]) -> EvalConfig:
+    """The configuration, with the settings that are not None in place of those of `[eval]`."""
+    if not isinstance(config, EvalConfig):
+        config = load_config(None if config is None else Path(config), EvalConfig)
+    given = {name: value for name, value in settings.items() if value is not None}
+    try:
+        merged = Settings.model_validate(config.eval.model_dump() | given)
+    except ValidationError as error:
+        raise InputError(explain(error)) from error
+    return config.model_copy(update={"eval": merged})
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Cases with their scorers, checked and ready for any agent."""
+
+    cases: CaseSet
+    grader: Grader
+    config: EvalConfig
+    warnings: tuple[str, ...]
+    benchmark: bool = False
+
+    @classmethod
+    def of(cls, source: Cases, config: EvalConfig) -> "Suite":
+        settings, grader = config.eval, Grader.of(config)
+        if benchmark := isinstance(source, Benchmark):
+            everything, (first, *others) = read_benchmark(source, settings.split)
+            asked = [
+                s for s in grader.deciding if s.name in {*settings.scorers} - {*source.metrics}
+            ]
+            grader = Grader([first, *asked], [*others, *grader.advisory])
+        else:
+            # A scorer that was asked for may give a bare case something to check.
+            asked = [s for s in grader.deciding if s.name in settings.scorers]
+            general = any(":" in scorer.name or not scorer.needs_case for scorer in asked)
+            everything = _case_set(source, allow_unchecked=general)
+        cases = replace(everything, cases=_select(everything, settings))
+        check_limits(
+            config.gate,
+            [s.name for s in (*grader.deciding, *grader.advisory)],
+            config.target.numbers,
+        )
+        paid = any(scorer.paid and not scorer.unavailable for scorer in grader.deciding)
+        if settings.max_cost is not None and paid and not judge_is_priced(config):
+            raise InputError(f"a spending cap needs the price of {config.judge.model} in [prices]")
+        warnings = (*_judge_warnings(cases, grader), *_leaks(cases, everything, config))
+        return cls(cases, grader, config, warnings, benchmark)
+
+    def target(self, agent: Agent, cases: Sequence[Case] = ()) -> AnyTarget:
+        target: AnyTarget
+        if not isinstance(agent, str):
+            target = FunctionTarget(
+                agent, getattr(agent, "__name__", type(agent).__name__), self.config
+            )
+        elif agent.lower().startswith(("http://", "https://")):
+            target = Endpoint(agent, self.config)
+        else:
+            target = FunctionTarget(load_agent(agent), agent, self.config)
+        target.check(cases or self.cases.cases)
+        return target
+
+    def targets(self, agents: Iterable[tuple[str | None, Agent]]) -> list[AnyTarget]:
+        """At least two, each under a name of its own."""
+        targets, names = [], Counter[str]()
+        for name, agent in agents:
+            targets.append(target := self.target(agent))
+            names[name := name or target.name] += 1
+            target.name = name if names[name] == 1 else f"{name} ({names[name]})"
+        if len(targets) < 2:
+            raise InputError("a comparison needs at least two agents")
+        return targets
+
+    def baseline(self, source: Path | str | Evaluation | None) -> Sequence[Result] | None:
+        if source is None:
+            return None
+        results = source.results if isinstance(source, Evaluation) else read_results(Path(source))
+        if {result.id for result in results}.isdisjoint(case.id for case in self.cases.cases):
+            raise InputError("the baseline has none of these cases")
+        return results
+
+    def key(self, target: AnyTarget) -> str:
+        """The same for two evaluations only if one may resume from the other's results."""
+        scorers = [(scorer.name, scorer.version) for scorer in self.grader.deciding]
+        settings = self.config.eval.model_dump(exclude={"workers", "max_cost", "preflight"})
+        return fingerprint(target.name, self.cases.version, scorers, settings, self.config.target)
+
+    def run(
+        self,
+        target: AnyTarget,
+        cases: Sequence[Case],
+        journal: Journal | None = None,
+        progress: Progress | None = None,
+    ) -> list[Result]:
+        def attempt(grader: Grader) -> Callable[[Case], Outcome]:
+            return lambda case: grader.grade(case, converse(target, case))
+
+        settings = self.config.eval
+        warm = attempt(Grader([])) if settings.warm else None
+        return run_cases(
+            cases, attempt(self.grader), settings, warm=warm, journal=journal, progress=progress
+        )
+
+    def evaluate(
+        self,
+        target: AnyTarget,
+        *,
+        baseline: Sequence[Result] | None = None,
+        all_must_pass: bool = True,
+        journal: Journal | None = None,
+        progress: Progress | None = None,
+    ) -> Evaluation:
+        preflight: list[Check] = []
+        if self.config.eval.preflight and isinstance(target, Endpoint):
+            preflight = target.preflight()
+        if preflight and not preflight[0].passed:
+            skipped = Outcome(status="not_run", error="not run: the endpoint is not healthy")
+            results = [Result.of(case, (skipped,)) for case in self.cases.cases]
+        else:
+            results = _free_without_a_model(self.run(target, self.cases.cases, journal, progress))
+        change = None
+        if baseline is not None:
+            change = compare_results(baseline, results)
+            before = {result.id: result.outcome for result in baseline}
+            results = [replace(result, before=before.get(result.id)) for result in results]
+        metrics = summarise(results) | totals(results)
+        strict = all_must_pass and not self.benchmark
+        checks = decide(results, metrics, self.config.gate, change, all_must_pass=strict)
+        runs = [run for result in results for run in result.attempts]
+        notes = list(self.warnings)
+        if unpriced := sum(run.unpriced_calls for run in runs):
+            notes.append(
+                f"Costs and the spending cap leave out {unpriced} model calls with no price."
+            )
+        return Evaluation(
+            agent=target.name,
+            results=tuple(results),
+            metrics=metrics,
+            checks=(*preflight, *checks),
+            change=change,
+            notes=tuple(notes),
+            cases_name=self.cases.name,
+            cases_version=self.cases.version,
+            service=next((run.service for run in runs if run.service), None),
+            version=next((run.version for run in runs if run.version), None),
+        )
+
+
+def _case_set(source: Path | str | CaseSet | Iterable[Case], *, allow_unchecked: bool) -> CaseSet:
+    if isinstance(source, CaseSet):
+        return source
+    if isinstance(source, Path | str):
+        return load_cases(source, allow_unchecked=allow_unchecked)
+    cases = [replace(case, id=case.id or str(number)) for number, case in enumerate(source, 1)]
+    for id_, count in Counter(case.id for case in cases).items():
+        if count > 1:
+            raise InputError(f"{count} cases have the id {id_!r}")
+    return CaseSet(tuple(cases))
+
+
+def _select(everything: CaseSet, settings: Settings) -> tuple[Case, ...]:
+    split = settings.split
+    cases = [case for case in everything.cases if split is None or case.split == split]
+    if not cases:
+        raise InputError(
+            f"{everything.name or 'the set'} has no cases"
+            + (f" in the split {split!r}" if split else "")
+        )
+    if settings.sample and settings.sample < len(cases):
+        # Drawn by id, so that an added case does not reshuffle the sample under a baseline.
+        drawn = sorted(cases, key=lambda case: fingerprint(settings.seed, case.id))
+        chosen = {case.id for case in drawn[: settings.sample]}
+        cases = [case for case in cases if case.id in chosen]
+    return tuple(cases)
+
+
+def _judge_warnings(cases: CaseSet, grader: Grader) -> Iterator[str]:
+    turns = [turn for case in cases.cases for turn in (case, *case.turns)]
+    for scorer in grader.deciding:
+        if not scorer.unavailable:
+            continue
+        if scorer.name == "golden_output" and any(turn.golden_output for turn in turns):
+            yield (
+                f"The judge is off ({scorer.unavailable}), so a case with a golden output passes "
+                f"only if the answer has the very same words. {NO_JUDGE}."
+            )
+        elif not scorer.needs_case or (scorer.name == "rubric" and any(t.rubric for t in turns)):
+            yield f"The judge is off ({scorer.unavailable}), so {scorer.name} cannot be scored."
+
+
+def _leaks(cases: CaseSet, everything: CaseSet, config: EvalConfig) -> Iterator[str]:
+    """Cases that a classifier has seen flatter it."""
+    held_out = [case for case in cases.cases if case.split != "train"]
+    if config.intent.model:
+        from goldspan_scorers.intent import IntentRouter
+
+        router = IntentRouter.load(config.intent.model)
+        if seen := [case.id for case in held_out if router.trained_on(case.input)]:
+            yield f"Also in the training rows of {config.intent.model.name}: {listing(seen)}"
+    train = {(c.input.casefold(), c.context) for c in everything.cases if c.split == "train"}
+    if seen := [c.id for c in held_out if c.input and (c.input.casefold(), c.context) in train]:
+        yield f"Also in the train split: {listing(seen)}"
+
+
+def _free_without_a_model(results: list[Result]) -> list[Result]:
+    """A run with no model call cost nothing, provided that other runs show the calls are traced."""
+    if not any(run.llm_calls for result in results for run in result.attempts):
+        return results
+
+    def free(run: Outcome) -> Outcome:
+        if run.llm_calls != 0 or run.unpriced_calls:
+            return run
+        return replace(run, cost_usd=run.cost_usd or 0.0, input_tokens=0, output_tokens=0)
+
+    return [replace(result, attempts=tuple(map(free, result.attempts))) for result in results]

@@ -1,0 +1,24 @@
+"""The HTML report: one file that loads nothing else."""
+
+import jinja2
+
+from goldspan_replay.comparison import Comparison
+from goldspan_replay.metrics import confusion, rank_causes, show
+from goldspan_replay.reports import drawing, tables
+from goldspan_replay.reports.text import printable
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("goldspan_replay.reports"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(
+    tables=tables, drawing=drawing, show=show, confusion=confusion, rank_causes=rank_causes
+)
+
+
+def to_html(report: tables.Report) -> str:
+    name = "comparison.html" if isinstance(report, Comparison) else "evaluation.html"
+    return printable(_TEMPLATES.get_template(name).render(report=report).replace("\r", ""))
