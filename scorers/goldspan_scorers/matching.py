@@ -10,7 +10,7 @@ from goldspan_scorers.tfidf import Floats, Tfidf
 from goldspan_scorers.turns import is_request, stem, topic_words, user_turns, wording
 from goldspan_traces import InputError, Run
 
-DEFAULT_THRESHOLD = 0.78  # Chosen by benchmarks/matching.py.
+DEFAULT_THRESHOLD = 0.79  # Chosen by benchmarks/matching.py.
 _SMOOTHING = 5  # Three cases cannot say which words are common.
 _BATCH = 256
 

@@ -213,7 +213,7 @@ def test_oos_rows_stay_out_of_accuracy_and_count_as_wrong_on_the_curve():
     assert [at[0], at[0.7], at[0.99]] == [(1, 0.7, 0), (0.7, 6 / 7, 0.6), (0, None, 2)]
 
 
-@pytest.mark.parametrize(("wanted", "threshold"), [(0.98, 0.95), (0.85, 0.8), (0.7, 0.1)])
+@pytest.mark.parametrize(("wanted", "threshold"), [(0.98, 0.95), (0.85, 0.8), (0.7, 0.6)])
 def test_the_advisor_recommends_the_most_coverage_at_the_wanted_accuracy(wanted, threshold):
     assert measure(*zip(*SURE_AND_UNSURE, strict=True), wanted).recommended.threshold == threshold
 

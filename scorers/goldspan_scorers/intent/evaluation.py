@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from goldspan_scorers.intent.model import OUT_OF_SCOPE
-from goldspan_scorers.intent.router import Prediction, intent_key
+from goldspan_scorers.intent.router import OUT_OF_SCOPE_CONFIDENCE, Prediction, intent_key
 from goldspan_scorers.stats.intervals import wilson
 from goldspan_scorers.tfidf import Floats
 
@@ -64,7 +64,7 @@ class Evaluation:
     out_of_scope: Detection
     confusions: tuple[Confusion, ...]  # The commonest.
     wanted_accuracy: float
-    recommended: Point | None  # The most coverage at the wanted accuracy.
+    recommended: Point | None  # The most coverage at that accuracy, refusing what is out of scope.
     curve: tuple[Point, ...]
 
 
@@ -84,7 +84,8 @@ def evaluate(
         _point(threshold, right[confidence >= threshold], len(pairs), call_cost_usd)
         for threshold in (_THRESHOLDS if pairs else ())
     )
-    good = [p for p in curve if p.accuracy is not None and p.accuracy >= wanted_accuracy]
+    safe = (p for p in curve if p.threshold > OUT_OF_SCOPE_CONFIDENCE)
+    good = [p for p in safe if p.accuracy is not None and p.accuracy >= wanted_accuracy]
     mistakes = Counter(
         (intent, p.intent)
         for intent, p, wrong in zip(intents, predictions, inside & ~right, strict=True)

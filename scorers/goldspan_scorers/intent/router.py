@@ -21,7 +21,7 @@ MAX_INTENTS = 2000
 _BATCH = 2000
 _PROBE = "Where is my order?"
 _PROBE_DRIFT = 0.25  # Allows for other hardware, and not for another model.
-_OUT_OF_SCOPE_CONFIDENCE = 0.49  # At most, so that a gate on confidence alone catches these too.
+OUT_OF_SCOPE_CONFIDENCE = 0.49  # At most, so that a gate on confidence alone catches these too.
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class IntentRouter:
         confidence = 1 / (1 + np.exp(-evidence @ calibration.coefficients))
         # The lead is negative where "none of them" scores best.
         outside = (evidence[:, 1] < calibration.floor) | (evidence[:, 2] < 0)
-        confidence[outside] = np.minimum(confidence[outside], _OUT_OF_SCOPE_CONFIDENCE)
+        confidence[outside] = np.minimum(confidence[outside], OUT_OF_SCOPE_CONFIDENCE)
         return [
             Prediction(self.intents[intent], float(sure), bool(out))
             for intent, sure, out in zip(best, confidence, outside, strict=True)
