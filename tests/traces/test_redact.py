@@ -100,9 +100,10 @@ def test_an_escaped_character_hides_nothing():
 
 @given(
     st.recursive(
-        st.sampled_from([CARD, KEY, "kim@example.com", 4111111111111111, None]) | st.text(),
+        st.sampled_from([CARD, KEY, "kim@example.com", 4111111111111111, None])
+        | st.text('a"\\\né', max_size=6),
         lambda inner: (
-            st.lists(inner)
+            st.lists(inner, max_size=3)
             | st.dictionaries(st.sampled_from(["password", 'a"', CARD]), inner)
             | inner.map(json.dumps)
         ),

@@ -77,7 +77,8 @@ def _answer(nodes: list[Node], chats: _Calls, failed: bool) -> str | None:
         # What a failed run said is no answer, unless the SDK was told that it means failure.
         trusted = not failed or KIND in node.span.attributes
         if trusted and (answer := answer_in(node.reading.get("output"), reply)):
-            return answer
+            # Strands adds a line break to what the model said.
+            return reply if reply and reply.strip() == answer.strip() else answer
         level = node.children
     return None if failed else reply
 

@@ -59,7 +59,9 @@ def _read(node: Node) -> ToolCall:
 
 def _literal(value: Any) -> Any:
     """An attribute holds JSON, so "7" is a number; the text 7 would have been sent in quotes."""
-    if isinstance(value, str) and len(value) < 32 and value[:1] in "-0123456789tfn":
+    if value == "null":
+        return None
+    if isinstance(value, str) and len(value) < 32 and value[:1] in "-0123456789tf":
         wrapped = parsed(f"[{value}]")
         if isinstance(wrapped, list) and len(wrapped) == 1 and text(wrapped[0]) == value:
             return wrapped[0]

@@ -99,7 +99,7 @@ def answer_in(value: Any, reply: str | None, depth: int = 0) -> str | None:
     if inner is None or (isinstance(inner, str) and _no_words(inner)):
         return None
     if isinstance(inner, str):
-        return reply if reply and reply.strip() == inner.strip() else inner
+        return inner
     if reply is not None and parsed(reply) == inner:
         return _named_answer(inner, None, depth) or reply  # A structured answer.
     messages = find_messages(inner, "assistant")

@@ -1,0 +1,41 @@
+"""Real output of more libraries, each file named for one and its version.
+
+Each ran the same agent against a scripted stand-in for OpenAI's API: one tool call, then the
+answer, in two model calls of 1,000 input tokens (400 cached) and 20 and 30 output tokens. Most had
+an earlier turn. Resources were emptied and file paths replaced; the rest is as it was sent.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from goldspan_traces.assemble import assemble, has_top
+from goldspan_traces.files import read_traces
+from goldspan_traces.prices import Prices
+
+RECORDED = sorted((Path(__file__).parent / "recorded").glob("*.jsonl.gz"))
+WITHOUT_CACHE_COUNTS = ("google-adk-1.14", "semantic-kernel", "strands-0.2")
+FIRST_TURNS = ("openinference-llamaindex", "semantic-kernel")
+WITH_SESSIONS = ("google-adk", "langsmith", "openllmetry", "strands")
+
+
+@pytest.mark.parametrize("path", RECORDED, ids=lambda path: path.name)
+def test_a_librarys_trace_gives_what_the_script_did(path):
+    (trace,) = read_traces(path)
+
+    run = assemble(trace, Prices())
+
+    assert has_top(trace)
+    assert run.input == "Where is my order A-7?"
+    assert run.output == "Order A-7 has shipped and arrives on Friday."
+    assert (run.llm_calls, run.input_tokens, run.output_tokens) == (2, 2000, 50)
+    cached = (None, 0.00033) if path.name.startswith(WITHOUT_CACHE_COUNTS) else (800, 0.00027)
+    assert (run.cache_read_tokens, round(run.cost_usd, 9)) == cached
+    (call,) = run.tool_calls
+    assert call.name.endswith("lookup_order")
+    assert call.arguments == {"order_id": "A-7"}
+    assert str(call.result) == "{'status': 'shipped', 'eta': 'Friday'}"
+    earlier = [] if path.name.startswith(FIRST_TURNS) else ["Hello there"]
+    assert [message.text for message in run.history if message.role == "user"] == earlier
+    assert run.session_id == ("s-1" if path.name.startswith(WITH_SESSIONS) else None)
+    assert not run.error
