@@ -4,10 +4,11 @@ from dataclasses import replace
 import pytest
 from pydantic import ValidationError
 
-from goldspan_collector.monitor import AlertsConfig, clear, report, webhooks
+from goldspan_collector.monitor import AlertsConfig, MonitorsConfig, clear, report, webhooks
 from goldspan_collector.store import alerts
 from goldspan_scorers.drift.incidents import Finding
 from goldspan_scorers.drift.traffic import Slice
+from goldspan_traces import InputError
 from goldspan_traces.run import ModelCall, Step, ToolCall
 from support.alerting import check, store_runs, webhook
 from support.collector import new_store
@@ -238,3 +239,9 @@ def test_a_slack_message_keeps_names_from_traces_as_text(store, monkeypatch):
 def test_a_webhook_that_could_never_work_is_refused_at_the_start(hook, cause):
     with pytest.raises(ValidationError, match=cause):
         AlertsConfig(webhooks=[hook])
+
+
+def test_a_limit_on_a_misspelt_scorer_is_refused():
+    config = MonitorsConfig(limits={"rates": {"groundng": 0.1}})
+    with pytest.raises(InputError, match="did you mean 'grounding'"):
+        config.check_names(["grounding"])

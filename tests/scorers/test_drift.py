@@ -144,6 +144,15 @@ def test_a_service_with_few_users_is_still_watched(users):
     assert alerts_of(replace(traffic, user=traffic.conversation % users))
 
 
+def test_traffic_that_is_all_one_conversation_is_judged_run_by_run():
+    traffic = simulate(9, 4_000, fault=Fault(3_500, 2, monitor="latency"))
+    one = np.zeros_like(traffic.user)
+    checks = dict(
+        follow(replace(traffic, user=one, conversation=one), every=100, monitors=["latency"])
+    )
+    assert (len(checks[3_500].alerts), len(checks[4_000].alerts)) == (0, 1)
+
+
 def test_crashes_before_routing_are_seen_although_they_have_no_intent():
     traffic = simulate(10, 3_000, fault=Fault(2_500, 25, monitor="errors"))
     errors = traffic.values["errors"]

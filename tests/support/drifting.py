@@ -8,7 +8,14 @@ from goldspan_scorers.drift.changes import ALARM
 from goldspan_scorers.drift.gauges import MIXES, Sensitivity
 from goldspan_scorers.drift.incidents import Incidents
 from goldspan_scorers.drift.mix import watch_mix
-from goldspan_scorers.drift.traffic import DAY_NS, EARLIER_RUNS, LATEST_RUNS, Slice, Traffic
+from goldspan_scorers.drift.traffic import (
+    DAY_NS,
+    EARLIER_RUNS,
+    LATEST_RUNS,
+    Profiles,
+    Slice,
+    Traffic,
+)
 from goldspan_scorers.drift.watch import watch
 
 SETTINGS = Sensitivity()
@@ -26,13 +33,15 @@ DIMENSIONS = {
     "region": ("eu", "us", "asia"),
 }
 _SHAPE = [len(values) for values in DIMENSIONS.values()]
-_PROFILES = [
+_PROFILES = Profiles(
     [
-        Slice(name, values[code])
-        for (name, values), code in zip(DIMENSIONS.items(), codes, strict=True)
+        [
+            Slice(name, values[code])
+            for (name, values), code in zip(DIMENSIONS.items(), codes, strict=True)
+        ]
+        for codes in np.ndindex(*_SHAPE)
     ]
-    for codes in np.ndindex(*_SHAPE)
-]
+)
 _DIFFICULTY = np.array([0.4, 0.6, 0.8, 1.0, 1.4, 1.8])  # By intent, as a factor on each figure.
 START_NS = 20_000 * DAY_NS
 

@@ -1,13 +1,21 @@
 """The tables [monitors] and [alerts]."""
 
 import os
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
+import httpx2
 from pydantic import Field, model_validator
 
-from goldspan_scorers.config import Section
-from goldspan_scorers.drift.gauges import Sensitivity
+from goldspan_scorers.config import Section, unknown
+from goldspan_scorers.drift.gauges import BUILT_IN, DETOURS, FAILURES, Sensitivity
+from goldspan_traces import InputError
+
+SILENCE = "silence"
+
+
+def monitor_name(scorer: str) -> str:
+    return f"{scorer}_scorer" if scorer in (*BUILT_IN, SILENCE) else scorer
 
 
 class Limits(Section):
@@ -21,6 +29,16 @@ class MonitorsConfig(Sensitivity):
     ignore: tuple[str, ...] = ()
     limits: Limits = Limits()
     silence_minutes: float | None = Field(default=None, gt=0)
+
+    def check_names(self, scorers: Iterable[str]) -> None:
+        """A misspelt name would leave a limit unwatched without a word."""
+        own = [monitor_name(scorer) for scorer in scorers]
+        for key, given, known in (
+            ("ignore", self.ignore, [*BUILT_IN, *own]),
+            ("limits.rates", self.limits.rates, [*FAILURES, *DETOURS, *own]),
+        ):
+            for name in sorted(set(given) - set(known)):
+                raise InputError(f"monitors.{key}: {unknown('monitor', name, known)}")
 
 
 class Webhook(Section):
@@ -38,9 +56,12 @@ class Webhook(Section):
             raise ValueError("give either url or url_env")
         if self.url_env and not self.address:
             raise ValueError(f"the environment variable {self.url_env} is not set")
-        parts = urlsplit(self.address)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("a webhook's address starts with http:// or https://")
+        try:
+            parts = httpx2.URL(self.address)
+        except httpx2.InvalidURL:
+            parts = httpx2.URL()
+        if parts.scheme not in ("http", "https") or not parts.host:
+            raise ValueError("a webhook's address is a URL that starts with http:// or https://")
         return self
 
 

@@ -1,18 +1,19 @@
 """The monitor's step. It keeps nothing in memory: every check starts from the store."""
 
+import logging
 import time
 from collections.abc import Collection
 
-from goldspan_collector.monitor.config import AlertsConfig, MonitorsConfig
+from goldspan_collector.monitor.config import SILENCE, AlertsConfig, MonitorsConfig
 from goldspan_collector.monitor.readings import LIMIT_SUFFIX, Check
 from goldspan_collector.monitor.webhooks import deliver
-from goldspan_collector.store import Store, alerts, monitors
+from goldspan_collector.store import Store, StoreError, alerts, monitors
 from goldspan_collector.store.monitors import Stream
 from goldspan_collector.times import Period
 from goldspan_scorers.drift.incidents import Finding
 from goldspan_scorers.drift.traffic import LATEST_RUNS, MINUTE_NS
 
-SILENCE = "silence"
+logger = logging.getLogger(__name__)
 
 
 class Monitor:
@@ -24,8 +25,13 @@ class Monitor:
     def check(self, changed: Collection[tuple[str | None, str | None]]) -> None:
         """Looks at the streams (service, environment) that have new runs or verdicts."""
         for stream in sorted({Stream(service or "", where or "") for service, where in changed}):
-            self._check(stream)
-        if self._config.silence_minutes is not None and SILENCE not in self._config.ignore:
+            try:
+                self._check(stream)
+            except StoreError:
+                raise
+            except Exception:  # It would fail again, and hold up every other stream for good.
+                logger.exception("The monitors of %r failed on its latest runs", stream.service)
+        if self._config.silence_minutes is not None:
             self._check_silence(self._config.silence_minutes)
         deliver(self._store, self._alerts_config)
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from goldspan_collector.monitor.config import MonitorsConfig
+from goldspan_collector.monitor.config import MonitorsConfig, monitor_name
 from goldspan_collector.store import Store, monitors
 from goldspan_collector.store.monitors import ScorerVersion, Stream, Stretch
 from goldspan_collector.times import Period
 from goldspan_scorers.drift import limits
-from goldspan_scorers.drift.gauges import BUILT_IN, DETOURS, FAILURES, MIXES, TOPICS
+from goldspan_scorers.drift.gauges import DETOURS, FAILURES, MIXES, TOPICS
 from goldspan_scorers.drift.incidents import Finding, Incidents
 from goldspan_scorers.drift.mix import watch_mix, watch_topics
 from goldspan_scorers.drift.traffic import DAY_NS, EARLIER_RUNS, LATEST_RUNS, Floats, Ints, Traffic
@@ -53,7 +53,7 @@ class Check:
             yield self._daily_cost(limit)
 
     def _scorer(self, scorer: ScorerVersion) -> Iterator[Reading]:
-        name = f"{scorer.name}_scorer" if scorer.name in BUILT_IN else scorer.name
+        name = monitor_name(scorer.name)
         history, period = self.incidents.history(name), self.latest.period
         if history.open and history.open.version != scorer.version:
             note = "the scorer was changed, and its new version learns a baseline of its own"

@@ -15,7 +15,7 @@ import numpy as np
 from goldspan_collector.store.client import Store
 from goldspan_collector.store.monitor_schema import READINGS, STREAMS
 from goldspan_collector.times import Period
-from goldspan_scorers.drift.traffic import Slice, Traffic, intent_strata, numbered
+from goldspan_scorers.drift.traffic import Profiles, Slice, Traffic, intent_strata, numbered
 from goldspan_scorers.drift.watch import Reading
 
 # A sender whose clock is far ahead would otherwise own the latest runs for ever.
@@ -193,7 +193,9 @@ def _traffic(rows: Sequence[Sequence[Any]], names: Sequence[str], unbroken_ns: i
         user=numbered(users)[0],
         intent=intent_strata(intents, values["errors" if "errors" in values else "failed"]),
         profile=profile,
-        profiles=[[Slice(*part) for part in json.loads(text or "[]")] for text in profiles],
+        profiles=Profiles(
+            [[Slice(*part) for part in json.loads(text or "[]")] for text in profiles]
+        ),
         probability=values.pop("probability", None),
         values=values,
         unbroken_ns=unbroken_ns,

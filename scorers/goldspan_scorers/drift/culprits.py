@@ -63,7 +63,7 @@ def _candidates(series: Series, start: int) -> list[Slice]:
     totals = series.traffic.totals(series.rows[start:], excess)
     enough = max(_MIN_SHARE_OF_EXCESS * excess.sum(), 1e-9)
     largest = np.argsort(-totals, kind="stable")[:_MAX_CANDIDATES]
-    return [series.traffic.slices[i] for i in largest if totals[i] >= enough]
+    return [series.traffic.profiles.slices[i] for i in largest if totals[i] >= enough]
 
 
 def _has_grown(inside: Mask, after: Mask) -> bool:

@@ -28,6 +28,7 @@ _SLOTS = 12
 _ENOUGH_REFERENCE = 200
 _MIN_REFERENCE = 50
 _MAX_WIDENING_NS = 60 * MINUTE_NS
+_FEW_USERS = 20
 _NEW_TOPIC = Slice("topic", "new")
 _UNSEEN_SHARE = 0.5  # Of a question's topic words, for it to be of a new kind.
 
@@ -55,7 +56,7 @@ def watch_mix(traffic: Traffic, gauge: Gauge, dimension: str, history: History) 
         )
         shifts = {
             part: shift
-            for part, shift in zip(traffic.slices, after - before, strict=True)
+            for part, shift in zip(traffic.profiles.slices, after - before, strict=True)
             if part.dimension == dimension
         }
         moved = sorted(shifts, key=lambda part: -abs(shifts[part]))[:3]
@@ -71,7 +72,10 @@ def watch_topics(traffic: Traffic, gauge: Gauge, texts: Texts, history: History)
     unseen: Counter[str] = Counter()
 
     def shares(pair: _Comparison, _: Slice | None) -> Iterator[tuple[Slice, Floats]]:
-        novel, new_words = novelty(texts(pair.rows), traffic.user[pair.rows], pair.split)
+        user = traffic.user[pair.rows]
+        if len(np.unique(user)) < _FEW_USERS:  # Accounts that many people share.
+            user = traffic.conversation[pair.rows]
+        novel, new_words = novelty(texts(pair.rows), user, pair.split)
         unseen.update(new_words - unseen)
         yield _NEW_TOPIC, novel
 

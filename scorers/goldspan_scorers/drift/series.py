@@ -156,7 +156,8 @@ def dispersion(series: Series, *groups: Rows) -> float:
             conversation = series.traffic.conversation[series.rows[rows]]
             sums = np.bincount(conversation - conversation.min(), centred)
             binomial = weight.sum() * weight.mean() * mean * (1 - mean)
-            largest = max(largest, float(sums @ sums / binomial))
+            # A group that is one long conversation has no spread between conversations.
+            largest = max(largest, float(max(sums @ sums, centred @ centred) / binomial))
     return largest
 
 

@@ -27,7 +27,7 @@ def suspect(series: Series) -> Slice | None:
         small = (runs >= _MIN_RUNS) & (runs <= _MAX_SHARE * len(rows))
         score = np.where(small, over, 0) / np.sqrt(np.maximum(squares, 1) * rate * (1 - rate))
         if score.max(initial=0) > most:
-            best, most = series.traffic.slices[int(score.argmax())], score.max()
+            best, most = series.traffic.profiles.slices[int(score.argmax())], score.max()
     return best
 
 

@@ -32,6 +32,27 @@ class Slice(NamedTuple):
     value: str
 
 
+class Profiles:
+    """The distinct sets of slices that runs belong to, of which there are usually few."""
+
+    def __init__(self, profiles: Sequence[Sequence[Slice]]) -> None:
+        self.slices: list[Slice]
+        self._slice, self.slices = numbered([part for profile in profiles for part in profile])
+        self._count = len(profiles)
+        sizes = np.array([len(profile) for profile in profiles], dtype=np.int64)
+        self._profile = np.repeat(np.arange(self._count), sizes)
+
+    def having(self, part: Slice) -> Mask:
+        having = np.zeros(self._count, dtype=np.bool_)
+        if part in self.slices:
+            having[self._profile[self._slice == self.slices.index(part)]] = True
+        return having
+
+    def totals(self, profile: Ints, amount: Floats) -> Floats:
+        sums = np.bincount(profile, amount, self._count)
+        return np.bincount(self._slice, sums[self._profile], len(self.slices)).astype(np.float64)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Traffic:
     """Runs in order of time. Names are replaced by small numbers, for counting with numpy."""
@@ -42,7 +63,7 @@ class Traffic:
     user: Ints  # Where there is no user, the conversation stands in.
     intent: Ints
     profile: Ints  # An index into `profiles`: the slices that the run belongs to.
-    profiles: Sequence[Sequence[Slice]]
+    profiles: Profiles
     values: Mapping[str, Floats] = field(default_factory=dict)  # By monitor; NaN if unknown.
     probability: Floats | None = None  # That with which each run was drawn, for a sample.
     unbroken_ns: int = 0  # From this time on, no stored run is left out.
@@ -74,28 +95,12 @@ class Traffic:
         weight: Floats = np.minimum(1.0, cap / counts[self.user])
         return weight if self.probability is None else weight / self.probability
 
-    @property
-    def slices(self) -> list[Slice]:
-        return self._membership[0]
-
     def inside(self, part: Slice) -> Mask:
-        slices, slice_of, profile_of = self._membership
-        holds = np.zeros(len(self.profiles), dtype=np.bool_)
-        if part in slices:
-            holds[profile_of[slice_of == slices.index(part)]] = True
-        return holds[self.profile]
+        return self.profiles.having(part)[self.profile]
 
     def totals(self, rows: Ints, amount: Floats) -> Floats:
-        """For each of `slices`, the sum of an amount over those of the rows that are in it."""
-        slices, slice_of, profile_of = self._membership
-        sums = np.bincount(self.profile[rows], amount, len(self.profiles))
-        return np.bincount(slice_of, sums[profile_of], len(slices)).astype(np.float64)
-
-    @cached_property
-    def _membership(self) -> tuple[list[Slice], Ints, Ints]:
-        slice_of, slices = numbered([part for profile in self.profiles for part in profile])
-        sizes = np.array([len(profile) for profile in self.profiles], dtype=np.int64)
-        return slices, slice_of, np.repeat(np.arange(len(sizes)), sizes)
+        """For each of `profiles.slices`, the sum of an amount over the rows that are in it."""
+        return self.profiles.totals(self.profile[rows], amount)
 
 
 def numbered(names: Sequence[Hashable]) -> tuple[Ints, list[Any]]:

@@ -57,7 +57,9 @@ def watch(traffic: Traffic, gauge: Gauge, history: History, threshold: float = A
     reading = _find(series, accepted_ns, threshold)
     if not reading and gauge.kind == "rate" and is_watched(series) and (part := suspect(series)):
         # Choosing the worst of many slices is paid for with more evidence.
-        reading = _find(series, accepted_ns, threshold + math.log(len(traffic.slices)), part)
+        reading = _find(
+            series, accepted_ns, threshold + math.log(len(traffic.profiles.slices)), part
+        )
     return reading or replace(_steady(series), withdrawn=known is not None)
 
 

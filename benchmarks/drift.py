@@ -1,0 +1,181 @@
+"""False alarms, delays and culprits of the drift monitors, on seeded, simulated traffic.
+
+    python benchmarks/drift.py [false-alarms] [delivered] [delay] [culprits] [cost] [--millions N]
+
+Each look goes through `watch`, `watch_mix` and `Incidents`, as in the collector. Only `cost`
+uses the store. The simulated runs have no text, so the topics monitor is not among them.
+"""
+
+import argparse
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import chi2
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from goldspan_scorers.drift.incidents import Incidents
+from goldspan_scorers.drift.traffic import Slice
+from support.drifting import Fault, follow, look, simulate
+
+RELEASE = Slice("version", "1.1")
+HISTORY = 10_000
+SERVICE_RUNS = 100_000
+FIVE_MINUTES = 15_000  # Of runs, at 50 a second.
+STEADY = {
+    "independent turns": {},
+    "correlated turns": {"correlated": True},
+    "correlated turns, daily cycle": {"correlated": True, "cycle": True, "per_day": 25_000},
+}
+
+
+def at_most(count):
+    """The 95% upper bound on the mean of a Poisson count."""
+    return chi2.ppf(0.95, 2 * count + 2) / 2
+
+
+def false_alarms(options):
+    """Every monitor, with a look each 250 runs: five seconds at 50 runs a second."""
+    runs, alarms = Counter(), Counter()
+    for seed in range(round(options.millions * 1e6 / SERVICE_RUNS)):
+        name = list(STEADY)[seed % len(STEADY)]
+        for _, incidents in follow(simulate(1_000 + seed, SERVICE_RUNS, **STEADY[name]), every=250):
+            alerts = incidents.alerts
+        runs[name] += SERVICE_RUNS
+        alarms[name] += len(alerts)
+        found = [(alert.lead.monitor, alert.lead.detail, alert.state) for alert in alerts]
+        print(f"  {runs.total():,} runs: {alarms.total()} {found or ''}", file=sys.stderr)
+    for name in runs:
+        print(f"{name}: {alarms[name]} false alarms in {runs[name]:,} runs")
+    print(f"per million runs: at most {at_most(alarms.total()) / runs.total() * 1e6:.2f} (95%)")
+
+
+def delivered(_):
+    """A false alarm is delivered only if steady traffic leaves it firing for five minutes.
+
+    Too few come by chance to be timed, so they are provoked by a short run of bad luck.
+    """
+    lengths = []
+    monitors = ["errors", "tool_errors", "failover", "grounding", "llm_fallback", "latency"]
+    for seed in range(720):
+        monitor = monitors[seed % len(monitors)]
+        factor = {"failover": 25, "errors": 10, "latency": 2, "llm_fallback": 2}.get(monitor, 4)
+        luck = Fault(4_000, factor, monitor=monitor, until=4_400)
+        traffic = simulate(2_000 + seed, 4_400 + FIVE_MINUTES, correlated=True, fault=luck)
+        incidents = look(traffic.take(slice(4_400)), Incidents("simulated", ""), [monitor])
+        if incidents.alerts:
+            for runs in (500, 1_000, 2_000, 4_000, 8_000, FIVE_MINUTES):
+                incidents = look(traffic.take(slice(4_400 + runs)), incidents, [monitor])
+                if all(alert.state == "resolved" for alert in incidents.alerts):
+                    break
+            else:
+                runs = np.inf
+            lengths.append(runs)
+    lasting = int(np.isinf(lengths).sum())
+    print(f"{lasting} of {len(lengths)} provoked alarms lasted five minutes")
+    print(f"resolved within (runs): {sorted(Counter(lengths).items())}")
+    bound = at_most(lasting) / len(lengths) * 50 * 86_400 * 30 / 1e6
+    print(f"delivered in 30 days, at one false alarm per million runs: at most {bound:.2f} (95%)")
+
+
+def first_alert(traffic, history, every, monitor):
+    for seen, incidents in follow(traffic, every=every, first=history, monitors=[monitor]):
+        if incidents.alerts:
+            return seen - history, incidents
+    return np.inf, None
+
+
+def delay(_):
+    """Runs from a release that takes a failure rate from 5% to 10% until the alert."""
+    cases = {
+        "every run": ("grounding", False, HISTORY, 50, 200),
+        "every run, correlated turns": ("grounding", True, HISTORY, 50, 60),
+        "judge only, guided 10% sample": ("hallucination", False, 40_000, 250, 60),
+    }
+    for name, (monitor, correlated, history, every, trials) in cases.items():
+        fault = Fault(history, 2, RELEASE, monitor)
+        delays = []
+        for seed in range(3_000, 3_000 + trials):
+            traffic = simulate(seed, history + 120 * every, correlated=correlated, fault=fault)
+            delays.append(first_alert(traffic, history, every, monitor)[0])
+        median, late = np.quantile(delays, [0.5, 0.9], method="higher")
+        print(f"{name}: median {median:,.0f}, 90% within {late:,.0f} ({trials} incidents)")
+
+
+def culprits(_):
+    """The first culprit when the alert opens, and 1,000 runs later. Turns are correlated."""
+    faults = {
+        "version": (RELEASE, 3, 1),
+        "version on a fifth of the traffic": (RELEASE, 6, 0.2),
+        "prompt version": (Slice("prompt_version", "b"), 3, 1),
+        "model": (Slice("model", "large"), 4, 1),
+        "intent": (Slice("intent", "account"), 8, 1),
+        "tool": (Slice("tool", "lookup"), 5, 1),
+        "sub-agent": (Slice("agent", "specialist"), 4, 1),
+        "custom dimension": (Slice("region", "asia"), 5, 1),
+    }
+    everywhere = Counter()
+    for number, (name, (where, factor, share)) in enumerate(faults.items()):
+        right = Counter()
+        for seed in range(4_000 + 100 * number, 4_030 + 100 * number):
+            monitor = ("grounding", "tool_errors", "latency")[seed % 3]
+            fault = Fault(HISTORY, factor, where, monitor, share=share)
+            traffic = simulate(seed, HISTORY + 6_000, correlated=True, fault=fault)
+            runs, opened = first_alert(traffic, HISTORY, 250, monitor)
+            right["of"] += 1
+            if opened:
+                later = look(traffic.take(slice(HISTORY + runs + 1_000)), opened, [monitor])
+                right["at once"] += opened.alerts[0].culprits[:1] == (where,)
+                right["later"] += later.alerts[0].culprits[:1] == (where,)
+        everywhere += right
+        print(f"{name}: {right['at once']} at once, {right['later']} later, of {right['of']}")
+    shares = [f"{everywhere[when] / everywhere['of']:.1%} {when}" for when in ("at once", "later")]
+    print("all:", ", ".join(shares))
+
+
+def cost(_):
+    """CPU time of a whole check on embedded ClickHouse, with one scorer, as history grows."""
+    from support.alerting import check, store_runs
+    from support.collector import new_store
+
+    with new_store() as store:
+        runs, first = 16_000, None
+        store_runs(store, range(runs), seconds=0.02, verdict=lambda n, _: {"passed": n % 20 > 0})
+        for doubling in range(7):
+            if doubling % 3 == 0:
+                for table in ("run_rows", "score_rows"):
+                    store.execute(f"OPTIMIZE TABLE {table} FINAL")
+                started = time.process_time()
+                for _ in range(3):
+                    check(store)
+                spent = (time.process_time() - started) / 3
+                first = first or spent
+                print(f"{runs:,} runs: {spent:.2f} s, {spent / first:.2f} times the first")
+            for table in ("run_rows", "score_rows") if doubling < 6 else ():
+                earlier = f"time - toIntervalMillisecond({20 * runs}) AS time"
+                store.execute(f"INSERT INTO {table} SELECT * REPLACE ({earlier}) FROM {table}")
+            runs *= 2
+
+
+def main():
+    parts = {
+        f.__name__.replace("_", "-"): f for f in (false_alarms, delivered, delay, culprits, cost)
+    }
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--millions", type=float, default=3, help="of steady runs")
+    options = parser.parse_args()
+    for name in set(options.parts) - parts.keys():
+        parser.error(f"unknown part {name!r}")
+    for name in options.parts or parts:
+        started = time.process_time()
+        print(f"== {name}")
+        parts[name](options)
+        print(f"({time.process_time() - started:.0f} s of CPU)", flush=True)
+
+
+if __name__ == "__main__":
+    main()
