@@ -1,6 +1,9 @@
 """Keeps tests away from the developer's own services, and leaves out what cannot run here."""
 
+import atexit
 import os
+import shutil
+import tempfile
 
 import pytest
 from hypothesis import settings
@@ -16,6 +19,10 @@ os.environ.pop("GOLDSPAN_API_KEY", None)
 os.environ.pop("GOLDSPAN_URL", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every command compiles the project anew.
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Test processes already fill the cores.
+
+if "GOLDSPAN_TEST_SESSION" not in os.environ:  # A folder that parallel test processes share.
+    os.environ["GOLDSPAN_TEST_SESSION"] = tempfile.mkdtemp(prefix="goldspan-tests-")
+    atexit.register(shutil.rmtree, os.environ["GOLDSPAN_TEST_SESSION"], ignore_errors=True)
 
 MISSING = {}
 if not SHARED.is_dir():

@@ -19,3 +19,9 @@ CollectorUrl = Annotated[
     ),
 ]
 LOCAL_COLLECTOR = "http://127.0.0.1:4318"
+
+_TIME = "2026-03-18T09:00Z, or an age such as 6h."
+Since = Annotated[str | None, typer.Option("--since", metavar="TIME", help=f"From {_TIME}")]
+Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help=f"Up to {_TIME}")]
+Service = Annotated[str | None, typer.Option("--service", help="Only this service's runs.")]
+Version = Annotated[str | None, typer.Option("--version", help="Only this version's runs.")]

@@ -10,15 +10,18 @@ from goldspan_collector.ingest import Ingest
 from goldspan_collector.judging import Judging
 from goldspan_collector.loops import Loop
 from goldspan_collector.monitor import Monitor
+from goldspan_collector.monitor.canary import ENVIRONMENT, check_canaries
 from goldspan_collector.sampling import Sampler
 from goldspan_collector.scoring import Scoring
 from goldspan_collector.store import Store, StoreError, queue
 from goldspan_collector.store.queue import Shard
+from goldspan_collector.store.secret import shared_secret
 from goldspan_collector.worker import Worker
 from goldspan_scorers.intent import IntentAgreement, IntentRouter
 from goldspan_scorers.registry import judge_is_priced, judge_notice, online_scorers
 from goldspan_traces import InputError
 from goldspan_traces.prices import Prices
+from goldspan_traces.redact import Redactor
 
 logger = logging.getLogger(__name__)
 
@@ -40,18 +43,19 @@ class Collector:
                 f"the judge's model {config.judge.model!r} has no known price, so no budget can be "
                 f'kept; add a table [prices."{config.judge.model}"] with input and output'
             )
-        self.ingest = Ingest(store)
+        self.ingest = Ingest(store, Redactor(config.redaction, shared_secret(store, "redaction")))
         cases, model = config.cases, config.intent.model
         self.golden = GoldenSet(cases.path, cases.threshold) if cases.path else None
         intents = IntentAgreement(IntentRouter.load(model)) if model else None
         self.sampler = Sampler(config.sampling, store, shard.count, shard.index)
-        scoring = Scoring(store, self.scorers, self.sampler, self.golden, intents)
+        self.scoring = scoring = Scoring(store, self.scorers, self.sampler, self.golden, intents)
         self._judging = Judging(store, config, self.prices, scoring, shard)
         judge = Loop("judge", self._judging.step)
         self._loops = [
             Loop("worker", Worker(store, config, self.prices, scoring, shard, judge.wake).step),
             judge,
             Loop("sweeper", self._sweep),
+            Loop("counter", self._store_counts),
         ]
         config.monitors.check_names(scorer.name for scorer in self.scorers)
         self._monitors = Monitor(config.monitors, config.alerts, store)
@@ -80,16 +84,23 @@ class Collector:
             loop.stop(timeout=10)
         with suppress(StoreError):
             self._judging.close(timeout=5)
+            self.ingest.store_counts()
 
     def _monitor(self) -> float:
         started = time.monotonic()
         receipts = queue.for_monitors(self.store, limit=_MONITOR_BATCH)
+        for service in {each.service for each in receipts if each.environment == ENVIRONMENT}:
+            check_canaries(self.store, service or "")
         self._monitors.check({(receipt.service, receipt.environment) for receipt in receipts})
         queue.move(self.store, [receipt.at("done") for receipt in receipts])
         if len(receipts) == _MONITOR_BATCH:
             return 0
         # However heavy a check is, monitoring takes a bounded share of the process's time.
         return min(max(1.0, 4 * (time.monotonic() - started)), 15.0)
+
+    def _store_counts(self) -> float:
+        self.ingest.store_counts()
+        return 10
 
     def _sweep(self) -> float:
         queue.drop_finished(self.store)

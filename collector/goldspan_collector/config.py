@@ -9,6 +9,7 @@ from goldspan_collector.sampling import SamplingConfig
 from goldspan_scorers.config import Section
 from goldspan_scorers.matching import DEFAULT_THRESHOLD
 from goldspan_scorers.registry import ScoringConfig
+from goldspan_traces.redact import Redaction
 
 
 class RunsConfig(Section):
@@ -26,5 +27,6 @@ class Config(ScoringConfig):
     runs: RunsConfig = RunsConfig()
     sampling: SamplingConfig = SamplingConfig()
     cases: CasesConfig = CasesConfig()
+    redaction: Redaction = Redaction()
     monitors: MonitorsConfig = MonitorsConfig()
     alerts: AlertsConfig = AlertsConfig()

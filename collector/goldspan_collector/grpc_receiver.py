@@ -34,13 +34,16 @@ def _handler(ingest: Ingest, kind: Kind, key: str | None) -> grpc.GenericRpcHand
     def export(body: bytes, context: grpc.ServicerContext) -> bytes:
         authorization = dict(context.invocation_metadata()).get("authorization")
         if not is_authorized(str(authorization or ""), key):
+            ingest.count_refusal("unauthorized")
             context.abort(grpc.StatusCode.UNAUTHENTICATED, "send `authorization: Bearer KEY`")
         try:
             return ingest.receive(body, kind).SerializeToString()
         except InputError as error:
+            ingest.count_refusal("undecodable")
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         except StoreError as error:
             logger.warning("Asked a sender to try again, since the store failed: %s", error)
+            ingest.count_refusal("unavailable")
             context.abort(grpc.StatusCode.UNAVAILABLE, "the store is unavailable; send it again")
 
     # With no deserialiser the body stays bytes, for the same lenient decoder that HTTP uses.

@@ -1,6 +1,7 @@
 """From a request's body to records on disk, for HTTP and gRPC alike."""
 
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -11,13 +12,16 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from goldspan_collector.store import Store, records
+from goldspan_collector.store.schema import INGEST
 from goldspan_traces import otlp
 from goldspan_traces.record import Record
+from goldspan_traces.redact import Redactor
 
 Kind = Literal["traces", "logs"]
 
 MAX_BODY_BYTES = 64 * 2**20  # Before and after decompression, as OTLP recommends.
 RETRY_AFTER_SECONDS = 1  # Exporters drop a batch at once if told to wait past their deadline.
+_COUNTED = ("accepted", "rejected", "refused_requests")
 
 
 @dataclass
@@ -29,8 +33,10 @@ class _Group:
 class Ingest:
     """Requests that arrive during one insert share the next, since each insert waits for a disk."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, redactor: Redactor) -> None:
         self._store = store
+        self._redactor = redactor
+        self._counts: Counter[tuple[str | None, str]] = Counter()  # By reason and column.
         self._joining = threading.Lock()
         self._writing = threading.Lock()
         self._next = _Group()
@@ -39,7 +45,9 @@ class Ingest:
         """The reply to an export, once it is durable. Raises InputError or StoreError."""
         batch = otlp.decode(body, kind=kind, json=json)
         if batch.records:
-            self._write(batch.records)
+            self._write([self._redactor.record(record) for record in batch.records])
+        self._count(None, "accepted", len(batch.records))
+        self._count("invalid", "rejected", batch.rejected)
         if kind == "logs":
             logs = ExportLogsServiceResponse()
             if batch.rejected:
@@ -51,6 +59,25 @@ class Ingest:
             traces.partial_success.rejected_spans = batch.rejected
             traces.partial_success.error_message = batch.message
         return traces
+
+    def count_refusal(self, reason: str) -> None:
+        """Exporters log a refusal at best, so it has to show on our side."""
+        self._count(reason, "refused_requests", 1)
+
+    def store_counts(self) -> None:
+        with self._joining:
+            counts = +self._counts
+        rows = [
+            {"reason": reason, **{column: counts[reason, column] for column in _COUNTED}}
+            for reason in {reason for reason, _ in counts}
+        ]
+        self._store.insert(INGEST, rows)
+        with self._joining:
+            self._counts -= counts
+
+    def _count(self, reason: str | None, column: str, count: int) -> None:
+        with self._joining:
+            self._counts[reason, column] += count
 
     def _write(self, batch: Sequence[Record]) -> None:
         with self._joining:

@@ -102,7 +102,7 @@ class Judging:
         verdicts, delays = [], []
         for row in rows:
             scorer = self._scorers.get(row["name"])
-            quiet_in = self._quiet_seconds - (time.time_ns() - row["written"]) / 1e9
+            quiet_in = self._quiet_seconds - (time.time_ns() - row["arrived"]) / 1e9
             if scorer and scorer.per_conversation and row["session_id"] and quiet_in > 0:
                 delays.append(quiet_in)
                 continue

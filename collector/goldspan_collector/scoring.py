@@ -1,7 +1,8 @@
 """Scores a batch of runs with the local scorers, and draws the sample for the others."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from goldspan_collector.conversations import with_earlier_turns
 from goldspan_collector.golden import GoldenSet
@@ -29,6 +30,7 @@ class Scoring:
     sampler: Sampler
     golden: GoldenSet | None
     intents: IntentAgreement | None
+    _deciding: threading.Lock = field(default_factory=threading.Lock)  # Rescoring draws too.
 
     def score(self, batch: list[Assembly], earlier: Scores) -> tuple[list[Assembly], list[Row]]:
         """The runs with their intent and case filled in, and a row for each of their scores."""
@@ -36,12 +38,7 @@ class Scoring:
         rows: dict[str, dict[str, Row]] = {each.run.trace_id: {} for each in batch}
         # Local scorers come first, since they guide the sample.
         for scorer in sorted(self.scorers, key=is_deferred):
-            wanted = [each for each in batch if _concerns(scorer, each)]
-            if is_deferred(scorer):
-                found = self._draw(scorer, wanted, rows, earlier)
-            else:
-                found = [score_columns(self._apply(scorer, each)) | _EVERY_RUN for each in wanted]
-            for each, row in zip(wanted, found, strict=True):
+            for each, row in self._score_with(scorer, batch, rows, earlier):
                 rows[each.run.trace_id][scorer.name] = row
         for trace_id, current in rows.items():
             for name, row in earlier.get(trace_id, {}).items():
@@ -52,11 +49,26 @@ class Scoring:
             stored += [dimensions | row for row in rows[each.run.trace_id].values()]
         return batch, stored
 
+    def score_again(self, scorer: Scorer, batch: list[Assembly], stored: Scores) -> list[Row]:
+        """The rows of one scorer, for runs whose other scores stand."""
+        scored = self._score_with(scorer, self._with_cases(batch), stored, stored)
+        return [dimension_columns(each) | row for each, row in scored]
+
     def case(self, scorer: Scorer, case_id: str | None) -> Case | None:
         """Only for scorers that ask for one: another customer's facts are no evidence."""
         if self.golden is None or case_id is None or not scorer.needs_case:
             return None
         return self.golden.cases.get(case_id)
+
+    def _score_with(
+        self, scorer: Scorer, batch: list[Assembly], local: Scores, earlier: Scores
+    ) -> Iterator[tuple[Assembly, Row]]:
+        wanted = [each for each in batch if _concerns(scorer, each)]
+        if is_deferred(scorer):
+            found = self._draw(scorer, wanted, local, earlier)
+        else:
+            found = [score_columns(self._apply(scorer, each)) | _EVERY_RUN for each in wanted]
+        return zip(wanted, found, strict=True)
 
     def _apply(self, scorer: Scorer, each: Assembly) -> Score:
         return apply(scorer, each.run, self.case(scorer, each.case_id))
@@ -92,7 +104,8 @@ class Scoring:
                 fresh.append(run)
         guides = [local[run.trace_id].get(scorer.guide or "", {}).get("value") for run in fresh]
         if fresh:
-            decisions = self.sampler.decide(scorer, fresh, guides)
+            with self._deciding:
+                decisions = self.sampler.decide(scorer, fresh, guides)
             for run, guide, decision in zip(fresh, guides, decisions, strict=True):
                 draws[run.trace_id] = {
                     "probability": decision.probability,

@@ -13,7 +13,7 @@ from goldspan_traces import InputError
 TABLES = (
     *("prices", "judge", "scorers", "cases", "intent"),
     *("eval", "gate", "target"),
-    *("runs", "sampling", "monitors", "alerts"),
+    *("runs", "sampling", "monitors", "alerts", "redaction"),
 )
 
 

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from goldspan_cli.client import call
 from goldspan_cli.demo import traffic
+from goldspan_cli.demo.config import ANSWER_KEY_VERSION
 
 _INTRODUCTION = (
     "A support agent answers {runs:,} simulated questions, dated over the last {hours} hours. Its "
@@ -18,7 +19,7 @@ _INTRODUCTION = (
 )
 
 
-def show(url: str, key: str | None, console: Console, *, real_judge: bool) -> None:
+def show(url: str, key: str | None, console: Console) -> None:
     bad = traffic.RELEASES[-1].version
     console.print(_INTRODUCTION.format(runs=traffic.RUNS, hours=traffic.HOURS, bad=bad))
     invented: Counter[str] = Counter()
@@ -36,40 +37,41 @@ def show(url: str, key: str | None, console: Console, *, real_judge: bool) -> No
             time.sleep(0.3)
         progress.update(scoring, completed=traffic.RUNS)
 
-    console.print(_table(url, invented, real_judge))
-    for alert in call(url, "GET", "/api/alerts").json():
+    console.print(_table(url, invented))
+    for alert in call(url, "GET", "/api/alerts", params={"service": traffic.SERVICE}).json():
         blamed = ", ".join(f"{each['dimension']} {each['value']}" for each in alert["culprits"][:1])
         console.print(
-            f"Alert ({alert['state']}): {alert['monitor']} went from {alert['baseline']:.1%} to "
-            f"{alert['current']:.1%}. Likeliest culprit: {blamed or 'none found'}.",
+            f"Alert {alert['id']}, {alert['state']}: {alert['summary']}\n"
+            f"Likeliest culprit: {blamed or 'none found'}",
             style="bold red",
             markup=False,
             highlight=False,
         )
 
 
-def _table(url: str, invented: Counter[str], real_judge: bool) -> Table:
-    judge = "The judge" if real_judge else "The demo's answer key plays the judge. It"
-    table = Table(caption=f"{judge} sees only a sample.", caption_justify="left")
+def _table(url: str, invented: Counter[str]) -> Table:
+    table = Table(caption="In brackets: the 95% interval.", caption_justify="left")
     table.add_column("")
     columns = []
     for release in traffic.RELEASES:
         table.add_column(f"Release {release.version}", justify="right")
         summary = _summary(url, release.version)
-        rates = summary["rates"]
+        judged = summary["rates"].get("hallucination", {})
         columns.append(
             {
                 "Runs": f"{summary['runs']:,}",
                 "Tokens": f"{summary['input_tokens'] + summary['output_tokens']:,}",
                 "Cost": f"${summary['cost_usd']:.2f}",
-                "Suspect, by the classifier": _rate(rates["grounding"]),
-                "Runs judged": f"{rates['hallucination']['n']:,}",
-                "Hallucination rate, estimated": _rate(rates["hallucination"]),
+                "Suspect, by the classifier": _rate(summary["rates"].get("grounding", {})),
+                "Runs judged": f"{judged.get('n', 0):,}",
+                "Hallucination rate, estimated": _rate(judged),
                 "Hallucination rate, true": f"{invented[release.version] / release.runs:.1%}",
             }
         )
     for title in columns[0]:
         table.add_row(title, *(column[title] for column in columns))
+    if judged.get("scorer_version") == ANSWER_KEY_VERSION:
+        table.caption = f"The demo's answer key plays the judge. {table.caption}"
     return table
 
 
@@ -79,6 +81,6 @@ def _summary(url: str, version: str | None = None) -> Any:
 
 
 def _rate(rate: dict[str, Any]) -> str:
-    if rate["estimate"] is None:
+    if rate.get("estimate") is None:
         return "not enough data"
     return f"{rate['estimate']:.1%} ({100 * rate['low']:.1f} to {100 * rate['high']:.1f})"

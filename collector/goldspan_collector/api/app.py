@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from goldspan_collector.access import is_authorized
-from goldspan_collector.api import alerts, otlp, runs, summary
+from goldspan_collector.api import alerts, evaluations, export, otlp, rescore, runs, summary
 from goldspan_collector.collector import Collector
 from goldspan_collector.ingest import RETRY_AFTER_SECONDS
 from goldspan_collector.store import StoreError
@@ -24,7 +24,15 @@ def create_app(collector: Collector, key: str | None = None) -> FastAPI:
     app.add_middleware(_RequireKey, key=key)
     app.add_exception_handler(InputError, _bad_input)
     app.add_exception_handler(StoreError, _store_away)
-    for router in (otlp.router(collector.ingest), runs.router, alerts.router, summary.router):
+    for router in (
+        otlp.router(collector.ingest),
+        runs.router,
+        evaluations.router,
+        export.router,
+        rescore.router,
+        alerts.router,
+        summary.router,
+    ):
         app.include_router(router)
 
     @app.get("/health")

@@ -24,6 +24,13 @@ PATHS: dict[str, Kind] = {
 }
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
+_REASONS = {
+    400: "undecodable",
+    401: "unauthorized",
+    413: "too_large",
+    415: "unsupported_type",
+    503: "unavailable",
+}
 _CODES = {401: code_pb2.UNAUTHENTICATED, 503: code_pb2.UNAVAILABLE}
 
 
@@ -59,6 +66,7 @@ def router(ingest: Ingest) -> APIRouter:
 
 
 def refusal(request: Request, status: int, message: str) -> Response:
+    request.app.state.collector.ingest.count_refusal(_REASONS[status])
     code = _CODES.get(status, code_pb2.INVALID_ARGUMENT)
     response = _reply(request, status, Status(code=code, message=message))
     if status == 503:

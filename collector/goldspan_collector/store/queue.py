@@ -7,11 +7,11 @@ its work is stored, so the work of a process that dies is simply found again.
 import secrets
 import time
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import groupby
 from typing import Literal
 
-from goldspan_collector.store.client import Store
+from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.schema import RECEIPTS
 
 Stage = Literal["received", "incomplete", "judging", "monitoring", "done"]
@@ -74,9 +74,24 @@ def add(store: Store, minute_s: int, sizes: Mapping[str, int]) -> None:
     store.insert(RECEIPTS, rows)
 
 
+def add_for_judge(store: Store, scores: Iterable[Row]) -> None:
+    """Receipts for scores that wait, of runs that were stored earlier."""
+    keys = ("trace_id", "service", "environment")
+    store.insert(
+        RECEIPTS, [{key: row[key] for key in keys} | {"stage": "judging"} for row in scores]
+    )
+
+
+def add_for_monitors(store: Store, key: str, service: str, environment: str) -> None:
+    """A receipt for news that is no trace."""
+    row = {"trace_id": key, "service": service, "environment": environment, "stage": "monitoring"}
+    store.insert(RECEIPTS, [row])
+
+
 def move(store: Store, receipts: Iterable[Receipt]) -> None:
     names = {"arrived_ns": "arrived", "minute_s": "minute", "due_ns": "due"}
-    rows = [{names.get(k, k): v for k, v in asdict(receipt).items()} for receipt in receipts]
+    columns = {names.get(field.name, field.name): field.name for field in fields(Receipt)}
+    rows = [{column: getattr(each, name) for column, name in columns.items()} for each in receipts]
     store.insert(RECEIPTS, rows)
 
 

@@ -35,7 +35,8 @@ def turns(store: Store, sessions: Collection[str], since_ns: int, until_ns: int)
         SELECT toUnixTimestamp64Nano(time) AS time_ns, trace_id, service, origin, session_id,
             input, output, tools.name AS tools
         FROM run_texts
-        WHERE session_id IN {sessions:Array(String)} AND time >= fromUnixTimestamp64Nano({since:Int64})
+        WHERE session_id IN {sessions:Array(String)}
+            AND time >= fromUnixTimestamp64Nano({since:Int64})
             AND time <= fromUnixTimestamp64Nano({until:Int64})
         ORDER BY time, trace_id
         """,

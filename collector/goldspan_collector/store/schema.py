@@ -210,9 +210,60 @@ SPEND = Table(
     order_by="time, trace_id, name",
 )
 
+# `results` holds the cases that have a verdict; `document` is all that was sent.
+EVALUATIONS = Table(
+    name="evaluation_rows",
+    columns=f"""
+        time {_TIME},
+        id String,
+        service LowCardinality(String),
+        version {_LABEL},
+        agent LowCardinality(String),
+        cases_version LowCardinality(String),
+        canary Bool,
+        cases UInt32,
+        unscored UInt32,
+        passed UInt32,
+        low Nullable(Float64),
+        high Nullable(Float64),
+        gate_passed Bool,
+        cost_usd Nullable(Float64),
+        `results.id` Array(String) CODEC(ZSTD),
+        `results.fingerprint` Array(String) CODEC(ZSTD),
+        `results.passed` Array(Bool),
+        document {_TEXT}
+    """,
+    version="time",
+    order_by="time, id",
+    granularity=64,
+)
+
+# What each receiver took and turned down, every few seconds. Resends count here too.
+INGEST = Table(
+    name="ingest_rows",
+    columns=f"""
+        time DateTime('UTC') DEFAULT now() CODEC(Delta, ZSTD),
+        reason {_LABEL},
+        accepted UInt64,
+        rejected UInt64,
+        refused_requests UInt64
+    """,
+    partition_by="toYYYYMM(time)",
+    order_by="time",
+)
+
+SECRETS = Table(
+    name="secrets",
+    columns="name String, value String, created DateTime64(6, 'UTC') DEFAULT now64(6)",
+    order_by="name",
+)
+
 # Each step may run twice, since a process can die between a step and its version mark.
 MIGRATIONS: tuple[tuple[Table | str, ...], ...] = (
-    (RECORDS, RECEIPTS, TRACES, RUNS, SCORES, FEEDBACK, LABELS, SPEND, *MONITOR_TABLES),
+    (
+        *(RECORDS, RECEIPTS, TRACES, RUNS, SCORES, FEEDBACK, LABELS, SPEND),
+        *(EVALUATIONS, INGEST, SECRETS, *MONITOR_TABLES),
+    ),
 )
 
 # Views hold no data and are made anew at each start. Only `*_texts` show conversation text.
@@ -222,6 +273,11 @@ VIEWS = (
     View(name="feedback", query="SELECT * EXCEPT (comment) FROM feedback_rows FINAL"),
     View(name="labels", query="SELECT * EXCEPT (comment) FROM label_rows FINAL"),
     View(name="spend", query="SELECT * FROM spend_rows FINAL"),
+    View(name="ingest", query="SELECT * FROM ingest_rows"),
+    View(
+        name="evaluations",
+        query="SELECT * EXCEPT ('^(results\\\\.|document)') FROM evaluation_rows FINAL",
+    ),
     View(name="run_texts", query="SELECT * FROM run_rows FINAL"),
     View(name="score_texts", query="SELECT * FROM score_rows FINAL"),
     *MONITOR_VIEWS,

@@ -14,7 +14,7 @@ def totals(store: Store, period: Period, filters: Mapping[str, str]) -> Row:
             sum(r.input_tokens) AS input_tokens, sum(r.output_tokens) AS output_tokens,
             sum(r.cache_read_tokens) AS cache_read_tokens,
             sum(r.cost_usd) AS cost_usd, sum(r.unpriced_calls) AS unpriced_calls
-        FROM runs AS r WHERE {_where(period, filters)}
+        FROM runs AS r WHERE {production(period, filters)}
         """,
         **filters,
     )
@@ -22,11 +22,11 @@ def totals(store: Store, period: Period, filters: Mapping[str, str]) -> Row:
 
 
 def rates(store: Store, period: Period, filters: Mapping[str, str]) -> dict[str, Row]:
-    rows = store.query(rate_query(_where(period, filters)), **filters)
+    rows = store.query(rate_query(production(period, filters)), **filters)
     return {row.pop("name"): row for row in sorted(rows, key=lambda row: row["name"])}
 
 
-def _where(period: Period, filters: Mapping[str, str]) -> str:
+def production(period: Period, filters: Mapping[str, str]) -> str:
     """`filters` has our own column names as keys; its values are bound as parameters."""
     equal = [f"{column} = {{{column}:String}}" for column in filters]
     return " AND ".join(["origin = 'production'", period.sql, *equal])

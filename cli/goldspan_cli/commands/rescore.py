@@ -1,0 +1,53 @@
+"""`goldspan rescore`"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl, Service, Since, Until, Version
+from goldspan_traces import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+def rescore(
+    scorer: Annotated[str, typer.Option(metavar="NAME", help="One of the collector's scorers.")],
+    since: Since = None,
+    until: Until = None,
+    service: Service = None,
+    version: Version = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Spend money without asking.")] = False,
+    collector: CollectorUrl = LOCAL_COLLECTOR,
+) -> None:
+    """Score stored runs with a new or changed scorer. If interrupted, run it again."""
+    from rich.progress import Progress
+
+    from goldspan_cli.client import call
+
+    params = {
+        "scorer": scorer,
+        "since": since,
+        "until": until,
+        "service": service,
+        "version": version,
+    }
+    plan = call(collector, "GET", "/api/rescore", params=params).json()
+    if not plan["runs"]:
+        print(f"No run in this range lacks the current version of {scorer}.")
+        return
+    cost = f"an estimated ${plan['cost_usd']:,.4f}" if plan["cost_usd"] else "no cost"
+    print(f"{plan['runs']:,} runs lack this score.")
+    print(f"{scorer} will see about {plan['judged']:,} of them, at {cost}.")
+    if plan["cost_usd"] and not yes:
+        if not sys.stdin.isatty():
+            raise InputError("this spends from the daily budget; pass --yes to go on")
+        typer.confirm("Spend that from the daily budget?", abort=True)
+
+    with Progress() as progress:
+        task = progress.add_task("Scoring", total=plan["runs"])
+        while (page := call(collector, "POST", "/api/rescore", params=params).json())["next"]:
+            progress.advance(task, page["runs"])
+            params["after"] = page["next"]
+    print("Done. The collector works off sampled runs in the background.")

@@ -1,0 +1,96 @@
+"""`goldspan export` and `goldspan import`"""
+
+import gzip
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+
+from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl, Service, Since, Until, Version
+from goldspan_traces import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+def export(
+    trace_ids: Annotated[list[str] | None, typer.Argument(metavar="[TRACE_ID]...")] = None,
+    alert: Annotated[str | None, typer.Option(metavar="ID", help="This alert's examples.")] = None,
+    failed: Annotated[
+        str | None, typer.Option(metavar="SCORER", help="Runs that failed this scorer.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    service: Service = None,
+    version: Version = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only this many, the latest.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Instead of standard output; may end in .gz."),
+    ] = None,
+    collector: CollectorUrl = LOCAL_COLLECTOR,
+) -> None:
+    """Write runs from a collector as OTLP/JSON lines."""
+    from goldspan_cli.client import stream
+
+    search = {
+        "failed": failed,
+        "since": since,
+        "until": until,
+        "service": service,
+        "version": version,
+    }
+    if (trace_ids or alert) and any(search.values()):
+        raise InputError("give trace ids or --alert, or search with the other options, not both")
+    params = {"trace_id": trace_ids or None, "alert": alert, "limit": limit, **search}
+    with stream(collector, "GET", "/api/export", params=params) as response:
+        chunks = response.iter_bytes()
+        if not (first := next(chunks, None)):
+            raise InputError("no run matches, so nothing was exported")
+        with _output(out) as output:
+            output.write(first)
+            output.writelines(chunks)
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    collector: CollectorUrl = LOCAL_COLLECTOR,
+) -> None:
+    """Load OTLP files into a collector. Loading one twice changes nothing."""
+    from goldspan_cli.client import call
+    from goldspan_traces.files import read_records
+    from goldspan_traces.otlp import encode_json
+
+    # Read through once first, so that a broken file stops the command before anything is sent.
+    traces = {record.trace_id for path in files for record in read_records(path)}
+    if not traces:
+        raise InputError(f"no spans in {', '.join(map(str, files))}")
+    for path in files:
+        for line in encode_json(read_records(path)):
+            route = "/v1/logs" if line.startswith('{"resourceLogs"') else "/v1/traces"
+            headers = {"Content-Type": "application/json"}
+            call(collector, "POST", route, content=line, headers=headers)
+    print(f"Imported {len(traces):,} traces.")
+
+
+@contextmanager
+def _output(path: Path | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    """A file gets its name only once it is whole."""
+    if path is None:
+        yield sys.stdout.buffer
+        return
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with gzip.open(partial, "wb") if path.suffix == ".gz" else partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    finally:
+        if partial.exists():
+            partial.unlink()

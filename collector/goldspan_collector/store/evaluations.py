@@ -1,0 +1,34 @@
+"""Results of `goldspan eval --send`."""
+
+from goldspan_collector.store.client import Row, Store
+
+
+def listed(store: Store, service: str | None, limit: int) -> list[Row]:
+    return store.query(
+        """
+        SELECT * FROM evaluations WHERE {service:String} IN ('', service)
+        ORDER BY time DESC LIMIT {limit:UInt32}
+        """,
+        service=service or "",
+        limit=limit,
+    )
+
+
+def document(store: Store, evaluation_id: str) -> str | None:
+    sql = "SELECT document FROM evaluation_rows FINAL WHERE id = {id:String}"
+    return next((row["document"] for row in store.query(sql, id=evaluation_id)), None)
+
+
+def canary_rounds(store: Store, service: str, limit: int) -> list[Row]:
+    """The latest rounds of each of a service's canaries, oldest first."""
+    rows = store.query(
+        """
+        SELECT toUnixTimestamp64Nano(time) AS time_ns, agent, version,
+            results.id AS ids, results.fingerprint AS fingerprints, results.passed AS passed
+        FROM evaluation_rows FINAL WHERE canary AND service = {service:String}
+        ORDER BY time DESC LIMIT {limit:UInt32} BY agent
+        """,
+        service=service,
+        limit=limit,
+    )
+    return rows[::-1]

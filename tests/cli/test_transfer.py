@@ -1,0 +1,113 @@
+"""export, import and rescore, against running collectors."""
+
+import pytest
+
+from goldspan_collector import rescoring
+from goldspan_collector.api import export
+from goldspan_traces.files import read_records
+from support import run_goldspan
+from support.anthropic_server import AnthropicServer
+from support.collector import new_store, running
+from support.otlp import agent, log, records, tool
+
+IDS = [f"{number:032x}" for number in range(1, 6)]
+CARD = "4111 1111 1111 1111"
+
+
+def trace(number):
+    answer = "It cost $99." if number == 3 else f"It cost ${number + 10}."
+    root = agent("What did it cost?", answer, trace_id=IDS[number], start=number // 2)
+    event = ("retry", {"attempt": 2, "raw": b"\xff"})
+    return [root, tool("price", result={"cost": number + 10}, parent=root, events=[event])]
+
+
+@pytest.fixture
+def store():
+    with new_store() as store:
+        with running(store) as collector:
+            for number in range(5):
+                collector.send(*trace(number), resource={"service.version": f"1.{number // 4}"})
+            collector.settle()
+        yield store
+
+
+def exported(collector, path, **params):
+    path.write_text(collector.http.get("/api/export", params=params).raise_for_status().text)
+    return list(dict.fromkeys(record.trace_id for record in read_records(path)))
+
+
+def test_an_export_holds_the_spans_and_logs_as_they_came_and_imports_again(tmp_path):
+    root, call = trace(0)
+    note = log("gen_ai.user.message", {"content": "Hi"}, parent=root)
+    file = tmp_path / "run.jsonl.gz"
+    with running() as first, running() as second:
+        for items in ([root, call], [call], [note]):
+            first.send(*items)
+        first.settle()
+
+        assert (
+            run_goldspan("export", IDS[0], "--out", file, "--collector", first.url).returncode == 0
+        )
+        assert run_goldspan("import", file, file, "--collector", second.url).returncode == 0
+
+        assert sorted(read_records(file)) == sorted(records(root, call, note))
+        assert second.settle()["spans"] == 2
+        assert second.run(IDS[0]) == first.run(IDS[0])
+
+
+def test_runs_are_chosen_by_version_time_and_failed_scorer(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "_PAGE", 2)
+    file = tmp_path / "runs.jsonl"
+    with running(store) as collector:
+        assert exported(collector, file) == IDS[::-1]
+        assert exported(collector, file, limit=3) == IDS[:1:-1]
+        assert exported(collector, file, version="1.1") == [IDS[4]]
+        assert exported(collector, file, until=collector.run(IDS[2])["time"]) == IDS[1::-1]
+        assert exported(collector, file, failed="grounding") == [IDS[3]]
+
+        nothing = run_goldspan(
+            "export", "--version", "9", "--out", file, "--collector", collector.url
+        )
+        unknown = run_goldspan("export", "f" * 32, "--collector", collector.url)
+
+    assert (nothing.returncode, "no run matches" in nothing.stderr) == (2, True)
+    assert (unknown.returncode, "no trace" in unknown.stderr) == (2, True)
+    assert file.read_text()
+
+
+def test_secrets_are_redacted_before_they_are_stored(store):
+    with running(store) as collector:
+        collector.send(agent(f"My card is {CARD}", "Noted."))
+        collector.settle()
+        before = collector.run()["input"]
+    with running(store) as collector:
+        collector.send(agent(f"My card is {CARD}", "Noted.", trace_id="e" * 32))
+        collector.settle()
+
+        assert collector.run("e" * 32)["input"] == before
+        assert "4111 1111" not in collector.http.get("/api/export").text
+
+
+def test_stored_runs_get_a_new_scorer_once(store, monkeypatch):
+    monkeypatch.setattr(rescoring, "PAGE", 2)
+    with running(store, scorers={"short": {"use": "regex", "pattern": "99"}}) as collector:
+        options = ["rescore", "--scorer", "short", "--collector", collector.url]
+        first, second = run_goldspan(*options), run_goldspan(*options)
+        rates = collector.settle()["rates"]
+
+    assert "5 runs lack" in first.stdout
+    assert "No run" in second.stdout
+    assert (rates["short"]["n"], rates["short"]["estimate"], rates["grounding"]["n"]) == (5, 0.8, 5)
+
+
+def test_a_judge_gives_its_estimate_before_anything_is_spent(store, monkeypatch):
+    with AnthropicServer() as judge:
+        judge.install(monkeypatch)
+        with running(store, sampling={"rate": 1}) as collector:
+            options = ["rescore", "--scorer", "hallucination", "--collector", collector.url]
+            asked = run_goldspan(*options)
+            assert (asked.returncode, "estimated $0.00" in asked.stdout) == (2, True)
+            assert judge.requests == []
+
+            assert run_goldspan(*options, "--yes").returncode == 0
+            assert collector.settle()["rates"]["hallucination"]["n"] == len(judge.requests) == 5
