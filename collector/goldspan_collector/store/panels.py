@@ -1,0 +1,54 @@
+"""Running the dashboards' queries for the web page, as Grafana would."""
+
+import time
+from collections.abc import Mapping
+
+from goldspan_collector.store.client import Row, Store
+from goldspan_collector.times import Period
+from goldspan_dashboards import context, macros
+from goldspan_dashboards.panel import Panel
+from goldspan_dashboards.sql import FILTERS, TRACE_VARIABLE
+
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_INTERVALS = (
+    *(1, 2, 5, 10, 15, 30),
+    *(minutes * _MINUTE for minutes in (1, 2, 5, 10, 15, 30)),
+    *(hours * _HOUR for hours in (1, 2, 3, 6, 12)),
+    *(days * _DAY for days in (1, 2, 7, 30, 365)),
+)
+
+
+def rows(store: Store, panel: Panel, period: Period, filters: Mapping[str, str]) -> list[Row]:
+    """`filters` holds users' values for any of `FILTERS` and "trace". Times come as datetimes."""
+    return _query(store, panel.sql, period, filters, interval_seconds(panel, period))
+
+
+def interval_seconds(panel: Panel, period: Period) -> int:
+    """How long each point of a series lasts. A period with no end is taken to end now."""
+    until_ns = time.time_ns() if period.until_ns == Period().until_ns else period.until_ns
+    least = (until_ns - period.since_ns) / 1e9 / panel.points
+    return next((seconds for seconds in _INTERVALS if seconds >= least), _INTERVALS[-1])
+
+
+def events(
+    store: Store, annotation: context.Annotation, period: Period, filters: Mapping[str, str]
+) -> list[Row]:
+    return _query(store, annotation.sql, period, filters)
+
+
+def choices(store: Store, column: str, period: Period) -> list[str]:
+    """The values that one of `FILTERS` has in the period."""
+    return [row["text"] for row in _query(store, context.choices(column), period, {})]
+
+
+def _query(
+    store: Store, sql: str, period: Period, filters: Mapping[str, str], interval: int = 1
+) -> list[Row]:
+    variables = {
+        name: [macros.escape(filters.get(name) or "")] for name in (*FILTERS, TRACE_VARIABLE)
+    }
+    # The end is rounded up, so that a period which ends just after a run holds it.
+    from_ms, to_ms = period.since_ns // 10**6, -(-period.until_ns // 10**6)
+    to_ms = min(to_ms, Period().until_ns // 10**6)
+    sql = macros.expand_variables(sql, variables)
+    return store.query(macros.expand_times(sql, from_ms, to_ms, interval))

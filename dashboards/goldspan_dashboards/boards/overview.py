@@ -1,0 +1,183 @@
+"""What broke, since when and for whom."""
+
+from goldspan_dashboards.panel import HIGH, LOW, TIME, Column, Dashboard, Panel, hidden, label
+from goldspan_dashboards.sql import (
+    CHANGE,
+    CULPRITS,
+    RUNS,
+    STREAM,
+    leading,
+    named,
+    over_time,
+    rates,
+    ratio,
+)
+
+_GROUNDEDNESS = ("hallucination", "grounding")
+_LATENCIES = ", ".join(f"quantileExact(0.{p})(latency_ms) AS p{p}" for p in (50, 95, 99))
+_P50, _P95, _P99 = (Column(f"p{p}", f"p{p}", "ms") for p in (50, 95, 99))
+_ERROR_RATE = ratio("countIf(error)", "count()")
+
+FIRING = Panel(
+    id="firing",
+    title="Firing alerts",
+    description="What is wrong now, whatever the period, and the traffic most likely responsible.",
+    kind="table",
+    width=12,
+    empty="No alert is firing.",
+    sql=f"""
+        SELECT monitor, {named("service")} AS service_name,
+            {named("environment")} AS environment_name, started, {CHANGE} AS change,
+            {CULPRITS} AS culprit, nullIf(examples[1], '') AS trace_id, id
+        FROM alerts WHERE state = 'firing' AND {STREAM}
+        ORDER BY opened DESC LIMIT 100""",
+    columns=(
+        Column("monitor", "Monitor", link="/alerts/{id}"),
+        Column("service_name", "Service"),
+        Column("environment_name", "Environment"),
+        Column("started", "Since", "time"),
+        Column("change", "Change"),
+        Column("culprit", "Culprits"),
+        Column("trace_id", "Example", link="/runs/{trace_id}"),
+        hidden("id"),
+    ),
+)
+
+HEADLINE = Panel(
+    id="headline",
+    title="Unsupported answers",
+    description="The judge's hallucination rate, corrected for sampling, or without its verdicts "
+    "the share of answers that the grounding classifier finds suspect.",
+    kind="stat",
+    width=3,
+    empty="No answer was checked in this period.",
+    sql=f"""
+        SELECT if(name = 'hallucination', 'Hallucination rate', 'Suspect answers (classifier)')
+            AS figure, estimate, low, high, n
+        FROM {rates(_GROUNDEDNESS)}
+        WHERE n > 0 ORDER BY name = 'hallucination' DESC LIMIT 1""",
+    columns=(
+        label("figure", "Figure"),
+        Column("estimate", "Rate", "share"),
+        LOW,
+        HIGH,
+        Column("n", "Verdicts", "count"),
+    ),
+)
+
+VOLUME = Panel(
+    id="volume",
+    title="Runs",
+    description="Production runs received, and the share that ended in an error.",
+    kind="stat",
+    width=3,
+    sql=f"SELECT count() AS received, {_ERROR_RATE} AS error_rate FROM {RUNS}",
+    columns=(Column("received", "Runs", "count"), Column("error_rate", "Errors", "share")),
+)
+
+COST = Panel(
+    id="cost",
+    title="Cost",
+    description="What the agent's model calls cost, and how many have no price and are left out.",
+    kind="stat",
+    width=3,
+    sql=f"SELECT sum(cost_usd) AS cost, sum(unpriced_calls) AS unpriced FROM {RUNS}",
+    columns=(Column("cost", "Cost", "usd"), Column("unpriced", "Unpriced calls", "count")),
+)
+
+LATENCY = Panel(
+    id="latency",
+    title="Latency",
+    description="How long a run takes from start to end.",
+    kind="stat",
+    width=3,
+    sql=f"SELECT p95, p50, p99 FROM (SELECT {_LATENCIES} FROM {RUNS})",
+    columns=(_P95, _P50, _P99),
+)
+
+HALLUCINATIONS = Panel(
+    id="hallucinations",
+    title="Unsupported answers over time",
+    description="The judge's hallucination rate with its 95% interval, and the share of all "
+    "answers that the grounding classifier finds suspect.",
+    kind="series",
+    points=24,
+    empty="No answer was checked in this period.",
+    sql=f"""
+        SELECT time, anyIf(r.estimate, name = 'hallucination') AS hallucination,
+            anyIf(r.low, name = 'hallucination') AS low,
+            anyIf(r.high, name = 'hallucination') AS high,
+            anyIf(r.estimate, name = 'grounding') AS suspect
+        FROM {rates(_GROUNDEDNESS, time="$__timeInterval(time)")} AS r
+        WHERE n > 0 GROUP BY time ORDER BY time""",
+    columns=(
+        TIME,
+        Column("hallucination", "Hallucination rate (judge)", "share"),
+        LOW,
+        HIGH,
+        Column("suspect", "Suspect answers (classifier)", "share"),
+    ),
+)
+
+VOLUME_BY_VERSION = Panel(
+    id="volume-by-version",
+    title="Runs by version",
+    description="Production runs received, by the version of the agent that made them.",
+    kind="series",
+    stacked=True,
+    sql=over_time(f"{leading(named('version'))} AS release, count() AS received", by="release"),
+    columns=(TIME, label("release", "Version"), Column("received", "Runs", "count")),
+)
+
+ERRORS = Panel(
+    id="errors",
+    title="Errors",
+    description="The share of runs that ended in an error, and of those in which a tool failed.",
+    kind="series",
+    width=4,
+    sql=over_time(f"{_ERROR_RATE} AS failed, avg(has(tools.error, true)) AS tool_failed"),
+    columns=(
+        TIME,
+        Column("failed", "Run failed", "share"),
+        Column("tool_failed", "A tool failed", "share"),
+    ),
+)
+
+LATENCY_OVER_TIME = Panel(
+    id="latency-over-time",
+    title="Latency over time",
+    description="The median and the slow end of the time that a run takes.",
+    kind="series",
+    width=4,
+    sql=over_time(_LATENCIES),
+    columns=(TIME, _P50, _P95, _P99),
+)
+
+COST_OVER_TIME = Panel(
+    id="cost-over-time",
+    title="Cost over time",
+    description="What the priced model calls cost in each interval.",
+    kind="series",
+    width=4,
+    stacked=True,
+    sql=over_time("sum(cost_usd) AS cost"),
+    columns=(TIME, Column("cost", "Cost", "usd")),
+)
+
+OVERVIEW = Dashboard(
+    id="overview",
+    title="Overview",
+    description="What broke, since when and for whom.",
+    panels=(
+        FIRING,
+        HEADLINE,
+        VOLUME,
+        COST,
+        LATENCY,
+        HALLUCINATIONS,
+        VOLUME_BY_VERSION,
+        ERRORS,
+        LATENCY_OVER_TIME,
+        COST_OVER_TIME,
+    ),
+)
