@@ -157,7 +157,7 @@ def evaluate_each(
     """Each with a journal in the current folder, which stays while there is work left to do."""
     from goldspan_replay.runner import Journal
 
-    journals = [Journal(Path(f".goldspan-{suite.key(t)}.jsonl"), resume) for t in targets]
+    journals = [Journal(Path(".goldspan", f"{suite.key(t)}.jsonl"), resume) for t in targets]
     if resume and not any(journal.path.exists() for journal in journals):
         say("nothing to resume with these cases, agent and settings; starting afresh")
     for warning in suite.warnings:
@@ -169,7 +169,7 @@ def evaluate_each(
                 evaluation = suite.evaluate(
                     target,
                     baseline=baseline,
-                    all_must_pass=len(targets) == 1,
+                    gated=len(targets) == 1,
                     journal=journal if os.access(".", os.W_OK) else None,
                     progress=progress,
                 )

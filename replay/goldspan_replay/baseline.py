@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from goldspan_replay.metrics import measure, summarise
+from goldspan_replay.metrics import AMOUNTS, measure, share_names
 from goldspan_replay.result import Result
 from goldspan_scorers.paired import detectable_drop, mean_difference, p_values
 
@@ -66,16 +66,28 @@ def pair(before: Sequence[Result], after: Sequence[Result]) -> list[tuple[Result
     return pairs
 
 
+def changed_scorers(before: Sequence[Result], after: Sequence[Result]) -> list[str]:
+    """The scorers that only one side has, or whose version differs."""
+    changed = set()
+    for old, new in pair(before, after):
+        ours, theirs = ({(s.name, s.version) for s in side.outcome.scores} for side in (new, old))
+        if ours and theirs:
+            changed |= {name for name, _ in ours ^ theirs}
+    return sorted(changed)
+
+
 def compare_results(before: Sequence[Result], after: Sequence[Result]) -> Change:
     pairs = pair(before, after)
     figures = {new.id: (measure(old), measure(new)) for old, new in pairs}
     metrics = {}
-    for name, metric in summarise([new for _, new in pairs]).items():
+    shares = share_names(after)
+    own = (name for result in after for name in result.outcome.numbers)
+    for name in dict.fromkeys([*shares, *AMOUNTS, *own]):
         both = [
             (old[name], new[name]) for old, new in figures.values() if name in old and name in new
         ]
         if both:
-            metrics[name] = _difference(name, both, share=metric.share)
+            metrics[name] = _difference(name, both, share=name in shares)
     others = sum(d.p_worse is not None for name, d in metrics.items() if name != "pass_rate")
     moves = {id_: new["pass_rate"] - old["pass_rate"] for id_, (old, new) in figures.items()}
     broke = tuple(id_ for id_, move in moves.items() if move < 0)

@@ -7,10 +7,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from goldspan_scorers.case import EXPECTATIONS, Case, ExpectedTool
 from goldspan_scorers.config import unknown
@@ -66,7 +67,9 @@ def load_cases(path: Path | str, *, allow_unchecked: bool = False) -> CaseSet:
 
 def fingerprint(case: Case) -> str:
     """A hash of a case's content, with a document's bytes in the place of its path."""
-    content = {key: value for key, value in vars(case).items() if value not in (None, {})}
+    # Empty fields are left out, so that a field added to Case changes no hash.
+    content = {key: value for key, value in vars(case).items() if value}
+    content["any_tools"] = case.expected_tools is None
     content.pop("structured_input", None)  # `input` holds it too.
     content["turns"] = [fingerprint(turn) for turn in case.turns]
     if case.file:
@@ -75,7 +78,10 @@ def fingerprint(case: Case) -> str:
 
 
 def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=vars).encode()).hexdigest()[:12]
+    text = json.dumps(
+        value, sort_keys=True, default=lambda v: vars(v) if is_dataclass(v) else str(v)
+    )
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _case(row: Row, folder: Path) -> Case:
@@ -87,7 +93,7 @@ def _case(row: Row, folder: Path) -> Case:
     split, priority = _label(row, "split"), _label(row, "priority")
     if split and split.lower() not in _SPLITS:
         raise InputError(f"{row.where}: {unknown('split', split, ['train', 'dev', 'test'])}")
-    if priority and difflib.get_close_matches(priority.lower(), ["critical"], cutoff=0.8):
+    if priority and _likeness(normalize("NFKC", priority).lower(), "critical") > 0.85:
         priority = "critical"  # A slip here would switch off the gate's strictest rule.
     given, context = row.values.get("input"), row.values.get("context")
     if isinstance(context, list) and all(isinstance(part, str) for part in context):

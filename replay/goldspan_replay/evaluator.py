@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from goldspan_replay.baseline import compare_results
+from goldspan_replay.baseline import changed_scorers, compare_results
 from goldspan_replay.benchmark import Benchmark, read_benchmark
 from goldspan_replay.cases import CaseSet, load_cases
 from goldspan_replay.comparison import Comparison
@@ -16,7 +16,7 @@ from goldspan_replay.config import EvalConfig, Settings
 from goldspan_replay.endpoint import Endpoint
 from goldspan_replay.evaluation import Evaluation, read_results
 from goldspan_replay.function import FunctionTarget, load_agent
-from goldspan_replay.gate import Check, check_limits, decide, listing
+from goldspan_replay.gate import Check, check_limits, decide, essentials, listing
 from goldspan_replay.grading import NO_JUDGE, Grader, converse
 from goldspan_replay.metrics import summarise, totals
 from goldspan_replay.result import Outcome, Result
@@ -57,7 +57,7 @@ def compare(
     suite = Suite.of(cases, configure(config, settings))
     named = agents.items() if isinstance(agents, Mapping) else [(None, each) for each in agents]
     targets = suite.targets(named)
-    return Comparison(tuple(suite.evaluate(target, all_must_pass=False) for target in targets))
+    return Comparison(tuple(suite.evaluate(target, gated=False) for target in targets))
 
 
 def configure(config: Config, settings: Mapping[str, Any]) -> EvalConfig:
@@ -167,7 +167,7 @@ class Suite:
         target: AnyTarget,
         *,
         baseline: Sequence[Result] | None = None,
-        all_must_pass: bool = True,
+        gated: bool = True,
         journal: Journal | None = None,
         progress: Progress | None = None,
     ) -> Evaluation:
@@ -175,8 +175,8 @@ class Suite:
         if self.config.eval.preflight and isinstance(target, Endpoint):
             preflight = target.preflight()
         if preflight and not preflight[0].passed:
-            skipped = Outcome(status="not_run", error="not run: the endpoint is not healthy")
-            results = [Result.of(case, (skipped,)) for case in self.cases.cases]
+            down = Outcome(status="error", error=f"unhealthy: {preflight[0].detail}")
+            results = [Result.of(case, (down,)) for case in self.cases.cases]
         else:
             results = _free_without_a_model(self.run(target, self.cases.cases, journal, progress))
         change = None
@@ -185,10 +185,17 @@ class Suite:
             before = {result.id: result.outcome for result in baseline}
             results = [replace(result, before=before.get(result.id)) for result in results]
         metrics = summarise(results) | totals(results)
-        strict = all_must_pass and not self.benchmark
-        checks = decide(results, metrics, self.config.gate, change, all_must_pass=strict)
+        limits = self.config.gate
+        if gated:
+            checks = decide(results, metrics, limits, change, all_must_pass=not self.benchmark)
+        else:
+            checks = list(essentials(results, metrics, limits))
         runs = [run for result in results for run in result.attempts]
         notes = list(self.warnings)
+        if baseline and (changed := changed_scorers(baseline, results)):
+            notes.append(
+                f"Changed since the baseline, which may explain a difference: {listing(changed)}"
+            )
         if unpriced := sum(run.unpriced_calls for run in runs):
             notes.append(
                 f"Costs and the spending cap leave out {unpriced} model calls with no price."

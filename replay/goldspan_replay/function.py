@@ -51,6 +51,7 @@ class FunctionTarget:
             return function(*args, **kwargs)
 
         self._traced = goldspan.agent(agent)
+        self._decorated = hasattr(getattr(function, "func", function), "__wrapped__")
         self._config = config
         self._prices = Prices(config.prices)
         try:
@@ -109,7 +110,7 @@ class FunctionTarget:
                 latency_ms = (time.perf_counter() - started) * 1000
             if not blocked:
                 break
-        spans = _one_trace(list(captured.spans))
+        spans = _one_trace(list(captured.spans), decorated=self._decorated)
         run = (spans and assemble(read_trace(from_sdk(spans)), self._prices)) or Run(origin=ORIGIN)
         run = replace(run, input=turn.input, start_ns=start_ns, latency_ms=latency_ms)
         if error:
@@ -168,14 +169,14 @@ def _joined(items: list[Any]) -> Any:
     return "".join(items) if all(isinstance(item, str) for item in items) else items
 
 
-def _one_trace(spans: list[ReadableSpan]) -> list[ReadableSpan]:
+def _one_trace(spans: list[ReadableSpan], *, decorated: bool) -> list[ReadableSpan]:
     """The call's spans with the top one last. Ours is left out where it repeats the agent's own."""
     if not spans:
         return []
     top = min(spans, key=lambda span: span.start_time or 0)
     inner = [s for s in spans if s is not top and s.context.trace_id == top.context.trace_id]
     children = [s for s in inner if s.parent and s.parent.span_id == top.context.span_id]
-    if len(children) == 1:
+    if decorated and len(children) == 1:
         ours, theirs = top.attributes or {}, children[0].attributes or {}
         same = all(ours.get(key) == theirs.get(key) for key in (attributes.KIND, attributes.RESULT))
         if same and ours.keys() - {"gen_ai.output.messages"} <= theirs.keys():

@@ -44,7 +44,7 @@ def decide(
     all_must_pass: bool = True,
 ) -> list[Check]:
     """Every case must pass, unless a limit on quality or a baseline says what is good enough."""
-    checks = [_limit(name, limit, results, metrics) for name, limit in limits.items()]
+    checks = list(essentials(results, metrics, limits))
     scorers = {score.name for result in results for run in result.attempts for score in run.scores}
     graded = not limits.keys().isdisjoint({*_OF_QUALITY, *map(metric_name, scorers)})
     strict = all_must_pass and not graded
@@ -61,9 +61,16 @@ def decide(
         checks += _none("errors", results, lambda run: run.error if run.status == "error" else None)
     if critical := [result for result in results if result.priority == "critical"]:
         checks.append(_all_pass("critical cases", critical))
-    checks += _none("unscored", results, _unscored)
-    checks += _none("not run", results, lambda run: run.error if run.status == "not_run" else None)
     return checks
+
+
+def essentials(
+    results: Sequence[Result], metrics: Mapping[str, Metric], limits: Mapping[str, Limit]
+) -> Iterator[Check]:
+    """What holds in a comparison too: the configured limits, and a verdict on every case."""
+    yield from (_limit(name, limit, results, metrics) for name, limit in limits.items())
+    yield from _none("unscored", results, _unscored)
+    yield from _none("not run", results, lambda run: run.error if run.status == "not_run" else None)
 
 
 def listing(ids: Sequence[str], most: int = 8) -> str:
@@ -138,7 +145,7 @@ def _against_baseline(change: Change) -> Iterator[Check]:
             detail += f". Fewer than {FEWEST_CASES} cases cannot show noise, so any drop counts"
         elif name == "pass_rate" and change.detectable_drop:
             points = f"{100 * change.detectable_drop:.1f} points"
-            detail += f". {change.cases} cases show a drop of {points} four times in five"
+            detail += f". {change.cases} cases would find a drop of {points} four times in five"
         elif name == "pass_rate":
             detail += f". {change.cases} cases this noisy cannot be relied on to show any drop"
         yield Check(f"{name} against the baseline", not difference.regressed, detail)

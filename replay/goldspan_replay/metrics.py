@@ -51,8 +51,8 @@ def measure(result: Result) -> dict[str, float]:
     for attempt in attempts:
         for name, value in _figures(result, attempt).items():
             if value is not None:
-                values[name].append(float(value))
-    figures = {name: fmean(found) for name, found in values.items()}
+                values[name].append(value)
+    figures = {name: sum(found) / len(found) for name, found in values.items()}
     if len(attempts) > 1:
         figures["pass_all"] = float(result.passed)
     if warm := result.warm:
@@ -88,13 +88,13 @@ def _figures(result: Result, run: Outcome) -> dict[str, float | None]:
     # The agent may know its loops or tokens better than we do, but not whether it passed.
     figures |= {name: value for name, value in run.numbers.items() if name not in SHARES}
     for name, found in scores.items():
-        figures[metric_name(name)] = fmean(score.value or 0.0 for score in found)
+        figures[metric_name(name)] = sum(score.value or 0.0 for score in found) / len(found)
     return figures
 
 
 def metric_name(scorer: str) -> str:
     """The metric that holds a scorer's mean."""
-    return f"{scorer}_score" if scorer in (*SHARES, *AMOUNTS) else scorer
+    return f"{scorer}_score" if scorer in SHARES or scorer in AMOUNTS else scorer
 
 
 def _same(intent: str | None, expected: str) -> bool:
@@ -109,18 +109,23 @@ def _scores(runs: Iterable[Outcome]) -> list[Score]:
     return [score for run in runs for score in (*run.scores, *run.advisory)]
 
 
+def share_names(results: Iterable[Result]) -> list[str]:
+    """The metrics that run from 0 to 1, each scorer's among them, in the order of reports."""
+    scorers = dict.fromkeys(score.name for score in _scores(_ran(results)))
+    return [*SHARES[:2], *map(metric_name, scorers), *SHARES[2:]]
+
+
 def summarise(results: Sequence[Result]) -> dict[str, Metric]:
-    runs = _ran(results)
+    runs, shares = _ran(results), share_names(results)
     statuses = Counter((metric_name(score.name), score.status) for score in _scores(runs))
-    scorers = list(dict.fromkeys(name for name, _ in statuses))
     # A scorer that scored nothing still gets its line.
-    columns: dict[str, list[float]] = {name: [] for name in ("pass_rate", *scorers)}
+    columns: dict[str, list[float]] = {name: [] for name in shares if name not in SHARES[1:]}
     for result in results:
         for name, value in measure(result).items():
             columns.setdefault(name, []).append(value)
     metrics = {
         name: replace(
-            _mean(values, share=name in SHARES or name in scorers),
+            _mean(values, share=name in shares),
             skipped=statuses[name, "skipped"],
             errors=statuses[name, "error"],
         )
@@ -128,8 +133,7 @@ def summarise(results: Sequence[Result]) -> dict[str, Metric]:
     }
     if latencies := sorted(run.latency_ms for run in runs if run.latency_ms is not None):
         metrics |= {name: _percentile(latencies, level) for name, level in PERCENTILES.items()}
-    order = [*SHARES[:2], *scorers, *SHARES[2:], *AMOUNTS, *metrics]
-    return {name: metrics[name] for name in order if name in metrics}
+    return {name: metrics[name] for name in (*shares, *AMOUNTS, *metrics) if name in metrics}
 
 
 def _mean(values: Sequence[float], *, share: bool) -> Metric:

@@ -47,6 +47,7 @@ class Journal:
 
     @contextmanager
     def writer(self) -> Iterator[Callable[[_Key, Outcome], object]]:
+        self.path.parent.mkdir(exist_ok=True)
         with self.path.open("a" if self.resume else "w", buffering=1) as file:
             yield lambda key, outcome: file.write(
                 f"\n{json.dumps([_JOURNAL_VERSION, *key, plain(outcome)])}\n"

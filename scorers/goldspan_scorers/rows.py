@@ -58,6 +58,8 @@ def read_rows(
     path = Path(path)
     text = _decode(_read(path)).lstrip("\ufeff").rstrip("\x1a")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.startswith("```") and text.rstrip().endswith("\n```"):  # Pasted from a chat.
+        text = text.rstrip()[text.index("\n") : -3]
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".yaml", ".yml"):
         from goldspan_scorers.yaml_rows import yaml_items

@@ -75,7 +75,7 @@ def test_an_interrupted_evaluation_resumes(project):
     done = run_goldspan("eval", "cases.csv", *agent, "--resume", "--json", cwd=project)
     assert (done.returncode, json.loads(done.stdout)["passed"]) == (0, 2)
     assert (project / "asked").read_text().split() == ["hi", "hang", "hang"]
-    assert not list(project.glob(".goldspan*"))
+    assert not list(project.glob(".goldspan/*"))
 
 
 def test_a_canary_sends_every_round_and_outlives_failures(project):
@@ -98,7 +98,7 @@ def test_a_canary_sends_every_round_and_outlives_failures(project):
         )
     first, second, *_ = collector.requests
     assert (first.path, first.json["service"], first.json["version"]) == (
-        "/api/evaluations",
+        "/api/evaluations?canary=true",
         "shop",
         "2",
     )

@@ -140,7 +140,7 @@ def test_a_conversation_keeps_its_history_and_cookies_to_itself():
         ("ok", 422, []),
         ("ok", 200, ["preflight: empty input is refused", "preflight: oversized input is refused"]),
         ("ok", 500, ["preflight: empty input is refused", "preflight: oversized input is refused"]),
-        ("degraded", 422, ["preflight: health", "every case", "not run"]),
+        ("degraded", 422, ["preflight: health", "every case"]),
     ],
 )
 def test_the_preflight_is_part_of_the_gate(health, refusal, failed):

@@ -143,7 +143,7 @@ def test_noise_against_a_baseline_passes_and_says_what_it_could_have_shown(basel
     assert evaluation.ok
     assert (evaluation.change.broke, evaluation.change.mended) == (("2", "3"), ("0",))
     assert evaluation.results[2].before.output == "yes"
-    assert "30 cases show a drop of" in evaluation.checks[0].detail
+    assert "30 cases would find a drop of" in evaluation.checks[0].detail
 
 
 def test_a_real_drop_fails_against_a_baseline(baseline):
@@ -158,6 +158,12 @@ def test_new_and_edited_cases_are_not_paired_and_must_pass(baseline):
     )
     assert evaluation.change.unpaired == ("0", "30")
     assert list(failed_checks(evaluation)) == ["cases that the baseline lacks"]
+
+
+def test_a_changed_scorer_is_named_beside_the_baseline(baseline):
+    lenient = config(scorers={"keyword_precision": {"threshold": 0.5}})
+    [note] = evaluate(cases(2), failing(), config=lenient, baseline=baseline).notes
+    assert note.endswith("may explain a difference: keyword_precision")
 
 
 def test_too_few_cases_for_a_test_fail_on_any_drop():

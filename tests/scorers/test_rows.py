@@ -34,6 +34,7 @@ SAVED = {
     "zipped.csv.gz": gzip.compress(TABLE.encode()),
     "lines.jsonl": LINES + "\n\n",
     "lines.json": LINES,
+    "fenced.jsonl": f"```json\n{LINES}\n```\n",
     "no-suffix": LINES,
     "array.json": json.dumps(CLEAN, indent=2),
     "wrapped.json": json.dumps({"tags": [], "cases": CLEAN}),

@@ -96,7 +96,8 @@ def evaluate(
             if send:
                 from goldspan_cli.client import call
 
-                call(send, "POST", "/api/evaluations", json=found.to_json())
+                canary = {"canary": period is not None}
+                call(send, "POST", "/api/evaluations", params=canary, json=found.to_json())
             return found.ok
 
         if period is None:

@@ -146,7 +146,7 @@ def _difference(name: str, d: Difference) -> tuple[str, ...]:
 def _slice(by: str, groups: Mapping[str, Mapping[str, Metric]]) -> Table:
     names = [
         name
-        for name in ("latency_p95_ms", "cost_usd")
+        for name in ("intent_accuracy", "latency_p95_ms", "cost_usd")
         if any(name in metrics for metrics in groups.values())
     ]
     rows = []
@@ -161,11 +161,11 @@ def _of_comparison(comparison: Comparison) -> Iterator[Table]:
     evaluations = comparison.evaluations
     agents = [evaluation.agent for evaluation in evaluations]
     names = dict.fromkeys(name for evaluation in evaluations for name in evaluation.metrics)
-    yield Table(
-        "Side by side",
-        ("metric", *agents),
-        [(name, *(figure(name, e.metrics.get(name)) for e in evaluations)) for name in names],
+    rows = [(name, *(figure(name, e.metrics.get(name)) for e in evaluations)) for name in names]
+    rows.insert(
+        1, ("its 95% interval", *(interval("", e.metrics["pass_rate"]) for e in evaluations))
     )
+    yield Table("Side by side", ("metric", *agents), rows)
     for agent, change in comparison.changes.items():
         yield Table(
             f"{agent} against {agents[0]}",
