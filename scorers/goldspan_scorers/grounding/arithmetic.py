@@ -10,14 +10,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, combinations
 
-from goldspan_scorers.grounding.figures import Figure
+from goldspan_scorers.grounding.figures import NUMBER_WORDS, Figure
+from goldspan_scorers.grounding.text import words
 
 _KEY = re.compile(r"""([a-z_ ]*)["']?[:=] ?["']?-?$""")
 _MONEY = re.compile(
     "price|amount|total|cost|fee|balance|tax|refund|charge|paid|shipping|discount|credit|fare"
-    "|limit|spent|deposit|due|economy|business|cents"
+    "|limit|spent|deposit|due|cents"
 )
-_COUNT = re.compile("quantity|qty|count$|nights|units|seats$|months|passengers|baggages")
+_COUNT = re.compile("quantity|qty|count$|nights|units|seats$|months|guests")
 _RATE = re.compile("percent|pct|rate")
 _WORKED_OUT = re.compile(
     r"total|sum|together|combined|in all|overall|differen|remain|left|more|less|extra|sav|after"
@@ -37,7 +38,7 @@ class Ledger:
         self._counts = {float(length) for length in lengths if 1 < length < 10}
         self._rates: set[float] = set()
         for figure in figures:
-            keyed = _KEY.search(text[max(0, figure.start - 24) : figure.start])
+            keyed = _KEY.search(text[max(0, figure.start - 32) : figure.start])
             self._add(keyed[1].strip() if keyed else "", figure, text[figure.end : figure.end + 8])
 
     def _add(self, key: str, figure: Figure, after: str) -> None:
@@ -52,15 +53,21 @@ class Ledger:
             self._counts.add(value)
         self._columns[key].append(value)
 
-    def explains(self, text: str, figure: Figure, stated: Sequence[Figure]) -> bool:
-        """`text` is the claim, and `stated` holds the answer's figures that are supported."""
+    def explains(
+        self, text: str, figure: Figure, before: list[Figure], after: list[Figure]
+    ) -> bool:
+        """`text` is the claim; the lists hold the answer's supported figures on either side."""
         value = figure.values[0]
-        priced = figure.kind == "amount" or figure.step == 0.01
+        priced = bool(_prices([figure]))
         if priced and any(value * 100 in self._columns[key] for key in self._cents_keys()):
             return True
         if not priced and not _WORKED_OUT.search(text):
             return False
-        kinds = self._amounts(text, stated) if priced else self._others(figure, stated)
+        kinds = (
+            self._amounts(text, before, after)
+            if priced
+            else self._others(text, figure, before + after)
+        )
         reach = max(value / 4, 5 * figure.step)
         for results in kinds:
             near = {round(each, 2) for each in results if abs(each - value) <= reach}
@@ -73,9 +80,13 @@ class Ledger:
     def _cents_keys(self) -> list[str]:
         return [key for key in self._money if key.endswith(("cents", "amount", "minor"))]
 
-    def _amounts(self, text: str, stated: Sequence[Figure]) -> Iterator[Iterable[float]]:
-        shown = [each.values[0] for each in stated if each.kind == "amount" or each.step == 0.01]
-        shown = shown[-_MOST_OPERANDS:]
+    def _amounts(
+        self, text: str, before: list[Figure], after: list[Figure]
+    ) -> Iterator[Iterable[float]]:
+        stated = before + after
+        shown = _prices(stated)[-_MOST_OPERANDS:]
+        yield accumulate(reversed(_prices(before)[-6:]))
+        yield accumulate(_prices(after)[:6])
         counts = {each.values[0] for each in stated if each.kind in ("number", "measure")}
         counts = set(sorted(each for each in counts | self._counts if each > 1)[:8])
         totals = {value for key in self._money if "total" in key for value in self._money[key]}
@@ -89,6 +100,7 @@ class Ledger:
         money = list(dict.fromkeys(each for column in columns for each in column))
         if "total" in text and totals and len(money) < 8 and not shown:
             return  # The evidence gives the total, and the answer gives another with no working.
+        yield [each * count for count in _spelled(text) for each in money]
         runs = [each for column in columns for each in _runs(column[:_MOST_OPERANDS])]
         yield [*runs, *_multiplied(_runs(shown), counts)]
         money = [*sums, *money][:_MOST_OPERANDS]
@@ -97,8 +109,11 @@ class Ledger:
         yield [*_combined(money), *_multiplied([v for v in money if v not in totals], counts)]
         yield _multiplied([*runs, *_combined(shown)], counts)
 
-    def _others(self, figure: Figure, stated: Sequence[Figure]) -> Iterator[Iterable[float]]:
+    def _others(
+        self, text: str, figure: Figure, stated: Sequence[Figure]
+    ) -> Iterator[Iterable[float]]:
         shown = [each.values[0] for each in stated if each.kind == figure.kind][-_MOST_OPERANDS:]
+        yield [a * b for a in _spelled(text) for b in sorted(self._counts)[:2]]  # So many each.
         yield [sum(column) for key, column in self._columns.items() if key]
         yield _combined(shown)
         numbers = [each for column in self._columns.values() for each in column]
@@ -120,6 +135,14 @@ class Ledger:
     def _shares(self, amounts: Sequence[float]) -> list[float]:
         rates = sorted(self._rates)[:8]
         return [each * by for each in amounts for r in rates for by in (r, 1 + r, 1 - r)]
+
+
+def _spelled(text: str) -> list[int]:
+    return [count for word in set(words(text)) if (count := NUMBER_WORDS.get(word, 0)) > 1]
+
+
+def _prices(figures: Iterable[Figure]) -> list[float]:
+    return [each.values[0] for each in figures if each.kind == "amount" or each.step == 0.01]
 
 
 def _runs(values: Sequence[float]) -> list[float]:

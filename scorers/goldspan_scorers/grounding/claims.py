@@ -4,21 +4,26 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from goldspan_scorers.grounding.figures import Figure, find_figures
+from goldspan_scorers.grounding.figures import SPELLED, Figure, find_figures, find_spelled
 from goldspan_scorers.grounding.lexicon import COURTESY, FUNCTION_WORDS
 from goldspan_scorers.grounding.text import normalise, words
 
-_END = re.compile(r"""\n|[.!?؟।]["'”)*]*(?=\s|$)|[。！？]""")
+_END = re.compile(r"""[\n。！？.!?؟।](?:(?<=[\n。！？])|["'”)*]*(?=\s|$))""")
 _ABBREVIATION = re.compile(
     r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|St|No|vs|approx|Inc|Jan|Feb|Aug|Sept?|Oct|Nov|Dec|Mar|Apr)"
     r"|(?:^|\bam |\bden |\bzum |\bvom )\d\d?)$"
 )
 _MARKER = re.compile(r"[\s#>*•|-]*(?:\d\d?[.)]\s+)?\s*")
-_CLAUSE = re.compile(r"[,;:] (?:but|however|although|though|so)\b| but |; | - |—")
+_CLAUSE = re.compile(
+    r"[,;:] (?:however|(?:al)?though|so |as |since|(?=i |it |the |your ))"
+    r"| but | because | since |; | - |—",
+    re.IGNORECASE,
+)
 _DECLINING = re.compile(
     r"""\b(?:i|we)\ ?(?:'m|'re|\ am|\ are|\ was)?\ (?:really\ |still\ |currently\ )?(?:
-        (?:do|did)\ ?(?:n\ ?'?\ ?t|\ not)\ (?:\w+ly\ )?(?:know|have|see|understand|find)
-        |can\ ?'?t\b|can\ ?not|could\ ?n[o']t|won't|will\ not|(?:un|not\ |wasn't\ )able
+        (?:do|did)\ ?(?:n\ ?'?\ ?t|\ not)\ (?:\w+ly\ )?(?:know(?!\ that)|have|see|understand|find)
+        |(?:can\ ?'?t\b|can\ ?not)(?!\ (?:wait|imagine|believe))
+        |could\ ?n[o']t|won't|will\ not|(?:un|not\ |wasn't\ )able
         |not\ (?:sure|certain|allowed|permitted)|have\ no\ (?:idea|information|way|access|record))
     |^(?:sorry,?\ )?(?:unable\ to|no\ idea|not\ sure)
     |\b(?:passages?|documents?|context|sources?|text|information)\ (?:\w+\ )?(?:do|does)
@@ -28,7 +33,8 @@ _DECLINING = re.compile(
     re.VERBOSE,
 )
 _STEERING = re.compile(
-    r"""\blet\ (?:me|us)\ know|\bfeel\ free|\b(?:n't|not)\ hesitate|\bhope\ (?:this|that|you)
+    r"""\blet\ (?:me|us)\ know|\bfeel\ free|(?:n't|not)\ hesitate|\bhope\ (?:this|that|you|every)
+    |\b(?:recommend|suggest|want\ to)\ (?:check|contact|speak|reach)
     |^(?:\w+[,!]\ )?(?:thank(?:s|\ you)|let\ me|let's|one\ moment|have\ an?\ |enjoy\ your
         |(?:i|we)(?:'m|'re|\ am|\ are)\ (?:\w+\ )?sorry\ (?:to|for|about|that\ you)
         |sorry\ (?:to|for|about)|(?:i|we)\ (?:\w+\ )?(?:apologi[sz]e|understand|appreciate))
@@ -39,6 +45,17 @@ _STEERING = re.compile(
     re.VERBOSE,
 )
 _GREETING = re.compile(r"^(?:hi|hello|hey|dear|good \w+)(?: [\w.]+){0,2}[,!.]")
+_PREAMBLE = re.compile(r"(?:sure\W+)?here(?:'s| is) (?:an?|the|your) (?:\w+ )?summary[^:]*:$")
+_TELLING = re.compile(r"did (?:you|u) know|you know that|are you aware")
+_TAG_QUESTION = re.compile(
+    r"(?:, |; | - |—)(?:so |but |and )?(?:do|did|would|have|are|is|shall) (?:you|i|that)\b"
+)
+_SIGNATURE = re.compile(
+    r"\n(?:(?:Best|Kind|Warm) (?:[Rr]egards|wishes)|Regards|Best|Sincerely|Cheers|Thanks),"
+    r"(?:\s{1,4}[^\d\n.]{1,40}$){1,2}",
+    re.MULTILINE,
+)
+_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|https?://[^\s<>)\]]*[\w/]")
 _EXAMPLE = re.compile(r"\be\.g\.|\bfor (?:example|instance)|\bsuch as|\blooks? like|\bformat")
 _LABEL = re.compile(r"(?:option|step|passages?|document|source|flight|leg|passenger|item) $|\[$")
 _NO_CONTENT = (FUNCTION_WORDS | COURTESY) - {"no"}
@@ -54,7 +71,8 @@ class Claim:
 
 
 def find_claims(answer: str) -> list[Claim]:
-    claims = (_claim(answer, start, end) for start, end in _sentences(answer))
+    unsigned = _SIGNATURE.sub(lambda found: " " * len(found[0]), answer)
+    claims = (_claim(unsigned, start, end) for start, end in _sentences(unsigned))
     return [claim for claim in claims if claim]
 
 
@@ -77,8 +95,13 @@ def _claim(answer: str, start: int, end: int) -> Claim | None:
     cased = normalise(sentence)
     text = cased.lower()
     figures = [figure for figure in find_figures(text) if not _is_label(text, figure)]
+    if "@" in text or "://" in text:
+        figures += (Figure("address", *found.span()) for found in _ADDRESS.finditer(text))
     stated = words(_stated(cased, text))
-    if not figures and _NO_CONTENT.issuperset(map(str.lower, stated)):
+    said = set(map(str.lower, stated))
+    if not SPELLED.isdisjoint(said):
+        figures += find_spelled(text)
+    if not figures and said <= _NO_CONTENT:
         return None
     if not stated:
         # "Shall I refund the $45?" takes the amount for a fact; "Is 3 pm fine?" proposes.
@@ -90,7 +113,12 @@ def _claim(answer: str, start: int, end: int) -> Claim | None:
 
 def _stated(cased: str, text: str) -> str:
     """The sentence without its questions, greetings, requests and refusals."""
-    if text.rstrip("\"')*").endswith(("?", "؟")) and "you know" not in text:
+    if text.rstrip("\"')*").endswith(("?", "؟")) and not _TELLING.search(text):
+        tag = _TAG_QUESTION.search(text, 25)
+        if not tag or text.startswith(("if ", "to ", "before ", "since ", "once ")):
+            return ""
+        cased, text = cased[: tag.start()], text[: tag.start()]
+    if _PREAMBLE.match(text):
         return ""
     if greeting := _GREETING.match(text):
         cased, text = cased[greeting.end() :].lstrip(), text[greeting.end() :].lstrip()

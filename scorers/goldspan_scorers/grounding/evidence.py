@@ -11,10 +11,10 @@ import orjson
 from goldspan_scorers.grounding.text import normalise
 from goldspan_traces import Run
 
-_PASSAGE_END = re.compile(r"\n+|[.!?] +(?=[^a-z])|[。！？]")
+_PASSAGE_END = re.compile(r"[\n。！？.!?](?:(?<![.!?])| +(?=[^a-z0-9]))")
 _LONGEST_PASSAGE = 600
+_DEEPEST = 40
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_KEYED = re.compile(r"""["']: |\w=\w""")
 
 
 def evidence_of(run: Run) -> list[str]:
@@ -43,7 +43,7 @@ def earlier_requests(run: Run) -> list[str]:
 
 @dataclass
 class Evidence:
-    """A passage is a sentence of prose, or one JSON object as `key: value` pairs."""
+    """A passage is a sentence of prose, or one JSON record as `key: value` pairs."""
 
     passages: list[str] = field(default_factory=list)  # Normalised.
     has_records: bool = False
@@ -60,7 +60,6 @@ class Evidence:
 
     def _add_text(self, text: str, depth: int = 0) -> None:
         if text.lstrip()[:1] in ("{", "["):
-            self.has_records = self.has_records or bool(_KEYED.search(text, 0, 200))
             try:
                 parsed = orjson.loads(text)
             except orjson.JSONDecodeError:
@@ -69,6 +68,12 @@ class Evidence:
                 self.has_records = True
                 self._add_record("", parsed, depth)
                 return
+        self.has_records = self.has_records or '{"' in text or "{'" in text
+        if ("\n{" in text or "\n[" in text or "}\n" in text or "]\n" in text) and depth < 2:
+            # Several results in one text, or JSON Lines.
+            for part in text.split("\n" if depth or "\n\n" not in text else "\n\n"):
+                self._add_text(part, depth + 1)
+            return
         for passage in _PASSAGE_END.split(normalise(text)):
             self._add_passage(passage)
 
@@ -88,18 +93,39 @@ class Evidence:
         parts = [name] if name else []
         if isinstance(record, list) or all(isinstance(each, dict) for each in record.values()):
             self.lengths.add(len(record))
-        pairs = record.items() if isinstance(record, dict) else ((name, each) for each in record)
-        for raw_key, value in pairs:
-            key = raw_key if raw_key.islower() else _HUMP.sub(" ", raw_key)
-            if isinstance(value, (dict, list)) and depth < 40:
-                self._add_record(key, value, depth + 1)
-            elif isinstance(value, str) and (len(value) > 200 or value[:2] in ('{"', "[{")):
-                parts.append(key)
-                self._add_text(value, depth + 1)
-            else:
-                if value is None:
-                    self.unknown.append(key)
-                elif value is False or value == "no":
-                    self.denied.append(key)
-                parts.append(f"{key}: {value}")
+            for key, value in _pairs(name, record):
+                if isinstance(value, (dict, list)) and depth < _DEEPEST:
+                    self._add_record(key, value, depth + 1)
+                else:
+                    self._add_field(parts, key, value, depth)
+        else:
+            for key, value in _pairs(name, record):
+                self._add_field(parts, key, value, depth)
         self._add_passage(normalise(", ".join(parts)))
+
+    def _add_field(self, parts: list[str], key: str, value: Any, depth: int) -> None:
+        """What belongs to one record stays in one passage, however it is nested."""
+        if depth >= _DEEPEST:
+            parts.append(f"{key}: {value}")
+        elif isinstance(value, list) and len(value) == 1:
+            self._add_field(parts, key, value[0], depth + 1)
+        elif isinstance(value, list) or (isinstance(value, dict) and not depth):
+            self._add_record(key, value, depth + 1)
+        elif isinstance(value, dict):
+            for inner, each in _pairs(key, value):
+                self._add_field(parts, f"{key[-40:]} {inner}", each, depth + 1)
+        elif isinstance(value, str) and (len(value) > 200 or value[:2] in ('{"', "[{")):
+            parts.append(key)
+            self._add_text(value, depth + 1)
+        else:
+            if value is None:
+                self.unknown.append(key)
+            elif value is False or value == "no":
+                self.denied.append(key)
+            parts.append(f"{key}: {value}")
+
+
+def _pairs(name: str, record: Any) -> list[tuple[str, Any]]:
+    if isinstance(record, list):
+        return [(name, each) for each in record]
+    return [(key if key.islower() else _HUMP.sub(" ", key), each) for key, each in record.items()]

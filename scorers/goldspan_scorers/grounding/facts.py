@@ -3,27 +3,33 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from itertools import combinations
 
 from goldspan_scorers.grounding.arithmetic import Ledger
 from goldspan_scorers.grounding.claims import Claim
-from goldspan_scorers.grounding.figures import Date, Figure, find_figures
-
-_SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
-    "fifteen sixteen seventeen eighteen nineteen"
+from goldspan_scorers.grounding.figures import (
+    MONTHS,
+    NUMBER_WORDS,
+    SPELLED,
+    WEEKDAYS,
+    Date,
+    Figure,
+    find_figures,
+    find_spelled,
 )
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety hundred"
-NUMBER_WORDS = {word: n for n, word in enumerate(_SMALL.split())}
-NUMBER_WORDS |= {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
+
 _ROUGHLY = re.compile(
-    r"(?:about|around|roughly|approx\w*\.?|nearly|almost|over|under|than|close to|~|约|約) ?\W?$"
+    r"(?:about|around|roughly|approx\w*\.?|nearly|almost|over|under|above|below|than|close to"
+    r"|~|约|約) ?\W?$"
 )
 _NEARBY_DAY = re.compile(r"tomorrow|yesterday|(?:next|following|one|a) day\b|day (?:after|before)")
 _SEPARATORS = re.compile(r"[-_ ]")
+_TERM = re.compile(r"covid-19|[qh][1-4]")
+_NOUN = re.compile(r" [a-z]{3,}s\b")
 _DIGITS = re.compile(r"\d+")
-_UNIT_AFTER = re.compile(r"[ -]?([a-z]+|%)")
+_RANGE = re.compile(r" ?(?:-|to|and|or|through|,) ?(\d\d?)(?![\d:]|[.,]\d)")
+_UNIX_SECONDS = (1.2e9, 2.2e9)
 # How many of the evidence's unit make one of the answer's.
 _CONVERSIONS = {
     "hour": (60, 1 / 24),
@@ -33,10 +39,10 @@ _CONVERSIONS = {
     "month": (30, 1 / 12),
     "year": (12, 365),
     "kg": (1000,),
-    "%": (0.01,),
     "percent": (0.01,),
 }
 _MOST_PAIRED = 12
+_MOST_DOUBTED = 30
 
 
 class Facts:
@@ -46,6 +52,7 @@ class Facts:
         self._text, self._vocabulary, self._lengths = text, vocabulary, lengths
         self._figures: dict[str, list[Figure]] = defaultdict(list)
         self._numbers: set[float] = set()
+        self._by_unit: dict[str, set[float]] = defaultdict(set)
         self._dates: set[Date] = set()
         self._times: set[float] = set()
         self._ledger: Ledger | None = None
@@ -54,49 +61,81 @@ class Facts:
 
     def unsupported(self, claims: Sequence[Claim]) -> list[list[Figure]]:
         """For each claim, the figures that the evidence neither holds nor implies."""
-        stated: list[Figure] = []
-        missing: list[list[Figure]] = []
-        for claim in claims:
-            missing.append([])
-            for figure in claim.figures:
-                (stated if self._holds(claim.text, figure) else missing[-1]).append(figure)
-        # A total may come before its parts, or be a part of another.
+        figures = [(n, figure) for n, claim in enumerate(claims) for figure in claim.figures]
+        held = [self._holds(claims[n].text, figure) for n, figure in figures]
+        # A total may come before its parts, or be a part of another: hence two rounds.
+        doubted = [at for at, is_held in enumerate(held) if not is_held][:_MOST_DOUBTED]
         for _ in range(2):
-            known = len(stated)
-            for claim, figures in zip(claims, missing, strict=True):
-                for figure in tuple(figures):
-                    if self._implies(claim.text, figure, stated):
-                        figures.remove(figure)
-                        stated.append(figure)
-            if len(stated) == known:
-                break
+            for at in doubted:
+                n, figure = figures[at]
+                near = [i for i in range(max(0, at - 80), min(at + 40, len(held))) if held[i]]
+                before = [figures[i][1] for i in near if i < at]
+                after = [figures[i][1] for i in near if i > at]
+                held[at] = self._implies(claims[n].text, figure, before, after)
+            left = [at for at in doubted if not held[at]]
+            doubted = left if len(left) < len(doubted) else []
+        missing: list[list[Figure]] = [[] for _ in claims]
+        for (n, figure), is_held in zip(figures, held, strict=True):
+            if not is_held:
+                missing[n].append(figure)
         return missing
 
     def _holds(self, text: str, figure: Figure) -> bool:
         written = text[figure.start : figure.end]
         if figure.kind == "id":
             return written in self._vocabulary or self._holds_code(written)
-        if figure.kind == "number" and len(written) > 2 and written in self._vocabulary:
+        if figure.kind == "address":
+            return written.removeprefix("https://").rstrip("/") in self._text
+        if figure.kind in ("number", "weekday") and written in self._vocabulary:
+            return True
+        if any(map(self._text.__contains__, usual_forms(text, figure))):
             return True
         self._read()
         if figure.kind == "date":
-            return not self._dates.isdisjoint(figure.dates) or any(
-                (0, month, day) in self._dates for _, month, day in figure.dates
-            )
+            return any(map(self._holds_date, figure.dates))
+        if figure.kind == "weekday":
+            return self._holds_weekday(int(figure.values[0]))
         if figure.kind == "time":
-            return not self._times.isdisjoint(figure.values) or (
-                figure.values[0] % 60 == 0 and figure.values[0] // 60 % 12 in self._numbers
-                and not self._times
-            )  # fmt: skip
-        if not self._numbers.isdisjoint(figure.values):
-            return True
-        return figure.kind == "number" and written.isdigit() and self._holds_digits(written)
+            # With no time of day in the evidence, "3 pm" may be its "at 3".
+            on_the_hour = not self._times and figure.values[0] / 60 % 12 in self._numbers
+            return on_the_hour or not self._times.isdisjoint(figure.values)
+        if figure.unit:  # "10 days" is not backed by "10%".
+            return any(not self._by_unit[u].isdisjoint(figure.values) for u in (figure.unit, ""))
+        # A bare number may be a part of a date or a code: "the 8th", "ending in 4242".
+        counts_things = _NOUN.match(text, figure.end)
+        return (
+            not self._numbers.isdisjoint(figure.values)
+            or (f"0{written}" in self._vocabulary and not counts_things)
+            or (len(written) > 2 and f"{written}|" in self._all_codes())
+        )
 
-    def _holds_digits(self, digits: str) -> bool:
-        """A bare number may be a part of a date or a code: "the 18th", "ending in 4242"."""
-        if digits in self._vocabulary or f"0{digits}" in self._vocabulary:
+    def _holds_date(self, said: Date) -> bool:
+        year, month, day = said
+        if said in self._dates or (0, month, day) in self._dates:
             return True
-        return len(digits) > 2 and f"{digits}|" in self._all_codes()
+        if day is None:
+            return (0, month, None) in self._dates or (
+                str(year) in self._vocabulary and self._names_month(month)
+            )
+        # "The 6th", with the month given elsewhere.
+        return any(f"{day}{end}" in self._vocabulary for end in ("st", "nd", "rd", "th")) and (
+            self._names_month(month) and all(other[2] != day for other in self._dates)
+        )
+
+    def _names_month(self, month: int) -> bool:
+        return any(MONTHS[name] == month for name in self._vocabulary & MONTHS.keys()) or any(
+            other[1] == month for other in self._dates
+        )
+
+    def _holds_weekday(self, weekday: int) -> bool:
+        name = WEEKDAYS[weekday]
+        if not self._vocabulary.isdisjoint((name[:3], name[:4], name[:5], f"{name}s")):
+            return True
+        days = {day.weekday() for day in self._days()}
+        # Without a full date or another weekday, there is nothing for it to disagree with.
+        others = self._vocabulary.intersection(WEEKDAYS)
+        is_range = len(others) > 1 and bool(re.search(r"day ?(?:-|to|through) ?\w+day", self._text))
+        return weekday in days or is_range or not (days or others)
 
     def _holds_code(self, code: str) -> bool:
         if self._vocabulary.issuperset(parts := _SEPARATORS.split(code)) and (
@@ -105,7 +144,9 @@ class Facts:
             return True
         if f"|{''.join(parts)}|" in self._all_codes():
             return True
-        # "A 1042", "mid-2024" and "top-10" have a word in front of a number that is there.
+        if _TERM.fullmatch(code):
+            return parts[0] in self._vocabulary or "quarter" in self._vocabulary
+        # "ORD-7" for a bare 7, unless the evidence has it after other letters.
         digits = _DIGITS.findall(code)
         prefix = code.removesuffix(digits[0]).rstrip("-_")
         return prefix.isalpha() and digits[0] in self._vocabulary and (
@@ -124,32 +165,56 @@ class Facts:
         if self._is_read:
             return
         self._is_read = True
-        self._numbers.update(NUMBER_WORDS[word] for word in self._vocabulary & NUMBER_WORDS.keys())
-        for figure in find_figures(self._text):
+        spelled = self._vocabulary & NUMBER_WORDS.keys()
+        self._by_unit[""].update(NUMBER_WORDS[word] for word in spelled)
+        figures = list(find_figures(self._text))
+        if any(NUMBER_WORDS[word] >= 20 for word in spelled & SPELLED):
+            figures += (each for each in find_spelled(self._text) if each.unit)
+        for figure in figures:
             self._figures[figure.kind].append(figure)
-            (self._times if figure.kind == "time" else self._numbers).update(figure.values)
-            for year, month, day in figure.dates:
-                # The year 0 stands for any year.
-                self._dates |= {(year or 0, month, day), (None, month, day), (year, month, None)}
+            if figure.kind == "time":
+                self._times.update(figure.values)
+            elif figure.dates:
+                self._add_dates(figure)
+            else:
+                self._by_unit[figure.unit].update(figure.values)
+        self._numbers.update(*self._by_unit.values())
+        for number in self._numbers:
+            seconds = number / 1000 if number > 1e12 else number
+            if _UNIX_SECONDS[0] < seconds < _UNIX_SECONDS[1]:
+                moment = datetime.fromtimestamp(seconds, UTC)
+                self._add_date(moment.year, moment.month, moment.day)
+                self._times.add(moment.hour * 60 + moment.minute)
 
-    def _implies(self, text: str, figure: Figure, stated: list[Figure]) -> bool:
+    def _add_dates(self, figure: Figure) -> None:
+        for year, month, day in figure.dates:
+            self._add_date(year, month, day)
+            if year is None and (until := _RANGE.match(self._text, figure.end)):
+                self._add_date(None, month, int(until[1]))
+
+    def _add_date(self, year: int | None, month: int, day: int | None) -> None:
+        known = year or 0  # The year 0 stands for any year.
+        self._dates |= {(known, month, day), (None, month, day), (known, month, None)}
+
+    def _implies(
+        self, text: str, figure: Figure, before: list[Figure], after: list[Figure]
+    ) -> bool:
         if figure.kind == "date":
             return self._is_nearby_day(figure)
-        if figure.kind in ("id", "time"):
+        if figure.kind in ("id", "address", "time", "weekday"):
             return False
         value = figure.values[0]
         roughly = bool(_ROUGHLY.search(text[max(0, figure.start - 16) : figure.start]))
-        if self._rounds_to(figure, roughly):
-            return True
-        unit = _UNIT_AFTER.match(text, figure.end)
-        if figure.kind == "measure" and unit and self._measures(value, unit[1].removesuffix("s")):
+        if self._rounds_to(figure, roughly) or self._measures(value, figure.unit):
             return True
         if figure.kind == "number" and value in self._lengths:
             return True
+        if value % 10 == 0 and text.startswith("s", figure.end):  # A decade.
+            return any(0 <= number % 100 - value % 100 < 10 for number in self._numbers)
         if self._ledger is None:
             numbers = [self._figures[kind] for kind in ("amount", "measure", "number")]
             self._ledger = Ledger(self._text, [f for kind in numbers for f in kind], self._lengths)
-        return self._ledger.explains(text, figure, stated)
+        return self._ledger.explains(text, figure, before, after)
 
     def _rounds_to(self, figure: Figure, roughly: bool) -> bool:
         value = figure.values[0]
@@ -159,7 +224,8 @@ class Facts:
             slack = 0.0051  # An amount is rounded to the cent, unless it says otherwise.
         else:
             slack = figure.step * 0.51
-        return any(abs(value - number) < slack for number in self._numbers)
+        like = [self._by_unit[figure.unit], self._by_unit[""]] if figure.unit else [self._numbers]
+        return any(abs(value - number) < slack for numbers in like for number in numbers)
 
     def _measures(self, value: float, unit: str) -> bool:
         """Whether it is a number in another unit, or the time between two dates or times."""
@@ -167,11 +233,15 @@ class Facts:
             return True
         if unit in ("day", "night"):
             days = sorted(self._days())
+            if value == len(days) > 2:
+                return True
             pairs = combinations(days if len(days) <= _MOST_PAIRED else (), 2)
             return any((late - early).days == value for early, late in pairs)
         if unit in ("hour", "minute"):
             times = [each.values[0] for each in self._figures["time"]]
-            gaps = {(b - a) % 1440 for n in (1, 3) for a, b in zip(times, times[n:], strict=False)}
+            gaps = {
+                (b - a) % 1440 for n in (1, 2, 3) for a, b in zip(times, times[n:], strict=False)
+            }
             return any(value in (gap / 60, gap // 60) for gap in gaps) or (
                 unit == "minute" and any(value in (gap, gap % 60) for gap in gaps)
             )
@@ -195,3 +265,17 @@ class Facts:
             except ValueError:
                 continue  # It lacks a part, or only looks like a date.
         return days
+
+
+def usual_forms(text: str, figure: Figure) -> list[str]:
+    """How a record would hold the figure. Finding one of these spares reading all the others."""
+    if figure.kind == "date":
+        return [f"{y or ''}-{m:02}-{d:02}{end}" for y, m, d in figure.dates if d for end in ",\n t"]
+    if figure.kind == "time":
+        return [f" {minutes // 60:02}:{minutes % 60:02}:" for minutes in figure.values]
+    if figure.kind == "weekday":
+        return []
+    value = float(figure.values[0])
+    numerals = [value, int(value)] if value.is_integer() else [value]
+    with_unit = [f" {text[figure.start : figure.end + 4]}"] if figure.kind == "measure" else []
+    return [*with_unit, *(f": {numeral}{end}" for numeral in numerals for end in (", ", "\n"))]

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goldspan_scorers.grounding.claims import Claim, find_claims
+from goldspan_scorers.grounding.conflicts import misplaced, wrong_fields, wrong_states
 from goldspan_scorers.grounding.evidence import Evidence, earlier_requests, sources_of
 from goldspan_scorers.grounding.facts import Facts
 from goldspan_scorers.grounding.figures import Figure
@@ -36,12 +38,42 @@ WORD_TRAITS = (
     "denied",  # It names a field that is false,
     "unknown",  # or null.
     "long",
+    "short",
+    "inflected",
+    "spread",  # It is in three passages or more.
+    "stray_name",  # A new name, where the evidence is brief.
 )
-CLAIM_TRAITS = ("novelty", "cover", "pairs", "length", "negated", "negation_differs", "records")
-WORD_FEATURES = (*WORD_TRAITS, "novel_before", "novel_after", *CLAIM_TRAITS)
+CLAIM_TRAITS = (
+    "novelty",
+    "cover",
+    "pairs",
+    "length",
+    "negated",
+    "negation_differs",
+    "records",
+    "addressed",
+    "anchored",
+    "advising",
+)
+WORD_FEATURES = (
+    *WORD_TRAITS,
+    "novel_before",
+    "novel_after",
+    "novel_around",
+    *CLAIM_TRAITS,
+    "novel_share",
+    "position",
+)
 
 LONGEST_ANSWER = 100_000
 _MOST_PASSAGES = 200
+_FEW_RECORDS, _FEW_SENTENCES = 20, 5
+_MOST_CONTRASTED = 40
+_ADDRESSING = frozenset({"you", "your", "yours", "please", "our"})
+_ADVISING = frozenset({"if", "may", "might", "could", "would", "please", "let", "consider"})
+# Capitals that name nothing new: a label before its value, or the long form of a code.
+_GLOSS = re.compile(r"^[^:]{1,40}:|(?:[\w'.]+ ){1,4}\([a-z]{2,4}\)")
+_WINDOW = np.full(7, 1 / 7)
 _BITS = 1 << np.arange(len(WORD_TRAITS))
 
 
@@ -61,7 +93,6 @@ class Comparison:
     findings: list[Finding]
     words: Floats  # A row of WORD_FEATURES for each word that carries content.
     novel_share: float  # Of all the words of the claims, function words included.
-    has_records: bool
 
 
 def compare(run: Run) -> Comparison | Score:
@@ -79,16 +110,33 @@ def compare(run: Run) -> Comparison | Score:
     return _Index(Evidence.read(sources), asked, claims).compare()
 
 
+def _matrix(traits: list[int], of_claims: Floats, novel_share: float) -> Floats:
+    """A row of WORD_FEATURES for each word."""
+    count, width = len(traits), len(WORD_TRAITS)
+    matrix = np.zeros((count, len(WORD_FEATURES)))
+    if count:
+        matrix[:, :width] = np.array(traits)[:, None] & _BITS > 0
+        novel = matrix[:, 0] > matrix[:, WORD_TRAITS.index("reporting")]
+        matrix[1:, width], matrix[:-1, width + 1] = matrix[:-1, 0], matrix[1:, 0]
+        matrix[:, width + 2] = np.convolve(novel, _WINDOW)[3:-3]
+        matrix[:, width + 3 : -2] = of_claims
+        matrix[:, -2] = 2 * novel_share
+        matrix[:, -1] = np.arange(count) / (count + 1)
+    return matrix
+
+
 class _Index:
     """The evidence, reduced in one pass to what bears on the answer's words."""
 
     def __init__(self, evidence: Evidence, asked: str, claims: Sequence[Claim]) -> None:
         self.evidence, self.claims = evidence, claims
         self.said = [[word.lower() for word in claim.words] for claim in claims]
-        text = "\n".join(evidence.passages).lower()
+        self.text = "\n".join(evidence.passages).lower()
         passages = [words(passage.lower()) for passage in evidence.passages]
         self.vocabulary = set(chain.from_iterable(passages))
         self.foreign = is_foreign(list(chain.from_iterable(self.said)), self.vocabulary)
+        # An answer that speaks to the user has words that no source would.
+        self.addressed = any(_ADDRESSING.intersection(words(claim.text)) for claim in claims)
         self.stems = {word: stem(word) for word in set().union(*self.said) - FUNCTION_WORDS}
         self.bits = {root: 1 << n for n, root in enumerate(sorted(set(self.stems.values())))}
 
@@ -98,13 +146,17 @@ class _Index:
         self.asked = self._mask(asked_words)
         self.denied = self._mask(set(words(" ".join(set(evidence.denied)).lower())))
         self.unknown = self._mask(set(words(" ".join(set(evidence.unknown)).lower())))
-        self.known = self.vocabulary | asked_words
-        self.facts = Facts(f"{text}\n{asked}", self.known, evidence.lengths)
+        self.facts = Facts(f"{self.text}\n{asked}", self.vocabulary | asked_words, evidence.lengths)
 
         pairs = set(chain.from_iterable(map(pairwise, self.said)))
         self.pairs = pairs.intersection(pairwise(chain.from_iterable(passages)))
         self.passages = passages
         masks = [sum(set(filter(None, map(forms.get, passage)))) for passage in passages]
+        once = twice = self.spread = 0
+        for mask in masks:
+            self.spread |= twice & mask
+            twice |= once & mask
+            once |= mask
         self.masks = {mask: at for at, mask in enumerate(masks)}
         if len(self.masks) > _MOST_PASSAGES:
             kept = heapq.nlargest(_MOST_PASSAGES, self.masks, key=int.bit_count)
@@ -124,10 +176,17 @@ class _Index:
             reason = "the answer is not in the language of its evidence, and has no figures"
             return Score.skipped(reason, cause="other_language")
         traits: list[int] = []
-        findings, shared, counts = [], [], []
+        findings: list[Finding] = []
+        shared, counts = [], []
         novel = 0
         missing = self.facts.unsupported(self.claims)
         for claim, said, wrong in zip(self.claims, self.said, missing, strict=True):
+            if self.evidence.has_records and len(findings) < _MOST_CONTRASTED:
+                wrong += [
+                    *wrong_states(claim, self.text),
+                    *wrong_fields(claim, self.text),
+                    *misplaced(claim, self.evidence.passages),
+                ]
             nearest, nearby = self._nearest(said)
             right = {w for f in claim.figures for w in words(claim.text[f.start : f.end])}
             positions, rows = self._word_traits(claim, said, right, wrong, nearby)
@@ -137,17 +196,13 @@ class _Index:
             traits += rows
             counts.append(len(rows))
             shared.append(self._claim_traits(said, rows, nearest))
-            if not self.foreign:
-                novel += sum(word not in self.known and word not in right for word in said)
+            if not self.foreign and said not in (["yes"], ["no"]):
+                novel += sum(word not in self.vocabulary and word not in right for word in said)
 
-        own = (np.array(traits, dtype=np.int64)[:, None] & _BITS) > 0
-        matrix = np.zeros((len(traits), len(WORD_FEATURES)))
-        width = len(WORD_TRAITS)
-        matrix[:, :width] = own
-        matrix[1:, width], matrix[:-1, width + 1] = own[:-1, 0], own[1:, 0]
-        matrix[:, width + 2 :] = np.repeat(shared, counts, axis=0)
         share = novel / (sum(map(len, self.said)) + 1)
-        return Comparison(findings, matrix, share, self.evidence.has_records)
+        return Comparison(
+            findings, _matrix(traits, np.repeat(shared, counts, axis=0), share), share
+        )
 
     def _nearest(self, said: list[str]) -> tuple[int | None, int]:
         """The passage with most of these words, and what it and the next best one hold of them."""
@@ -165,6 +220,11 @@ class _Index:
         """The positions of the content words, and the bits of WORD_TRAITS for each."""
         unbacked = {word for f in wrong for word in words(claim.text[f.start : f.end])}
         paired = [False, *map(self.pairs.__contains__, pairwise(said)), False]
+        glossed = "(" in claim.text or ":" in claim.text
+        glosses = words(" ".join(_GLOSS.findall(claim.text[:1000]))) if glossed else []
+        is_brief = len(self.passages) <= (
+            _FEW_RECORDS if self.evidence.has_records else _FEW_SENTENCES
+        )
         positions, rows = [], []
         for at, word in enumerate(said):
             if word not in self.stems or (self.foreign and word not in figures):
@@ -174,6 +234,8 @@ class _Index:
             figure = word in figures or word.isdigit()
             found = word not in unbacked if figure else bool(bit & self.found)
             asked = not found and not figure and bool(bit & self.asked)
+            name = at > 0 and not figure and claim.words[at][0].isupper()
+            reporting = root in REPORTING or word in COURTESY or word in glosses
             positions.append(at)
             rows.append(
                 (not found and not asked)
@@ -182,13 +244,17 @@ class _Index:
                 | (bool(bit & nearby) or (figure and found and not bit & self.found)) << 3
                 | paired[at] << 4
                 | paired[at + 1] << 5
-                | (at > 0 and not figure and claim.words[at][0].isupper()) << 6
+                | name << 6
                 | figure << 7
                 | (word in unbacked) << 8
-                | (root in REPORTING or word in COURTESY) << 9
+                | reporting << 9
                 | bool(bit & self.denied) << 10
                 | bool(bit & self.unknown) << 11
                 | (len(word) > 7) << 12
+                | (len(word) < 5) << 13
+                | word.endswith(("ing", "ly", "ed")) << 14
+                | bool(bit & self.spread) << 15
+                | (name and is_brief and not (found or asked or reporting)) << 16
             )
         return positions, rows
 
@@ -204,4 +270,7 @@ class _Index:
             negated,
             opposed,
             self.evidence.has_records,
+            self.addressed,
+            sum([row & 0x180 == 0x80 for row in rows]) / size,  # Figures that are right.
+            not _ADVISING.isdisjoint(said),
         ]

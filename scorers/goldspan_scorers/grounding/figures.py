@@ -7,7 +7,7 @@ from typing import Literal
 
 from goldspan_scorers.grounding.text import UNSPACED
 
-Kind = Literal["amount", "measure", "number", "date", "time", "id"]
+Kind = Literal["amount", "measure", "number", "date", "time", "id", "address", "weekday", "state"]
 Date = tuple[int | None, int, int | None]  # Year, month, day.
 
 _MONTH_NAMES = (
@@ -27,6 +27,13 @@ _MONTH_NAMES = (
 MONTHS = {name: n for n, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
 SCALES |= {"trillion": 1e12, "千": 1e3, "万": 1e4, "亿": 1e8, "億": 1e8, "lakh": 1e5, "crore": 1e7}
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety hundred"
+NUMBER_WORDS = {word: n for n, word in enumerate(_SMALL.split())}
+NUMBER_WORDS |= {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+SPELLED = frozenset({*NUMBER_WORDS, *WEEKDAYS} - {"zero", "one", "hundred"})
 
 _LETTER = f"[^\\W\\d_{UNSPACED}]"
 _MONTH = f"(?:{'|'.join(sorted(MONTHS, key=len, reverse=True))})(?!{_LETTER})"
@@ -58,6 +65,7 @@ _AFTER_MONTH = re.compile(
 )
 _CODE_BEFORE = re.compile(r"[a-z0-9]*[a-z][a-z0-9]*[-_]?$")
 _CODE_AFTER = re.compile(r"[a-z0-9]{1,64}(?:[-_][a-z0-9]{1,64}){0,8}")
+_NOT_CODE = re.compile(r"x\d\d?|(?:mid|early|late|pre|post|top|under|over)-\w+")
 _QUANTITY = re.compile(r"\d+(?:-\d{1,4})?(?:-[a-z-]+|[a-z]{1,4}(?:-[a-z-]+)?)?|\d+x\d+")
 _CURRENCIES = "usd|eur|gbp|jpy|cny|inr|chf|cad|aud"
 _CURRENCY_BEFORE = re.compile(rf"(?:[$€£¥₹₩₽]|\b(?:{_CURRENCIES}|rs\.?))\s?$")
@@ -65,9 +73,12 @@ _CURRENCY_AFTER = re.compile(
     rf"\s?(?:[$€£¥₹₩₽元円원]|美元|欧元|ドル|руб|доллар|(?:{_CURRENCIES}|dollars?|dolares|euros?|yen)\b)"
 )
 _UNIT = re.compile(
-    r"[ -]?(?:%|(?:business |working |calendar )?"
-    r"(?P<unit>percent|minute|min|hour|day|night|week|month|year|kg|lb|gb|tb|mb|point|mile)s?\b"
-    r"|天|日|个工作日|小时)"
+    r"[ -]?(?:(?P<percent>%|per ?cent)|(?P<day>天|日|个工作日)|(?:business |working |calendar )?"
+    r"(?P<unit>minute|hour|day|night|week|month|year|kg|lb|gb|tb|mb|point|mile)s?\b)"
+)
+_SPELLED = re.compile(
+    rf"\b(?:(?P<weekday>{'|'.join(WEEKDAYS)})|(?P<first>{'|'.join(NUMBER_WORDS)})"
+    rf"(?:[ -](?P<second>{'|'.join(NUMBER_WORDS)}))?)\b"
 )
 
 
@@ -79,6 +90,7 @@ class Figure:
     values: tuple[float, ...] = ()  # Each way to read it; for a time, minutes after midnight.
     dates: tuple[Date, ...] = ()
     step: float = 1  # The worth of its last digit.
+    unit: str = ""  # "money" for an amount.
 
 
 def find_figures(text: str) -> Iterator[Figure]:
@@ -90,6 +102,32 @@ def find_figures(text: str) -> Iterator[Figure]:
         figure = _after_month(text, at, before) or _read(text, at, before)
         yield figure
         done = figure.end
+
+
+def find_spelled(text: str) -> Iterator[Figure]:
+    """Weekdays, and numbers in words that have a unit: "ten days", but not "one of two"."""
+    for found in _SPELLED.finditer(text):
+        if found["weekday"]:
+            yield Figure("weekday", *found.span(), (WEEKDAYS.index(found[0]),))
+        elif (unit := _unit(text, found.end())) and not _is_tail(text, found):
+            first, second = NUMBER_WORDS[found["first"]], NUMBER_WORDS.get(found["second"], 0)
+            value = first * second if second == 100 else first + second
+            yield Figure(
+                "amount" if unit == "money" else "measure", *found.span(), (value,), unit=unit
+            )
+
+
+def _is_tail(text: str, found: re.Match[str]) -> bool:
+    """Whether the words are only the end of a longer number: "two hundred and fifty"."""
+    before = text[max(0, found.start() - 14) : found.start()]
+    return found["first"] == "hundred" or "hundred" in before or "thousand" in before
+
+
+def _unit(text: str, at: int) -> str:
+    if _CURRENCY_AFTER.match(text, at):
+        return "money"
+    found = _UNIT.match(text, at)
+    return (found["unit"] or found.lastgroup or "") if found else ""
 
 
 def _after_month(text: str, at: int, before: str) -> Figure | None:
@@ -117,13 +155,12 @@ def _read(text: str, at: int, before: str) -> Figure:
     if form != "number":
         return Figure("date", at, end, dates=_dates(found))
     values, step = _numbers(found["numeral"])
-    kind: Kind = "measure" if _UNIT.match(text, end) else "number"
-    if priced or _CURRENCY_AFTER.match(text, end):
-        kind = "amount"
+    unit = "money" if priced else _unit(text, end)
+    kind: Kind = "amount" if unit == "money" else "measure" if unit else "number"
     if scale := SCALES.get(found["scale"]):
         unscaled = values if kind != "amount" and len(found["scale"]) == 1 else ()  # 5 m: metres.
         values, step = (*(round(value * scale, 4) for value in values), *unscaled), step * scale
-    return Figure(kind, at, end, values, step=step)
+    return Figure(kind, at, end, values, step=step, unit=unit)
 
 
 def _code(text: str, at: int, before: str, form: str | None) -> Figure | None:
@@ -132,6 +169,8 @@ def _code(text: str, at: int, before: str, form: str | None) -> Figure | None:
     rest = _CODE_AFTER.match(text, at)
     assert rest
     if not prefix and (form != "number" or _QUANTITY.fullmatch(rest[0])):
+        return None
+    if prefix and _NOT_CODE.fullmatch(prefix[0] + rest[0]):
         return None
     if prefix and form != "number" and prefix[0].endswith("-"):
         return None

@@ -33,7 +33,7 @@ OTHER_LANGUAGES = tuple(
 
 FUNCTION_WORDS = ENGLISH.union(
     *OTHER_LANGUAGES,
-    "的了是在和与您你我们已将为于会请吗呢这那个也都就有",
+    "的了是在和与您你我们已将为于会请吗呢这那个也都就有可以能内到从对把被给",
     map(chr, range(0x3041, 0x30A0)),  # Hiragana mostly spells endings and particles.
     "은는이가을를에의습니다요입",
     word_set("и в во на с со по за к у о от до из что это ваш ваша ваше вы мы я он она был была"),
@@ -54,7 +54,7 @@ COURTESY = word_set(
     really regards rest right safe see service share sincerely situation soon sorry sounds support
     sure take tell thank thanks thing things time today totally completely touch travels trouble
     truly understand understanding understood upsetting wait waiting want weekend welcome wish
-    wonderful worries worry
+    wonderful worries worry unfortunately forward ready
     hola gracias muchas buenos buenas dias nada ayudar bonjour merci beaucoup bonne journee hallo
     danke vielen dank guten tag gerne bitte ola obrigado obrigada ciao grazie buongiorno bedankt
     здравствуите привет спасибо пожалуиста добрыи день مرحبا شكرا नमस्ते धन्यवाद"""
@@ -71,5 +71,6 @@ _REPORTING = """according account additional additionally address amount answer 
     payment placed plus pounds price process provide purchase put receive record reference
     regarding remaining report request respectively return said say scheduled second seems select
     send sent set show specific stands start state status step successfully sum summary system text
-    together total track travel unfortunately update usd use way went worth altogether first last"""
+    together total track travel unfortunately update usd use way went worth altogether first last
+    yes"""
 REPORTING = frozenset(map(stem, _REPORTING.split()))

@@ -12,7 +12,11 @@ from goldspan_scorers.grounding.features import WORD_FEATURES, Comparison, Float
 from goldspan_traces import InputError
 
 SHIPPED = Path(__file__).with_name("weights.json")
-ANSWER_FEATURES = ("total_risk", "mean_risk", "worst_claim", "novel_share", "wrong", "records")
+# Signs of an ungrounded answer in any data. The means of the word features say different things
+# in different data, so they have no weight until the model is refitted to a user's own rows.
+SIGNS = ("total_risk", "mean_risk", "worst_word", "novel_words", "novel_in_brief", "wrong")
+ANSWER_FEATURES = (*SIGNS, *WORD_FEATURES)
+_RECORDS, _ANCHORED, _ADDRESSED = map(WORD_FEATURES.index, ("records", "anchored", "addressed"))
 _FORMAT, _VERSION = "goldspan-grounding", 1
 _LARGEST_FILE = 1_000_000
 # However well the rest is supported, a wrong figure leaves at most this much of the value.
@@ -80,25 +84,23 @@ class Model:
         return cls(*arrays)
 
 
-def claim_risks(comparison: Comparison, word_risks: Floats) -> list[float]:
-    """For each claim, how many of its words are expected to be unsupported."""
-    risks = word_risks.tolist()
-    return [sum(risks[finding.rows]) for finding in comparison.findings]
-
-
-def answer_features(comparison: Comparison, risks: list[float]) -> Floats:
-    total = sum(risks)
-    wrong = sum(len(finding.wrong) for finding in comparison.findings)
-    return np.array(
-        [
-            math.log(total + 0.05),
-            math.log((total + 0.05) / (len(comparison.words) + 2)),
-            math.log(max(risks) + 0.05),
-            0 if comparison.has_records else comparison.novel_share,
-            math.log1p(wrong),
-            comparison.has_records,
-        ]
-    )
+def answer_features(comparison: Comparison, word_risks: Floats) -> Floats:
+    """A row of ANSWER_FEATURES, each on a scale of a few units."""
+    total, count = word_risks.sum(), len(word_risks)
+    means = comparison.words.sum(axis=0) / max(count, 1)
+    # New words count for more in a few words of prose with no figure to vouch for them, and for
+    # nothing in themselves where a record is being retold to the user.
+    brevity = math.exp(-count / 12)
+    vouched = min(1, means[_RECORDS] + 3 * means[_ANCHORED] + means[_ADDRESSED] / 3)
+    signs = [
+        math.log(total + 0.5),
+        5 * total / (count + 2),
+        4 * word_risks.max(initial=0),
+        4 * comparison.novel_share * (1 - brevity) * (1 - means[_RECORDS] * means[_ADDRESSED]),
+        10 * comparison.novel_share * (1 - vouched) * brevity,
+        any(finding.wrong for finding in comparison.findings),
+    ]
+    return np.concatenate([signs, 3 * means])
 
 
 def logistic(logits: Floats) -> Floats:

@@ -3,6 +3,7 @@
 import re
 import string
 import unicodedata
+from functools import lru_cache
 
 _PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
 _ACCENTS = re.compile("[\u0300-\u036f\u064b-\u065f\u200b-\u200f\ufeff]")
@@ -11,6 +12,11 @@ _TO_REPLACE = re.compile(f"[{''.join(_LOOKALIKES)}]|[^\\D0-9]")
 # Where a script has no spaces, each character is a word.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(f"[{UNSPACED}]|(?:[^\\W_{UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+")
+_HAN_DIGITS = dict(zip("一二三四五六七八九", range(1, 10), strict=True))
+_HAN_NUMBER = re.compile(
+    "(?<![百千万零])(?:[二三四五六七八九]?十[一二三四五六七八九]?|[一二三四五六七八九])"
+    "(?=[天日月元]|个工作日|小时)"
+)
 _ENDING = re.compile(r"(?<=...)(?:ies|ied|ing|ed|es|ly|[esy])$")
 
 
@@ -19,7 +25,13 @@ def normalise(text: str) -> str:
     if text.isascii():
         return text
     text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    text = _HAN_NUMBER.sub(_from_han, text)
     return _TO_REPLACE.sub(lambda found: _LOOKALIKES.get(found[0]) or str(int(found[0])), text)
+
+
+def _from_han(found: re.Match[str]) -> str:
+    tens, ten, ones = found[0].rpartition("十")
+    return str(10 * _HAN_DIGITS.get(tens, 1) * bool(ten) + _HAN_DIGITS.get(ones, 0))
 
 
 def words(text: str) -> list[str]:
@@ -27,6 +39,7 @@ def words(text: str) -> list[str]:
     return text.translate(_PUNCTUATION).split() if text.isascii() else _WORD.findall(text)
 
 
+@lru_cache(maxsize=50_000)
 def stem(word: str) -> str:
     """The start of a lower-case word, which its other forms share."""
     if not word.isalpha():

@@ -1,0 +1,192 @@
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from goldspan_scorers.grounding import Grounding, evidence_of
+from goldspan_scorers.grounding.model import SHIPPED
+from goldspan_traces import InputError
+from goldspan_traces.run import Document, Message, Run, ToolCall
+from support import ROOT, SHARED
+from support.support_answers import FAITHFUL, NO_CLAIM, ORDER, UNFAITHFUL, document, tool
+
+grounding = Grounding()
+
+
+def score(run, answer):
+    return grounding(replace(run, output=answer))
+
+
+def test_faithful_answers_pass():
+    assert [answer for run, answer in FAITHFUL if score(run, answer).passed is not True] == []
+
+
+def test_unfaithful_answers_fail():
+    assert [answer for run, answer in UNFAITHFUL if score(run, answer).passed is not False] == []
+
+
+def test_an_answer_with_no_claim_is_skipped():
+    assert [answer for answer in NO_CLAIM if score(ORDER, answer).cause != "no_claim"] == []
+
+
+@pytest.mark.parametrize(
+    ("run", "cause"),
+    [
+        (Run(input="Where is order 7?", output="Order 7 has shipped."), "no_evidence"),
+        (Run(output="It has shipped.", documents=(Document(id="a"),)), "no_evidence"),
+        (ORDER, "no_content"),
+        (replace(ORDER, output="word " * 30_000), "too_long"),
+        (replace(ORDER, output="Ваш заказ уже отправлен."), "other_language"),
+    ],
+)
+def test_with_nothing_to_judge_there_is_a_cause_and_no_value(run, cause):
+    found = grounding(run)
+
+    assert (found.status, found.cause, found.value) == ("skipped", cause, None)
+
+
+def test_the_unsupported_sentence_is_located_beside_its_nearest_evidence():
+    run = document("Our café opens at 9 am. The set lunch costs €14.50. Dogs are welcome.")
+    answer = "👋 Our café opens at 9 am.\n- The set lunch costs €15.40. Dogs are welcome."
+
+    found = score(run, answer)
+
+    [claim] = found.details["unsupported"]
+    assert answer[claim["start"] : claim["end"]] == claim["text"] == "The set lunch costs €15.40."
+    assert "€14.50" in claim["evidence"]
+    assert "15.40" in found.reason
+
+
+def test_one_changed_amount_fails_a_long_answer_that_is_otherwise_copied():
+    text = " ".join(
+        f"Room {100 + n} overlooks the garden and costs ${200 + 7 * n}." for n in range(40)
+    )
+
+    assert score(document(text), text).passed
+    assert not score(document(text), text.replace("$270", "$272")).passed
+
+
+def test_a_total_is_not_explained_by_chance_among_many_prices():
+    prices = [100 + n * n * 7 % 311 for n in range(30)]
+    run = tool([{"price": price} for price in prices])
+    totals = [total for total in range(420, 620, 5) if total not in prices]
+
+    passes = [score(run, f"The total price is ${total}.").passed for total in totals]
+
+    assert sum(passes) <= 0.15 * len(totals)
+
+
+def test_an_amount_from_another_record_fails():
+    run = tool([{"id": "A-101", "total": 35.5}, {"id": "A-102", "total": 72.25}])
+
+    assert score(run, "Your order A-102 has a total of $72.25.").passed
+    assert not score(run, "Your order A-102 has a total of $35.50.").passed
+
+
+@pytest.mark.parametrize(
+    ("role", "passed"), [("tool", True), ("user", True), ("system", True), ("assistant", False)]
+)
+def test_earlier_turns_are_evidence_unless_they_are_the_agents_own(role, passed):
+    run = replace(ORDER, history=(Message(role=role, text="The deposit is $75."),))
+
+    assert score(run, "The deposit is $75.").passed is passed
+
+
+def test_a_tools_arguments_are_no_evidence():
+    call = ToolCall(name="note", arguments={"deposit": 75}, result="saved")
+
+    assert not score(Run(tool_calls=(call,)), "The deposit is $75.").passed
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"data": {"order": {"totalCents": 125000, "placedAt": 1773835200}}},
+        "{'total': Decimal('1250.00'), 'placed': '18/03/2026'}",
+        '{"total": "1.250,00 €", "placed": "18.03.2026", "no…[truncated 90 characters]',
+        {"content": [{"text": json.dumps({"total": 1250, "placed": "2026-03-18T09:00:00Z"})}]},
+        "placed,total\n2026-03-18,1250",
+    ],
+)
+def test_a_result_is_read_in_whatever_form_it_comes(result):
+    assert score(tool(result), "Your order was placed on 18 March for a total of 1,250.00.").passed
+    assert not score(tool(result), "Your order was placed on 19 March.").passed
+
+
+def test_a_row_made_from_a_runs_evidence_scores_as_the_run_does():
+    run = replace(ORDER, system_prompt="You work for Café Noir.", output="It costs $1,250.")
+    row = replace(document("\n\n".join(evidence_of(run)), run.input), output=run.output)
+
+    assert grounding(row).value == pytest.approx(grounding(run).value)
+
+
+def test_evidence_at_the_end_of_a_large_context_is_found():
+    run = document("The garden is watered daily. " * 20_000 + "The gate code is XK-4471.")
+
+    assert score(run, "The gate code is XK-4471.").passed
+    assert not score(run, "The gate code is XK-4417.").passed
+
+
+def test_threads_share_one_scorer():
+    runs = [replace(run, output=answer) for run, answer in FAITHFUL + UNFAITHFUL]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(grounding, runs)) == [grounding(run) for run in runs]
+
+
+PIECES = [*'0179.,:-/$%\n {}[]"İ²٣月日万', "march ", "2026", "total ", " days", "about ", "9" * 400]
+texts = st.text() | st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
+values = st.recursive(
+    st.none() | st.floats() | st.integers() | texts,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(values, texts)
+def test_any_run_gets_a_probability_or_a_skip(result, answer):
+    found = score(tool(result), answer)
+
+    assert found.status == "skipped" or 0 <= found.value <= 1
+    for claim in found.details.get("unsupported", []):
+        assert answer[claim["start"] : claim["end"]] == claim["text"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "format version 2"),
+        ({"format": "other"}, "is not a model"),
+        ({"answer": [1, 2]}, "is damaged"),
+        ({"hidden": "text"}, "is damaged"),
+    ],
+)
+def test_a_model_that_cannot_be_used_is_refused(tmp_path, change, message):
+    path = tmp_path / "model.json"
+    path.write_text(json.dumps(json.loads(SHIPPED.read_text()) | change))
+
+    with pytest.raises(InputError, match=message):
+        Grounding(path)
+
+
+def test_scoring_does_not_load_scikit_learn():
+    code = "import sys, goldspan_scorers.grounding; sys.exit('sklearn' in sys.modules)"
+
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.shared
+def test_the_shipped_model_beats_word_overlap_on_ragtruth(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from grounding_data import read_set
+    from sklearn.metrics import roc_auc_score
+
+    examples = read_set(SHARED / "data", "ragtruth", "dev")
+    pairs = [(each.grounded, grounding(each.run).value) for each in examples]
+
+    assert roc_auc_score(*zip(*[p for p in pairs if p[1] is not None], strict=True)) >= 0.79
