@@ -7,7 +7,7 @@ The table is a history. A row with `passed` is a label, of which the latest stan
 from collections.abc import Mapping
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.summary import _where
+from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
 
 _VERDICTS = "name = {scorer:String} AND status = 'ok'"
@@ -28,7 +28,7 @@ def candidates(
             probability AS judged_chance,
             (sipHash64(trace_id, name) / exp2(64)) * probability AS ticket
         FROM scores
-        WHERE {_where(period, filters)} AND {_VERDICTS} AND {_OF_VERSION}
+        WHERE {production(period, filters)} AND {_VERDICTS} AND {_OF_VERSION}
             AND trace_id NOT IN (
                 SELECT trace_id FROM labels
                 WHERE name = {{scorer:String}} AND probability IS NOT NULL)
@@ -56,7 +56,7 @@ def entries(
             ifNull(labelled > queued, false) AS answered
         FROM (
             SELECT * FROM scores
-            WHERE {_where(period, filters)} AND name = {{scorer:String}}
+            WHERE {production(period, filters)} AND name = {{scorer:String}}
                 AND (time, trace_id) IN (
                     SELECT time, trace_id FROM labels WHERE name = {{scorer:String}})
         ) AS s
@@ -96,7 +96,7 @@ def feedback(store: Store, period: Period, filters: Mapping[str, str]) -> list[R
         SELECT name, count() AS n, avg(value) AS mean_value,
             sumMapIf(map(CAST(ifNull(label, '') AS String), toUInt64(1)), label IS NOT NULL)
                 AS labels
-        FROM feedback WHERE {_where(period, filters)}
+        FROM feedback WHERE {production(period, filters)}
         GROUP BY name ORDER BY n DESC, name LIMIT 100
         """,
         **filters,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.summary import _where
+from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
 from goldspan_dashboards.rates import GROUP, rate_query
 from goldspan_scorers.stats.clustered import Floats
@@ -33,7 +33,7 @@ def versions(store: Store, period: Period, filters: Mapping[str, str]) -> list[R
         f"""
         SELECT service, version, count() AS runs, toUnixTimestamp64Nano(min(time)) AS first_ns,
             toUnixTimestamp64Nano(max(time)) AS last_ns
-        FROM runs WHERE {_where(period, filters)} AND version IS NOT NULL
+        FROM runs WHERE {production(period, filters)} AND version IS NOT NULL
         GROUP BY service, version ORDER BY first_ns DESC, version DESC
         """,
         **filters,
@@ -45,7 +45,7 @@ def totals(
 ) -> dict[str, tuple[Floats, Floats]]:
     """For each figure (name -> SQL), its sum and its count in each group of conversations."""
     columns = ", ".join(f"ifNull(sum(toFloat64({f})), 0), count({f})" for f in figures.values())
-    sql = f"SELECT {columns} FROM runs WHERE {_where(period, filters)} GROUP BY {GROUP}"
+    sql = f"SELECT {columns} FROM runs WHERE {production(period, filters)} GROUP BY {GROUP}"
     table = np.array(store.tuples(sql, **filters), dtype=np.float64).reshape(-1, len(figures), 2)
     return {name: (table[:, at, 0], table[:, at, 1]) for at, name in enumerate(figures)}
 
@@ -57,7 +57,7 @@ def latency_quantiles(
     rows = store.tuples(
         f"""
         SELECT quantilesExact({", ".join(map(str, levels))})(assumeNotNull(latency_ms)) FROM runs
-        WHERE {_where(period, filters)} AND latency_ms IS NOT NULL HAVING count() > 0
+        WHERE {production(period, filters)} AND latency_ms IS NOT NULL HAVING count() > 0
         """,
         **filters,
     )
@@ -70,5 +70,5 @@ def slower_than(latency_ms: float) -> str:
 
 def rates(store: Store, period: Period, filters: Mapping[str, str]) -> list[Row]:
     """A rate for each version of each scorer."""
-    sql = rate_query(_where(period, filters), {"scorer_version": "scorer_version"})
+    sql = rate_query(production(period, filters), {"scorer_version": "scorer_version"})
     return store.query(sql, **filters)
