@@ -5,10 +5,20 @@ from goldspan_dashboards.rates import rate_query
 # What every dashboard can be narrowed by. Each is a column of `runs` and `scores`.
 FILTERS = ("service", "environment", "version", "model", "intent")
 TRACE_VARIABLE = "trace"
+BUDGET_VARIABLE = "budget"  # Dollars a day. The configuration is not in the database.
+VARIABLES = (*FILTERS, TRACE_VARIABLE, BUDGET_VARIABLE)
+
+GROUNDEDNESS = ("hallucination", "grounding")
+# A cost that leaves out some calls would read as a saving.
+FULLY_PRICED = "if(unpriced_calls = 0, cost_usd, NULL)"
+
+
+def chosen_as(column: str, variable: str) -> str:
+    return f"$__conditionalAll({column} IN (${{{variable}:singlequote}}), ${variable})"
 
 
 def chosen(*filters: str) -> str:
-    return " AND ".join(f"$__conditionalAll({f} IN (${{{f}:singlequote}}), ${f})" for f in filters)
+    return " AND ".join(chosen_as(name, name) for name in filters)
 
 
 # Not `$__timeFilter`, which rounds to seconds and includes its end, unlike the API.
@@ -29,6 +39,12 @@ def ratio(part: str, whole: str) -> str:
     return f"{part} / nullIf({whole}, 0)"
 
 
+def each(**arrays: str) -> str:
+    """A source with a row for each of the runs' calls or tools; `arrays` gives its columns."""
+    joined = ", ".join(f"{array} AS {alias}" for alias, array in arrays.items())
+    return f"runs ARRAY JOIN {joined} WHERE {PRODUCTION}"
+
+
 def over_time(columns: str, source: str = RUNS, by: str = "") -> str:
     """`columns` for each interval. An alias `time` beside the filter would hide the column."""
     return f"""
@@ -39,10 +55,17 @@ def over_time(columns: str, source: str = RUNS, by: str = "") -> str:
         ORDER BY time{f", {by}" if by else ""}"""
 
 
-def leading(expression: str, source: str = RUNS, weight: str = "count()") -> str:
-    """A label that keeps the eight greatest values apart, so that a chart stays readable."""
-    top = f"SELECT {expression} AS one FROM {source} GROUP BY one ORDER BY {weight} DESC, one"
-    return f"if({expression} IN ({top} LIMIT 8), {expression}, '(other)')"
+def stacked(column: str, total: str, source: str = RUNS) -> str:
+    """Rows of time, slice and amount. All but the eight greatest slices are one, "(other)"."""
+    return f"""
+        SELECT bucket AS time, if(place <= 8, one, '(other)') AS slice, sum(part) AS amount
+        FROM (
+            SELECT *, dense_rank() OVER (ORDER BY whole DESC, one) AS place FROM (
+                SELECT $__timeInterval(time) AS bucket, {named(column)} AS one, {total} AS part,
+                    sum(part) OVER (PARTITION BY one) AS whole
+                FROM {source}
+                GROUP BY bucket, one))
+        GROUP BY time, slice ORDER BY time, slice"""
 
 
 def rates(scorers: tuple[str, ...] = (), **by: str) -> str:

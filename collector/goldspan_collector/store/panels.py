@@ -7,7 +7,7 @@ from goldspan_collector.store.client import Row, Store
 from goldspan_collector.times import Period
 from goldspan_dashboards import context, macros
 from goldspan_dashboards.panel import Panel
-from goldspan_dashboards.sql import FILTERS, TRACE_VARIABLE
+from goldspan_dashboards.sql import VARIABLES
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _INTERVALS = (
@@ -19,7 +19,10 @@ _INTERVALS = (
 
 
 def rows(store: Store, panel: Panel, period: Period, filters: Mapping[str, str]) -> list[Row]:
-    """`filters` holds users' values for any of `FILTERS` and "trace". Times come as datetimes."""
+    """`filters` holds users' values for any of `VARIABLES`. Times come as datetimes.
+
+    Pass "budget", the configuration's `sampling.daily_budget_usd`, or that column stays unknown.
+    """
     return _query(store, panel.sql, period, filters, interval_seconds(panel, period))
 
 
@@ -37,16 +40,14 @@ def events(
 
 
 def choices(store: Store, column: str, period: Period) -> list[str]:
-    """The values that one of `FILTERS` has in the period."""
+    """The values that a filter's column has in the period."""
     return [row["text"] for row in _query(store, context.choices(column), period, {})]
 
 
 def _query(
     store: Store, sql: str, period: Period, filters: Mapping[str, str], interval: int = 1
 ) -> list[Row]:
-    variables = {
-        name: [macros.escape(filters.get(name) or "")] for name in (*FILTERS, TRACE_VARIABLE)
-    }
+    variables = {name: [macros.escape(filters.get(name) or "")] for name in VARIABLES}
     # The end is rounded up, so that a period which ends just after a run holds it.
     from_ms, to_ms = period.since_ns // 10**6, -(-period.until_ns // 10**6)
     to_ms = min(to_ms, Period().until_ns // 10**6)

@@ -5,6 +5,7 @@ Partitions follow our own clock, since a sender's may be anywhere.
 """
 
 from goldspan_collector.store.monitor_schema import MONITOR_TABLES, MONITOR_VIEWS
+from goldspan_collector.store.panel_views import PANEL_VIEWS
 from goldspan_collector.store.table import Table, View
 
 _TIME = "DateTime64(9, 'UTC') CODEC(Delta, ZSTD)"
@@ -281,4 +282,5 @@ VIEWS = (
     View(name="run_texts", query="SELECT * FROM run_rows FINAL"),
     View(name="score_texts", query="SELECT * FROM score_rows FINAL"),
     *MONITOR_VIEWS,
+    *PANEL_VIEWS,
 )

@@ -4,16 +4,16 @@ from goldspan_dashboards.panel import HIGH, LOW, TIME, Column, Dashboard, Panel,
 from goldspan_dashboards.sql import (
     CHANGE,
     CULPRITS,
+    GROUNDEDNESS,
     RUNS,
     STREAM,
-    leading,
     named,
     over_time,
     rates,
     ratio,
+    stacked,
 )
 
-_GROUNDEDNESS = ("hallucination", "grounding")
 _LATENCIES = ", ".join(f"quantileExact(0.{p})(latency_ms) AS p{p}" for p in (50, 95, 99))
 _P50, _P95, _P99 = (Column(f"p{p}", f"p{p}", "ms") for p in (50, 95, 99))
 _ERROR_RATE = ratio("countIf(error)", "count()")
@@ -54,7 +54,7 @@ HEADLINE = Panel(
     sql=f"""
         SELECT if(name = 'hallucination', 'Hallucination rate', 'Suspect answers (classifier)')
             AS figure, estimate, low, high, n
-        FROM {rates(_GROUNDEDNESS)}
+        FROM {rates(GROUNDEDNESS)}
         WHERE n > 0 ORDER BY name = 'hallucination' DESC LIMIT 1""",
     columns=(
         label("figure", "Figure"),
@@ -108,7 +108,7 @@ HALLUCINATIONS = Panel(
             anyIf(r.low, name = 'hallucination') AS low,
             anyIf(r.high, name = 'hallucination') AS high,
             anyIf(r.estimate, name = 'grounding') AS suspect
-        FROM {rates(_GROUNDEDNESS, time="$__timeInterval(time)")} AS r
+        FROM {rates(GROUNDEDNESS, time="$__timeInterval(time)")} AS r
         WHERE n > 0 GROUP BY time ORDER BY time""",
     columns=(
         TIME,
@@ -125,8 +125,8 @@ VOLUME_BY_VERSION = Panel(
     description="Production runs received, by the version of the agent that made them.",
     kind="series",
     stacked=True,
-    sql=over_time(f"{leading(named('version'))} AS release, count() AS received", by="release"),
-    columns=(TIME, label("release", "Version"), Column("received", "Runs", "count")),
+    sql=stacked("version", "count()"),
+    columns=(TIME, label("slice", "Version"), Column("amount", "Runs", "count")),
 )
 
 ERRORS = Panel(

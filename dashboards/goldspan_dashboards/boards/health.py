@@ -1,0 +1,119 @@
+"""Whether the evaluator itself is working."""
+
+from goldspan_dashboards.panel import TIME, Column, Dashboard, Panel, label
+from goldspan_dashboards.sql import PERIOD, RUNS, SCORES, over_time
+
+_INGEST = f"ingest WHERE {PERIOD}"
+
+SILENT_SECONDS = """(
+    SELECT toNullable(greatest(dateDiff('second', time, now()), 0)) FROM ingest
+    WHERE accepted > 0 ORDER BY time DESC LIMIT 1)"""
+
+BACKLOG = Panel(
+    id="backlog",
+    title="Backlog",
+    description="Traces with work to do now, whatever the period and filters, and those put off "
+    "until a conversation ends or a judge can be tried again.",
+    kind="stat",
+    sql="""
+        SELECT uniqExactIf(trace_id, NOT deferred) AS pending,
+            maxOrNullIf(waited_seconds, NOT deferred) AS longest,
+            uniqExactIf(trace_id, deferred) AS later
+        FROM backlog""",
+    columns=(
+        Column("pending", "Pending", "count"),
+        Column("longest", "Longest wait", "seconds"),
+        Column("later", "Deferred", "count"),
+    ),
+)
+
+SILENCE = Panel(
+    id="silence",
+    title="Since the last span",
+    description="How long ago any receiver last took a span or log record.",
+    kind="stat",
+    empty="Nothing has arrived yet.",
+    sql=f"SELECT {SILENT_SECONDS} AS silent WHERE silent IS NOT NULL",
+    columns=(Column("silent", "Silent for", "seconds"),),
+)
+
+INGEST = Panel(
+    id="ingest",
+    title="Ingest",
+    description="Spans and log records taken and rejected by all receivers, by time of arrival.",
+    kind="series",
+    stacked=True,
+    empty="Nothing arrived in this period.",
+    sql=over_time("sum(accepted) AS taken, sum(rejected) AS dropped", _INGEST),
+    columns=(TIME, Column("taken", "Accepted", "count"), Column("dropped", "Rejected", "count")),
+)
+
+DELAY = Panel(
+    id="delay",
+    title="From arrival to run",
+    description="How long traces waited to become runs, which rises with a backlog.",
+    kind="series",
+    sql=over_time(
+        ", ".join(
+            f"quantileExact(0.{p})(written / 1e9 - toFloat64(arrived)) AS p{p}" for p in (50, 95)
+        ),
+        RUNS,
+    ),
+    columns=(TIME, Column("p50", "p50", "seconds"), Column("p95", "p95", "seconds")),
+)
+
+REFUSED = Panel(
+    id="refused",
+    title="Refused",
+    description="Whole requests and single spans that the receivers turned down, by reason.",
+    kind="table",
+    empty="Nothing was refused in this period.",
+    sql=f"""
+        SELECT reason, sum(refused_requests) AS requests, sum(rejected) AS spans,
+            max(time) AS last
+        FROM {_INGEST} AND refused_requests + rejected > 0 GROUP BY reason ORDER BY last DESC""",
+    columns=(
+        Column("reason", "Reason"),
+        Column("requests", "Requests", "count"),
+        Column("spans", "Spans", "count"),
+        Column("last", "Last seen", "time"),
+    ),
+)
+
+OUTCOMES = Panel(
+    id="outcomes",
+    title="Scores by outcome",
+    description="Scores that have a verdict, were skipped, failed or still wait.",
+    kind="series",
+    stacked=True,
+    sql=over_time("toString(status) AS outcome, count() AS scored", SCORES, by="outcome"),
+    columns=(TIME, label("outcome", "Outcome"), Column("scored", "Scores", "count")),
+)
+
+WITHOUT_VERDICT = Panel(
+    id="without-verdict",
+    title="Scores without a verdict",
+    description="Why scores were skipped or failed, errors first, each with its latest example.",
+    kind="table",
+    width=12,
+    empty="Every score in this period has a verdict.",
+    sql=f"""
+        SELECT name, toString(status) AS outcome, cause, count() AS scored,
+            argMax(trace_id, time) AS example
+        FROM {SCORES} AND status != 'ok' GROUP BY name, outcome, cause
+        ORDER BY outcome = 'error' DESC, scored DESC, name, cause LIMIT 100""",
+    columns=(
+        Column("name", "Scorer"),
+        Column("outcome", "Outcome"),
+        Column("cause", "Cause"),
+        Column("scored", "Scores", "count"),
+        Column("example", "Example", link="/runs/{example}"),
+    ),
+)
+
+HEALTH = Dashboard(
+    id="health",
+    title="Evaluator health",
+    description="Whether the evaluator itself is working.",
+    panels=(BACKLOG, SILENCE, INGEST, DELAY, REFUSED, OUTCOMES, WITHOUT_VERDICT),
+)

@@ -1,0 +1,205 @@
+"""How good the answers are, and how far the figures can be trusted."""
+
+from goldspan_dashboards.boards.overview import HALLUCINATIONS
+from goldspan_dashboards.panel import HIGH, LOW, TIME, TRACE, Column, Dashboard, Panel, label
+from goldspan_dashboards.sql import (
+    PERIOD,
+    RUNS,
+    SCORES,
+    chosen,
+    named,
+    rates,
+)
+
+_OF_CASES = ("expected_intent", "expected_tools", "forbidden_tools", "golden_output", "rubric")
+_PASSING = "1 - r.estimate AS passing, 1 - r.high AS low, 1 - r.low AS high, n"
+_SCORER = Column("name", "Scorer")
+_FAILING = Column("estimate", "Failure rate", "share")
+_VERDICTS = Column("n", "Verdicts", "count")
+_NO_VERDICTS = "No scorer gave a verdict in this period."
+
+
+def _rates_by(column: str) -> Panel:
+    return Panel(
+        id=f"rates-by-{column}",
+        title=f"Failures by {column}",
+        description=f"Each scorer's failure rate for each {column}, the most surely bad first.",
+        kind="table",
+        empty=_NO_VERDICTS,
+        sql=f"""
+            SELECT name, slice, estimate, low, high, n FROM {rates(slice=named(column))}
+            WHERE n > 0 ORDER BY low DESC, name, slice LIMIT 50""",
+        columns=(_SCORER, Column("slice", column.capitalize()), _FAILING, LOW, HIGH, _VERDICTS),
+    )
+
+
+SCORERS_OVER_TIME = Panel(
+    id="scorers-over-time",
+    title="Failures over time",
+    description="Each scorer's failure rate; a new version of a scorer starts a new line.",
+    kind="series",
+    points=24,
+    empty=_NO_VERDICTS,
+    sql=f"""
+        SELECT time, concat(name, ' ', leftUTF8(scorer_version, 12)) AS scorer, estimate
+        FROM {rates(time="$__timeInterval(time)")}
+        WHERE n > 0 ORDER BY time, scorer""",
+    columns=(TIME, label("scorer", "Scorer"), _FAILING),
+)
+
+SCORERS = Panel(
+    id="scorers",
+    title="Scorers",
+    description="The share of runs that fail each scorer, corrected for sampling, and the share "
+    "of its verdicts that are missing.",
+    kind="table",
+    width=12,
+    empty="No run was scored in this period.",
+    sql=f"""
+        SELECT name, estimate, low, high, n, missing_share, method, scorer_version
+        FROM {rates()} ORDER BY estimate DESC NULLS LAST, name""",
+    columns=(
+        *(_SCORER, _FAILING, LOW, HIGH, _VERDICTS),
+        Column("missing_share", "Missing", "share"),
+        Column("method", "Method"),
+        Column("scorer_version", "Scorer version"),
+    ),
+)
+
+COVERAGE = Panel(
+    id="coverage",
+    title="Golden-case coverage",
+    description="The share of production runs that resemble a golden case.",
+    kind="stat",
+    empty="No run matched a golden case. The table [cases] names their file.",
+    sql=f"""
+        SELECT count(case_id) / count() AS covered, uniqExact(case_id) AS cases
+        FROM {RUNS} HAVING count(case_id) > 0""",
+    columns=(Column("covered", "Covered", "share"), Column("cases", "Cases met", "count")),
+)
+
+CONVERSATION_SUCCESS = Panel(
+    id="conversation-success",
+    title="Conversation success",
+    description="The share of finished conversations in which the judge finds the user's goal met.",
+    kind="stat",
+    empty="No verdicts. The table [scorers.conversation_success] turns this scorer on.",
+    sql=f"SELECT {_PASSING} FROM {rates(('conversation_success',))} AS r WHERE n > 0",
+    columns=(Column("passing", "Successful", "share"), LOW, HIGH, _VERDICTS),
+)
+
+GOLDEN = Panel(
+    id="golden",
+    title="Golden-case pass rate",
+    description="Of the runs that resemble a golden case, the share that meets each expectation.",
+    kind="table",
+    empty="No run was held to a golden case in this period.",
+    sql=f"SELECT name, {_PASSING} FROM {rates(_OF_CASES)} AS r WHERE n > 0 ORDER BY passing, name",
+    columns=(_SCORER, Column("passing", "Pass rate", "share"), LOW, HIGH, _VERDICTS),
+)
+
+COVERAGE_BY_INTENT = Panel(
+    id="uncovered",
+    title="Runs that no case covers",
+    description="The intents with the most runs unlike every golden case, where new cases help.",
+    kind="bars",
+    empty="Every run resembles a golden case, or there are no runs.",
+    sql=f"""
+        SELECT {named("intent")} AS slice, count() AS uncovered
+        FROM {RUNS} AND case_id IS NULL GROUP BY slice ORDER BY uncovered DESC, slice LIMIT 10""",
+    columns=(label("slice", "Intent"), Column("uncovered", "Runs", "count")),
+)
+
+EVALUATIONS = Panel(
+    id="evaluations",
+    title="Canaries and evaluations",
+    description="The latest runs of golden cases that were sent to this collector.",
+    kind="table",
+    width=12,
+    empty="No evaluation was sent to this collector in this period.",
+    sql=f"""
+        SELECT time, if(canary, 'canary', 'evaluation') AS kind, service, version, agent,
+            if(gate_passed, 'passed', 'failed') AS gate,
+            passed / nullIf(cases, 0) AS passing, low, high, cases, unscored, cost_usd
+        FROM evaluations WHERE {PERIOD} AND {chosen("service", "version")}
+        ORDER BY time DESC LIMIT 50""",
+    columns=(
+        TIME,
+        Column("kind", "Kind"),
+        Column("service", "Service"),
+        Column("version", "Version"),
+        Column("agent", "Agent"),
+        Column("gate", "Gate"),
+        *(Column("passing", "Pass rate", "share"), LOW, HIGH),
+        Column("cases", "Cases", "count"),
+        Column("unscored", "Unscored", "count"),
+        Column("cost_usd", "Cost", "usd"),
+    ),
+)
+
+AGREEMENT = Panel(
+    id="agreement",
+    title="Agreement with people",
+    description="How often people's labels confirm each verdict, with runs from the random queue "
+    "apart from those that someone picked.",
+    kind="table",
+    empty="Nobody has labelled a judged run of this period.",
+    sql=f"""
+        SELECT name, scorer_version, if(passed, 'pass', 'fail') AS verdict,
+            if(from_queue, 'queue', 'picked') AS source, count() AS labelled,
+            countIf(passed = person_passed) AS agreed
+        FROM (
+            SELECT name, trace_id, scorer_version, passed FROM {SCORES} AND status = 'ok'
+                AND (time, trace_id) IN (SELECT time, trace_id FROM labels WHERE {PERIOD})
+        ) AS verdicts JOIN (
+            SELECT name, trace_id, argMax(passed, written) AS person_passed,
+                ifNull(maxIf(written, passed IS NOT NULL)
+                    > minOrNullIf(written, probability IS NOT NULL), false) AS from_queue
+            FROM labels WHERE {PERIOD} GROUP BY name, trace_id HAVING person_passed IS NOT NULL
+        ) AS people USING (name, trace_id)
+        GROUP BY name, scorer_version, verdict, source
+        ORDER BY name, scorer_version, source DESC, verdict""",
+    columns=(
+        _SCORER,
+        Column("scorer_version", "Scorer version"),
+        Column("verdict", "Verdict"),
+        Column("source", "Labels from"),
+        Column("labelled", "Labels", "count"),
+        Column("agreed", "Agree", "count"),
+    ),
+)
+
+WORST = Panel(
+    id="worst",
+    title="Worst runs",
+    description="The runs that failed the most scorers, and by the widest margin.",
+    kind="table",
+    empty="No run failed a scorer in this period.",
+    sql=f"""
+        SELECT time, trace_id, arrayStringConcat(arraySort(groupArray(name)), ', ') AS failed,
+            avg(value) AS mean_score, any(version) AS release
+        FROM {SCORES} AND status = 'ok' AND NOT passed
+        GROUP BY time, trace_id ORDER BY count() DESC, mean_score, time DESC LIMIT 20""",
+    columns=(
+        TIME,
+        TRACE,
+        Column("failed", "Failed"),
+        Column("mean_score", "Score", "number"),
+        Column("release", "Version"),
+    ),
+)
+
+QUALITY = Dashboard(
+    id="quality",
+    title="Quality",
+    description="How good the answers are, and how far the figures can be trusted.",
+    panels=(
+        *(HALLUCINATIONS, SCORERS_OVER_TIME),
+        SCORERS,
+        *(_rates_by("version"), _rates_by("intent")),
+        *(COVERAGE, CONVERSATION_SUCCESS),
+        *(GOLDEN, COVERAGE_BY_INTENT),
+        EVALUATIONS,
+        *(AGREEMENT, WORST),
+    ),
+)
