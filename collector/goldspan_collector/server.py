@@ -1,5 +1,6 @@
 """Puts a collector on its ports."""
 
+import ipaddress
 import socket
 import threading
 from collections.abc import Iterator
@@ -49,6 +50,13 @@ def serving(
         finally:
             server.should_exit = True
             thread.join()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _listen(host: str, port: int, flag: str) -> socket.socket:

@@ -90,3 +90,10 @@ def test_a_folder_of_a_newer_version_is_refused_untouched(tmp_path):
 
     assert "upgrade goldspan" in one_line(run_goldspan("serve", "--data", tmp_path))
     assert [path.name for path in tmp_path.iterdir()] == ["goldspan-format"]
+
+
+def test_an_address_that_other_machines_reach_needs_a_key(tmp_path):
+    refused = run_goldspan("serve", "--host", "0.0.0.0", cwd=tmp_path)
+
+    assert "GOLDSPAN_API_KEY" in one_line(refused)
+    assert list(tmp_path.iterdir()) == []

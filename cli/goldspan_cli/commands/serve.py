@@ -35,24 +35,32 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="OTLP/HTTP, API and page.")] = 4318,
     grpc_port: Annotated[int, typer.Option(min=0, max=65535, help="OTLP/gRPC; 0 is off.")] = 4317,
     config: ConfigFile = None,
+    no_key: Annotated[
+        bool, typer.Option("--no-key", help="Let other machines in without GOLDSPAN_API_KEY.")
+    ] = False,
 ) -> None:
     """Receive traces, score them, and serve the API and the web page."""
     from goldspan_collector.access import key_from_environment
     from goldspan_collector.collector import Collector
     from goldspan_collector.config import Config
-    from goldspan_collector.server import serving
+    from goldspan_collector.server import is_loopback, serving
     from goldspan_collector.store.connect import open_folder, open_server
     from goldspan_scorers.config import load_config
 
     if data and clickhouse:
         raise InputError("give --data or --clickhouse, not both")
+    key = key_from_environment()
+    if not (key or no_key or is_loopback(host)):
+        raise InputError(
+            f"on {host!r}, other machines could read every conversation; "
+            "set GOLDSPAN_API_KEY, or pass --no-key"
+        )
     settings = load_config(config, Config)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logger.setLevel(logging.INFO)
     store = open_server(clickhouse) if clickhouse else open_folder(data or Path("goldspan-data"))
     with closing(store), stop_signal() as stop:
         collector = Collector(store, settings)
-        key = key_from_environment()
         with serving(collector, host=host, port=port, grpc_port=grpc_port, key=key) as url:
             logger.info(
                 "Listening on %s%s", url, f", gRPC on port {grpc_port}" if grpc_port else ""

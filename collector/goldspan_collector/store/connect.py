@@ -1,5 +1,6 @@
 """Opening a store: the embedded folder or a server, brought to the current schema."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +25,6 @@ _SETTINGS = {
     "compile_aggregate_expressions": 0,
     "compile_sort_description": 0,
 }
-_FOLDER_LOCKED = "Code: 76"
 
 
 def open_folder(folder: Path, database: str = DATABASE) -> Store:
@@ -39,6 +39,10 @@ def open_folder(folder: Path, database: str = DATABASE) -> Store:
             refuse_newer(int(mark.read_text() or 0), f"the data folder {folder}")
     except (OSError, ValueError) as error:
         raise InputError(f"cannot use {folder} as the data folder: {error}") from error
+    if _held_by_another(folder / "clickhouse" / "status"):
+        raise InputError(
+            f"the data folder {folder} is in use by another goldspan; stop it, or give another"
+        )
 
     def connect(database: str | None) -> Client:
         return clickhouse_connect.get_client(
@@ -52,10 +56,6 @@ def open_folder(folder: Path, database: str = DATABASE) -> Store:
     try:
         store = _open(connect, database)
     except StoreError as error:
-        if _FOLDER_LOCKED in str(error):
-            raise InputError(
-                f"the data folder {folder} is in use by another goldspan; stop it, or give another"
-            ) from error
         raise InputError(f"cannot open the data folder {folder}: {error}") from error
     mark.write_text(f"{len(MIGRATIONS)}\n")
     return store
@@ -86,6 +86,21 @@ def open_server(dsn: str) -> Store:
         return _open(connect, parts.path.strip("/") or DATABASE)
     except StoreError as error:
         raise InputError(f"cannot use ClickHouse at {address}: {error}") from error
+
+
+def _held_by_another(status: Path) -> bool:
+    """Asked beforehand, since the engine prints its own refusal."""
+    import fcntl  # Like the embedded engine, it is not there on Windows.
+
+    try:
+        with status.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return file.readline().split() != ["PID:", str(os.getpid())]
+    except OSError:
+        pass
+    return False
 
 
 def _open(connect: Callable[[str | None], Client], database: str) -> Store:
