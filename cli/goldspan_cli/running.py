@@ -128,6 +128,15 @@ def say(message: str) -> None:
     print(f"goldspan: {printable(message)}", file=sys.stderr, flush=True)
 
 
+def configured(path: Path | None, context: typer.Context) -> "EvalConfig":
+    """The configuration, with each flag that was given in place of its key in `[eval]`."""
+    from goldspan_replay.config import Settings
+    from goldspan_replay.evaluator import configure
+
+    flags = {name: context.params.get(name) for name in Settings.model_fields}
+    return configure(path, {k: v for k, v in flags.items() if v is not False and v not in ((), [])})
+
+
 def load_suite(file: Path, benchmark: str | None, config: "EvalConfig") -> "Suite":
     from goldspan_replay import Benchmark, HotpotQA
     from goldspan_replay.evaluator import Suite

@@ -191,6 +191,7 @@ class Suite:
         else:
             checks = list(essentials(results, metrics, limits))
         runs = [run for result in results for run in result.attempts]
+        services = (run.service for run in runs if run.service)
         notes = list(self.warnings)
         if baseline and (changed := changed_scorers(baseline, results)):
             notes.append(
@@ -209,7 +210,9 @@ class Suite:
             notes=tuple(notes),
             cases_name=self.cases.name,
             cases_version=self.cases.version,
-            service=next((run.service for run in runs if run.service), None),
+            service=next(
+                (name for name in services if not name.startswith("unknown_service")), None
+            ),
             version=next((run.version for run in runs if run.version), None),
         )
 

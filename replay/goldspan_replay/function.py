@@ -17,6 +17,7 @@ from goldspan.capture import capture
 from goldspan_replay import deadline
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.reply import ORIGIN, Conversation, Reply, numbers_in, read_data
+from goldspan_replay.result import plain
 from goldspan_scorers.case import Case
 from goldspan_scorers.loading import load_object
 from goldspan_traces import InputError, Run
@@ -50,7 +51,7 @@ class FunctionTarget:
         def agent(*args: Any, **kwargs: Any) -> Any:
             return function(*args, **kwargs)
 
-        self._traced = goldspan.agent(agent)
+        self._traced = goldspan.agent(agent, name=getattr(function, "__name__", name))
         self._decorated = hasattr(getattr(function, "func", function), "__wrapped__")
         self._config = config
         self._prices = Prices(config.prices)
@@ -122,6 +123,8 @@ class FunctionTarget:
         if isinstance(result, str) or attributes.STREAM in top:
             return reply
         data = json.loads(str(top.get(attributes.RESULT, "null")))
+        if attributes.TRUNCATED in top and isinstance(result, dict):  # Scorers get all of it.
+            data, reply = plain(result), replace(reply, run=replace(run, output=None))
         return read_data(reply, data, turn, self._config.target)
 
     def _complete(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -174,6 +174,13 @@ def test_a_conversation_is_checked_by_turn_and_as_a_whole():
     assert (evaluation.metrics["conversation_success"].estimate, len(sessions)) == (0.5, 2)
 
 
+@pytest.mark.parametrize("wrap", [str, lambda text: {"answer": text}])
+def test_an_answer_too_long_for_a_span_is_scored_whole(wrap):
+    quick = config(scorers={"grounding": {"enabled": False}})
+    evaluation = evaluate(cases(1), lambda question: wrap("-" * 2_000_000 + "yes"), config=quick)
+    assert (evaluation.ok, evaluation.service) == (True, None)
+
+
 def test_a_configured_path_picks_the_answer():
     paths = config(target={"paths": {"answer": "data.0"}})
     evaluation = evaluate(cases(2), lambda n: {"data": ["yes"] * int(n)}, config=paths)

@@ -15,6 +15,7 @@ _NAMED = re.compile(r"(?:([^=:/]+)=)?(.*)", re.DOTALL)
 
 @app.command()
 def compare(
+    context: typer.Context,
     cases: running.CaseFile,
     agents: Annotated[
         list[str],
@@ -43,21 +44,9 @@ def compare(
 ) -> None:
     """Run several agents on the same cases, and show them side by side."""
     from goldspan_replay import Comparison
-    from goldspan_replay.evaluator import configure
 
     outputs = running.Outputs(as_json, html, junit, markdown)
-    settings = {
-        "scorers": scorers,
-        "split": split,
-        "sample": sample,
-        "seed": seed,
-        "workers": workers,
-        "repeats": repeats,
-        "timeout": timeout,
-        "max_cost": max_cost,
-        "allow_side_effects": allow_side_effects or None,
-    }
-    config = configure(config_file, settings)
+    config = running.configured(config_file, context)
     with running.agent_process() as out:
         suite = running.load_suite(cases, benchmark, config)
         targets = suite.targets((m[1], m[2]) for m in map(_NAMED.fullmatch, agents) if m)

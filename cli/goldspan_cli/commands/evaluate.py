@@ -19,6 +19,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 @app.command("eval")
 def evaluate(
+    context: typer.Context,
     cases: running.CaseFile,
     agent: Annotated[
         str, typer.Option("--agent", metavar="AGENT", help="module:function, or a URL.")
@@ -63,26 +64,11 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Run an agent on golden cases. Exits 1 if the gate fails."""
-    from goldspan_replay.evaluator import configure
-
     period = None if every is None else _seconds(every)
     if period and resume:
         raise InputError("--resume and --every do not go together")
     outputs = running.Outputs(as_json, html, junit, markdown)
-    settings = {
-        "scorers": scorers,
-        "split": split,
-        "sample": sample,
-        "seed": seed,
-        "workers": workers,
-        "repeats": repeats,
-        "timeout": timeout,
-        "max_cost": max_cost,
-        "allow_side_effects": allow_side_effects or None,
-        "preflight": preflight or None,
-        "warm": warm or None,
-    }
-    config = configure(config_file, settings)
+    config = running.configured(config_file, context)
     with running.agent_process() as out:
         suite = running.load_suite(cases, benchmark, config)
         target, earlier = suite.target(agent), suite.baseline(baseline)
