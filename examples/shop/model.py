@@ -1,7 +1,7 @@
 """The model behind the shop's agents.
 
 By default it is SIMULATED: it picks the line that shares most words with the question, counts four
-characters as a token, and is priced as Claude Haiku 4.5. Set SHOP_MODEL to a model's name, and
+characters as a token, and has its price in prices.toml. Set SHOP_MODEL to a model's name, and
 ANTHROPIC_API_KEY, to use a real one.
 """
 
@@ -18,7 +18,7 @@ def overlap(question: str, line: str) -> int:
     return len(asked & offered - {"the", "and", "you", "your", "can", "for"})
 
 
-@goldspan.llm(name="simulated model", model="claude-haiku-4-5")
+@goldspan.llm(model="simulated")
 def simulated(question: str, system: str) -> str:
     reply = max(system.splitlines()[1:], key=lambda line: overlap(question, line))
     goldspan.record_usage(input_tokens=len(system + question) // 4, output_tokens=len(reply) // 4)
