@@ -9,15 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl
+from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl, Service, Since, Until
 
 app = typer.Typer(name="versions", help="List and compare an agent's versions in production.")
 
-_TIME_HELP = "ISO 8601, Unix seconds, or an age like 6h."
-Service = Annotated[str | None, typer.Option(help="Only this service.")]
 Environment = Annotated[str | None, typer.Option(help="Only this environment.")]
-Since = Annotated[str | None, typer.Option(metavar="TIME", help=_TIME_HELP)]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help=_TIME_HELP)]
 
 
 @app.command("list")

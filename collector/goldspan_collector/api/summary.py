@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from goldspan_collector.api.shared import CollectorDep, FiltersDep, PeriodDep
-from goldspan_collector.store import queue, records, summary
+from goldspan_collector.store import queue, records, sampling, summary
 
 router = APIRouter(prefix="/api")
 
@@ -22,11 +22,13 @@ def get_summary(collector: CollectorDep, period: PeriodDep, filters: FiltersDep)
     store = collector.store
     backlog = queue.backlog(store)  # Read first: once nothing is pending, the rest is complete.
     golden = collector.golden
+    traffic = sampling.traffic(store, period, filters)
     return {
         "spans": records.count_spans(store, period),
         "pending": backlog.pending,
         "deferred": backlog.deferred,
         **summary.totals(store, period, filters),
+        "before_upstream_sampling": traffic if traffic["estimated"] else None,
         "rates": summary.rates(store, period, filters),
         "cases": golden
         and {"count": len(golden.cases), "version": golden.version, "fault": golden.fault},
