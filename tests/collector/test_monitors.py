@@ -1,4 +1,5 @@
 import time
+import tomllib
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from goldspan_scorers.drift.incidents import Finding
 from goldspan_scorers.drift.traffic import Slice
 from goldspan_traces import InputError
 from goldspan_traces.run import ModelCall, Step, ToolCall
+from support import ROOT
 from support.alerting import check, store_runs, webhook
 from support.collector import new_store
 from support.otlp import EPOCH_NS
@@ -245,3 +247,10 @@ def test_a_limit_on_a_misspelt_scorer_is_refused():
     config = MonitorsConfig(limits={"rates": {"groundng": 0.1}})
     with pytest.raises(InputError, match="did you mean 'grounding'"):
         config.check_names(["grounding"])
+
+
+def test_the_configuration_in_the_docs_is_valid():
+    page = (ROOT / "docs/alerts.md").read_text()
+    tables = tomllib.loads(page.split("```toml")[1].split("```")[0])
+    MonitorsConfig(**tables["monitors"]).check_names(["hallucination"])
+    assert AlertsConfig(**tables["alerts"]).webhooks

@@ -6,7 +6,7 @@ import pytest
 from goldspan_scorers.drift.incidents import Finding, History, Incidents
 from goldspan_scorers.drift.mix import watch_topics
 from goldspan_scorers.drift.traffic import DAY_NS, MINUTE_NS, Slice, intent_strata
-from support.drifting import SETTINGS, Fault, follow, look, simulate
+from support.drifting import RATES, SETTINGS, Fault, follow, look, simulate
 
 RELEASE = Slice("version", "1.1")
 
@@ -30,6 +30,11 @@ def test_steady_traffic_with_a_daily_cycle_and_correlated_turns_raises_no_alarm(
     traffic = simulate(1, 30_000, per_day=10_000, cycle=True, correlated=True)
     *_, (_, incidents) = follow(traffic, every=750)
     assert incidents.alerts == ()
+
+
+def test_a_lower_threshold_does_raise_false_alarms():
+    checks = follow(simulate(1, 30_000), every=250, threshold=2.5, monitors=list(RATES))
+    assert any(incidents.alerts for _, incidents in checks)
 
 
 def test_the_same_cycle_would_be_an_incident_if_intents_were_not_compared_apart():

@@ -88,7 +88,9 @@ def report(store: Store, stream: tuple[str | None, str | None], finding: Finding
     alerts.save(store, before, before.record(finding, time.time_ns()))
 
 
-def clear(store: Store, stream: tuple[str | None, str | None], monitor: str, end_ns: int | None = None) -> None:
+def clear(
+    store: Store, stream: tuple[str | None, str | None], monitor: str, end_ns: int | None = None
+) -> None:
     """Ends what `report` opened under a monitor's name, if anything."""
     before = alerts.incidents(store, stream[0] or "", stream[1] or "")
     alerts.save(store, before, before.end(monitor, end_ns or time.time_ns(), time.time_ns()))
