@@ -1,0 +1,164 @@
+"""What people look through: runs by filter and text, conversations, and uncovered requests."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.selection import Key
+from goldspan_collector.store.summary import production
+from goldspan_collector.times import Period
+from goldspan_scorers.drift.traffic import Slice
+from goldspan_traces.run import PRODUCTION
+
+_PREVIEW_CHARS = 300
+_CLOCK_SLACK_NS = 300 * 10**9
+_FAILED = "status = 'ok' AND NOT passed"
+# A run's values in each dimension, as the monitors count them: any model called, say.
+_SLICES = {
+    **{name: f"[{name}]" for name in ("version", "prompt_version", "intent")},
+    "model": "calls.model",
+    "tool": "tools.name",
+    "agent": "arrayFilter((name, kind) -> kind = 'agent', steps.name, steps.kind)",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    period: Period = field(default_factory=Period)
+    equal: Mapping[str, str] = field(default_factory=dict)  # By our own column names.
+    origin: str = PRODUCTION
+    failed: str = ""  # A scorer.
+    errors: bool = False
+    part: Slice | None = None
+    text: str = ""  # Each word is in the input or the output, or is one of the run's ids.
+
+
+def page(store: Store, search: Search, limit: int, before: Key | None = None) -> list[Row]:
+    """The latest runs first, each with the start of its text and the scorers that it failed."""
+    where, parameters = _where(search)
+    if before:
+        where += f""" AND {Period(0, before[0] + 1).sql}
+            AND (toUnixTimestamp64Nano(time), trace_id) < ({before[0]:d}, {{before:String}})"""
+        parameters["before"] = before[1]
+    rows = store.query(
+        f"""
+        SELECT toUnixTimestamp64Nano(time) AS time_ns, trace_id, service, environment, version,
+            model, intent, session_id, user_id, case_id, latency_ms, cost_usd, error,
+            toBool(has(tools.error, true)) AS tool_error,
+            leftUTF8(input, {_PREVIEW_CHARS}) AS asked, leftUTF8(output, {_PREVIEW_CHARS}) AS said
+        FROM run_texts WHERE {where} ORDER BY time DESC, trace_id DESC LIMIT {limit:d}
+        """,
+        **parameters,
+    )
+    failed = _failed_scorers(store, rows) if rows else {}
+    for row in rows:
+        row["input"], row["output"] = row.pop("asked"), row.pop("said")
+        row["failed"] = failed.get(row["trace_id"], [])
+    return rows
+
+
+def count(store: Store, search: Search) -> Row:
+    where, parameters = _where(search)
+    sql = f"SELECT count() AS runs, uniq(user_id) AS users FROM run_texts WHERE {where}"
+    return store.query(sql, **parameters)[0]
+
+
+def newest(store: Store) -> int | None:
+    """The time of the newest run. One that is dated in the future counts only if all are."""
+    for period in (Period(0, time.time_ns() + _CLOCK_SLACK_NS), Period()):
+        if (found := _edge(store, period, "DESC")) is not None:
+            return found
+    return None
+
+
+def oldest(store: Store, period: Period) -> int | None:
+    return _edge(store, period, "ASC")
+
+
+def scorers(store: Store, period: Period) -> list[str]:
+    """Those that gave a verdict in the period."""
+    sql = f"SELECT DISTINCT name FROM score_rows WHERE {period.sql} AND status = 'ok' LIMIT 200"
+    return sorted(row["name"] for row in store.query(sql))
+
+
+def holds(store: Store, period: Period, filters: Mapping[str, str], **either: str) -> bool:
+    """Whether any score of this traffic has one of these values in that column."""
+    matches = " OR ".join(f"{column} = {{any_{column}:String}}" for column in either)
+    sql = f"SELECT 1 FROM score_rows WHERE {production(period, filters)} AND ({matches}) LIMIT 1"
+    return bool(store.query(sql, **filters, **{f"any_{k}": v for k, v in either.items()}))
+
+
+def matches(store: Store, period: Period, filters: Mapping[str, str]) -> dict[str | None, int]:
+    """How many runs each golden case covers, most first; under None, those that none does."""
+    sql = f"""
+        SELECT case_id, count() AS runs FROM runs WHERE {production(period, filters)}
+        GROUP BY case_id ORDER BY runs DESC, case_id"""
+    return {row["case_id"]: row["runs"] for row in store.query(sql, **filters)}
+
+
+def uncovered(store: Store, period: Period, filters: Mapping[str, str], one_in: int) -> list[Row]:
+    """A fixed sample of conversations with runs that match no case, and their first turns."""
+    return store.query(
+        f"""
+        SELECT count() AS runs, arraySlice(
+            arraySort(groupArray(1000)((time, trace_id, leftUTF8(ifNull(input, ''), 1000)))), 1, 10
+        ) AS turns
+        FROM run_texts
+        WHERE {production(period, filters)} AND case_id IS NULL
+            AND cityHash64(ifNull(session_id, trace_id)) % {one_in:d} = 0
+        GROUP BY service, ifNull(session_id, trace_id) ORDER BY max(time) DESC
+        """,
+        **filters,
+    )
+
+
+def _edge(store: Store, period: Period, order: str) -> int | None:
+    # A run's time never changes, so the table needs no FINAL and is read from one end.
+    rows = store.query(
+        f"""
+        SELECT toUnixTimestamp64Nano(time) AS time_ns FROM run_rows
+        WHERE {production(period, {})} ORDER BY time {order} LIMIT 1
+        """
+    )
+    return rows[0]["time_ns"] if rows else None
+
+
+def _failed_scorers(store: Store, runs: list[Row]) -> dict[str, list[str]]:
+    period = Period(runs[-1]["time_ns"], runs[0]["time_ns"] + 1)
+    rows = store.query(
+        f"""
+        SELECT trace_id, arraySort(groupArray(name)) AS names FROM scores
+        WHERE {period.sql} AND trace_id IN {{ids:Array(String)}} AND {_FAILED} GROUP BY trace_id
+        """,
+        ids=[run["trace_id"] for run in runs],
+    )
+    return {row["trace_id"]: row["names"] for row in rows}
+
+
+def _where(search: Search) -> tuple[str, Row]:
+    parameters: Row = {**search.equal, "origin": search.origin}
+    conditions = [search.period.sql, *(f"{name} = {{{name}:String}}" for name in parameters)]
+    if search.failed:
+        conditions.append(
+            f"""trace_id IN (SELECT trace_id FROM scores
+                WHERE {search.period.sql} AND name = {{scorer:String}} AND {_FAILED})"""
+        )
+        parameters["scorer"] = search.failed
+    if search.errors:
+        conditions.append("(error OR has(tools.error, true))")
+    if search.part:
+        held = _SLICES.get(search.part.dimension, "[]")
+        conditions.append(
+            f"(has({held}, {{value:String}}) OR dimensions[{{key:String}}] = {{value:String}})"
+        )
+        parameters["key"], parameters["value"] = search.part
+    for number, word in enumerate(search.text.split()):
+        parameters[f"word{number}"] = word
+        bound = f"{{word{number}:String}}"
+        conditions.append(
+            f"""(positionCaseInsensitiveUTF8(ifNull(input, ''), {bound}) > 0
+                OR positionCaseInsensitiveUTF8(ifNull(output, ''), {bound}) > 0
+                OR trace_id = lower({bound}) OR session_id = {bound} OR user_id = {bound})"""
+        )
+    return " AND ".join(conditions), parameters

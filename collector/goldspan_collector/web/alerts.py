@@ -1,0 +1,125 @@
+"""An alert's page: what broke, since when, for whom, and examples."""
+
+import time
+from dataclasses import replace
+
+from fastapi import HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+
+from goldspan_collector.api.alerts import accept_alert, list_alerts
+from goldspan_collector.api.shared import CollectorDep
+from goldspan_collector.lookup import look_up
+from goldspan_collector.monitor.messages import summary
+from goldspan_collector.monitor.readings import LIMIT_SUFFIX
+from goldspan_collector.store import Store, alerts, browse
+from goldspan_collector.times import Period
+from goldspan_collector.web.claims import exchange
+from goldspan_collector.web.drawing import draw
+from goldspan_collector.web.pages import page_router, render
+from goldspan_collector.web.scope import MINUTE_NS, Scope, is_scripted, stamp, whole_minutes
+from goldspan_dashboards.boards import DASHBOARDS
+from goldspan_scorers.drift.gauges import FAILURES
+from goldspan_scorers.drift.incidents import Alert
+
+router = page_router()
+
+_PANELS = {panel.id: panel for board in DASHBOARDS for panel in board.panels}
+# What each monitor's figure is, and the panel that shows it over time.
+_MONITORS = {
+    "hallucination": (
+        "The share of answers that the judge finds unsupported.",
+        "hallucinations",
+    ),
+    "grounding": ("The share of answers that the classifier finds suspect.", "hallucinations"),
+    "errors": ("The share of runs that end in an error.", "errors"),
+    "tool_errors": ("Of the runs that call a tool, the share in which one fails.", "errors"),
+    "llm_fallback": ("The share of runs that the cheap route cannot answer.", "fallback"),
+    "failover": ("The share of runs that a second model had to answer.", "against-baseline"),
+    "confidence": ("The mean confidence in a run's intent.", "against-baseline"),
+    "latency": ("The mean time that a run takes.", "latency-over-time"),
+    "p95_latency": ("The time within which 95% of runs end.", "latency-over-time"),
+    "tokens": ("The mean number of tokens in a run.", "tokens-over-time"),
+    "cost": ("The mean cost of a run.", "cost-over-time"),
+    "daily_cost": ("What the agent's model calls cost in a UTC day.", "cost-over-time"),
+    "intent_mix": ("The share of runs with the intent that moved most.", "intent-mix"),
+    "tool_mix": ("The share of runs with the tool that moved most.", "tool-calls"),
+    "model_mix": ("The share of runs with the model that moved most.", "cost-by-model"),
+    "topics": ("The share of inputs that are about something new.", "new-topics"),
+    "silence": ("How long no trace has arrived.", "ingest"),
+    "canary": ("The share of golden cases that the live agent fails.", "evaluations"),
+}
+_SCORER = ("The share of runs that fail this scorer.", "scorers-over-time")
+_MAX_CULPRITS = 6
+_MAX_EXAMPLES = 4
+
+
+@router.get("/alerts")
+def alert_list(request: Request, collector: CollectorDep, service: str = "") -> Response:
+    listed = list_alerts(collector, service=service)
+    services = {alert["service"] for alert in listed} - {None}
+    scripted = any(is_scripted(collector.store, Period(), {"service": s}) for s in services)
+    return render(request, "alerts", alerts=listed, scripted=scripted)
+
+
+@router.get("/alerts/{alert_id}")
+def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Response:
+    store = collector.store
+    alert = alerts.find(store, alert_id)
+    if alert is None:
+        raise HTTPException(404, f"there is no alert {alert_id[:40]!r}")
+    monitor = alert.lead.monitor.removesuffix(LIMIT_SUFFIX)
+    stream = {"service": alert.service, "environment": alert.environment}
+    if monitor.startswith("canary:"):  # Its environment is one that no run has.
+        monitor, stream["environment"] = "canary", ""
+    stream = {name: value for name, value in stream.items() if value}
+    scope = Scope(_around(store, alert), stream)
+    during = Period(alert.start_ns, alert.end_ns + 1 if alert.end_ns else Period().until_ns)
+    query = {**stream, "since": stamp(during.since_ns)}
+    if alert.end_ns:
+        query["until"] = stamp(during.until_ns + 10**6)
+
+    meaning, panel_id = _MONITORS.get(monitor, _SCORER)
+    shown = [_PANELS[panel_id], _PANELS["volume-by-version"]]
+    examples = alert.lead.examples[:_MAX_EXAMPLES]
+    found = look_up(store, collector.prices, examples)
+    traffic, culprits = browse.Search(period=during, equal=stream), alert.culprits[:_MAX_CULPRITS]
+    return render(
+        request,
+        "alert",
+        alert=alert,
+        summary=summary,
+        meaning=meaning,
+        scope=scope,
+        drawn=draw(store, shown, scope),
+        traffic=browse.count(store, traffic),
+        culprits=[(part, browse.count(store, replace(traffic, part=part))) for part in culprits],
+        examples=[(found[k].row, exchange(found[k])) for k in examples if k in found],
+        during=query,
+        symptom=_symptom(store, monitor, during),
+        deliveries=alerts.deliveries(store, [alert.id]),
+        scripted=is_scripted(store, scope.period, stream),
+    )
+
+
+@router.post("/alerts/{alert_id}/accept")
+def accept(collector: CollectorDep, alert_id: str) -> Response:
+    return RedirectResponse(f"/alerts/{accept_alert(collector, alert_id)['id']}", 303)
+
+
+def _around(store: Store, alert: Alert) -> Period:
+    """The incident, with twice as long before it for comparison, as far as there are runs."""
+    # A silence, or a failing canary, starts after the newest run.
+    newest_ns = browse.newest(store) or 0
+    end_ns = alert.end_ns or (newest_ns if newest_ns > alert.start_ns else time.time_ns())
+    length_ns = max(end_ns - alert.start_ns, 10 * MINUTE_NS)
+    wide = whole_minutes(alert.start_ns - 2 * length_ns, end_ns)
+    after_ns = length_ns // 2 if alert.end_ns else 0
+    return whole_minutes(browse.oldest(store, wide) or wide.since_ns, end_ns + after_ns)
+
+
+def _symptom(store: Store, monitor: str, during: Period) -> dict[str, str]:
+    """The filter of the run list that leaves the runs which the monitor counts as bad."""
+    if monitor in FAILURES:
+        return {"errors": "true"}
+    scorer = monitor.removesuffix("_scorer")
+    return {"failed": scorer} if scorer in browse.scorers(store, during) else {}

@@ -1,0 +1,101 @@
+// Charts, keys and copying. Without this script every page still shows its figures and works.
+
+const TICKS = { share: { tickformat: ".2~%" }, usd: { tickprefix: "$", tickformat: ",.6~f" }, ms: { ticksuffix: " ms", tickformat: ",~f" }, seconds: { ticksuffix: " s" } };
+
+const style = (name) => getComputedStyle(document.body).getPropertyValue(name).trim();
+// Plotly takes a time without a zone as it is, so its axes stay in UTC.
+const utc = (ms) => new Date(ms).toISOString().slice(0, -1);
+const fromUtc = (text) => Date.parse(`${text.length > 10 ? text.replace(" ", "T") : `${text}T00:00`}Z`);
+
+function traces({ times, step, lines, stacked }) {
+  const colours = style("--series").split(" ");
+  const x = times.map((time) => utc(time + step / 2));
+  return lines.flatMap(({ name, y, band, texts }, number) => {
+    const color = colours[number % colours.length];
+    const common = { x, y, name, legendgroup: name, customdata: texts, hovertemplate: "%{customdata}" };
+    if (stacked) return [{ ...common, type: "bar", width: 0.8 * step, marker: { color } }];
+    const alone = y.map((_, at) => (y[at - 1] ?? y[at + 1] ?? null) === null);
+    const marker = { color, size: alone.map((each) => (each ? 6 : 0)), opacity: 1, line: { width: 0 } };
+    const line = { ...common, mode: "lines+markers", line: { color, width: 2 }, marker };
+    return band.length ? [shade(x, band, color, name), line] : [line];
+  });
+}
+
+// One outline for each stretch without a gap.
+function shade(x, [low, high], color, legendgroup) {
+  const stretches = [[]];
+  x.forEach((_, at) => (low[at] === null ? stretches.push([]) : stretches.at(-1).push(at)));
+  const outline = (out, back) => stretches.flatMap((each) => [...each.map((at) => out[at]), ...each.map((at) => back[at]).reverse(), null]);
+  const line = { width: 1, color: `${color}30` };
+  return { x: outline(x, x), y: outline(low, high), mode: "lines", fill: "toself", fillcolor: `${color}30`, line, legendgroup, showlegend: false, hoverinfo: "skip" };
+}
+
+function layout({ range, unit, events }) {
+  const [muted, rule] = [style("--muted"), style("--line")];
+  const shapes = events.map(({ start, end }) => ({
+    x0: utc(start), x1: utc(end ?? start), y0: 0, y1: 1, yref: "paper", layer: "below",
+    ...(end ? { type: "rect", fillcolor: `${style("--bad")}14`, line: { width: 0 } } : { type: "line", line: { color: muted, width: 1, dash: "dot" } }),
+  }));
+  const annotations = events.filter(({ end }) => !end).slice(0, 3).map(({ start, text }, number) => ({
+    text, x: utc(start), y: 1, yref: "paper", yanchor: "top", yshift: 16 - 13 * number, showarrow: false, font: { size: 10 },
+    xanchor: start > (range[0] + range[1]) / 2 ? "right" : "left",
+  }));
+  return {
+    shapes, annotations, barmode: "relative", hovermode: "x unified", dragmode: matchMedia("(pointer: coarse)").matches ? false : "select", selectdirection: "h",
+    paper_bgcolor: style("--card"), plot_bgcolor: style("--card"), margin: { t: 18, r: 6, b: 0, l: 0, pad: 4 },
+    font: { family: style("font-family"), size: 11, color: muted },
+    hoverlabel: { bgcolor: style("--card"), bordercolor: rule, namelength: 40, font: { color: style("--ink") } },
+    showlegend: true, legend: { orientation: "h", traceorder: "normal", x: 0, y: 0, yref: "container", yanchor: "bottom" },
+    xaxis: { type: "date", range: range.map(utc), showgrid: false, automargin: true, nticks: 7, tickangle: 0, tickformat: range[1] - range[0] < 30 * 3600e3 ? "%H:%M" : "", hoverformat: "%Y-%m-%d %H:%M UTC", spikecolor: muted, spikethickness: 1 },
+    yaxis: { rangemode: "tozero", gridcolor: rule, zerolinecolor: rule, automargin: true, fixedrange: true, nticks: 5, ...TICKS[unit] },
+  };
+}
+
+async function draw(element) {
+  const chart = JSON.parse(element.dataset.chart);
+  const showRuns = (since, until) => {
+    const times = { since: `${utc(since).slice(0, 19)}Z`, until: `${utc(until).slice(0, 19)}Z` };
+    location.assign(`/runs?${new URLSearchParams({ ...chart.runs, ...times })}`);
+  };
+  await Plotly.newPlot(element, traces(chart), layout(chart), { displayModeBar: false, responsive: true, showTips: false });
+  element.on("plotly_click", ({ points: [{ pointIndex }] }) => showRuns(chart.times[pointIndex], chart.times[pointIndex] + chart.step));
+  element.on("plotly_selected", (chosen) => chosen?.range && showRuns(...chosen.range.x.map(fromUtc)));
+}
+
+async function drawAll() {
+  for (const element of document.querySelectorAll("[data-chart]")) {
+    await draw(element);
+    await new Promise((resolve) => setTimeout(resolve)); // The first chart shows before the last is drawn.
+  }
+}
+
+document.addEventListener("DOMContentLoaded", drawAll);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+document.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+
+for (const form of document.querySelectorAll("form.filters")) {
+  form.addEventListener("change", ({ target }) => target.matches("select, .check input") && form.requestSubmit());
+  form.addEventListener("formdata", ({ formData }) => {
+    for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+  });
+}
+
+for (const button of document.querySelectorAll("[data-copy]")) {
+  button.addEventListener("click", () => {
+    // `navigator.clipboard` exists only on HTTPS and loopback.
+    getSelection().selectAllChildren(button.previousElementSibling);
+    if (document.execCommand("copy")) button.textContent = "Copied";
+  });
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.target.matches("input, textarea, select")) {
+    if (event.key === "Escape") event.target.blur();
+  } else if (!(event.ctrlKey || event.metaKey || event.altKey || event.repeat)) {
+    const target = document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`);
+    if (!target) return;
+    event.preventDefault();
+    if (target.matches("input, textarea")) target.focus();
+    else target.click();
+  }
+});

@@ -1,0 +1,117 @@
+import time
+
+import httpx2
+import pytest
+
+from goldspan_collector import access
+from support.collector import running
+from support.otlp import TRACE_ID, agent
+
+KEY = "a key & more"
+HTML = {"accept": "text/html"}
+LABEL = f"/labels/{TRACE_ID}", {"scorer": "grounding", "verdict": "pass"}
+
+
+@pytest.fixture(scope="module")
+def collector():
+    with running(key=KEY) as collector:
+        collector.send(agent("Where is order 7?", "It has shipped."))
+        collector.settle()
+        yield collector
+
+
+@pytest.fixture
+def browser(collector):
+    with httpx2.Client(base_url=collector.url, headers=HTML) as client:
+        yield client
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/", "/runs", f"/runs/{TRACE_ID}", "/labels", "/static/page.js", "/api/runs", "/no/such/page"],
+)
+def test_without_the_key_a_browser_gets_401_and_the_form(browser, path):
+    reply = browser.get(path)
+    assert reply.status_code == 401
+    assert 'type="password"' in reply.text
+    assert "order 7" not in reply.text
+    assert browser.get(path, headers={"accept": "*/*"}).json()["detail"]
+
+
+def test_signing_in_sets_a_cookie_that_is_not_the_key(browser):
+    assert browser.get("/sign-in").status_code == 200
+    wrong = browser.post("/sign-in", data={"key": "wröng"})
+    assert (wrong.status_code, dict(browser.cookies)) == (401, {})
+
+    reply = browser.post("/sign-in", data={"key": KEY, "next": "/runs?text=order"})
+    assert (reply.status_code, reply.headers["location"]) == (303, "/runs?text=order")
+    assert {"HttpOnly", "SameSite=lax"} <= set(reply.headers["set-cookie"].split("; "))
+    assert "order 7" in browser.get("/runs").text
+    cookie = browser.cookies[access.COOKIE]
+    assert "key" not in cookie
+    assert not access.is_authorized(f"Bearer {cookie}", KEY)
+
+
+def test_the_cookie_is_for_https_only_if_the_page_was(browser):
+    reply = browser.post("/sign-in", data={"key": KEY}, headers={"origin": "https://proxy.test"})
+    assert "Secure" in reply.headers["set-cookie"]
+
+
+def test_a_session_ends_with_its_time_and_with_its_key(monkeypatch):
+    cookie = access.new_session(KEY)
+    assert access.is_session(cookie, KEY)
+    assert not access.is_session(cookie, "another key")
+    assert not any(access.is_session(each, KEY) for each in (None, "", "é.é", f"9{cookie}", KEY))
+    later = time.time() + access.SESSION_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert not access.is_session(cookie, KEY)
+
+
+@pytest.mark.parametrize(
+    "wanted", ["//other.test", "/\\other.test", "/\t/x.test", "https://x.test"]
+)
+def test_signing_in_leads_to_no_other_site(browser, wanted):
+    assert browser.post("/sign-in", data={"key": KEY, "next": wanted}).headers["location"] == "/"
+
+
+def test_an_endless_form_is_refused(browser):
+    assert browser.post("/sign-in", data={"key": "x" * 200_000}).status_code == 413
+
+
+def test_the_cookie_writes_only_from_our_own_pages(collector, browser):
+    browser.post("/sign-in", data={"key": KEY})
+
+    def status(headers):
+        return browser.post(LABEL[0], data=LABEL[1], headers=headers).status_code
+
+    for origin in ("http://other.test", "http://127.0.0.1:1", "null", "http://["):
+        assert status({"origin": origin}) == 403
+    assert status({}) == 403
+    assert status({"sec-fetch-site": "same-site"}) == 403
+    assert status({"origin": collector.url}) == 303
+    assert status({"origin": "https://proxy.test", "sec-fetch-site": "same-origin"}) == 303
+
+
+def test_without_a_key_another_site_still_cannot_write(collector):
+    with running(collector.store) as unlocked:
+        foreign = unlocked.http.post(LABEL[0], data=LABEL[1], headers={"origin": "http://x.test"})
+        assert foreign.status_code == 403
+        assert unlocked.http.post(LABEL[0], data=LABEL[1]).status_code == 303
+        assert unlocked.http.get("/sign-in").headers["location"] == "/"
+
+
+@pytest.mark.browser
+def test_signing_in_and_out_in_a_browser(collector, page):
+    page.goto(f"{collector.url}/sign-in")
+    assert page.evaluate("getComputedStyle(document.body).margin") == "0px"  # It has its style.
+    page.evaluate("document.forms[0].next.value = '/runs'")
+    page.get_by_label("Key").fill(KEY)
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Where is order 7?").click()
+    page.get_by_role("button", name="Fails").click()
+    page.get_by_text("fails hallucination").wait_for()
+    assert page.evaluate("document.cookie") == ""
+
+    page.get_by_role("button", name="Sign out").click()
+    page.wait_for_url("**/sign-in")
+    assert page.context.cookies() == []
