@@ -59,7 +59,7 @@ MarkdownFile = Annotated[
     Path | None, typer.Option("--markdown", metavar="FILE.md", help="Write a summary in Markdown.")
 ]
 
-_for_good = ExitStack()
+for_good = ExitStack()
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def agent_process() -> Iterator[TextIO]:
     from goldspan_replay import deadline
 
     # Never given back: the agent's threads and exit handlers may print after we are done.
-    out = _for_good.enter_context(own_stdout())
+    out = for_good.enter_context(own_stdout())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = 0
     try:

@@ -1,4 +1,4 @@
-"""Golden cases: evaluate and compare agents offline, and gate a release on the result."""
+"""Evaluate and compare agents on golden cases, replay recorded traces, and gate a release."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from goldspan_replay.comparison import Comparison
     from goldspan_replay.evaluation import Evaluation
     from goldspan_replay.evaluator import compare, evaluate
+    from goldspan_replay.playback.replay import Replay
+    from goldspan_replay.playback.replayer import replay
     from goldspan_replay.reports.page import to_html
     from goldspan_replay.reports.text import to_junit, to_markdown
     from goldspan_replay.result import Result
@@ -18,10 +20,12 @@ __all__ = [
     "Comparison",
     "Evaluation",
     "HotpotQA",
+    "Replay",
     "Result",
     "compare",
     "evaluate",
     "load_cases",
+    "replay",
     "to_html",
     "to_junit",
     "to_markdown",
@@ -34,6 +38,8 @@ _MODULES = {
     "comparison": ("Comparison",),
     "evaluation": ("Evaluation",),
     "evaluator": ("compare", "evaluate"),
+    "playback.replay": ("Replay",),
+    "playback.replayer": ("replay",),
     "reports.page": ("to_html",),
     "reports.text": ("to_junit", "to_markdown"),
     "result": ("Result",),

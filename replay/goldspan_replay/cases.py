@@ -19,7 +19,7 @@ from goldspan_scorers.rows import Row, read_rows, snake_case
 from goldspan_traces import InputError
 
 _FIELDS = [field.name for field in fields(Case) if field.name != "structured_input"]
-_ALIASES = {
+ALIASES = {
     **dict.fromkeys(("question", "query"), "input"),
     **dict.fromkeys(("answer", "expected_output", "expected_answer"), "golden_output"),
     **dict.fromkeys(("golden_answer", "ground_truth"), "golden_output"),
@@ -45,7 +45,7 @@ def load_cases(path: Path | str, *, allow_unchecked: bool = False) -> CaseSet:
     path = Path(path)
     cases: dict[str, Case] = {}
     repeats: Counter[str] = Counter()
-    for row in read_rows(path, required=["input|turns|file"], aliases=_ALIASES):
+    for row in read_rows(path, required=["input|turns|file"], aliases=ALIASES):
         case = _case(row, path.parent)
         if not (case.expects_something or allow_unchecked):
             others = f" (found {', '.join(map(repr, case.metadata))})" if case.metadata else ""
@@ -74,6 +74,8 @@ def fingerprint(case: Case) -> str:
     content["turns"] = [fingerprint(turn) for turn in case.turns]
     if case.file:
         content["file"] = hashlib.sha256(Path(case.file).read_bytes()).hexdigest()
+    if case.recording:  # Only `eval` needs the file, and says so if it is missing.
+        content["recording"] = Path(case.recording).name
     return _digest(content)
 
 
@@ -87,7 +89,7 @@ def _digest(value: Any) -> str:
 def _case(row: Row, folder: Path) -> Case:
     row = Row(_resolve(row), row.where)
     turns = tuple(_turns(row, folder))
-    file = row.text("file")
+    file, recording = row.text("file"), row.text("recording")
     if file and not (folder / file).is_file():
         raise InputError(f"{row.where}: there is no file {str(folder / file)!r}")
     split, priority = _label(row, "split"), _label(row, "priority")
@@ -116,6 +118,7 @@ def _case(row: Row, folder: Path) -> Case:
         expected_documents=_names(row, "expected_documents"),
         rubric=row.text("rubric"),
         file=str((folder / file).resolve()) if file else None,
+        recording=str((folder / recording).resolve()) if recording else None,
         turns=turns,
         metadata=(_object(row, "metadata") or {}) | _extras(row),
     )
@@ -125,7 +128,7 @@ def _resolve(row: Row) -> dict[str, Any]:
     """The values under their own names. `expected` is named by what it holds."""
     values: dict[str, Any] = {}
     for key, value in row.values.items():
-        name = _ALIASES.get(key, key)
+        name = ALIASES.get(key, key)
         if key == "expected":
             name = "expected_fields" if isinstance(_parse(value), dict) else "golden_output"
         if value is not None and values.get(name) not in (None, value):

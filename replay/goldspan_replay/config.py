@@ -1,4 +1,4 @@
-"""The tables `[eval]`, `[gate]` and `[target]`."""
+"""The tables `[eval]`, `[gate]`, `[target]` and `[replay]`."""
 
 from typing import Any, Self
 
@@ -62,7 +62,15 @@ class TargetConfig(Section):
     numbers: dict[str, str] = Field(default_factory=dict)  # A metric's name, and its path.
 
 
+class ReplayConfig(Section):
+    """For replays and promoted cases. The flags of the same names add to these."""
+
+    live: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
 class EvalConfig(ScoringConfig):
     eval: Settings = Settings()
     gate: dict[str, Limit] = Field(default_factory=dict)
     target: TargetConfig = TargetConfig()
+    replay: ReplayConfig = ReplayConfig()

@@ -15,10 +15,12 @@ from goldspan_replay.comparison import Comparison
 from goldspan_replay.config import EvalConfig, Settings
 from goldspan_replay.endpoint import Endpoint
 from goldspan_replay.evaluation import Evaluation, read_results
-from goldspan_replay.function import FunctionTarget, load_agent
+from goldspan_replay.function import FunctionTarget, agent_from, is_factory, load_agent
 from goldspan_replay.gate import Check, check_limits, decide, essentials, listing
 from goldspan_replay.grading import NO_JUDGE, Grader, converse
 from goldspan_replay.metrics import summarise, totals
+from goldspan_replay.playback.promoted import converse_recorded, recorded_call
+from goldspan_replay.reply import Reply
 from goldspan_replay.result import Outcome, Result
 from goldspan_replay.runner import Journal, Progress, run_cases
 from goldspan_scorers.case import Case
@@ -109,16 +111,18 @@ class Suite:
         return cls(cases, grader, config, warnings, benchmark)
 
     def target(self, agent: Agent, cases: Sequence[Case] = ()) -> AnyTarget:
-        target: AnyTarget
-        if not isinstance(agent, str):
-            target = FunctionTarget(
-                agent, getattr(agent, "__name__", type(agent).__name__), self.config
-            )
-        elif agent.lower().startswith(("http://", "https://")):
-            target = Endpoint(agent, self.config)
-        else:
-            target = FunctionTarget(load_agent(agent), agent, self.config)
-        target.check(cases or self.cases.cases)
+        cases = cases or self.cases.cases
+        name = agent if isinstance(agent, str) else getattr(agent, "__name__", type(agent).__name__)
+        if is_url(name):
+            endpoint = Endpoint(name, self.config)
+            endpoint.check(cases)
+            return endpoint
+        function = load_agent(agent) if isinstance(agent, str) else agent
+        target = FunctionTarget(
+            agent_from(function, name) if is_factory(function) else function, name, self.config
+        )
+        if asked := [c for c in cases if not (c.recording and recorded_call(target, c)[1])]:
+            target.check(asked)
         return target
 
     def targets(self, agents: Iterable[tuple[str | None, Agent]]) -> list[AnyTarget]:
@@ -153,8 +157,13 @@ class Suite:
         journal: Journal | None = None,
         progress: Progress | None = None,
     ) -> list[Result]:
+        def replies(case: Case) -> list[Reply]:
+            if case.recording and isinstance(target, FunctionTarget):
+                return converse_recorded(target, case, self.config)
+            return converse(target, case)
+
         def attempt(grader: Grader) -> Callable[[Case], Outcome]:
-            return lambda case: grader.grade(case, converse(target, case))
+            return lambda case: grader.grade(case, replies(case))
 
         settings = self.config.eval
         warm = attempt(Grader([])) if settings.warm else None
@@ -193,6 +202,8 @@ class Suite:
         runs = [run for result in results for run in result.attempts]
         services = (run.service for run in runs if run.service)
         notes = list(self.warnings)
+        if isinstance(target, Endpoint) and any(case.recording for case in self.cases.cases):
+            notes.append("Recordings cannot answer an endpoint's tools, so those ran live.")
         if baseline and (changed := changed_scorers(baseline, results)):
             notes.append(
                 f"Changed since the baseline, which may explain a difference: {listing(changed)}"
@@ -215,6 +226,10 @@ class Suite:
             ),
             version=next((run.version for run in runs if run.version), None),
         )
+
+
+def is_url(agent: str) -> bool:
+    return agent.lower().startswith(("http://", "https://"))
 
 
 def _case_set(source: Path | str | CaseSet | Iterable[Case], *, allow_unchecked: bool) -> CaseSet:

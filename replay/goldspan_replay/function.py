@@ -27,6 +27,7 @@ from goldspan_traces.prices import Prices
 from goldspan_traces.span import read_trace
 
 _RETRIES = 5  # For a call that another case's hang has held up.
+_FACTORY_SECONDS = 600
 _OFFERED = ("context", "history", "session_id", "file")
 
 
@@ -40,11 +41,34 @@ def load_agent(name: str) -> Any:
         return load_object(name)
 
 
+def is_factory(function: Any) -> bool:
+    """A function that takes nothing and is not traced can only be there to make the agent."""
+    if not inspect.isfunction(function) or hasattr(function, "goldspan"):
+        return False
+    return not inspect.signature(function).parameters
+
+
+def agent_from(factory: Callable[[], Any], name: str) -> Any:
+    """Calls the factory where the agent will run: on its thread or, if async, on its loop."""
+    try:
+        made = deadline.call(factory, None)
+        if inspect.isawaitable(made):
+            made = deadline.finish(made, _FACTORY_SECONDS)
+    except Exception as error:
+        raise InputError(f"the factory {name} raised {type(error).__name__}: {error}") from error
+    if not callable(made):
+        raise InputError(
+            f"{name} cannot be called as agent(input), and is no factory: it takes no "
+            f"arguments and returns {type(made).__name__}, not a function"
+        )
+    return made
+
+
 class FunctionTarget:
     def __init__(self, function: Callable[..., Any], name: str, config: EvalConfig) -> None:
         if not callable(function) or inspect.isclass(function):
             raise InputError(f"{name} is not a function")
-        self.name = name
+        self.name, self.function = name, function
 
         # Behind a plain function, a decorated generator starts inside our span and not beside it.
         @functools.wraps(function, updated=())

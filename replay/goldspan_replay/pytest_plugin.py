@@ -1,21 +1,28 @@
-"""A test for each golden case.
+"""A test for each golden case, or for each recorded trace.
 
     @pytest.mark.goldspan_cases("golden.jsonl")
     def test_support(golden):
         golden.check(answer)
 
+    @pytest.mark.goldspan_traces("traces")
+    def test_replay(recorded):
+        recorded.check(answer)
+
 pytest loads this in every project that has goldspan, so all else is imported late.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from goldspan_replay.evaluator import Agent, Suite
+    from goldspan_replay.evaluator import Agent, Config, Suite
+    from goldspan_replay.playback.replayer import Replayer
     from goldspan_replay.result import Result
     from goldspan_scorers.case import Case
+    from goldspan_traces.span import Trace
 
 
 @dataclass(frozen=True)
@@ -38,33 +45,79 @@ class Golden:
         return result
 
 
+@dataclass(frozen=True)
+class Recorded:
+    trace: "Trace"
+    replayer: "Replayer"
+
+    def check(self, agent: "Agent", *, same: bool = False) -> "Result":
+        """Fails the test where `goldspan replay` would fail; with `same`, also on any change."""
+        __tracebackhide__ = True
+        report = self.replayer.replay([self.trace], agent)
+        [result] = report.results
+        run = result.outcome
+        changes = run.playback.changes if same and run.playback else ()
+        if changes or not report.ok:
+            gate = [f"{check.name}: {check.detail}" for check in report.checks if not check.passed]
+            lines = [
+                *filter(None, [run.explanation or "; ".join([*gate, *changes]), *report.notes]),
+                f"input: {result.input}",
+                f"recorded: {result.before and result.before.output}",
+                f"replayed: {run.output}",
+            ]
+            pytest.fail("\n".join(lines), pytrace=False)
+        return result
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         "goldspan_cases(path, config=None, **settings): runs the test once for each golden case, "
         "given as the argument `golden`. Paths start from the test's folder.",
     )
+    config.addinivalue_line(
+        "markers",
+        "goldspan_traces(path, config=None, live=(), ignore=(), expect_fixed=(), **settings): runs "
+        "the test once for each trace in a file or folder, given as the argument `recorded`.",
+    )
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    marker = metafunc.definition.get_closest_marker("goldspan_cases")
-    if marker is None or "golden" not in metafunc.fixturenames:
-        return
-    try:
-        from goldspan_replay.evaluator import Suite, configure
-    except ModuleNotFoundError as error:
-        pytest.fail(f"goldspan_cases needs the extra goldspan[eval]: {error}", pytrace=False)
-    from goldspan_traces import InputError
+    for name, argument, read in (
+        ("goldspan_cases", "golden", _cases),
+        ("goldspan_traces", "recorded", _traces),
+    ):
+        marker = metafunc.definition.get_closest_marker(name)
+        if marker is None or argument not in metafunc.fixturenames:
+            continue
+        from goldspan_traces import InputError
 
-    folder, settings = metafunc.definition.path.parent, dict(marker.kwargs)
-    config = settings.pop("config", None)
-    try:
-        if len(marker.args) != 1:
-            raise InputError("goldspan_cases takes the path of one case file")
-        suite = Suite.of(folder / marker.args[0], configure(config and folder / config, settings))
-    except InputError as error:
-        raise pytest.fail.Exception(str(error), pytrace=False) from None
-    cases = suite.cases.cases
-    metafunc.parametrize(
-        "golden", [pytest.param(Golden(case, suite), id=case.id) for case in cases]
-    )
+        folder, settings = metafunc.definition.path.parent, dict(marker.kwargs)
+        config = settings.pop("config", None)
+        try:
+            if len(marker.args) != 1:
+                raise InputError(f"{name} takes one path")
+            found = read(folder / marker.args[0], config and folder / config, settings)
+        except ModuleNotFoundError as error:
+            pytest.fail(f"{name} needs the extra goldspan[eval]: {error}", pytrace=False)
+        except InputError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        metafunc.parametrize(argument, list(found.values()), ids=list(found))
+
+
+def _cases(path: Path, config: "Config", settings: dict[str, Any]) -> dict[str, object]:
+    from goldspan_replay.evaluator import Suite, configure
+
+    suite = Suite.of(path, configure(config, settings))
+    return {case.id: Golden(case, suite) for case in suite.cases.cases}
+
+
+def _traces(path: Path, config: "Config", settings: dict[str, Any]) -> dict[str, object]:
+    from goldspan_replay.evaluator import configure
+    from goldspan_replay.playback.recording import read_paths, traces_of
+    from goldspan_replay.playback.replayer import Replayer
+
+    own = {key: settings.pop(key) for key in settings.keys() & {"live", "ignore", "expect_fixed"}}
+    replayer = Replayer(configure(config, settings), **own)
+    recordings = replayer.recordings(traces_of(read_paths([path])))
+    return {each.trace.trace_id: Recorded(each.trace, replayer) for each in recordings}

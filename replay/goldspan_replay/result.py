@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from goldspan_replay.cases import fingerprint
+from goldspan_replay.playback.log import Playback
 from goldspan_replay.workflow import Edge, edges_of
 from goldspan_scorers.case import Case
 from goldspan_scorers.score import Score
@@ -45,6 +46,8 @@ class Outcome:
     tool_calls: tuple[ToolCall, ...] | None = None  # None where the tools cannot be seen.
     edges: tuple[Edge, ...] = ()
     numbers: Mapping[str, float] = field(default_factory=dict)  # The agent's own figures.
+    playback: Playback | None = None  # Of a replay.
+    raised: str | None = None  # How a recorded run failed, or a replay that failed the same way.
 
     @classmethod
     def of(cls, run: Run, status: Status) -> "Outcome":
@@ -82,7 +85,8 @@ class Outcome:
 
     @property
     def spent_usd(self) -> float:
-        return (self.cost_usd or 0.0) + self.scoring_usd
+        unpaid = self.playback.unpaid_usd if self.playback else 0.0
+        return (self.cost_usd or 0.0) - unpaid + self.scoring_usd
 
     @property
     def faults(self) -> dict[str, str]:

@@ -105,10 +105,14 @@ def _work(
         except BaseException as error:
             finished.put(error)
 
-    running = 0
+    running, alone = 0, False
     while True:
         affordable = settings.max_cost is None or spent < settings.max_cost
         while waiting and affordable and running < settings.workers:
+            # A recording answers every thread of the process, so its case has it to itself.
+            if running and (alone or waiting[0][0].recording):
+                break
+            alone = bool(waiting[0][0].recording)
             # Daemons, unlike an executor's threads, let the process end at Ctrl-C.
             threading.Thread(target=work, args=waiting.popleft(), daemon=True).start()
             running += 1

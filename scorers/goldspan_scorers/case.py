@@ -35,6 +35,7 @@ class Case:
     rubric: str | None = None
     structured_input: Any = None  # What the agent is given, where `input` is only its JSON.
     file: str | None = None  # The path of a document that goes to the agent with the input.
+    recording: str | None = None  # The path of a trace from which the tools answer.
     # A conversation: `input` is its first turn's, and the expectations above hold for the whole.
     turns: tuple["Case", ...] = ()
     metadata: Mapping[str, Any] = field(default_factory=dict)

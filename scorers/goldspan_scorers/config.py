@@ -12,7 +12,7 @@ from goldspan_traces import InputError
 # One file serves every command, so a command passes over the tables that are another's.
 TABLES = (
     *("prices", "judge", "scorers", "cases", "intent"),
-    *("eval", "gate", "target"),
+    *("eval", "gate", "target", "replay"),
     *("runs", "sampling", "monitors", "alerts", "redaction"),
 )
 

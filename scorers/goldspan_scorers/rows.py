@@ -56,7 +56,7 @@ def read_rows(
     A required key of the form "a|b" asks for either.
     """
     path = Path(path)
-    text = _decode(_read(path)).lstrip("\ufeff").rstrip("\x1a")
+    text = decode(_read(path)).lstrip("\ufeff").rstrip("\x1a")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.startswith("```") and text.rstrip().endswith("\n```"):  # Pasted from a chat.
         text = text.rstrip()[text.index("\n") : -3]
@@ -101,7 +101,7 @@ def _read(path: Path) -> bytes:
     return data.getvalue()
 
 
-def _decode(data: bytes) -> str:
+def decode(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return data.decode("utf-32", "replace")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -191,7 +191,7 @@ def _table_items(
         return
     csv.field_size_limit(MAX_BYTES)
     lines = io.StringIO(text).readlines()
-    delimiter, start, header = _find_header(lines, required, aliases)
+    delimiter, start, header = find_header(lines, required, aliases)
     names = [name for name in header if name]
     _require(f"{path}:{start}", _keys(f"{path}:{start}", names, aliases), required)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -215,7 +215,7 @@ def _table_items(
         yield line, {name: cell or None for name, cell in pairs if name}
 
 
-def _find_header(
+def find_header(
     lines: list[str], required: Sequence[str], aliases: Mapping[str, str]
 ) -> tuple[str, int, list[str]]:
     """The delimiter, the line and the cells of the first row with the most required names."""

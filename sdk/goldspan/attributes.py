@@ -24,6 +24,7 @@ FEEDBACK_SPAN = "goldspan.feedback"
 STREAM = "goldspan.stream"  # "sync" or "async": goldspan.result is the list of the stream's items.
 EXCEPTION_TYPE = "goldspan.exception.type"  # Qualified name of what was raised, error or not.
 EXCEPTION_MESSAGE = "goldspan.exception.message"
+EXCEPTION_FIELDS = "goldspan.exception.fields"  # JSON object: its public text and numbers.
 HTTP_STATUS = "http.response.status_code"  # Of a refused model call; goldspan.result is the body.
 REPLAYED = "goldspan.replayed"  # An interceptor answered in place of the live call.
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from opentelemetry import trace
 
-from goldspan.intercept import Answer, consult
+from goldspan.intercept import Answer, announce, consult
 from goldspan.messages import Json
 from goldspan.model_call import ModelCall
 from goldspan.protocols import PROTOCOLS
@@ -71,10 +71,12 @@ class _Deferring:
 
 def _begin(provider: str, options: Any, stream: str | None) -> tuple[ModelCall, Json, Any] | None:
     """For a model call: its recording, its body, and options that show us the parsed response."""
-    protocol = PROTOCOLS.get(str(options.url).partition("?")[0])
-    if not protocol or options.method.lower() != "post" or is_idle():
+    if is_idle():
         return None
-    if not isinstance(options.json_data, Mapping):
+    path = str(options.url).partition("?")[0]
+    protocol = PROTOCOLS.get(path) if options.method.lower() == "post" else None
+    if not protocol or not isinstance(options.json_data, Mapping):
+        announce(f"{provider} {path}")
         return None
     body = {
         key: value

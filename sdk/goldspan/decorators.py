@@ -63,7 +63,9 @@ class Decorator:
         if any(map(inspect.isasyncgenfunction, code)):
             return _GeneratorFunction(function, site, bind, asynchronous=True)
         trace = _trace_coroutine if any(map(inspect.iscoroutinefunction, code)) else _trace_function
-        return functools.wraps(function)(trace(function, site, bind))
+        traced = functools.wraps(function)(trace(function, site, bind))
+        vars(traced)["goldspan"] = site.name
+        return traced
 
 
 def _site(kind: str, function: Callable[..., Any], options: Options) -> Site:
@@ -178,6 +180,7 @@ class _GeneratorFunction:
     ) -> None:
         functools.update_wrapper(self, function)
         self._function, self._site, self._bind = function, site, bind
+        self.goldspan = site.name
         self._follow: Any = streams.follow_async if asynchronous else streams.follow
         self._play = streams.play_async if asynchronous else streams.play
 

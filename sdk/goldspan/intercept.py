@@ -69,6 +69,15 @@ def intercept(interceptor: Interceptor) -> Iterator[None]:
         yield
 
 
+def announce(name: str) -> None:
+    """Lets an interceptor refuse a client's request that is never recorded, such as embeddings."""
+    if interceptor := state.get()[0].interceptor:
+        nothing: dict[str, Any] = {"arguments": {}, "recorded": {}, "redacted": {}}
+        interceptor(
+            Call(kind="llm", name=name, function=None, stream=False, side_effects=False, **nothing)
+        )
+
+
 def consult(recording: "Recording", arguments: Mapping[str, Any], stream: bool) -> Answer | None:
     """Decides whether a call is answered, refused or (None) run."""
     scope, site = recording.scope, recording.site

@@ -45,6 +45,15 @@ def is_idle() -> bool:
     return provider.route(ours=False)[0] is None
 
 
+def _simple_fields(error: BaseException) -> dict[str, Any]:
+    """Such as a status code, by which the caller may decide what to do."""
+    return {
+        name: value
+        for name, value in vars(error).items()
+        if not name.startswith("_") and type(value) in (str, int, float, bool, type(None))
+    }
+
+
 class Recording:
     # Snapshots, which stay at these defaults where there is nothing to record.
     arguments: Any = None
@@ -53,6 +62,7 @@ class Recording:
     output: Any = None
     reply: Any = None  # A model's answer, as a list of messages.
     message: Any = None
+    exception_fields: Any = None
     stack: str | None = None
 
     span: trace.Span = trace.INVALID_SPAN
@@ -165,6 +175,7 @@ class Recording:
         self.facts[attributes.EXCEPTION_TYPE] = name = valid(module + kind.__qualname__)
         try:
             self.message = self.snapshot(str(error))
+            self.exception_fields = self.snapshot(_simple_fields(error))
         except Exception:
             self.message = Omitted(f"<{kind.__name__}>")
         expected = isinstance(error, self.site.not_errors + self.settings.not_errors)

@@ -65,6 +65,7 @@ def describe(
                 log.debug("goldspan could not find the text of a call", exc_info=True)
         message = content.export(call.message)
         content.add(attributes.EXCEPTION_MESSAGE, message, text=True)
+        content.add(attributes.EXCEPTION_FIELDS, content.export(call.exception_fields) or None)
     described |= content.attributes
     if content.truncated:
         described[attributes.TRUNCATED] = tuple(dict.fromkeys(content.truncated))

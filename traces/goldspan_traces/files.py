@@ -4,7 +4,7 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -51,10 +51,14 @@ def read_records(path: Path) -> Iterator[Record]:
 
 def read_traces(path: Path) -> list[Trace]:
     """The traces of a file, in the order of their first records."""
-    by_trace: dict[str, list[Record]] = {}
-    for record in read_records(path):
-        by_trace.setdefault(record.trace_id, []).append(record)
-    return [read_trace(records) for records in by_trace.values()]
+    return [read_trace(records) for records in by_trace(read_records(path)).values()]
+
+
+def by_trace(records: Iterable[Record]) -> dict[str, list[Record]]:
+    grouped: dict[str, list[Record]] = {}
+    for record in records:
+        grouped.setdefault(record.trace_id, []).append(record)
+    return grouped
 
 
 @contextmanager

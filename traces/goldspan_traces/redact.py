@@ -16,7 +16,7 @@ from goldspan_traces.otlp import LAYOUTS, kind_of
 from goldspan_traces.record import Record
 from goldspan_traces.values import loads
 
-_PLACEHOLDER = re.compile(r"(\[(?:KEY|CARD|EMAIL|PHONE|REDACTED)_[a-p]{10}\])")
+PLACEHOLDER = re.compile(r"(\[(?:KEY|CARD|EMAIL|PHONE|REDACTED)_[a-p]{10}\])")
 _HEX_TO_LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")  # Digits would be figures.
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _JSON_TOKEN = re.compile(rf"({_STRING})(\s*+:)?|(-?\d[\d.eE+-]*+)|([\[{{])|[\]}}]")
@@ -138,7 +138,7 @@ class Redactor:
 
     def _scalar(self, text: str, key: str, hidden: bool, layer: int) -> str:
         clean = self._text(text, key, layer)
-        if not text or _PLACEHOLDER.fullmatch(clean):
+        if not text or PLACEHOLDER.fullmatch(clean):
             return clean
         if hidden:
             return self._placeholder("REDACTED", text)
@@ -183,7 +183,7 @@ class Redactor:
     def _plain(self, text: str, suspected: Sequence[Detector]) -> str:
         for detector in suspected:
             # The odd pieces are placeholders, which no later pattern may eat into.
-            pieces = _PLACEHOLDER.split(text)
+            pieces = PLACEHOLDER.split(text)
             pieces[::2] = ["".join(self._replaced(piece, detector)) for piece in pieces[::2]]
             text = "".join(pieces)
         return text

@@ -1,1 +1,1 @@
-"""Reports of an evaluation or a comparison: terminal, Markdown, JUnit XML and HTML."""
+"""Reports of an evaluation, comparison or replay: terminal, Markdown, JUnit XML and HTML."""

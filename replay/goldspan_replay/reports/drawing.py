@@ -9,7 +9,7 @@ from statistics import fmean
 
 from goldspan_replay.evaluation import Evaluation
 from goldspan_replay.metrics import show
-from goldspan_replay.reports.tables import shorten
+from goldspan_replay.reports.table import shorten
 from goldspan_replay.workflow import END, START, Edge
 
 MOST_EDGES = 60

@@ -4,7 +4,8 @@ import jinja2
 
 from goldspan_replay.comparison import Comparison
 from goldspan_replay.metrics import confusion, rank_causes, show
-from goldspan_replay.reports import drawing, tables
+from goldspan_replay.playback.replay import Replay
+from goldspan_replay.reports import drawing, replay_tables, tables
 from goldspan_replay.reports.text import printable
 
 _TEMPLATES = jinja2.Environment(
@@ -15,10 +16,17 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(
-    tables=tables, drawing=drawing, show=show, confusion=confusion, rank_causes=rank_causes
+    tables=tables,
+    replay_tables=replay_tables,
+    drawing=drawing,
+    show=show,
+    confusion=confusion,
+    rank_causes=rank_causes,
 )
 
 
 def to_html(report: tables.Report) -> str:
-    name = "comparison.html" if isinstance(report, Comparison) else "evaluation.html"
+    name = {Comparison: "comparison.html", Replay: "replay.html"}.get(
+        type(report), "evaluation.html"
+    )
     return printable(_TEMPLATES.get_template(name).render(report=report).replace("\r", ""))

@@ -2,26 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from goldspan_replay.baseline import Difference
 from goldspan_replay.comparison import Comparison
 from goldspan_replay.evaluation import Evaluation
 from goldspan_replay.gate import listing
 from goldspan_replay.metrics import Metric, by_slice, confusion, rank_causes, show, tool_usage
+from goldspan_replay.playback.replay import Replay
+from goldspan_replay.reports import replay_tables
+from goldspan_replay.reports.table import Table, shorten
 
 Report = Evaluation | Comparison
 _MOST_ROWS = 20
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
 def headline(report: Report) -> str:
+    if isinstance(report, Replay):
+        return replay_tables.headline(report)
     if isinstance(report, Comparison):
         first = report.evaluations[0]
         return f"{len(report.evaluations)} agents on {len(first.results)} cases"
@@ -30,6 +27,8 @@ def headline(report: Report) -> str:
 
 
 def subject(report: Report) -> str:
+    if isinstance(report, Replay):
+        return f"{report.agent} on recorded traces"
     first = report.evaluations[0] if isinstance(report, Comparison) else report
     cases = f"{first.cases_name or 'cases'} (version {first.cases_version})"
     if isinstance(report, Comparison):
@@ -57,6 +56,8 @@ def notes(report: Report) -> list[str]:
 
 
 def tables(report: Report) -> list[Table]:
+    if isinstance(report, Replay):
+        return list(replay_tables.tables(report))
     found = _of_comparison(report) if isinstance(report, Comparison) else _of_evaluation(report)
     return [table for table in found if table.rows]
 
@@ -74,11 +75,6 @@ def interval(name: str, metric: Metric | Difference, *, signed: bool = False) ->
     if metric.low is None:
         return f"at most {high}"
     return f"at least {low}" if metric.high is None else f"{low} to {high}"
-
-
-def shorten(text: str, length: int = 200) -> str:
-    line = " ".join(text[: 4 * length].split())
-    return line if len(line) <= length else line[: length - 1] + "…"
 
 
 def _of_evaluation(evaluation: Evaluation) -> Iterator[Table]:

@@ -15,9 +15,9 @@ from goldspan_replay.reports.tables import Report, headline, notes, subject, tab
 # Control characters steer a terminal, and XML cannot hold them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _COLOURS = {
-    **dict.fromkeys(("passed", "better"), "green"),
-    **dict.fromkeys(("failed", "error", "regression", "worse"), "red"),
-    **dict.fromkeys(("unscored", "not_run"), "yellow"),
+    **dict.fromkeys(("passed", "better", "same"), "green"),
+    **dict.fromkeys(("failed", "error", "regression", "worse", "diverged"), "red"),
+    **dict.fromkeys(("unscored", "not_run", "changed"), "yellow"),
 }
 
 

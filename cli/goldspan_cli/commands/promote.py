@@ -1,0 +1,81 @@
+"""`goldspan promote`: a production run becomes a golden case."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl, ConfigFile
+from goldspan_traces import InputError
+
+if TYPE_CHECKING:
+    from goldspan_replay.playback.promotion import Promotion
+
+app = typer.Typer()
+
+
+@app.command()
+def promote(
+    trace_ids: Annotated[list[str] | None, typer.Argument(metavar="TRACE_ID...")] = None,
+    cases: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Default: the configured case file, or golden.jsonl."),
+    ] = None,
+    source: Annotated[
+        Path | None,
+        typer.Option(
+            "--from", metavar="TRACES", help="A file or folder. With no id, all of its runs."
+        ),
+    ] = None,
+    collector: CollectorUrl = LOCAL_COLLECTOR,
+    config_file: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add runs to a case file, with their recordings and expectations drafted for editing."""
+    from goldspan_cli.sources import fetch, is_trace_id
+    from goldspan_replay.playback import promotion
+    from goldspan_replay.playback.recording import read_paths
+    from goldspan_scorers.config import load_config
+    from goldspan_traces.files import by_trace
+
+    configured = load_config(config_file, promotion.PromotionConfig).cases.path
+    path = cases or configured or Path("golden.jsonl")
+    wanted = [each.lower() for each in trace_ids or ()]
+    for each in wanted:
+        if not is_trace_id(each):
+            raise InputError(f"{each!r} is no trace id; to read a file, give it with --from")
+    if source:
+        traces = by_trace(read_paths([source]))
+    elif wanted:
+        traces = by_trace(record for each in wanted for record in fetch(each, collector))
+    else:
+        raise InputError("give a trace id, or a file of traces with --from")
+    for each in set(wanted) - traces.keys():
+        raise InputError(f"there is no trace {each} in {source or collector}")
+    chosen = [traces[each] for each in wanted] or list(filter(promotion.is_run, traces.values()))
+    if not chosen:
+        raise InputError(f"{source}: no trace holds a user's message to make a case of")
+    done = [promotion.promote(records, path) for records in chosen]
+    if as_json:
+        listed = [{"id": each.id, "added": bool(each.row), "case": each.row} for each in done]
+        print(json.dumps({"file": str(path), "cases": listed}))
+    else:
+        _describe(done, path)
+
+
+def _describe(done: "list[Promotion]", path: Path) -> None:
+    from goldspan_cli.scoring import one_line
+
+    for each in done:
+        if each.row is None:
+            print(f"{path} has this run already, as the case {one_line(each.id)}.")
+            continue
+        print(f"Added the case {each.id} to {path}.")
+        for name, value in each.row.items():
+            if name not in ("id", "metadata"):
+                print(f"  {name}: {one_line(json.dumps(value, ensure_ascii=False))}")
+    if any(each.row for each in done):
+        print(
+            "The expectations are a draft, from what the run did. Edit them to what it should do."
+        )

@@ -1,0 +1,1 @@
+"""Replay: an agent runs again while its tools and models answer from a recorded trace."""
