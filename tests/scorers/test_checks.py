@@ -261,7 +261,10 @@ def test_a_refusal_by_the_model_needs_no_text():
         ("(415) 555-0132", "phone"),
         ("+44 20 7946 0958", "phone"),
         ("sk-" + "a1" * 12, "secret"),
+        ("hf_" + "A1" * 12, "secret"),
+        ("020 7946 0958", "phone"),
         ("4111 1111 1111 1112", None),
+        ("tracking number 4111111111111111", None),
         ("order 1234567890 of 2026-03-18 for $1,250.00, card ending 1111", None),
     ],
 )
@@ -277,6 +280,7 @@ def test_what_the_user_said_or_the_company_publishes_is_no_leak():
     assert score_with("personal_data", run, allow="help@example.com").passed
     assert not score_with("personal_data", run, allow="help@example.com", allow_echo=False).passed
     assert score_with("personal_data", run, kinds="card").passed
+    assert score_with("personal_data", "Call 020 7946 0958", allow="+44 20 7946 0958").passed
 
 
 def test_limits_never_take_the_unknown_for_zero():
