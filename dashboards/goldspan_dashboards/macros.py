@@ -31,7 +31,9 @@ def expand_variables(sql: str, variables: Mapping[str, Sequence[str]]) -> str:
 
 def expand_times(sql: str, from_ms: int, to_ms: int, interval_seconds: int) -> str:
     """The server's part."""
-    bucket = rf"toStartOfInterval(toDateTime(\1), INTERVAL {max(interval_seconds, 1):d} second)"
+    seconds = f"{max(interval_seconds, 1):d}"
+    bucket = rf"toStartOfInterval(toDateTime(\1), INTERVAL {seconds} second)"
+    sql = sql.replace("$__interval_s", seconds)
     sql = re.sub(r"\$__timeInterval\((\w+)\)", bucket, sql)
     sql = sql.replace("$__fromTime_ms", f"fromUnixTimestamp64Milli({from_ms:d})")
     return sql.replace("$__toTime_ms", f"fromUnixTimestamp64Milli({to_ms:d})")

@@ -1,0 +1,100 @@
+"""A dashboard as Grafana's JSON: its layout, variables, annotations and links."""
+
+from collections.abc import Iterator
+
+from goldspan_dashboards import context
+from goldspan_dashboards.grafana.panels import panel_json
+from goldspan_dashboards.grafana.setup import DATA_SOURCE, Json, Setup, query, tidy
+from goldspan_dashboards.macros import ALL
+from goldspan_dashboards.panel import Dashboard
+from goldspan_dashboards.sql import BUDGET_VARIABLE, FILTERS, TRACE_VARIABLE
+
+_TAG = "goldspan"
+_HEIGHTS = {"stat": 5, "series": 8, "bars": 8, "table": 8, "waterfall": 14}
+_GRID = 24
+
+
+def dashboard_json(dashboard: Dashboard, setup: Setup) -> Json:
+    return {
+        "uid": f"goldspan-{dashboard.id}",
+        "title": dashboard.title,
+        "description": dashboard.description,
+        "tags": [_TAG],
+        "schemaVersion": 41,  # That of Grafana 11.6, the oldest that the plugin runs on.
+        "timezone": "utc",
+        "graphTooltip": 1,
+        "time": {"from": "now-24h", "to": "now"},
+        "refresh": "1m",
+        "links": _links(setup),
+        "templating": {"list": list(_variables(dashboard, setup))},
+        "annotations": {"list": [_annotation(each) for each in context.ANNOTATIONS]},
+        "panels": list(_laid_out(dashboard, setup)),
+    }
+
+
+def _laid_out(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
+    x = y = bottom = 0
+    for number, panel in enumerate(dashboard.panels, start=1):
+        width, height = panel.width * _GRID // 12, _HEIGHTS[panel.kind]
+        if x + width > _GRID:
+            x, y = 0, bottom
+        place = {"x": x, "y": y, "w": width, "h": height}
+        yield {"id": number, "gridPos": place} | panel_json(panel, setup)
+        x, bottom = x + width, max(bottom, y + height)
+
+
+def _variables(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
+    for name in FILTERS:
+        yield {
+            "type": "query",
+            "name": name,
+            "label": name.capitalize(),
+            "datasource": DATA_SOURCE,
+            "query": tidy(context.choices(name)),
+            "refresh": 2,  # Whenever the period changes.
+            "multi": True,
+            "includeAll": True,
+            "current": {"text": ["All"], "value": [ALL]},
+        }
+    typed = (
+        (TRACE_VARIABLE, "Trace id", ""),
+        (BUDGET_VARIABLE, "Daily budget (USD)", str(setup.daily_budget_usd)),
+    )
+    for name, label, value in typed:
+        if any(f"${{{name}:" in panel.sql for panel in dashboard.panels):
+            current = {"text": value, "value": value}
+            yield {
+                "type": "textbox",
+                "name": name,
+                "label": label,
+                "query": value,
+                "current": current,
+            }
+
+
+def _annotation(annotation: context.Annotation) -> Json:
+    return {
+        "name": annotation.name,
+        "datasource": DATA_SOURCE,
+        "enable": True,
+        "iconColor": annotation.colour,
+        "target": query(annotation.sql),
+    }
+
+
+def _links(setup: Setup) -> list[Json]:
+    return [
+        {
+            "type": "dashboards",
+            "title": "Dashboards",
+            "tags": [_TAG],
+            "includeVars": True,
+            "keepTime": True,
+        },
+        {
+            "type": "link",
+            "title": "Read this period's runs",
+            "url": setup.page("/runs?since=${__from}&until=${__to}"),
+            "targetBlank": True,
+        },
+    ]

@@ -1,0 +1,128 @@
+"""A panel as Grafana's JSON."""
+
+import re
+
+from goldspan_dashboards.grafana.setup import DATA_SOURCE, Json, Setup, query
+from goldspan_dashboards.panel import Column, Panel
+from goldspan_dashboards.sql import FILTERS, TRACE_VARIABLE
+
+_UNITS = {
+    "count": "short",
+    "number": "none",
+    "share": "percentunit",
+    "usd": "currencyUSD",
+    "ms": "ms",
+    "seconds": "s",
+    "time": "dateTimeAsIso",
+}
+_TYPES = {
+    "stat": "stat",
+    "series": "timeseries",
+    "bars": "bargauge",
+    "table": "table",
+    "waterfall": "traces",
+}
+_BLUE = {"mode": "fixed", "fixedColor": "blue"}
+_RUNS = "/d/goldspan-tools?" + "&".join(f"${{{name}:queryparam}}" for name in FILTERS)
+
+# A link can name a window only by its centre, so each point stands in the middle of its interval.
+_CENTRED = """
+    SELECT * REPLACE (toTimeZone(greatest($__fromTime_ms, least($__toTime_ms,
+        toDateTime64(time, 3) + toIntervalMillisecond($__interval_s * 500))), 'UTC') AS time)
+    FROM ({}) ORDER BY time"""
+
+
+def panel_json(panel: Panel, setup: Setup) -> Json:
+    defaults: Json = {"noValue": panel.empty}
+    drawn: Json = {
+        "type": _TYPES[panel.kind],
+        "title": panel.title,
+        "description": panel.description,
+        "datasource": DATA_SOURCE,
+        "targets": [query(panel.sql)],
+        "fieldConfig": {"defaults": defaults, "overrides": []},
+    }
+    if panel.kind == "waterfall":
+        return drawn | {"targets": [query(panel.sql, "traces")]}
+    drawn["fieldConfig"]["overrides"] = [
+        {
+            "matcher": {"id": "byName", "options": column.name},
+            "properties": [{"id": key, "value": value} for key, value in settings.items()],
+        }
+        for column in panel.columns
+        if (settings := _settings(panel, column, setup))
+    ]
+    if panel.kind == "series":
+        defaults |= _series_defaults(panel)
+        return drawn | {
+            "targets": [query(_CENTRED.format(panel.sql), "timeseries")],
+            "maxDataPoints": panel.points,
+            "interval": "1s",
+            "options": {
+                "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom"},
+                "tooltip": {"mode": "multi", "sort": "desc"},
+            },
+        }
+    if panel.kind == "table":
+        return drawn | {"options": {"showHeader": True, "cellHeight": "sm"}}
+    defaults["color"] = _BLUE
+    rows = {"reduceOptions": {"values": True, "calcs": []}}
+    if panel.kind == "bars":
+        defaults["min"] = 0
+        return drawn | {"options": rows | {"orientation": "horizontal", "displayMode": "basic"}}
+    plain = {"colorMode": "none", "graphMode": "none", "textMode": "value_and_name"}
+    return drawn | {"options": rows | plain | {"orientation": "horizontal"}}
+
+
+def _series_defaults(panel: Panel) -> Json:
+    bars = {"drawStyle": "bars", "fillOpacity": 80, "stacking": {"mode": "normal", "group": "A"}}
+    lines = {"drawStyle": "line", "lineWidth": 2, "showPoints": "auto"}
+    spike = f"{_RUNS}&time=${{__value.time}}&time.window=${{__interval_ms}}"
+    defaults: Json = {
+        "unit": _UNITS[panel.unit],
+        "color": {"mode": "palette-classic"},
+        "custom": (bars if panel.stacked else lines) | {"axisSoftMin": 0},
+        "links": [{"title": "The runs behind this point", "url": spike}],
+    }
+    for column in panel.having("label"):
+        defaults["displayName"] = f"${{__field.labels.{column.name}}}"
+    return defaults
+
+
+def _settings(panel: Panel, column: Column, setup: Setup) -> Json:
+    if column.role == "hidden":
+        return {"custom.hidden": True}
+    if column.role == "label" or (column.role, panel.kind) == ("time", "series"):
+        return {}
+    # The panel's own `noValue` is a sentence about having no rows, which does not suit one value.
+    settings: Json = {"displayName": column.title, "noValue": "–"}
+    if panel.having("label") and column == panel.having("value")[0]:
+        del settings["displayName"]  # Its label names it.
+    if panel.kind == "series" and panel.having("low"):
+        settings |= _band_settings(panel, column)
+    if column.unit != "text":
+        settings["unit"] = _UNITS[column.unit]
+    if column.link:
+        settings["links"] = _links(column.link, setup)
+    return settings
+
+
+def _band_settings(panel: Panel, column: Column) -> Json:
+    if column in panel.having("value")[1:]:
+        return {}
+    settings: Json = {"color": _BLUE}
+    if column.role in ("low", "high"):
+        unseen = {"legend": True, "tooltip": False, "viz": False}
+        settings |= {"custom.lineWidth": 0, "custom.showPoints": "never", "custom.hideFrom": unseen}
+    if column.role == "high":
+        settings |= {"custom.fillBelowTo": panel.having("low")[0].title, "custom.fillOpacity": 15}
+    return settings
+
+
+def _links(link: str, setup: Setup) -> list[Json]:
+    path = re.sub(r"\{(\w+)\}", r"${__data.fields.\1}", link)
+    links: list[Json] = [{"title": "Its page", "url": setup.page(path), "targetBlank": True}]
+    if path.startswith("/runs/"):
+        trace = f"var-{TRACE_VARIABLE}={path.removeprefix('/runs/')}"
+        links.append({"title": "Its steps", "url": f"{_RUNS}&${{__url_time_range}}&{trace}"})
+    return links

@@ -1,0 +1,84 @@
+"""Grafana's alert rules. They run on its server, where a dashboard's variables do not exist."""
+
+from goldspan_dashboards.boards.health import SILENT_SECONDS
+from goldspan_dashboards.grafana.setup import DATA_SOURCE, Json, Setup, query
+from goldspan_dashboards.sql import named
+
+GROUP = "goldspan"
+SILENT_MINUTES = 30
+LAGGING_MINUTES = 10
+
+# Each row is one alert, and its text columns are that alert's labels. A label that changed would
+# page again, which is why the figures, which move with every reading, are left to the link.
+_FIRING = f"""
+    SELECT id, monitor, {named("service")} AS service_name,
+        {named("environment")} AS environment_name,
+        if(empty(culprits.value), 'none found',
+            concat(culprits.dimension[1], ' = ', culprits.value[1])) AS culprit,
+        toFloat64(1) AS firing
+    FROM alerts WHERE state = 'firing'"""
+
+_STALLED = f"""
+    SELECT problem, toFloat64(assumeNotNull(intDiv(seconds, 60))) AS minutes FROM (
+        SELECT 'silent' AS problem, toFloat64({SILENT_SECONDS}) AS seconds,
+            {SILENT_MINUTES} AS limit_minutes
+        UNION ALL
+        SELECT 'lagging', maxOrNull(waited_seconds), {LAGGING_MINUTES}
+        FROM backlog WHERE NOT deferred)
+    WHERE seconds > 60 * limit_minutes"""
+
+
+def rules(setup: Setup) -> list[Json]:
+    return [
+        _rule(
+            uid="goldspan-alerts",
+            title="goldspan alert",
+            sql=_FIRING,
+            wait="0s",  # The monitors have weighed the evidence already.
+            on_error="KeepLast",  # The other rule reports a database that is down.
+            summary="{{ $labels.monitor }} changed in {{ $labels.service_name }}. "
+            "Likeliest culprit: {{ $labels.culprit }}.",
+            description=setup.page("/alerts/{{ $labels.id }}"),
+        ),
+        _rule(
+            uid="goldspan-evaluator",
+            title="goldspan is silent or lagging",
+            sql=_STALLED,
+            wait="2m",
+            on_error="Error",
+            summary="The evaluator has been {{ $labels.problem }} for {{ $values.B.Value }} "
+            "minutes, so its alerts may be missing.",
+            description="Silent: no span has arrived; check the collector and the agent's "
+            "exporter. Lagging: traces wait for the worker, the judge or the monitors.",
+        ),
+    ]
+
+
+def _rule(
+    *, uid: str, title: str, sql: str, wait: str, on_error: str, summary: str, description: str
+) -> Json:
+    above_zero = [{"evaluator": {"type": "gt", "params": [0]}}]
+    return {
+        "uid": uid,
+        "title": title,
+        "condition": "C",
+        "data": [
+            {
+                "refId": "A",
+                "datasourceUid": DATA_SOURCE["uid"],
+                "relativeTimeRange": {"from": 600, "to": 0},
+                "model": query(sql),
+            },
+            _expression("B", type="reduce", expression="A", reducer="last"),
+            _expression("C", type="threshold", expression="B", conditions=above_zero),
+        ],
+        "for": wait,
+        "noDataState": "OK",  # No rows, no alerts.
+        "execErrState": on_error,
+        "labels": {"source": "goldspan"},
+        "annotations": {"summary": summary, "description": description},
+    }
+
+
+def _expression(ref: str, **model: object) -> Json:
+    return {"refId": ref, "datasourceUid": "__expr__", "model": {"refId": ref, **model}}

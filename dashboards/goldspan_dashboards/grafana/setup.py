@@ -1,0 +1,93 @@
+"""What differs from one installation to the next, and the data source that follows from it."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from goldspan_traces import InputError
+
+Json = dict[str, Any]
+
+PLUGIN = "grafana-clickhouse-datasource"
+PLUGIN_VERSION = "4.20.0"
+DATA_SOURCE = {"type": PLUGIN, "uid": "goldspan"}
+FOLDER = "goldspan"
+PASSWORD_VARIABLE = "GOLDSPAN_READER_PASSWORD"
+
+# The plugin's protocol, whether it is encrypted, and its usual port.
+_SCHEMES = {
+    "clickhouse": ("native", False, 9000),
+    "clickhouses": ("native", True, 9440),
+    "http": ("http", False, 8123),
+    "https": ("http", True, 8443),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    clickhouse: str  # A DSN, as Grafana's server reaches it.
+    page_url: str  # The collector, as a browser reaches it.
+    daily_budget_usd: float
+
+    def __post_init__(self) -> None:
+        split_url(self.page_url, "--page-url", "http://127.0.0.1:4318")
+        if re.search(r"[\s$?#@{}]", self.page_url):
+            raise InputError("--page-url takes a plain address, with no password, query or space")
+        self.data_source()
+
+    def page(self, path: str) -> str:
+        return self.page_url.rstrip("/") + path
+
+    def data_source(self) -> Json:
+        """Without its password."""
+        example = "clickhouse://grafana@host:9000/goldspan"
+        dsn = split_url(self.clickhouse, "--clickhouse", example, tuple(_SCHEMES))
+        if dsn.password is not None:
+            raise InputError(f"leave the password out of --clickhouse; set {PASSWORD_VARIABLE}")
+        protocol, secure, port = _SCHEMES[dsn.scheme]
+        return DATA_SOURCE | {
+            "name": "goldspan",
+            "access": "proxy",
+            "jsonData": {
+                "host": dsn.hostname,
+                "port": dsn.port or port,
+                "protocol": protocol,
+                "secure": secure,
+                "username": unquote(dsn.username or "grafana"),
+                "defaultDatabase": dsn.path.strip("/") or "goldspan",
+                # The plugin's own links lead to OpenTelemetry tables, which we do not have.
+                "traces": {"showTraceLinks": False},
+                "logs": {"showLogLinks": False},
+            },
+        }
+
+
+def split_url(
+    url: str, option: str, example: str, schemes: tuple[str, ...] = ("http", "https")
+) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in schemes and parts.hostname and parts.port != 0:
+            return parts
+    except ValueError:
+        pass
+    raise InputError(f"{option} takes an address such as {example}")  # Ours may hold a password.
+
+
+def query(sql: str, shape: str = "table") -> Json:
+    """A query of the plugin. Its editor reads `queryType`, and its server `format`."""
+    return {
+        "refId": "A",
+        "datasource": DATA_SOURCE,
+        "pluginVersion": PLUGIN_VERSION,
+        "editorType": "sql",
+        "queryType": shape,
+        "format": {"timeseries": 0, "table": 1, "traces": 3}[shape],
+        "rawSql": tidy(sql),
+    }
+
+
+def tidy(sql: str) -> str:
+    """Pieces from several places have no common indentation, so none is kept."""
+    return "\n".join(line.strip() for line in sql.splitlines() if line.strip())

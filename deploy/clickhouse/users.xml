@@ -1,0 +1,66 @@
+<!-- For ClickHouse's users.d folder. The passwords come from the server's environment. -->
+<clickhouse>
+    <profiles>
+        <grafana>
+            <readonly>1</readonly>
+            <max_execution_time>60</max_execution_time>
+            <!-- Compiling a query to machine code takes longer than a panel would gain. -->
+            <compile_expressions>0</compile_expressions>
+            <compile_aggregate_expressions>0</compile_aggregate_expressions>
+            <compile_sort_description>0</compile_sort_description>
+            <constraints>
+                <!-- The plugin sets this on every query. -->
+                <max_execution_time><changeable_in_readonly/></max_execution_time>
+            </constraints>
+        </grafana>
+    </profiles>
+    <users>
+        <default>
+            <networks replace="replace"><ip>127.0.0.1</ip><ip>::1</ip></networks>
+        </default>
+        <goldspan>
+            <password from_env="GOLDSPAN_WRITER_PASSWORD"/>
+            <networks><ip>::/0</ip></networks>
+            <profile>default</profile>
+        </goldspan>
+        <!-- A view reads with the rights of whoever asks, so its table is granted too, less its text.
+             SQL SECURITY DEFINER would spare that, but then a filter on time reads all history. -->
+        <grafana>
+            <password from_env="GOLDSPAN_READER_PASSWORD"/>
+            <networks><ip>::/0</ip></networks>
+            <profile>grafana</profile>
+            <grants>
+                <query>GRANT SELECT ON goldspan.alerts</query>
+                <query>GRANT SELECT ON goldspan.backlog</query>
+                <query>GRANT SELECT ON goldspan.evaluations</query>
+                <query>GRANT SELECT ON goldspan.feedback</query>
+                <query>GRANT SELECT ON goldspan.ingest</query>
+                <query>GRANT SELECT ON goldspan.labels</query>
+                <query>GRANT SELECT ON goldspan.monitor_readings</query>
+                <query>GRANT SELECT ON goldspan.runs</query>
+                <query>GRANT SELECT ON goldspan.scores</query>
+                <query>GRANT SELECT ON goldspan.spend</query>
+
+                <query>GRANT SELECT ON goldspan.alert_acceptances</query>
+                <query>GRANT SELECT ON goldspan.alert_rows</query>
+                <query>REVOKE SELECT(findings) ON goldspan.alert_rows</query>
+                <query>GRANT SELECT ON goldspan.alert_states</query>
+                <query>REVOKE SELECT(findings) ON goldspan.alert_states</query>
+                <query>GRANT SELECT ON goldspan.evaluation_rows</query>
+                <query>REVOKE SELECT(document, `results.id`, `results.fingerprint`, `results.passed`) ON goldspan.evaluation_rows</query>
+                <query>GRANT SELECT ON goldspan.feedback_rows</query>
+                <query>REVOKE SELECT(comment) ON goldspan.feedback_rows</query>
+                <query>GRANT SELECT ON goldspan.ingest_rows</query>
+                <query>GRANT SELECT ON goldspan.label_rows</query>
+                <query>REVOKE SELECT(comment) ON goldspan.label_rows</query>
+                <query>GRANT SELECT ON goldspan.monitor_reading_rows</query>
+                <query>GRANT SELECT ON goldspan.receipts</query>
+                <query>GRANT SELECT ON goldspan.run_rows</query>
+                <query>REVOKE SELECT(input, output) ON goldspan.run_rows</query>
+                <query>GRANT SELECT ON goldspan.score_rows</query>
+                <query>REVOKE SELECT(reason, details) ON goldspan.score_rows</query>
+                <query>GRANT SELECT ON goldspan.spend_rows</query>
+            </grants>
+        </grafana>
+    </users>
+</clickhouse>

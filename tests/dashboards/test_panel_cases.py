@@ -1,0 +1,175 @@
+"""Filters, time zones and the figures that a few made-up runs must give."""
+
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from goldspan_collector.store import panels, queue
+from goldspan_collector.store.schema import INGEST, RECEIPTS
+from goldspan_collector.times import Period
+from goldspan_dashboards import macros
+from goldspan_dashboards.boards import DASHBOARDS
+from support import grafana
+from support.collector import new_store
+from support.otlp import EPOCH_NS
+from support.sampled import census
+from support.stored import write_runs, write_scores
+
+PANELS = {panel.id: panel for board in DASHBOARDS for panel in board.panels}
+START_MS = EPOCH_NS // 10**6
+WINDOW = START_MS, START_MS + 60_000
+AWKWARD = [
+    *("O'Brien", "ends in \\", "\\'", "a,b (c", "-- note", "100% {x:String}", "두 줄\n\0"),
+    *("$__all", "$__toTime_ms", "${version:singlequote}"),
+]
+
+
+@pytest.fixture
+def store():
+    with new_store() as store:
+        yield store
+
+
+def rows(store, panel, **filters):
+    return panels.rows(store, PANELS[panel], Period(), filters)
+
+
+def test_macros_expand_as_the_plugins_source_does():
+    sql = "$__conditionalAll(f(a, b) IN (${v:singlequote}), $v) AND $__conditionalAll(c, ${w})"
+    assert macros.expand_variables(sql, {"v": ["$__all"], "w": [""]}) == "1=1 AND 1=1"
+    assert macros.expand_variables(sql, {"v": ["x", "it's"], "w": ["y"]}) == (
+        r"f(a, b) IN ('x','it\'s') AND c"
+    )
+    sql = "$__timeInterval(t), $__interval_s, $__fromTime_ms, $__toTime_ms"
+    assert macros.expand_times(sql, 1500, 2500, 0) == (
+        "toStartOfInterval(toDateTime(t), INTERVAL 1 second), 1, "
+        "fromUnixTimestamp64Milli(1500), fromUnixTimestamp64Milli(2500)"
+    )
+
+
+def test_any_value_can_be_chosen_alone_or_with_others(store):
+    write_runs(store, len(AWKWARD), service=AWKWARD)
+    offered = store.query(grafana.every_query(*WINDOW)["service"])
+    values = [row["value"] for row in offered]
+
+    def received(**chosen):
+        return store.query(grafana.every_query(*WINDOW, **chosen)["Runs"])[0]["received"]
+
+    assert sorted(row["text"] for row in offered) == sorted(AWKWARD)
+    assert received() == received(service=values) == len(AWKWARD)
+    assert [received(service=[value]) for value in values] == [1] * len(AWKWARD)
+    assert [rows(store, "volume", service=text)[0]["received"] for text in AWKWARD] == [1] * 10
+
+
+def test_every_query_takes_several_awkward_values(store):
+    values = [macros.escape(text) for text in AWKWARD]
+    chosen = dict.fromkeys(("service", "environment", "version", "model", "intent"), values)
+    write_runs(store, 3)
+    write_scores(store, census([1, 0, 0]))
+
+    queries = grafana.every_query(*WINDOW, **chosen, trace="it's", budget="five")
+    found = {title for title, sql in queries.items() if store.query(sql)}
+
+    # Only the figures that always have a row, and the list of services.
+    assert found == {"Runs", "Cost", "Latency", "Cost per run", "Tokens", "Backlog", "service"}
+
+
+def test_only_production_counts_and_a_period_leaves_out_its_end(store):
+    write_runs(store, 4, origin=["production", "replay", "production", "production"])
+    (row,) = store.query(grafana.every_query(START_MS, START_MS + 3000)["Runs"])
+    assert row["received"] == 2
+
+
+def test_without_the_judge_the_headline_is_named_for_the_classifier(store):
+    write_scores(store, census([1, 0, 0, 0]), name="grounding")
+    write_scores(store, census([0] * 4), status="skipped", passed=None, probability=0.0)
+
+    (row,) = rows(store, "headline")
+    (point,) = rows(store, "hallucinations")
+
+    assert (row["figure"], row["estimate"]) == ("Suspect answers (classifier)", 0.25)
+    assert (point["hallucination"], point["low"], point["suspect"]) == (None, None, 0.25)
+
+
+def test_unit_costs_leave_out_what_is_only_partly_priced(store):
+    write_runs(
+        store,
+        5,
+        cost_usd=[1.0, 3.0, 8.0, 0.5, None],
+        unpriced_calls=[0, 0, 0, 1, 0],
+        session_id=["a", "a", "b", "b", None],
+        llm_fallback=[False, True, True, True, False],
+        **{"calls.model": [["m"]] * 4 + [[]]},
+    )
+
+    assert rows(store, "cost") == [{"cost": 12.5, "unpriced": 1}]
+    assert rows(store, "unit-cost") == [{"per_run": 4, "per_conversation": 4}]
+    # Two runs at a mean of 0.5, one of them with no model call, against a mean of 5.5.
+    assert rows(store, "router-savings") == [{"saved": 10, "cheap_runs": 2}]
+
+
+def test_a_chart_keeps_eight_slices_and_loses_no_run(store):
+    write_runs(store, 30, intent=[f"intent {n}" for n in range(12)] + [None] * 18)
+
+    shares = {row["slice"]: row["share"] for row in rows(store, "intent-mix")}
+
+    assert len(shares) == 9
+    assert (shares["(none)"], shares["(other)"]) == pytest.approx((18 / 30, 5 / 30))
+
+
+def test_a_point_stands_in_the_middle_of_its_interval_and_inside_the_period(store):
+    write_runs(store, 25)
+    board = grafana.dashboards()["overview"]
+    (panel,) = [each for each in board["panels"] if each["title"] == "Runs by version"]
+    sql = grafana.as_sent(board, panel["targets"][0]["rawSql"], START_MS, START_MS + 22_000, 10)
+
+    points = [
+        (row["time"].timestamp() - START_MS / 1000, row["amount"]) for row in store.query(sql)
+    ]
+
+    assert points == [(5, 10), (15, 10), (22, 2)]
+
+
+def test_a_series_has_at_most_its_points():
+    day, errors = Period(EPOCH_NS, EPOCH_NS + 86_400 * 10**9), PANELS["errors"]
+    assert panels.interval_seconds(errors, day) == 1800
+    assert panels.interval_seconds(errors, Period.parse("59m")) == 60
+    assert panels.interval_seconds(errors, Period()) == 365 * 86_400
+
+
+def test_the_rule_fires_for_a_silent_or_lagging_evaluator(store):
+    sql, now = grafana.every_query(*WINDOW)["goldspan-evaluator"], int(time.time())
+
+    def problems():
+        return {row["problem"]: row["minutes"] for row in store.query(sql)}
+
+    def receipt(trace_id, arrived, stage="received", due=0):
+        times = {"arrived": (now + arrived) * 10**9, "due": due and (now + due) * 10**9}
+        store.insert(RECEIPTS, [{"trace_id": trace_id, "stage": stage, **times}])
+
+    store.insert(INGEST, [{"time": now - 2400, "accepted": 5}, {"time": now, "accepted": 0}])
+    assert problems() == {"silent": 40}
+    store.insert(INGEST, [{"time": now, "accepted": 1}])
+    receipt("still growing", -3000)
+    receipt("still growing", -1)
+    receipt("put off", -3000, "judging", due=600)
+    receipt("finished", -3000, "done")
+    assert problems() == {}
+    receipt("stuck", -900)
+    assert problems() == {"lagging": 15}
+
+    (shown,), backlog = rows(store, "backlog"), queue.backlog(store)
+    assert (shown["pending"], shown["later"]) == (backlog.pending, backlog.deferred) == (2, 1)
+
+
+def test_a_release_is_a_version_that_follows_another(store):
+    write_runs(store, 4, version=["1", "2", "1", "2"])
+    write_runs(store, 1, first=4, service="new", version="9")
+
+    def marks(from_ms):
+        return store.query(grafana.every_query(from_ms, WINDOW[1])["Releases"])
+
+    second = datetime.fromtimestamp(START_MS / 1000 + 1, UTC)
+    assert marks(START_MS) == [{"time": second, "text": "support 2"}]
+    assert marks(START_MS + 2000) == []
