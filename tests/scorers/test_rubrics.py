@@ -129,3 +129,9 @@ def test_any_record_fits_its_limit_and_keeps_a_short_answer_whole(parts):
     assert len(text) < 2200
     assert "<answer>\nIt is 42.\n</answer>" in text
     assert text.count("<") == 2 * text.count("</")
+
+
+def test_a_long_question_and_rubric_leave_room_for_the_answer():
+    parts = [Part(tag, "x" * 420) for tag in ("case_rubric", "user_message")]
+    parts += [Part("document", "It is 42. " * 900), Part("answer", "It is 42. " * 30)]
+    assert "<answer>" in render(parts, 2000).text

@@ -140,9 +140,9 @@ def _shorten(parts: list[Part], limit: int) -> tuple[list[Part], int]:
                 opened.add(key[0])
                 used += size
 
-    # From the top of each essential part in turn, so that a long one starves no other.
+    # From the top of each essential part in turn, the answer first, so that none starves another.
     essential = [key for key in passages if parts[key[0]].tag in _ESSENTIAL]
-    keep(sorted(essential, key=lambda key: key[1]), limit * 0.5)
+    keep(sorted(essential, key=lambda key: (key[1], parts[key[0]].tag != "answer")), limit * 0.5)
     # Which tools ran is part of the story whatever their words.
     actions = ("tool_call", "tool_error", "run_error")
     keep([key for key in passages if parts[key[0]].tag in actions and not key[1]], limit * 0.65)
