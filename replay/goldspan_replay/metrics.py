@@ -11,6 +11,7 @@ from scipy.special import bdtr
 
 from goldspan_replay.result import Outcome, Result
 from goldspan_replay.workflow import count_loops
+from goldspan_scorers.intent_names import same_intent
 from goldspan_scorers.score import Score
 from goldspan_scorers.stats.intervals import mean_interval, wilson
 
@@ -72,7 +73,7 @@ def _figures(result: Result, run: Outcome) -> dict[str, float | None]:
     figures: dict[str, float | None] = {
         "pass_rate": run.passed,
         "error_rate": run.status == "error",
-        "intent_accuracy": _same(run.intent, intent) if intent else None,
+        "intent_accuracy": same_intent(run.intent, intent) if intent else None,
         "confidence": run.confidence,
         "conversation_success": run.passed if result.turns else None,
         "hallucination_rate": not all(score.passed for score in grounded) if grounded else None,
@@ -95,10 +96,6 @@ def _figures(result: Result, run: Outcome) -> dict[str, float | None]:
 def metric_name(scorer: str) -> str:
     """The metric that holds a scorer's mean."""
     return f"{scorer}_score" if scorer in SHARES or scorer in AMOUNTS else scorer
-
-
-def _same(intent: str | None, expected: str) -> bool:
-    return (intent or "").strip().casefold() == expected.casefold()
 
 
 def _ran(results: Iterable[Result]) -> list[Outcome]:
@@ -201,7 +198,7 @@ def confusion(results: Sequence[Result]) -> dict[str, dict[str, int]]:
     for result in results:
         for run in _ran([result]):
             if expected := result.expected_intent:
-                found = expected if _same(run.intent, expected) else run.intent
+                found = expected if same_intent(run.intent, expected) else run.intent
                 matrix[expected][found or "(none)"] += 1
     return {expected: dict(row) for expected, row in sorted(matrix.items())}
 
@@ -229,7 +226,7 @@ def show(name: str, value: float | None, *, share: bool = False, signed: bool = 
         return "–"
     sign, size = "-" if value < 0 else "+" if signed and value else "", abs(value)
     if share:
-        return f"{sign}{size:.1%}"
+        return f"{sign * (size >= 0.0005)}{size:.1%}"
     digits = (
         f"{size:,.0f}"
         if size >= 100

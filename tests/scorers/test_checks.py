@@ -295,9 +295,10 @@ def test_limits_never_take_the_unknown_for_zero():
 
 
 def test_expected_intent():
-    runs = [Run(intent=intent) for intent in ("Refund", "order", None)]
-    scores = [score_with("expected_intent", run, {"expected_intent": "refund"}) for run in runs]
-    assert [score.passed for score in scores] == [True, False, None]
+    runs = [Run(intent=intent) for intent in ("Lost card", "order", None)]
+    runs.append(Run(intent="order", intent_predicted=True))
+    scores = [score_with("expected_intent", run, {"expected_intent": "lost_card"}) for run in runs]
+    assert [score.passed for score in scores] == [True, False, None, None]
 
 
 @pytest.mark.parametrize(

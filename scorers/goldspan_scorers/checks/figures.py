@@ -6,16 +6,19 @@ from pydantic import PositiveFloat, PositiveInt
 
 from goldspan_scorers.case import Case
 from goldspan_scorers.checks.base import CaseCheck, Check, Share, expected, listed, skip
+from goldspan_scorers.intent_names import same_intent
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
 
 
 class ExpectedIntent(CaseCheck):
+    revision: ClassVar[int] = 2
+
     def __call__(self, run: Run, case: Case) -> Score:
         wanted = expected(case.expected_intent, "expected intent")
-        if run.intent is None:
+        if run.intent is None or run.intent_predicted:  # Our router's guess is not the agent's.
             raise skip("the run reports no intent", "no_intent")
-        same = run.intent.strip().casefold() == wanted.strip().casefold()
+        same = same_intent(run.intent, wanted)
         return Score(
             passed=same,
             reason=f"the intent is {run.intent}" + ("" if same else f", not {wanted}"),

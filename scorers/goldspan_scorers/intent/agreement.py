@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from goldspan_scorers.intent.router import IntentRouter, Prediction, intent_key
+from goldspan_scorers.intent.router import IntentRouter, Prediction
+from goldspan_scorers.intent_names import same_intent
 from goldspan_scorers.score import Score
 from goldspan_scorers.turns import is_request, user_turns
 from goldspan_traces import Run
@@ -50,7 +51,7 @@ class IntentAgreement:
             return Score.skipped(reason, cause="unknown_intent")
         if not self._asks(run.input or ""):
             return Score.skipped("this turn makes no request of its own", cause="no_request")
-        if intent_key(run.intent) == intent_key(found.label):
+        if same_intent(run.intent, found.label):
             return Score(passed=True, value=1.0, reason=f"the router also reads {run.intent!r}")
         # Unsure agreements count and unsure disagreements do not, so a pass rate is an upper bound.
         if found.confidence < _SURE:

@@ -6,8 +6,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
-from goldspan_scorers.intent.model import OUT_OF_SCOPE
-from goldspan_scorers.intent.router import Prediction, intent_key
+from goldspan_scorers.intent.router import Prediction
+from goldspan_scorers.intent_names import OUT_OF_SCOPE, intent_key
 from goldspan_traces import InputError
 
 BASELINE = "TF-IDF(100) with naive Bayes"

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
-from goldspan_scorers.intent.model import OUT_OF_SCOPE
-from goldspan_scorers.intent.router import OUT_OF_SCOPE_CONFIDENCE, Prediction, intent_key
+from goldspan_scorers.intent.router import OUT_OF_SCOPE_CONFIDENCE, Prediction
+from goldspan_scorers.intent_names import OUT_OF_SCOPE, intent_key
 from goldspan_scorers.stats.intervals import wilson
 from goldspan_scorers.tfidf import Floats
 

@@ -17,7 +17,6 @@ from scipy import sparse
 from goldspan_scorers.tfidf import Floats, Tfidf
 from goldspan_traces import InputError
 
-OUT_OF_SCOPE = "oos"
 FORMAT = "goldspan-intent"
 FORMAT_VERSION = 1
 MAX_BYTES = 2**30  # Unpacked. A model of 150 intents takes about 30 MB.

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from goldspan_scorers.intent.model import OUT_OF_SCOPE, Model, read_model, write_model
+from goldspan_scorers.intent.model import Model, read_model, write_model
+from goldspan_scorers.intent_names import OUT_OF_SCOPE, intent_key
 from goldspan_scorers.tfidf import Floats, words
 from goldspan_traces import InputError
 
@@ -127,12 +128,6 @@ class IntentRouter:
             Prediction(self.intents[intent], float(sure), bool(out))
             for intent, sure, out in zip(best, confidence, outside, strict=True)
         ]
-
-
-def intent_key(intent: str) -> str:
-    """The same for "Card arrival", "card-arrival" and "card_arrival"."""
-    key = re.sub(r"[\s_-]+", "_", intent.strip().casefold())
-    return OUT_OF_SCOPE if key == "out_of_scope" else key
 
 
 def _number_intents(

@@ -1,0 +1,15 @@
+"""When two spellings name one intent. Apart from the router, since checks need no numpy."""
+
+import re
+
+OUT_OF_SCOPE = "oos"
+
+
+def intent_key(intent: str) -> str:
+    """The same for "Card arrival", "card-arrival" and "card_arrival"."""
+    key = re.sub(r"[\s_-]+", "_", intent.strip().casefold())
+    return OUT_OF_SCOPE if key == "out_of_scope" else key
+
+
+def same_intent(one: str | None, other: str) -> bool:
+    return one is not None and intent_key(one) == intent_key(other)
