@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from goldspan_replay.metrics import AMOUNTS, measure, share_names
+from goldspan_replay.metrics import AMOUNTS, SHARES, measure, share_names
 from goldspan_replay.result import Result
 from goldspan_scorers.paired import detectable_drop, mean_difference, p_values
 
@@ -22,6 +22,7 @@ _COSTS = {
     "output_tokens": (1.2, 0.0),
 }
 _LEAST_SHARE = 0.02
+_RATES = {*SHARES} - {"confidence"}
 _LOWER_IS_BETTER = (*_COSTS, "error_rate", "hallucination_rate")
 _NO_DIRECTION = ("confidence", "model_call_rate", "pass_all")
 
@@ -108,7 +109,9 @@ def compare_results(before: Sequence[Result], after: Sequence[Result]) -> Change
 
 def _difference(name: str, both: list[tuple[float, float]], *, share: bool) -> Difference:
     changes = [new - old for old, new in both]
-    interval = mean_difference(changes, share=share and max(map(abs, changes)) <= 1)
+    # A graded score has its own spread, which an interval made for verdicts would drown.
+    verdicts = name in _RATES or all(value in (0, 1) for pair in both for value in pair)
+    interval = mean_difference(changes, share=share and verdicts)
     gains = [-change for change in changes] if name in _LOWER_IS_BETTER else changes
     tested = name in _COSTS or (share and name not in _NO_DIRECTION)
     p_worse, p_better = p_values(gains) if tested else (None, None)
@@ -131,12 +134,13 @@ def _regressed(name: str, difference: Difference, others: int) -> bool:
     if name == "pass_rate":
         # With too few cases the test could never fail, so any drop counts.
         return p_worse <= PASS_RATE_ALPHA or (difference.n < FEWEST_CASES and after < before)
-    matters = (
-        rise_matters(name, before, after) if name in _COSTS else abs(after - before) >= _LEAST_SHARE
-    )
-    return matters and p_worse <= OTHERS_ALPHA / others
+    return matters(name, difference) and p_worse <= OTHERS_ALPHA / others
 
 
-def rise_matters(name: str, before: float, after: float) -> bool:
+def matters(name: str, difference: Difference) -> bool:
+    """Whether a change, either way, is large enough to act on."""
+    low, high = sorted((difference.before, difference.after))
+    if name not in _COSTS:
+        return high - low >= _LEAST_SHARE
     factor, amount = _COSTS[name]
-    return after > max(before * factor, before + amount)
+    return high > max(low * factor, low + amount)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from goldspan_replay.baseline import Change, Difference, compare_results, rise_matters
+from goldspan_replay.baseline import Change, Difference, compare_results, matters
 from goldspan_replay.evaluation import FORMAT_VERSION, Evaluation
 from goldspan_replay.result import plain
 
@@ -29,11 +29,11 @@ class Comparison:
         if difference.p_worse is None or difference.p_better is None:
             return ""
         alpha = 0.05 / 2 / len(self.changes)
-        # Agents run one after the other, so a small gap in latency may be the machine's.
-        ends = sorted((difference.before, difference.after))
-        slight = name == "latency_ms" and not rise_matters(name, *ends)
-        if slight or min(difference.p_worse, difference.p_better) > alpha:
+        if min(difference.p_worse, difference.p_better) > alpha:
             return "within noise"
+        # Agents run one after the other, so a small gap in latency may be the machine's.
+        if (difference.share or name == "latency_ms") and not matters(name, difference):
+            return "slight"
         return "worse" if difference.p_worse <= alpha else "better"
 
     def saving(self, agent: str) -> float | None:

@@ -214,3 +214,11 @@ def test_a_comparison_measures_the_saving():
     assert comparison.saving("hybrid") == pytest.approx(0.75)
     assert comparison.saving("bad") is None  # No call of its was traced, so its cost is unknown.
     assert comparison.evaluations[1].metrics["model_call_rate"].estimate == 0.25
+
+
+def test_a_comparison_does_not_call_a_hair_worse(scorer):
+    agents = {"first": lambda n: "0.9", "hair": lambda n: "0.8999", "lower": lambda n: "0.85"}
+    comparison = compare(cases(12, expected_keywords=()), agents, scorers=[scorer])
+    hair, lower = (change.metrics[scorer] for change in comparison.changes.values())
+    assert [comparison.verdict(scorer, each) for each in (hair, lower)] == ["slight", "worse"]
+    assert lower.high < 0  # The interval agrees with the verdict.
