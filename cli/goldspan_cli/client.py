@@ -35,7 +35,7 @@ def stream(url: str, method: str, path: str, **options: Any) -> Iterator[httpx2.
     except (httpx2.TransportError, httpx2.InvalidURL, UnicodeError) as error:
         raise InputError(
             f"no collector answers at {url} ({error}); start one with `goldspan serve`, "
-            "or name another with --collector"
+            "or give its address"
         ) from error
 
 

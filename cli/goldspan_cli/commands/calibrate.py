@@ -37,10 +37,10 @@ def calibrate(
         str,
         typer.Option("--scorer", metavar="NAME", help="Built in, configured, or module:function."),
     ],
-    limit: Annotated[
+    sample: Annotated[
         int | None,
         typer.Option(
-            min=1, metavar="N", help="Score only N rows: a random few, the same each time."
+            min=1, metavar="K", help="Score only K rows: a random few, the same each time."
         ),
     ] = None,
     worst: Annotated[int, typer.Option(min=0, metavar="N", help="Disagreements to show.")] = 10,
@@ -72,8 +72,8 @@ def calibrate(
             raise InputError(f"{file}: no 'hallucinated', 'passed' or 'label'; found {found}")
         if scorer.unavailable:
             raise InputError(f"{name} cannot run: {scorer.unavailable}")
-        if limit and limit < len(rows):
-            rows = random.Random(0).sample(rows, limit)
+        if sample and sample < len(rows):
+            rows = random.Random(0).sample(rows, sample)
         runs, cases = [row.run for row in rows], [row.case for row in rows]
         scores = list(scores_of([scorer], runs, cases, config, progress=True))
         counts, result = tally(scores), agreement(rows, scores)
