@@ -12,11 +12,13 @@ from goldspan_traces import InputError
 def load_object(name: str) -> Any:
     """The attribute of a module that is in the current folder or can be imported."""
     module_name, _, attribute = name.strip().rpartition(":")
-    if not module_name or not attribute:
+    if not module_name or not all(map(str.isidentifier, attribute.split("."))):
         raise InputError(f"{name!r} is not of the form module:function")
     # People also name the file: checks/tone.py:is_polite.
-    module_name = ".".join(Path(module_name.removesuffix(".py")).parts)
-    folder = str(Path.cwd())
+    path = Path(module_name.removesuffix(".py"))
+    elsewhere = path.is_absolute() or ".." in path.parts
+    module_name = path.name if elsewhere else ".".join(path.parts)
+    folder = str(path.parent.resolve() if elsewhere else Path.cwd())
     if sys.path[:1] != [folder]:
         sys.path.insert(0, folder)  # It stays, for what the module imports later.
     importlib.invalidate_caches()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,11 @@ class ScoringConfig(Section):
     judge: JudgeConfig = JudgeConfig()
     scorers: dict[str, ScorerConfig] = Field(default_factory=dict)
     intent: ClassifierConfig = ClassifierConfig()
+
+    @cached_property
+    def judge_client(self) -> Judge:
+        """One for all scorers, which so share its verdicts and its limit on concurrent calls."""
+        return Judge(self.judge, Prices(self.prices))
 
 
 _BUILT_IN: dict[str, type[Section]] = {
@@ -147,7 +153,7 @@ def case_scorers(config: ScoringConfig, *, matched: bool = False) -> list[Scorer
 
 def judge_notice(config: ScoringConfig) -> str:
     """One line that says where the content of judged runs will go."""
-    judge = _judge(config)
+    judge = config.judge_client
     if judge.unavailable:
         return f"The judge is off, and no content is sent to it: {judge.unavailable}."
     return f"The content of judged runs is sent to {config.judge.model} at {judge.address}."
@@ -155,15 +161,10 @@ def judge_notice(config: ScoringConfig) -> str:
 
 def judge_is_priced(config: ScoringConfig) -> bool:
     """Whether verdicts have a cost, without which no budget can be kept."""
-    return _judge(config).priced
-
-
-def _judge(config: ScoringConfig) -> Judge:
-    return Judge(config.judge, Prices(config.prices))
+    return config.judge_client.priced
 
 
 def _build_all(config: ScoringConfig, presets: Mapping[str, Mapping[str, Any]]) -> list[Scorer]:
-    judge = _judge(config)
     scorers = []
     for name, preset in presets.items():
         if ":" not in name and name not in (known := [*_BUILT_IN, *config.scorers]):
@@ -171,7 +172,7 @@ def _build_all(config: ScoringConfig, presets: Mapping[str, Mapping[str, Any]]) 
         table = config.scorers.get(name, ScorerConfig())
         try:
             if table.enabled:
-                scorers.append(_adjust(_build(name, table, preset, config, judge), table, config))
+                scorers.append(_adjust(_build(name, table, preset, config), table, config))
         except (InputError, ValidationError) as error:
             fault = explain(error) if isinstance(error, ValidationError) else str(error)
             if name in config.scorers:
@@ -183,7 +184,7 @@ def _build_all(config: ScoringConfig, presets: Mapping[str, Mapping[str, Any]]) 
 
 
 def _build(
-    name: str, table: ScorerConfig, preset: Mapping[str, Any], config: ScoringConfig, judge: Judge
+    name: str, table: ScorerConfig, preset: Mapping[str, Any], config: ScoringConfig
 ) -> Scorer:
     use, settings = table.use or name, dict(table.model_extra or {})
     common = list(ScorerConfig.model_fields)
@@ -201,7 +202,7 @@ def _build(
     preset = {key: value for key, value in preset.items() if key in known}
     parsed = kind.model_validate({**preset, **settings})
     if isinstance(parsed, Question):
-        scorer = _of_question(name, parsed, judge)
+        scorer = _of_question(name, parsed, config.judge_client)
     elif isinstance(parsed, Check):
         version = fingerprint(use, parsed.revision, parsed.model_dump(mode="json"))
         function = _always_with_case(parsed)

@@ -1,3 +1,4 @@
+import contextlib
 import re
 import sys
 import tomllib
@@ -11,6 +12,7 @@ from goldspan_scorers.registry import ScoringConfig, build_scorers, case_scorers
 from goldspan_scorers.scorer import apply
 from goldspan_traces import InputError
 from support import ROOT
+from support.anthropic_server import AnthropicServer
 from support.scoring import RUN, score_with, scorer_named
 
 CODE = """
@@ -180,3 +182,20 @@ def test_the_manual_lists_every_scorer_and_its_examples_work(write_module, tmp_p
     assert list(scores) == ["latency", "has_ticket_number", "no_promises", "quality", "brief"]
     assert scores["brief"].passed
     assert score_with(f"{module}:names_the_category", case={"category": "Order"}).passed
+
+
+def test_scorers_of_one_configuration_share_the_judge(monkeypatch):
+    with AnthropicServer() as judge:
+        judge.install(monkeypatch)
+        config = ScoringConfig()
+        scores = [apply(build_scorers(config, ["politeness"])[0], RUN) for _ in range(2)]
+    assert [score.details["cached"] for score in scores] == [False, True]
+    assert len(judge.requests) == 1
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_a_file_outside_the_current_folder_can_be_named(write_module, tmp_path, absolute):
+    module = write_module()
+    (tmp_path / "below").mkdir()
+    with contextlib.chdir(tmp_path / "below"):
+        assert score_with(f"{tmp_path if absolute else '..'}/{module}.py:short").passed
