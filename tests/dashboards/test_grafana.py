@@ -8,6 +8,7 @@ import re
 import time
 import types
 import typing
+import warnings
 
 import httpx2
 import pytest
@@ -24,9 +25,6 @@ from support import grafana, run_goldspan
 from support.collector import free_port
 from support.docs import run_page
 from support.grafana import GrafanaServer
-
-# The SDK steers towards a newer format, which Grafana 11 cannot read.
-pytestmark = pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 
 DEFAULTS = {
     "clickhouse": "clickhouse://grafana@clickhouse:9000/goldspan",
@@ -59,7 +57,9 @@ def test_the_manuals_example_runs(tmp_path):
 def unknown_to(model, ours):
     """Where `ours` has a key that Grafana's schema drops, or a word that it does not list."""
     register_default_plugins()
-    parsed = model.from_json(copy.deepcopy(ours))
+    # The SDK steers towards a newer format, which Grafana 11 cannot read.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        parsed = model.from_json(copy.deepcopy(ours))
     return [*_dropped(ours, json.loads(JSONEncoder().encode(parsed)), ""), *_unlisted(parsed)]
 
 

@@ -109,6 +109,25 @@ def test_unit_costs_leave_out_what_is_only_partly_priced(store):
     assert rows(store, "router-savings") == [{"saved": 10, "cheap_runs": 2}]
 
 
+def test_confidence_has_a_bar_for_every_tenth(store):
+    write_runs(store, 5, confidence=[0.0, 0.3, 0.95, 1.0, None])
+
+    bars = rows(store, "confidence")
+
+    assert [bar["reported"] for bar in bars] == [1, 0, 0, 1, 0, 0, 0, 0, 0, 2]
+    assert [bar["band"] for bar in bars[7:]] == ["0.7 to 0.8", "0.8 to 0.9", "0.9 to 1.0"]
+
+
+def test_a_scorers_new_version_starts_a_new_line(store):
+    write_scores(store, census([0, 1]), scorer_version=["old", "new"])
+    write_scores(store, census([0]), name="grounding")
+    period = Period(EPOCH_NS, EPOCH_NS + 2 * 10**9)
+
+    lines = [row["scorer"] for row in panels.rows(store, PANELS["scorers-over-time"], period, {})]
+
+    assert lines == ["grounding", "hallucination old", "hallucination new"]
+
+
 def test_a_chart_keeps_eight_slices_and_loses_no_run(store):
     write_runs(store, 30, intent=[f"intent {n}" for n in range(12)] + [None] * 18)
 

@@ -84,7 +84,7 @@ TOKENS = Panel(
 
 ROUTER_SAVINGS = Panel(
     id="router-savings",
-    title="Saved by the router (estimate)",
+    title="Router savings",
     description="How much more the runs on the cheap route would have cost at the mean price of "
     "their service's runs that fell back to a model.",
     kind="stat",
@@ -97,7 +97,7 @@ ROUTER_SAVINGS = Panel(
                 avgIf(if(empty(calls.model), 0, {FULLY_PRICED}), NOT llm_fallback) AS cheap
             FROM {RUNS} GROUP BY service HAVING dear IS NOT NULL AND cheap IS NOT NULL)
         HAVING count() > 0""",
-    columns=(Column("saved", "Saved", "usd"), Column("cheap_runs", "Routed runs", "count")),
+    columns=(Column("saved", "Estimated", "usd"), Column("cheap_runs", "Routed runs", "count")),
 )
 
 COST_BY_MODEL = Panel(

@@ -1,6 +1,6 @@
 """How the traffic and the agent's behaviour have changed."""
 
-from goldspan_dashboards.panel import TIME, Column, Dashboard, Panel, label
+from goldspan_dashboards.panel import HIGH, LOW, TIME, Column, Dashboard, Panel, label
 from goldspan_dashboards.sql import (
     FULLY_PRICED,
     GROUNDEDNESS,
@@ -24,6 +24,7 @@ _UNITS = {name: unit for name, (unit, _) in LEVELS.items()} | {
     "p95_latency_limit": "ms",
     "daily_cost_limit": "usd",
 }
+_BY_VERSION = rates(GROUNDEDNESS, service_name=named("service"), release=named("version"))
 
 INTENT_MIX = Panel(
     id="intent-mix",
@@ -45,12 +46,13 @@ CONFIDENCE = Panel(
     kind="bars",
     empty="No run reported a confidence. Set it with goldspan.record(confidence=...).",
     sql=f"""
-        SELECT concat(toDecimalString(tenth / 10, 1), ' to ', toDecimalString(tenth / 10 + 0.1, 1))
+        SELECT concat(toDecimalString(tenth / 10, 1), ' to ', toDecimalString(next / 10, 1))
             AS band, reported
         FROM (
-            SELECT toInt8(least(greatest(floor(assumeNotNull(confidence) * 10), 0), 9)) AS tenth,
-                count() AS reported
-            FROM {RUNS} AND confidence IS NOT NULL GROUP BY tenth)
+            SELECT countResample(0, 10, 1)(
+                toUInt8(least(greatest(floor(assumeNotNull(confidence) * 10), 0), 9))) AS counts
+            FROM {RUNS} AND confidence IS NOT NULL HAVING count() > 0)
+        ARRAY JOIN counts AS reported, range(10) AS tenth, range(1, 11) AS next
         ORDER BY tenth""",
     columns=(label("band", "Confidence"), Column("reported", "Runs", "count")),
 )
@@ -107,6 +109,7 @@ AGAINST_BASELINE = Panel(
     title="Monitors against their baselines",
     description="Each reading divided by its baseline, so that 1 means no change.",
     kind="series",
+    points=24,
     empty=_NO_READINGS,
     sql=over_time(
         "toString(monitor) AS name, "
@@ -125,7 +128,7 @@ VERSIONS = Panel(
     kind="table",
     width=12,
     sql=f"""
-        SELECT service_name, release, first, received, hallucination, suspect, error_rate,
+        SELECT service_name, release, first, received, hallucination, low, high, suspect, error_rate,
             fallback, mean_confidence, p95, cost_per_run
         FROM (
             SELECT {named("service")} AS service_name, {named("version")} AS release,
@@ -136,8 +139,10 @@ VERSIONS = Panel(
             FROM {RUNS} GROUP BY service_name, release
         ) AS figures LEFT JOIN (
             SELECT service_name, release, anyIf(estimate, name = 'hallucination') AS hallucination,
+                anyIf(r.low, name = 'hallucination') AS low,
+                anyIf(r.high, name = 'hallucination') AS high,
                 anyIf(estimate, name = 'grounding') AS suspect
-            FROM {rates(GROUNDEDNESS, service_name=named("service"), release=named("version"))}
+            FROM {_BY_VERSION} AS r
             GROUP BY service_name, release
         ) AS verdicts USING (service_name, release)
         ORDER BY first DESC LIMIT 20""",
@@ -146,7 +151,7 @@ VERSIONS = Panel(
         Column("release", "Version"),
         Column("first", "First run", "time"),
         Column("received", "Runs", "count"),
-        Column("hallucination", "Hallucinations", "share"),
+        *(Column("hallucination", "Hallucinations", "share"), LOW, HIGH),
         Column("suspect", "Suspect", "share"),
         Column("error_rate", "Errors", "share"),
         Column("fallback", "Fallback", "share"),

@@ -41,7 +41,8 @@ SCORERS_OVER_TIME = Panel(
     points=24,
     empty=_NO_VERDICTS,
     sql=f"""
-        SELECT time, concat(name, ' ', leftUTF8(scorer_version, 12)) AS scorer, estimate
+        SELECT time, if(uniqExact(scorer_version) OVER (PARTITION BY name) > 1,
+            concat(name, ' ', scorer_version), toString(name)) AS scorer, estimate
         FROM {rates(time="$__timeInterval(time)")}
         WHERE n > 0 ORDER BY time, scorer""",
     columns=(TIME, label("scorer", "Scorer"), _FAILING),
@@ -75,7 +76,7 @@ COVERAGE = Panel(
     sql=f"""
         SELECT count(case_id) / count() AS covered, uniqExact(case_id) AS cases
         FROM {RUNS} HAVING count(case_id) > 0""",
-    columns=(Column("covered", "Covered", "share"), Column("cases", "Cases met", "count")),
+    columns=(Column("covered", "Covered", "share"), Column("cases", "Cases matched", "count")),
 )
 
 CONVERSATION_SUCCESS = Panel(
