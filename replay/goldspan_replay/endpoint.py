@@ -17,10 +17,10 @@ from goldspan_replay import deadline
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.events import read_events
 from goldspan_replay.gate import Check
-from goldspan_replay.reply import ORIGIN, Conversation, Reply, at, find, number, read_data
+from goldspan_replay.reply import ORIGIN, Conversation, Reply, at, read_data
 from goldspan_scorers.case import Case
 from goldspan_scorers.config import unknown
-from goldspan_traces import InputError, ModelCall, Run, Usage
+from goldspan_traces import InputError, Run
 from goldspan_traces.prices import Prices
 
 MAX_REPLY_BYTES = 16 << 20
@@ -147,7 +147,7 @@ class Endpoint:
             else:
                 text = "".join(chunks)
                 data = json.loads(text) if "json" in kind else _parse(text)
-        return self._with_usage(read_data(reply, data, turn, config), data)
+        return read_data(reply, data, turn, config, self._prices)
 
     def _content(self, turn: Case, conversation: Conversation) -> dict[str, Any]:
         case, history = conversation.case, conversation.history
@@ -169,25 +169,6 @@ class Endpoint:
         file = Path(turn.file)
         fields = {name: _text(value) for name, value in body.items()}
         return {"data": fields, "files": {self._target.file_field: (file.name, file.read_bytes())}}
-
-    def _with_usage(self, reply: Reply, data: Any) -> Reply:
-        tokens_in, tokens_out, cost = (
-            number(find(data, name, self._target))
-            for name in ("input_tokens", "output_tokens", "cost_usd")
-        )
-        if tokens_in is None and tokens_out is None and cost is None:
-            return reply
-        calls = []
-        if tokens_in or tokens_out or cost:
-            usage = Usage(
-                input_tokens=None if tokens_in is None else int(tokens_in),
-                output_tokens=None if tokens_out is None else int(tokens_out),
-            )
-            model = find(data, "model", self._target)
-            if cost is None and isinstance(model, str):
-                cost = self._prices.cost(model, usage)
-            calls.append(ModelCall(model=model and str(model), usage=usage, cost_usd=cost))
-        return replace(reply, run=replace(reply.run, model_calls=tuple(calls)), shows_models=True)
 
 
 def _expand(headers: Mapping[str, str]) -> dict[str, str]:

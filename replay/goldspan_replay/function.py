@@ -116,7 +116,7 @@ class FunctionTarget:
             if (self._takes(name) if wanted[name] else self._needs(name))
         }
         with goldspan.session(conversation.id):
-            return self.call(turn, [given], options)
+            return _as_returned(self.call(turn, [given], options))
 
     def call(self, turn: Case, args: Sequence[Any], kwargs: dict[str, Any]) -> Reply:
         """One traced call, in a copy of the current context."""
@@ -149,7 +149,7 @@ class FunctionTarget:
         data = json.loads(str(top.get(attributes.RESULT, "null")))
         if attributes.TRUNCATED in top and isinstance(result, dict):  # Scorers get all of it.
             data, reply = plain(result), replace(reply, run=replace(run, output=None))
-        return read_data(reply, data, turn, self._config.target)
+        return read_data(reply, data, turn, self._config.target, self._prices)
 
     def _complete(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         timeout = self._config.eval.timeout
@@ -171,6 +171,16 @@ class FunctionTarget:
         if not (self._signature and self._names(name)):
             return False
         return self._signature.parameters[name].default is inspect.Parameter.empty
+
+
+def _as_returned(reply: Reply) -> Reply:
+    """Where a function gave nothing, its trace falls back on words that the caller never got."""
+    facts = reply.run.attributes
+    if facts.get(attributes.RESULT) == '""':
+        return replace(reply, run=replace(reply.run, output=""))
+    if facts.get(attributes.RESULT) == "null" and "gen_ai.output.messages" not in facts:
+        return replace(reply, run=replace(reply.run, output=None))
+    return reply
 
 
 def _drain(result: Any, end: float) -> Any:

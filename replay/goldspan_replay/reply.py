@@ -11,7 +11,8 @@ from typing import Any, Protocol
 from goldspan.messages import answer_of, parsed
 from goldspan_replay.config import TargetConfig
 from goldspan_scorers.case import Case
-from goldspan_traces import Run, ToolCall
+from goldspan_traces import ModelCall, Run, ToolCall, Usage
+from goldspan_traces.prices import Prices
 
 ORIGIN = "evaluation"  # Keeps this traffic out of production figures.
 
@@ -90,7 +91,7 @@ def numbers_in(values: Iterable[tuple[str, Any]]) -> dict[str, float]:
     return {name: found for name, value in values if (found := number(value)) is not None}
 
 
-def read_data(reply: Reply, data: Any, turn: Case, config: TargetConfig) -> Reply:
+def read_data(reply: Reply, data: Any, turn: Case, config: TargetConfig, prices: Prices) -> Reply:
     """Completes the reply from the object that the agent returned. The trace takes precedence."""
     run = reply.run
     answer: Any = run.output
@@ -114,6 +115,9 @@ def read_data(reply: Reply, data: Any, turn: Case, config: TargetConfig) -> Repl
     tools = find(data, "tools", config)
     if isinstance(tools, list) and not run.tool_calls:
         changes["tool_calls"] = tuple(map(_tool_call, tools))
+    calls = None if run.model_calls else _model_calls(data, config, prices)
+    if calls:
+        changes["model_calls"] = calls
     text = answer if isinstance(answer, str | None) else json.dumps(answer, ensure_ascii=False)
     numbers = numbers_in((name, at(data, path)) for name, path in config.numbers.items())
     return replace(
@@ -121,7 +125,25 @@ def read_data(reply: Reply, data: Any, turn: Case, config: TargetConfig) -> Repl
         run=replace(run, output=text, **changes),
         numbers={**reply.numbers, **numbers},
         shows_tools=reply.shows_tools or isinstance(tools, list),
+        shows_models=reply.shows_models or calls is not None,
     )
+
+
+def _model_calls(data: Any, config: TargetConfig, prices: Prices) -> tuple[ModelCall, ...] | None:
+    """The usage that the data reports, as one call. None where it reports none."""
+    tokens_in, tokens_out, cost = figures = [
+        number(find(data, name, config)) for name in ("input_tokens", "output_tokens", "cost_usd")
+    ]
+    if not any(figures):
+        return () if 0 in figures else None
+    usage = Usage(
+        input_tokens=None if tokens_in is None else int(tokens_in),
+        output_tokens=None if tokens_out is None else int(tokens_out),
+    )
+    model = find(data, "model", config)
+    if cost is None and isinstance(model, str):
+        cost = prices.cost(model, usage)
+    return (ModelCall(model=model and str(model), usage=usage, cost_usd=cost),)
 
 
 def _holds_fields(data: dict[str, Any], turn: Case) -> bool:

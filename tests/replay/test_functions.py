@@ -185,3 +185,18 @@ def test_a_configured_path_picks_the_answer():
     paths = config(target={"paths": {"answer": "data.0"}})
     evaluation = evaluate(cases(2), lambda n: {"data": ["yes"] * int(n)}, config=paths)
     assert [list(r.outcome.faults) for r in evaluation.results] == [["no answer"], []]
+
+
+@pytest.mark.parametrize("decorate", [lambda function: function, goldspan.agent])
+@pytest.mark.parametrize("nothing", [None, ""])
+def test_an_agent_that_returns_nothing_is_not_given_its_models_words(nothing, decorate):
+    [result] = evaluate(cases(1), decorate(lambda text: scripted_model(text) and nothing)).results
+    assert (result.outcome.output, result.outcome.status) == (nothing, "failed")
+
+
+def test_an_object_gives_its_usage_where_no_model_call_was_traced():
+    usage = {"answer": "yes", "model": "claude-haiku-4-5", "usage": {"input_tokens": 2000}}
+    plain = evaluate(cases(1), lambda text: usage)
+    traced = evaluate(cases(1), lambda text: scripted_model(text) and usage)
+    costs = [each.metrics["cost_usd"].estimate for each in (plain, traced)]
+    assert costs == pytest.approx([0.002, 0.0015])
