@@ -8,14 +8,14 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
+from goldspan_scorers import background
+
 _Value = TypeVar("_Value")
 _Inbox = queue.SimpleQueue[Callable[[], None]]
 
 # The thread used last is used next, so with one worker the agent stays on the thread that
 # imported it, as SQLite connections require.
 _idle: queue.LifoQueue[_Inbox] = queue.LifoQueue()
-_loops: list[asyncio.AbstractEventLoop] = []  # Shared, since async clients belong to one loop.
-_lock = threading.Lock()
 abandoned = threading.Event()  # Set once a call was left running.
 
 
@@ -58,13 +58,7 @@ def _serve(inbox: _Inbox) -> None:
 
 def finish(pending: Awaitable[_Value], seconds: float) -> _Value:
     """Awaits on the shared loop, in a copy of this context, and cancels at the deadline."""
-    with _lock:
-        if not _loops:
-            _loops.append(asyncio.new_event_loop())
-            threading.Thread(
-                target=_loops[0].run_forever, name="goldspan-loop", daemon=True
-            ).start()
-        loop = _loops[0]
+    loop = background.loop_named("agent")  # Shared, since async clients belong to one loop.
     future: Future[_Value] = Future()
     tasks: list[asyncio.Task[Any] | None] = []
 
@@ -85,6 +79,5 @@ def finish(pending: Awaitable[_Value], seconds: float) -> _Value:
     if alive.wait(0.5):
         wait([future], 0.5)  # For its spans to end.
         raise DeadlineError
-    with _lock:
-        _loops[:] = [other for other in _loops if other is not loop]
+    background.give_up(loop)
     raise DeadlineError if asyncio.current_task(loop) in tasks else BlockedLoopError

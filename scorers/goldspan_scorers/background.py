@@ -20,16 +20,23 @@ def wait_for(work: Awaitable[_Result], *, loop: str) -> _Result:
         except BaseException as error:  # SystemExit would stop the loop for every other caller.
             return error
 
-    result = asyncio.run_coroutine_threadsafe(outcome(), _loop(loop)).result()
+    result = asyncio.run_coroutine_threadsafe(outcome(), loop_named(loop)).result()
     if isinstance(result, BaseException):
         raise result
     return result[0]
 
 
-def _loop(name: str) -> asyncio.AbstractEventLoop:
+def loop_named(name: str) -> asyncio.AbstractEventLoop:
     key = (os.getpid(), name)  # A forked child has the loop but not its thread.
     with _lock:
         if key not in _loops:
             _loops[key] = loop = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name=f"goldspan-{name}", daemon=True).start()
         return _loops[key]
+
+
+def give_up(loop: asyncio.AbstractEventLoop) -> None:
+    """For a loop that a call blocks: the next one to ask for its name gets a new one."""
+    with _lock:
+        for key in [key for key, each in _loops.items() if each is loop]:
+            del _loops[key]
