@@ -7,8 +7,8 @@ from goldspan_replay.config import EvalConfig
 from goldspan_replay.reply import Conversation, Reply, Target
 from goldspan_replay.result import UNCHECKED, Outcome, Status
 from goldspan_replay.workflow import edges_of
+from goldspan_scorers.batch import as_history
 from goldspan_scorers.case import Case
-from goldspan_scorers.checks.base import as_text
 from goldspan_scorers.registry import build_scorers, case_scorers
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Scorer, apply
@@ -106,18 +106,8 @@ def converse(target: Target, case: Case) -> list[Reply]:
         answer = reply.run.output or ""
         conversation.history.append({"role": "user", "content": turn.input})
         conversation.history.append({"role": "assistant", "content": answer})
-        history += (Message(role="user", text=turn.input), *_work(reply.run))
-        history += (Message(role="assistant", text=answer),)
+        history += as_history([reply.run])
     return replies
-
-
-def _work(run: Run) -> Iterator[Message]:
-    """A turn's tool results and documents, which are evidence for the turns after it."""
-    for call in run.tool_calls:
-        yield Message(role="assistant", tool_calls=(call,))
-        if call.result is not None:
-            yield Message(role="tool", text=as_text(call.result), call_id=call.call_id)
-    yield from (Message(role="tool", text=document.text) for document in run.documents)
 
 
 def _whole(replies: Sequence[Reply]) -> Reply:

@@ -73,17 +73,22 @@ def _conversations(runs: Sequence[Run]) -> dict[int, Run]:
         turns.setdefault(key, []).append(index)
     return {
         last: replace(
-            runs[last], history=runs[last].history or tuple(_messages(runs[i] for i in earlier))
+            runs[last], history=runs[last].history or as_history(runs[i] for i in earlier)
         )
         for *earlier, last in turns.values()
     }
 
 
-def _messages(runs: Iterable[Run]) -> Iterator[Message]:
-    for run in runs:
-        yield Message(role="user", text=run.input)
-        for call in run.tool_calls:
-            yield Message(role="assistant", tool_calls=(replace(call, result=None),))
-            if call.result is not None:
-                yield Message(role="tool", text=as_text(call.result), call_id=call.call_id)
-        yield Message(role="assistant", text=run.output)
+def as_history(turns: Iterable[Run]) -> tuple[Message, ...]:
+    """What was said, with the tool results and documents that are evidence for later turns."""
+    return tuple(message for run in turns for message in _messages(run))
+
+
+def _messages(run: Run) -> Iterator[Message]:
+    yield Message(role="user", text=run.input)
+    for call in run.tool_calls:
+        yield Message(role="assistant", tool_calls=(replace(call, result=None),))
+        if call.result is not None:
+            yield Message(role="tool", text=as_text(call.result), call_id=call.call_id)
+    yield from (Message(role="tool", text=document.text) for document in run.documents)
+    yield Message(role="assistant", text=run.output)
