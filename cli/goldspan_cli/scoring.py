@@ -10,7 +10,8 @@ from typing import TextIO
 from rich.console import Console
 from rich.progress import track
 
-from goldspan_replay.cases import _case
+from goldspan_replay.cases import read_case
+from goldspan_replay.reports.table import shorten
 from goldspan_scorers import Case, Run, Score
 from goldspan_scorers.batch import Tally, score_all
 from goldspan_scorers.labelled import Labelled, read_labelled
@@ -42,15 +43,15 @@ def chosen_scorers(config: ScoringConfig, names: Sequence[str]) -> list[Scorer]:
 
 
 def rows_for(scorers: Sequence[Scorer], path: Path, *, labels: bool) -> list[Labelled]:
-    def read_case(row: Row) -> Case:
+    def case_of(row: Row) -> Case:
         try:
-            return _case(row, path.parent)
+            return read_case(row, path.parent)
         except InputError:
             if any(scorer.needs_case for scorer in scorers):
                 raise
             return Case(input="")  # A column that nothing will read is no reason to stop.
 
-    return read_labelled(path, labels=labels, read_case=read_case)
+    return read_labelled(path, labels=labels, read_case=case_of)
 
 
 def scores_of(
@@ -86,5 +87,4 @@ def beside_the_rate(counts: Tally) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     """Traced text made safe for a terminal."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * limit]).split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    return shorten("".join(c if c.isprintable() else " " for c in text[: 4 * limit]), limit)

@@ -1,6 +1,5 @@
 """Case files. Every fault is found, and named with its line, before anything runs."""
 
-import ast
 import difflib
 import hashlib
 import json
@@ -15,7 +14,7 @@ from unicodedata import normalize
 
 from goldspan_scorers.case import EXPECTATIONS, Case, ExpectedTool
 from goldspan_scorers.config import unknown
-from goldspan_scorers.rows import Row, read_rows, snake_case
+from goldspan_scorers.rows import Row, read_rows, snake_case, unpacked
 from goldspan_traces import InputError
 
 _FIELDS = [field.name for field in fields(Case) if field.name != "structured_input"]
@@ -46,12 +45,12 @@ def load_cases(path: Path | str, *, allow_unchecked: bool = False) -> CaseSet:
     cases: dict[str, Case] = {}
     repeats: Counter[str] = Counter()
     for row in read_rows(path, required=["input|turns|file"], aliases=ALIASES):
-        case = _case(row, path.parent)
+        case = read_case(row, path.parent)
         if not (case.expects_something or allow_unchecked):
             others = f" (found {', '.join(map(repr, case.metadata))})" if case.metadata else ""
             raise InputError(
                 f"{row.where}: the case has nothing to check{others}; "
-                f"give it one of {', '.join(EXPECTATIONS)}"
+                f"give it one of {', '.join(EXPECTATIONS)}, or name a scorer with --scorer"
             )
         if not case.id:
             # From the content, not the position: a new row must not rename those under it.
@@ -86,7 +85,8 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _case(row: Row, folder: Path) -> Case:
+def read_case(row: Row, folder: Path) -> Case:
+    """Paths in the row start from `folder`."""
     row = Row(_resolve(row), row.where)
     turns = tuple(_turns(row, folder))
     file, recording = row.text("file"), row.text("recording")
@@ -130,7 +130,7 @@ def _resolve(row: Row) -> dict[str, Any]:
     for key, value in row.values.items():
         name = ALIASES.get(key, key)
         if key == "expected":
-            name = "expected_fields" if isinstance(_parse(value), dict) else "golden_output"
+            name = "expected_fields" if isinstance(unpacked(value), dict) else "golden_output"
         if value is not None and values.get(name) not in (None, value):
             raise InputError(f"{row.where}: {name!r} is given twice, under two names")
         if values.get(name) is None:
@@ -142,6 +142,8 @@ def _extras(row: Row) -> dict[str, Any]:
     """Columns of the user's own, such as notes. One that looks like a slip for ours is refused."""
     extras = {key: value for key, value in row.values.items() if key not in _FIELDS}
     unused = [name for name in _FIELDS if name in EXPECTATIONS or name not in row.values]
+    if "critical" in extras:  # It would switch off the gate's strictest rule.
+        raise InputError(f"{row.where}: a critical case has 'priority' set to 'critical'")
     for key in extras:
         near = difflib.get_close_matches(key, [*unused, "answer", "expected"], n=1, cutoff=0.8)
         if near or _SOUNDS_EXPECTED.match(key):
@@ -158,7 +160,7 @@ def _likeness(one: str, other: str) -> float:
 
 
 def _turns(row: Row, folder: Path) -> Iterator[Case]:
-    turns = _parse(row.values.get("turns"))
+    turns = unpacked(row.values.get("turns"))
     if not turns:
         return
     if not isinstance(turns, list) or row.text("input"):
@@ -168,26 +170,15 @@ def _turns(row: Row, folder: Path) -> Iterator[Case]:
         values = {snake_case(key): value for key, value in values.items()}
         if "turns" in values or "role" in values:
             raise InputError(f"{row.where}: a turn is the user's text, or an object with 'input'")
-        yield _case(Row(values, f"{row.where}, turn {number}"), folder)
+        yield read_case(Row(values, f"{row.where}, turn {number}"), folder)
 
 
 def _label(row: Row, key: str) -> str | None:
     return (row.text(key) or "").strip() or None
 
 
-def _parse(value: Any) -> Any:
-    """The list or object that a spreadsheet's cell spells in JSON or Python, else the value."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        for parse in (json.loads, lambda text: json.loads(json.dumps(ast.literal_eval(text)))):
-            try:
-                return parse(value.strip())
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
-    return value
-
-
 def _list(row: Row, key: str) -> list[Any]:
-    value = _parse(row.values.get(key))
+    value = unpacked(row.values.get(key))
     if not isinstance(value, str):
         return value if isinstance(value, list) else [] if value is None else [value]
     if value.lstrip().startswith(("[", "{")):
@@ -209,7 +200,7 @@ def _names(row: Row, key: str) -> tuple[str, ...]:
 def _object(row: Row, key: str) -> dict[str, Any] | None:
     if row.text(key) is None:
         return None
-    value = _parse(row.values[key])
+    value = unpacked(row.values[key])
     if not isinstance(value, dict):
         raise InputError(f"{row.where}: {key!r} must be an object, not {row.need(key)[:40]!r}")
     return dict(value)
@@ -224,7 +215,7 @@ def _tools(row: Row) -> tuple[ExpectedTool, ...] | None:
     for item in items:
         tool = dict(item) if isinstance(item, dict) else {"name": item}
         name = tool.pop("name", None)
-        arguments = _parse(next((tool.pop(k) for k in ("arguments", "args") if k in tool), None))
+        arguments = unpacked(next((tool.pop(k) for k in ("arguments", "args") if k in tool), None))
         if tool or not (name and isinstance(name, str) and isinstance(arguments, dict | None)):
             raise InputError(
                 f"{row.where}: an expected tool is a name, or an object with 'name' and "

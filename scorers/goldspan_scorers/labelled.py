@@ -1,6 +1,5 @@
 """Rows of input, context and output as runs, with the label that each was given."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from typing import Any
 
 from goldspan_scorers.case import Case
 from goldspan_scorers.checks.base import as_text
-from goldspan_scorers.rows import Row, read_rows
+from goldspan_scorers.rows import Row, read_rows, unpacked
 from goldspan_traces import Document, InputError, Run, ToolCall
 
 _ALIASES = {
@@ -79,7 +78,10 @@ def _run(row: Row) -> Run:
 def _case(row: Row, run: Run, read_case: Callable[[Row], Case] | None) -> Case:
     context = "\n\n".join(document.text or "" for document in run.documents) or None
     expectations = {key: value for key, value in row.values.items() if _EXPECTATION.match(key)}
-    case = Case(input="", golden_output=row.text("golden_output"))
+    if row.text("answer") and not row.text("golden_output"):
+        # Beside an `output`, it means what it does in a case file.
+        expectations["golden_output"] = row.text("answer")
+    case = Case(input="", golden_output=Row(expectations, row.where).text("golden_output"))
     if read_case and expectations:
         # A case needs an input, which a row that already has its output can do without.
         case = read_case(Row({**expectations, "input": "-"}, row.where))
@@ -96,7 +98,7 @@ def _case(row: Row, run: Run, read_case: Callable[[Row], Case] | None) -> Case:
 
 
 def _documents(row: Row) -> Iterator[Document]:
-    context = _unpacked(row.values.get("context"))
+    context = unpacked(row.values.get("context"))
     if isinstance(context, list) and all(map(_is_passage, context)):
         for item in context:
             if isinstance(item, dict):
@@ -115,14 +117,14 @@ def _is_passage(item: object) -> bool:
 
 
 def _tool_calls(row: Row) -> Iterator[ToolCall]:
-    calls = _unpacked(row.values.get("tool_calls")) or []
+    calls = unpacked(row.values.get("tool_calls")) or []
     for call in calls if isinstance(calls, list) else [None]:
         if isinstance(call, str):
             yield ToolCall(name=call)
         elif isinstance(call, dict) and isinstance(call.get("name"), str):
             yield ToolCall(
                 name=call["name"],
-                arguments=_unpacked(call.get("arguments")),
+                arguments=unpacked(call.get("arguments")),
                 result=call.get("result"),
                 error=bool(call.get("error")),
             )
@@ -131,16 +133,6 @@ def _tool_calls(row: Row) -> Iterator[ToolCall]:
                 f"{row.where}: 'tool_calls' must be a JSON list of names, "
                 "or of objects with 'name', 'arguments' and 'result'"
             )
-
-
-def _unpacked(value: Any) -> Any:
-    """The list or object that a spreadsheet's cell holds as JSON, else the value."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            pass
-    return value
 
 
 def _latency(row: Row) -> float | None:

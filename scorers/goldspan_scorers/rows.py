@@ -1,5 +1,6 @@
 """The one reader of row files: JSON, JSON Lines, CSV, TSV and YAML, gzipped or not."""
 
+import ast
 import codecs
 import csv
 import gzip
@@ -19,6 +20,8 @@ MAX_BYTES = 1 << 30  # After decompression. HotpotQA's training file is half of 
 _TITLE_ROWS = 30
 _WRAPPERS = ("cases", "test_cases", "rows", "examples", "data", "items", "tests")
 _SPACE = re.compile(r"\s*")
+# Prose and then a fence. A fence inside a cell or a string would come after a quotation mark.
+_FENCE = re.compile(r'(?:[^"\n]{0,500}\n){0,10}?```\w*[ \t]*(?=\n)')
 _Items = Iterator[tuple[int, Any]]  # Each with its line.
 
 
@@ -48,6 +51,17 @@ def snake_case(name: str) -> str:
     return re.sub(r"[\W_]+", "_", words).strip("_")
 
 
+def unpacked(value: Any) -> Any:
+    """The list or object that a spreadsheet's cell spells in JSON or Python, else the value."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        for parse in (json.loads, lambda text: json.loads(json.dumps(ast.literal_eval(text)))):
+            try:
+                return parse(value.strip())
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+    return value
+
+
 def read_rows(
     path: Path | str, *, required: Sequence[str], aliases: Mapping[str, str] = {}
 ) -> list[Row]:
@@ -58,8 +72,7 @@ def read_rows(
     path = Path(path)
     text = decode(_read(path)).lstrip("\ufeff").rstrip("\x1a")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if text.startswith("```") and text.rstrip().endswith("\n```"):  # Pasted from a chat.
-        text = text.rstrip()[text.index("\n") : -3]
+    text = _unfenced(text)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".yaml", ".yml"):
         from goldspan_scorers.yaml_rows import yaml_items
@@ -112,6 +125,14 @@ def decode(data: bytes) -> str:
         return data.decode()
     except UnicodeDecodeError:
         return data.decode("cp1252", "replace")  # Excel's plain "CSV" on Western Windows.
+
+
+def _unfenced(text: str) -> str:
+    """The code block of an answer that was pasted from a chat, on its own lines."""
+    opening = _FENCE.match(text)
+    if not opening or text.count("\n```", opening.end()) != 1:
+        return text
+    return "\n" * opening[0].count("\n") + text[opening.end() : text.rindex("\n```")]
 
 
 def _keys(where: str, names: Iterable[str], aliases: Mapping[str, str]) -> list[str]:

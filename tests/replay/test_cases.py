@@ -93,3 +93,8 @@ def test_a_faulty_case_is_refused_with_its_line(tmp_path, change, message):
 
 def test_a_case_with_nothing_to_check_can_be_allowed(tmp_path):
     assert load(tmp_path, {"input": "a"}, allow_unchecked=True).cases[0].input == "a"
+
+
+def test_a_column_named_critical_is_not_taken_for_a_note(tmp_path):
+    with pytest.raises(InputError, match="'priority' set to 'critical'"):
+        load(tmp_path, {"input": "a", "expected": "b", "Critical": True})

@@ -113,3 +113,10 @@ def test_a_latency_is_a_number_or_named_as_a_fault(tmp_path):
     assert rows_of(tmp_path, {"latency_ms": "1.20E+02"})[0].run.latency_ms == 120
     with pytest.raises(InputError, match="'latency_ms' is 'NaN'"):
         rows_of(tmp_path, {"latency_ms": "NaN"})
+
+
+def test_rows_as_pandas_saves_a_case_file_with_its_outputs(tmp_path):
+    (tmp_path / "rows.csv").write_text("question,context,answer,output\nq,\"['a', 'b']\",gold,said")
+    [row] = read_labelled(tmp_path / "rows.csv")
+    assert [document.text for document in row.run.documents] == ["a", "b"]
+    assert (row.run.output, row.case.golden_output) == ("said", "gold")

@@ -35,6 +35,7 @@ SAVED = {
     "lines.jsonl": LINES + "\n\n",
     "lines.json": LINES,
     "fenced.jsonl": f"```json\n{LINES}\n```\n",
+    "chat.csv": f"Here they are:\n\n```csv\n{TABLE}```\n\nAnything else?",
     "no-suffix": LINES,
     "array.json": json.dumps(CLEAN, indent=2),
     "wrapped.json": json.dumps({"tags": [], "cases": CLEAN}),
@@ -98,3 +99,8 @@ def test_any_cell_survives_a_spreadsheet(tmp_path_factory, texts, delimiter):
     csv.writer(table, delimiter=delimiter).writerows([("input", "id"), *((t, 1) for t in texts)])
     found = read(tmp_path_factory.mktemp("rows"), "a.csv", table.getvalue())
     assert [row.values["input"] for row in found] == texts
+
+
+def test_a_code_block_in_a_cell_stays_in_it(tmp_path):
+    [row] = read(tmp_path, "a.csv", 'input,id\n"Run\n```\nls\n```\nnow",1\n')
+    assert row.values["input"] == "Run\n```\nls\n```\nnow"
