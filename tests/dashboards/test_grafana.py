@@ -58,7 +58,7 @@ def unknown_to(model, ours):
     """Where `ours` has a key that Grafana's schema drops, or a word that it does not list."""
     register_default_plugins()
     # The SDK steers towards a newer format, which Grafana 11 cannot read.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with warnings.catch_warnings(record=True):
         parsed = model.from_json(copy.deepcopy(ours))
     return [*_dropped(ours, json.loads(JSONEncoder().encode(parsed)), ""), *_unlisted(parsed)]
 

@@ -128,8 +128,8 @@ VERSIONS = Panel(
     kind="table",
     width=12,
     sql=f"""
-        SELECT service_name, release, first, received, hallucination, low, high, suspect, error_rate,
-            fallback, mean_confidence, p95, cost_per_run
+        SELECT service_name, release, first, received, hallucination, low, high, suspect,
+            error_rate, fallback, mean_confidence, p95, cost_per_run
         FROM (
             SELECT {named("service")} AS service_name, {named("version")} AS release,
                 min(time) AS first, count() AS received,
