@@ -8,7 +8,6 @@ import re
 import time
 import types
 import typing
-import warnings
 
 import httpx2
 import pytest
@@ -57,9 +56,7 @@ def test_the_manuals_example_runs(tmp_path):
 def unknown_to(model, ours):
     """Where `ours` has a key that Grafana's schema drops, or a word that it does not list."""
     register_default_plugins()
-    # The SDK steers towards a newer format, which Grafana 11 cannot read.
-    with warnings.catch_warnings(record=True):
-        parsed = model.from_json(copy.deepcopy(ours))
+    parsed = model.from_json(copy.deepcopy(ours))
     return [*_dropped(ours, json.loads(JSONEncoder().encode(parsed)), ""), *_unlisted(parsed)]
 
 
