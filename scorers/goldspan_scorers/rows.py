@@ -130,7 +130,7 @@ def decode(data: bytes) -> str:
 def _unfenced(text: str) -> str:
     """The code block of an answer that was pasted from a chat, on its own lines."""
     opening = _FENCE.match(text)
-    if not opening or text.count("\n```", opening.end()) != 1:
+    if not opening or "\n```" not in text[opening.end() :]:
         return text
     return "\n" * opening[0].count("\n") + text[opening.end() : text.rindex("\n```")]
 
