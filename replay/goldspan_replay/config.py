@@ -29,6 +29,13 @@ class Limit(Section):
     max: float | None = None
     each: bool = False  # Holds every case to the limit, and not their mean.
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_table(cls, given: Any) -> Any:
+        if isinstance(given, int | float | str):
+            raise ValueError(f"say which way: {{ min = {given} }} or {{ max = {given} }}")
+        return given
+
     @model_validator(mode="after")
     def _bounded(self) -> Self:
         if self.min is None and self.max is None:

@@ -1,13 +1,15 @@
 """Evaluating and comparing agents: what the commands and the pytest plugin call."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from goldspan_replay import caveats
 from goldspan_replay.baseline import changed_scorers, compare_results
 from goldspan_replay.benchmark import Benchmark, read_benchmark
 from goldspan_replay.cases import CaseSet, load_cases
@@ -17,7 +19,7 @@ from goldspan_replay.endpoint import Endpoint
 from goldspan_replay.evaluation import Evaluation, read_results
 from goldspan_replay.function import FunctionTarget, agent_from, is_factory, load_agent
 from goldspan_replay.gate import Check, check_limits, decide, essentials, listing
-from goldspan_replay.grading import NO_JUDGE, Grader, converse
+from goldspan_replay.grading import Grader, converse
 from goldspan_replay.metrics import summarise, totals
 from goldspan_replay.playback.promoted import converse_recorded, recorded_call
 from goldspan_replay.reply import Reply
@@ -94,9 +96,11 @@ class Suite:
             ]
             grader = Grader([first, *asked], [*others, *grader.advisory])
         else:
-            # A scorer that was asked for may give a bare case something to check.
-            asked = [s for s in grader.deciding if s.name in settings.scorers]
-            general = any(":" in scorer.name or not scorer.needs_case for scorer in asked)
+            # A scorer of the user's own, or one that needs no expectation, checks a bare case too.
+            uses = {name: table.use or "" for name, table in config.scorers.items()}
+            general = any(
+                ":" in uses.get(s.name, s.name) or not s.needs_case for s in grader.deciding
+            )
             everything = _case_set(source, allow_unchecked=general)
         cases = replace(everything, cases=_select(everything, settings))
         check_limits(
@@ -107,7 +111,10 @@ class Suite:
         paid = any(scorer.paid and not scorer.unavailable for scorer in grader.deciding)
         if settings.max_cost is not None and paid and not judge_is_priced(config):
             raise InputError(f"a spending cap needs the price of {config.judge.model} in [prices]")
-        warnings = (*_judge_warnings(cases, grader), *_leaks(cases, everything, config))
+        warnings = (
+            *caveats.of_scorers(cases.cases, grader),
+            *caveats.of_leaks(cases.cases, everything.cases, config),
+        )
         return cls(cases, grader, config, warnings, benchmark)
 
     def target(self, agent: Agent, cases: Sequence[Case] = ()) -> AnyTarget:
@@ -117,6 +124,8 @@ class Suite:
             endpoint = Endpoint(name, self.config)
             endpoint.check(cases)
             return endpoint
+        if re.match(r"[\w.-]+:\d+(/|$)", name):
+            raise InputError(f"the URL of an agent starts with its scheme, as in http://{name}")
         function = load_agent(agent) if isinstance(agent, str) else agent
         target = FunctionTarget(
             agent_from(function, name) if is_factory(function) else function, name, self.config
@@ -208,10 +217,9 @@ class Suite:
             notes.append(
                 f"Changed since the baseline, which may explain a difference: {listing(changed)}"
             )
-        if unpriced := sum(run.unpriced_calls for run in runs):
-            notes.append(
-                f"Costs and the spending cap leave out {unpriced} model calls with no price."
-            )
+        notes += caveats.of_runs(runs, self.grader)
+        if isinstance(target, FunctionTarget):
+            notes += caveats.of_tools(self.cases.cases, runs, target.name)
         return Evaluation(
             agent=target.name,
             results=tuple(results),
@@ -258,34 +266,6 @@ def _select(everything: CaseSet, settings: Settings) -> tuple[Case, ...]:
         chosen = {case.id for case in drawn[: settings.sample]}
         cases = [case for case in cases if case.id in chosen]
     return tuple(cases)
-
-
-def _judge_warnings(cases: CaseSet, grader: Grader) -> Iterator[str]:
-    turns = [turn for case in cases.cases for turn in (case, *case.turns)]
-    for scorer in grader.deciding:
-        if not scorer.unavailable:
-            continue
-        if scorer.name == "golden_output" and any(turn.golden_output for turn in turns):
-            yield (
-                f"The judge is off ({scorer.unavailable}), so a case with a golden output passes "
-                f"only if the answer has the very same words. {NO_JUDGE}."
-            )
-        elif not scorer.needs_case or (scorer.name == "rubric" and any(t.rubric for t in turns)):
-            yield f"The judge is off ({scorer.unavailable}), so {scorer.name} cannot be scored."
-
-
-def _leaks(cases: CaseSet, everything: CaseSet, config: EvalConfig) -> Iterator[str]:
-    """Cases that a classifier has seen flatter it."""
-    held_out = [case for case in cases.cases if case.split != "train"]
-    if config.intent.model:
-        from goldspan_scorers.intent import IntentRouter
-
-        router = IntentRouter.load(config.intent.model)
-        if seen := [case.id for case in held_out if router.trained_on(case.input)]:
-            yield f"Also in the training rows of {config.intent.model.name}: {listing(seen)}"
-    train = {(c.input.casefold(), c.context) for c in everything.cases if c.split == "train"}
-    if seen := [c.id for c in held_out if c.input and (c.input.casefold(), c.context) in train]:
-        yield f"Also in the train split: {listing(seen)}"
 
 
 def _free_without_a_model(results: list[Result]) -> list[Result]:

@@ -222,3 +222,28 @@ def test_a_comparison_does_not_call_a_hair_worse(scorer):
     hair, lower = (change.metrics[scorer] for change in comparison.changes.values())
     assert [comparison.verdict(scorer, each) for each in (hair, lower)] == ["slight", "worse"]
     assert lower.high < 0  # The interval agrees with the verdict.
+
+
+def test_a_configured_scorer_gives_a_bare_case_something_to_check(scorer, tmp_path):
+    path = tmp_path / "cases.csv"
+    path.write_text("id,input,expected_keywords\na,True,\nb,False,\nc,True,true")
+    evaluation = evaluate(path, lambda text: text, config=config(scorers={"mine": {"use": scorer}}))
+    assert [result.passed for result in evaluation.results] == [True, False, True]
+    assert evaluation.notes[0].endswith("no expectation of their own: a, b")
+
+
+def test_checks_that_saw_no_tool_and_verdicts_with_no_price_are_pointed_out(monkeypatch):
+    [note] = evaluate(cases(1, forbidden_tools=("refund",)), failing()).notes
+    assert "@goldspan.tool" in note
+    with AnthropicServer() as judge:
+        judge.install(monkeypatch)
+        [note] = evaluate(DESCRIBED, lambda text: text, config=config(judge={"model": "own"})).notes
+    assert "1 model calls with no price" in note
+
+
+def test_slips_in_a_limit_or_an_address_get_their_remedy(tmp_path):
+    (tmp_path / "gate.toml").write_text("[gate]\npass_rate = 0.9")
+    with pytest.raises(InputError, match=r"gate.pass_rate: say which way: { min = 0.9 }"):
+        evaluate(cases(1), failing(), config=tmp_path / "gate.toml")
+    with pytest.raises(InputError, match="as in http://localhost:8000/chat"):
+        evaluate(cases(1), "localhost:8000/chat")
