@@ -51,6 +51,8 @@ def text_of(data: Any, names: tuple[str, ...]) -> str | None:
     text = _named(data, names)
     if text is None:
         text = _prose(data)
+    if text is None:
+        text = _only_sentence(data)
     if text is None and data:
         return dumps(next(iter(data.values())) if len(data) == 1 else data)
     return text
@@ -103,6 +105,13 @@ def _prose(data: Json) -> str | None:
     texts = [value for value in data.values() if isinstance(value, str)]
     texts = [text for text in texts if not (text[:1] == "<" and text[1:-1].isidentifier())]
     return max(texts, key=lambda text: min(text.count(" "), 2), default=None)
+
+
+def _only_sentence(data: Json) -> str | None:
+    """Such as the body of a ticket, among its ids and names."""
+    fields = (v for holder in data.values() if isinstance(holder, dict) for v in holder.values())
+    sentences = [value for value in fields if isinstance(value, str) and value.count(" ") >= 2]
+    return sentences[0] if len(sentences) == 1 else None
 
 
 def _is_message(item: Any) -> bool:

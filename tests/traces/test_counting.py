@@ -101,6 +101,12 @@ def test_siblings_are_one_call_if_they_overlap_and_share_a_response_id(ids, star
     assert figures(run_of(root, *siblings)) == (calls, 40 * calls, 4 * calls)
 
 
+def test_parallel_calls_with_other_prompts_are_not_one_call_whatever_their_ids():
+    root, same_id = agent(), {"gen_ai.response.id": "scripted"}
+    calls = [chat(asked, parent=root, tokens=(40, 4), attributes=same_id) for asked in "AB"]
+    assert figures(run_of(root, *calls)) == (2, 80, 8)
+
+
 def test_two_libraries_side_by_side_record_each_of_two_parallel_calls():
     root = agent()
     ours = [chat(parent=root, tokens=(40, 4), end=2) for _ in range(2)]

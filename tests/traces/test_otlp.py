@@ -204,3 +204,12 @@ def test_a_damaged_request_is_refused_or_gives_records_that_can_be_read(damage, 
     with contextlib.suppress(InputError):
         batch = otlp.decode(bytes(body), kind="traces", json=as_json)
         assert len(read_trace(batch.records).spans) == len(batch.records) <= 1
+
+
+def test_long_spans_are_written_as_lines_that_a_collector_takes():
+    long = records(*(span(attributes={"text": "x" * 400_000}) for _ in range(24)))
+
+    lines = list(otlp.encode_json(long))
+
+    assert max(map(len, lines)) < 4 * 2**20
+    assert sum(line.count('"spanId"') for line in lines) == 24

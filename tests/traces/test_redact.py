@@ -131,6 +131,16 @@ def test_every_part_of_a_record_is_redacted():
     assert trace.spans[0].attributes["db.password"].startswith("[REDACTED_")
 
 
+def test_an_id_that_passes_for_a_card_number_is_kept():
+    number = CARD.replace(" ", "")
+    ids = {"user.id": number, "gen_ai.conversation.id": number}
+    (record,) = records(tool("pay", {"transactionId": int(number)}, attributes=ids))
+
+    assert DEFAULT.record(record) is record
+    for key in ("card_id", "paid", "VALID"):
+        assert number not in DEFAULT.text(json.dumps({key: number}))
+
+
 def test_a_clean_record_is_passed_on_untouched():
     (record,) = records(chat("Where is order 7?", "On its way.", tokens=(9, 4)))
     assert DEFAULT.record(record) is record

@@ -10,6 +10,9 @@ from goldspan_traces.words import answer_in, conversation_in, final_text, last_u
 
 _Calls = Sequence[tuple[Node, ModelCall]]
 
+_TALKERS = ("agent", "step", "llm", None)
+_OUTPUT = "gen_ai.output.messages"
+
 
 class Conversation(NamedTuple):
     input: str | None
@@ -79,8 +82,7 @@ def _answer(nodes: list[Node], chats: _Calls, failed: bool) -> str | None:
         if trusted and (answer := answer_in(node.reading.get("output"), reply)):
             # Strands adds a line break to what the model said.
             return reply if reply and reply.strip() == answer.strip() else answer
+        if node.span.attributes.get(KIND) == "agent" and _OUTPUT in node.span.attributes:
+            return None  # It answered with nothing, so the user never saw the model's reply.
         level = node.children
     return None if failed else reply
-
-
-_TALKERS = ("agent", "step", "llm", None)

@@ -102,11 +102,17 @@ _REFERENCE = re.compile(
     r"[ _-]?(id|no\.?|num|number)?( is)?[\s\"'\\:=#]{0,6}$",
     re.IGNORECASE,
 )
+_ID_NAME = re.compile(r"(^|[._-])(?i:id)$|[a-z]I[dD]$")
 
 
 def is_reference(before: str) -> bool:
     """Whether these words announce an order's number or the like."""
     return bool(_REFERENCE.search(before[-32:]))
+
+
+def is_id(key: str, value: str) -> bool:
+    """Whether an attribute or a JSON member is a numeric id: one in ten passes a card's check."""
+    return value.isdigit() and bool(_ID_NAME.search(key[-3:])) and "card" not in key.lower()
 
 
 def _announced(match: re.Match[str]) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
+from goldspan.attributes import KIND
 from goldspan_traces.messages import call_messages
 from goldspan_traces.prices import Prices
 from goldspan_traces.run import Message, ModelCall, Usage
@@ -125,14 +126,20 @@ def _same(earlier: Call, call: Call) -> bool:
     at_once = second.start_ns < first.end_ns or second.start_ns == first.start_ns
     ids = [label(each.get("response_id")) for each in (earlier, call)]
     if ids[0] and ids[1]:
-        # Test servers give every reply one id, so a later call of the same library is another.
-        return ids[0] == ids[1] and (at_once or two_libraries)
+        # Test servers give every reply one id, so within one library the id alone proves nothing.
+        return ids[0] == ids[1] and (two_libraries or (at_once and _may_repeat(earlier, call)))
     within = second.end_ns <= first.end_ns + _CLOCK_SLACK_NS or second.start_ns == first.start_ns
     if earlier.usage and call.usage:
         agree = earlier.usage.input_tokens == call.usage.input_tokens
     else:
         agree = earlier.failed == call.failed
     return two_libraries and at_once and within and agree
+
+
+def _may_repeat(earlier: Call, call: Call) -> bool:
+    """A library that is set up twice records a call twice, alike. Our own SDK never does."""
+    ours = any(KIND in node.span.attributes for node in call.nodes)
+    return not ours and earlier.get("input") == call.get("input")
 
 
 def _with_usage_of_parents(calls: list[Call], nodes: list[Node]) -> list[Call]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -25,7 +25,7 @@ from goldspan_traces.wire import Mender
 Kind = Literal["traces", "logs"]
 
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
-_RECORDS_PER_LINE = 1000
+_BYTES_PER_LINE = 2 * 2**20  # Of protobuf. As JSON, a line is still a request that is taken.
 
 
 @dataclass(slots=True)
@@ -193,7 +193,7 @@ def encode_json(records: Iterable[Record]) -> Iterator[str]:
     for kind, group in groupby(records, kind_of):
         layout = LAYOUTS[kind]
         resources_key, scopes_key, items_key = layout.json_fields
-        while chunk := list(islice(group, _RECORDS_PER_LINE)):
+        for chunk in _chunks(group):
             resources = []
             for resource, of_resource in groupby(chunk, lambda record: record.resource):
                 scopes = [
@@ -204,3 +204,16 @@ def encode_json(records: Iterable[Record]) -> Iterator[str]:
                 header = to_json(layout.resource.FromString(resource))
                 resources.append(header | {scopes_key: scopes})
             yield orjson.dumps({resources_key: resources}).decode()
+
+
+def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
+    chunk: list[Record] = []
+    size = 0
+    for record in records:
+        chunk.append(record)
+        size += len(record.resource) + len(record.scope) + len(record.payload)
+        if size >= _BYTES_PER_LINE:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

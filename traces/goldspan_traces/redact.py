@@ -154,6 +154,8 @@ class Redactor:
             return "".join(self._json(text, layer + 1))
         if detectors.is_reference(key):
             suspected = [d for d in suspected if d not in (detectors.CARDS, detectors.PHONES)]
+        elif detectors.is_id(key, text):
+            suspected = [d for d in suspected if d is not detectors.CARDS]
         return self._plain(text, suspected)
 
     def _json(self, text: str, layer: int) -> Iterator[str]:

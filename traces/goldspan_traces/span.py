@@ -56,16 +56,21 @@ class Trace:
     feedback: tuple[Event, ...] = ()  # The evaluation results, from spans and logs alike.
 
 
-def read_trace(records: Iterable[Record]) -> Trace:
-    """Reads the records of one trace. One that came twice counts once."""
+def distinct(records: Iterable[Record]) -> list[Record]:
+    """The records of one trace, each once."""
     unique: dict[tuple[str, bytes], Record] = {}
     for record in records:
         known = unique.setdefault((record.signal, record.id), record)
         # Of two versions of a span the fuller one stands, whichever came first.
         if (len(record.payload), record.payload) > (len(known.payload), known.payload):
             unique[record.signal, record.id] = record
+    return list(unique.values())
+
+
+def read_trace(records: Iterable[Record]) -> Trace:
+    """Reads the records of one trace. One that came twice counts once."""
     trace_id, spans, logs, feedback = "", [], [], []
-    for record in unique.values():
+    for record in distinct(records):
         trace_id = record.trace_id
         if record.signal == "log":
             logs.append(_log(record))

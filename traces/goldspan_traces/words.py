@@ -106,7 +106,7 @@ def answer_in(value: Any, reply: str | None, depth: int = 0) -> str | None:
     is_message = bool(messages) and isinstance(inner, dict) and "type" in inner
     if not is_message and (named := _named_answer(inner, reply, depth)):
         return named
-    if messages:
+    if messages or _is_wordless_message(inner):
         return final_text(messages)
     if isinstance(inner, list) and all(isinstance(chunk, str) for chunk in inner):
         return reply if reply in inner else "".join(inner) or None
@@ -116,6 +116,10 @@ def answer_in(value: Any, reply: str | None, depth: int = 0) -> str | None:
     if len(likely) == 1 and reply not in list(_strings(inner)):
         return likely[0]
     return reply or (text(inner) if inner != {} else None)
+
+
+def _is_wordless_message(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 1 and "parts" in mapping(value[0])
 
 
 def _named_answer(value: Any, reply: str | None, depth: int) -> str | None:
