@@ -1,15 +1,15 @@
 """False alarms, delays and culprits of the drift monitors, on seeded, simulated traffic.
 
-    python benchmarks/drift.py [false-alarms] [delivered] [delay] [culprits] [cost] [--millions N]
+    python benchmarks/drift.py [PART]... [--millions N]
 
-Each look goes through `watch`, `watch_mix` and `Incidents`, as in the collector. Only `cost`
-uses the store. The simulated runs have no text, so the topics monitor is not among them.
+Each look goes through the monitors and `Incidents`, as in the collector. `cost` uses the store.
 """
 
 import argparse
 import sys
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +26,8 @@ HISTORY = 10_000
 SERVICE_RUNS = 100_000
 FIVE_MINUTES = 15_000  # Of runs, at 50 a second.
 STEADY = {
-    "independent turns": {},
-    "correlated turns": {"correlated": True},
+    "independent turns, releases": {"releases": True},
+    "correlated turns, releases": {"correlated": True, "releases": True},
     "correlated turns, daily cycle": {"correlated": True, "cycle": True, "per_day": 25_000},
 }
 
@@ -38,7 +38,7 @@ def at_most(count):
 
 
 def false_alarms(options):
-    """Every monitor, with a look each 250 runs: five seconds at 50 runs a second."""
+    """Every monitor but `topics`, with a look each 250 runs: five seconds at 50 runs a second."""
     runs, alarms = Counter(), Counter()
     for seed in range(round(options.millions * 1e6 / SERVICE_RUNS)):
         name = list(STEADY)[seed % len(STEADY)]
@@ -51,6 +51,19 @@ def false_alarms(options):
     for name in runs:
         print(f"{name}: {alarms[name]} false alarms in {runs[name]:,} runs")
     print(f"per million runs: at most {at_most(alarms.total()) / runs.total() * 1e6:.2f} (95%)")
+
+
+def topics(_):
+    """Apart, because reading text is slow. The first day only gives the baseline."""
+    alarms, services, day = 0, 5, 25_000
+    for seed in range(services):
+        traffic = simulate(5_000 + seed, day + SERVICE_RUNS, per_day=day)
+        *_, (_, incidents) = follow(traffic, every=250, first=day, monitors=["topics"])
+        alarms += len(incidents.alerts)
+    runs = services * SERVICE_RUNS
+    print(
+        f"{alarms} in {runs:,} runs: at most {at_most(alarms) / runs * 1e6:.1f} per million (95%)"
+    )
 
 
 def delivered(_):
@@ -89,20 +102,22 @@ def first_alert(traffic, history, every, monitor):
 
 
 def delay(_):
-    """Runs from a release that takes a failure rate from 5% to 10% until the alert."""
+    """Runs from a rise of a failure rate from 5% to 10% until the alert."""
     cases = {
         "every run": ("grounding", False, HISTORY, 50, 200),
         "every run, correlated turns": ("grounding", True, HISTORY, 50, 60),
         "judge only, guided 10% sample": ("hallucination", False, 40_000, 250, 60),
     }
-    for name, (monitor, correlated, history, every, trials) in cases.items():
-        fault = Fault(history, 2, RELEASE, monitor)
+    for (name, case), where in product(cases.items(), (None, RELEASE)):
+        monitor, correlated, history, every, trials = case
+        fault = Fault(history, 2, where, monitor)
         delays = []
         for seed in range(3_000, 3_000 + trials):
             traffic = simulate(seed, history + 120 * every, correlated=correlated, fault=fault)
             delays.append(first_alert(traffic, history, every, monitor)[0])
         median, late = np.quantile(delays, [0.5, 0.9], method="higher")
-        print(f"{name}: median {median:,.0f}, 90% within {late:,.0f} ({trials} incidents)")
+        cause = "with a release" if where else "unannounced"
+        print(f"{name}, {cause}: median {median:,.0f}, 90% within {late:,.0f} ({trials} incidents)")
 
 
 def culprits(_):
@@ -161,9 +176,8 @@ def cost(_):
 
 
 def main():
-    parts = {
-        f.__name__.replace("_", "-"): f for f in (false_alarms, delivered, delay, culprits, cost)
-    }
+    functions = false_alarms, topics, delivered, delay, culprits, cost
+    parts = {f.__name__.replace("_", "-"): f for f in functions}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--millions", type=float, default=3, help="of steady runs")

@@ -16,6 +16,7 @@ from grounding_data import read_set
 from sklearn.metrics import roc_auc_score
 
 from goldspan_collector.sampling import Sampler, SamplingConfig
+from goldspan_collector.store.schema import SCORES
 from goldspan_dashboards.rates import rate_query
 from goldspan_scorers.grounding import Grounding
 from goldspan_scorers.scorer import Scorer
@@ -124,22 +125,31 @@ def labels(rng: np.random.Generator, trials: int = 500) -> None:
 
 
 def budget(rng: np.random.Generator) -> None:
-    show("demand / budget", "spent", "in the first hour", "in the leanest hour")
+    show("demand / budget", "day", "spent", "in the first hour", "in the leanest hour")
     judge = Scorer(name="judge", version="1", function=print, sampled=True, paid=True)
     clock = [0.0]
     for demand in (0.5, 2, 10, 100):
-        hours = np.zeros(24)
+        hours = np.zeros(48)
         with new_store() as store:
             sampler = Sampler(SamplingConfig(daily_budget_usd=1), store, clock=lambda: clock[0])
-            for clock[0] in range(0, 86_400, 60):
+            rows = []
+            for minute in range(2 * 1440):
+                clock[0] = 20_000 * 86_400 + 60 * minute
+                if minute == 1440:  # The second day reads the first one's draws.
+                    store.insert(SCORES, rows)
                 count = rng.poisson(demand * 500 / RATE / 1440)
                 runs = [Run(trace_id=rng.bytes(16).hex()) for _ in range(count)]
                 decisions = sampler.decide(judge, runs, [None] * count)
                 for run, decision in zip(runs, decisions, strict=True):
+                    row = {"time": clock[0] * 10**9, "trace_id": run.trace_id, "name": judge.name}
+                    rows.append(
+                        row | {"probability": decision.probability, "sampling_reason": "simulated"}
+                    )
                     if decision.drawn and sampler.may_spend():
                         sampler.charge(judge, run.trace_id, 0.002)
-                        hours[clock[0] // 3600] += 0.002
-        show(demand, *(f"{share:.1%}" for share in (hours.sum(), hours[0], hours.min())))
+                        hours[minute // 60] += 0.002
+        for number, day in enumerate(hours.reshape(2, 24), start=1):
+            show(demand, number, *(f"{share:.1%}" for share in (day.sum(), day[0], day.min())))
 
 
 def speed(rng: np.random.Generator, rows: int = 3_000_000) -> None:

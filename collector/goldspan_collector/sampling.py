@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,6 +22,8 @@ from goldspan_traces.run import Run
 _DAY = 86_400
 _OWN_VERDICTS = 200  # With fewer, a service borrows the calibration of all services together.
 _REFIT_SECONDS = 300
+_ALL = 1 - 1e-9  # Ten dimes are a dollar.
+_USED_UP = 0.9
 _PROMISE_SECONDS = 600  # A drawn run that has not been paid for by then no longer holds money.
 
 
@@ -62,7 +64,7 @@ class Sampler:
         self._rate = config.rate
         self._store = store
         self._clock = clock
-        self._budget = _Budget(config.daily_budget_usd / shards, store, Shard(shard, shards), clock)
+        self._budget = _Budget(config, store, Shard(shard, shards), clock)
         self._streams: dict[tuple[str, str], _Stream] = defaultdict(_Stream)
 
     def decide(
@@ -71,8 +73,8 @@ class Sampler:
         """A decision for each new production run, given its guide's value if it has one."""
         if not scorer.sampled:
             return [Decision(1.0, True, None, "this scorer sees every run")] * len(runs)
-        first_pace = self._budget.pace() if scorer.paid else 1.0
-        rate = self._rate * first_pace
+        factor = self._budget.pace(scorer.name, len(runs)) if scorer.paid else 1.0
+        rate = self._rate * factor
         values = np.array(guide_values, dtype=np.float64)
         chances, predictions = np.full(len(runs), rate), np.full(len(runs), np.nan)
         # A conversation is drawn whole, so all of its turns need the same chance.
@@ -86,16 +88,13 @@ class Sampler:
 
         decisions = []
         for run, chance, risk in zip(runs, chances.tolist(), predictions.tolist(), strict=True):
-            # One large batch can use up the day, so each draw counts against the next.
-            now_pace = min(first_pace, self._budget.pace()) if scorer.paid else 1.0
-            probability = chance * (now_pace / first_pace) if now_pace else 0.0
             key = (run.session_id if scorer.per_conversation else None) or run.trace_id
-            drawn = draw(key) < probability
+            drawn = draw(key) < chance
             if drawn and scorer.paid:
                 self._budget.promise(scorer.name, run.trace_id)
             prediction = None if np.isnan(risk) else risk
-            reason = self._explain(scorer, probability, drawn, prediction, now_pace)
-            decisions.append(Decision(probability, drawn, prediction, reason))
+            reason = self._explain(scorer, chance, drawn, prediction, factor)
+            decisions.append(Decision(chance, drawn, prediction, reason))
         return decisions
 
     def may_spend(self) -> bool:
@@ -141,20 +140,25 @@ class Sampler:
 class _Budget:
     """A shard's money for the day: what is spent, and what the runs already drawn will cost."""
 
-    def __init__(self, usd: float, store: Store, shard: Shard, clock: Callable[[], float]) -> None:
-        self._usd, self._store, self._shard, self._clock = usd, store, shard, clock
+    def __init__(
+        self, config: SamplingConfig, store: Store, shard: Shard, clock: Callable[[], float]
+    ) -> None:
+        self._usd, self._rate = config.daily_budget_usd / shard.count, config.rate
+        self._store, self._shard, self._clock = store, shard, clock
         self._lock = threading.Lock()
         self._day: Period | None = None
         self._spent = 0.0
+        self._usual: float | None = None  # Yesterday's mean factor, if its budget was used up.
         self._prices: dict[str, stored.Spend] = {}  # Kept past midnight, to price the first draws.
         self._promised: dict[str, dict[str, float]] = defaultdict(dict)  # Scorer, trace -> when.
 
     def may_spend(self) -> bool:
         with self._lock:
             self._now()
-            return self._spent < self._usd * (1 - 1e-9)  # Ten dimes are a dollar.
+            return self._spent < self._usd * _ALL
 
-    def pace(self) -> float:
+    def pace(self, scorer: str, runs: int) -> float:
+        """The factor on the rate for this many new runs."""
         with self._lock:
             now, owed = self._now(), 0.0
             for name, promised in self._promised.items():
@@ -162,10 +166,12 @@ class _Budget:
                     promised and promised[oldest := next(iter(promised))] < now - _PROMISE_SECONDS
                 ):
                     del promised[oldest]
-                if price := self._prices.get(name):
-                    owed += len(promised) * price.cost_usd / price.calls
-            left = 1 - (self._spent + owed) / self._usd if self._usd else 0.0
-            return pace(left, 1 - now % _DAY / _DAY)
+                owed += len(promised) * self._price(name)
+            if self._spent + owed >= self._usd * _ALL:
+                return 0.0
+            left = 1 - (self._spent + owed) / self._usd
+            demand = runs * self._rate * self._price(scorer) / self._usd
+            return pace(left, 1 - now % _DAY / _DAY, demand, self._usual)
 
     def promise(self, name: str, trace_id: str) -> None:
         with self._lock:
@@ -175,21 +181,36 @@ class _Budget:
         with self._lock:
             now = self._now()
             self._promised[name].pop(trace_id, None)
+            if not cost_usd and self._spent >= self._usd * _ALL:
+                return  # A call that was refused says nothing of the price.
             self._spent += cost_usd
             price = self._prices.get(name, stored.Spend(0, 0.0))
             self._prices[name] = stored.Spend(price.calls + 1, price.cost_usd + cost_usd)
         if cost_usd:
             stored.add_spend(self._store, int(now * 1e9), name, trace_id, cost_usd)
 
+    def _price(self, name: str) -> float:
+        """Nothing, until a first call has been paid for."""
+        price = self._prices.get(name)
+        return price.cost_usd / price.calls if price else 0.0
+
     def _now(self) -> float:
         """The time. On the first call of a day, or after a start, reads what the day has cost."""
         now = self._clock()
         if self._day is None or not self._day.since_ns <= now * 1e9 < self._day.until_ns:
-            day = day_of(now)
-            spend = stored.spend(self._store, day, self._shard)
-            self._day, self._spent = day, sum(each.cost_usd for each in spend.values())
-            self._prices |= spend
+            day, yesterday = day_of(now), day_of(now - _DAY)
+            spend, before = (stored.spend(self._store, d, self._shard) for d in (day, yesterday))
+            self._usual = None
+            if self._rate and before and _total(before) >= _USED_UP * self._usd:
+                factor = stored.mean_chance(self._store, yesterday, list(before)) / self._rate
+                self._usual = factor if 0 < factor < _USED_UP else None
+            self._day, self._spent = day, _total(spend)
+            self._prices |= before | spend
         return now
+
+
+def _total(spend: Mapping[str, stored.Spend]) -> float:
+    return sum(each.cost_usd for each in spend.values())
 
 
 def day_of(seconds: float) -> Period:

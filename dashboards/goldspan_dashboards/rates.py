@@ -23,7 +23,7 @@ _ROW = """
     toFloat64(ifNull(prediction, 0)) AS _prediction"""
 
 _BY_GROUP = """
-    maxIf(time, _judged) AS _latest,
+    maxIf(time, _judged) AS _latest, count() AS _rows,
     countIf(_reached) AS _runs, countIf(_judged) AS _n,
     countIf(_failed) AS _failures, countIf(_missing) AS _absent,
     sum(_weight) AS _all_weight, sumIf(_weight, _missing) AS _missing_weight,
@@ -38,7 +38,7 @@ _BY_GROUP = """
 _OVER_GROUPS = f"""
     max(_latest) AS latest, sum(_runs) AS runs, sum(_n) AS n,
     sum(_failures) AS failed, sum(_absent) AS absent,
-    sum(_judged_weight) AS total,
+    sum(_judged_weight) AS total, runs / sum(_rows) AS covered,
     sum(_all_weight) = runs AS census,
     sum(_guided_runs) > 0 AND NOT census AS guided,
     sum(_risk) / sum(_guided_runs) AS mean_risk,
@@ -70,11 +70,12 @@ _INTERVAL = """
 
 _RESULT = """
     if(n > 0, share, NULL) AS estimate,
-    if(n > 0, greatest(0, least(centre - reach, least_failing)), NULL) AS low,
-    if(n > 0, least(1, greatest(centre + reach, 1 - least_passing, share)), NULL) AS high,
+    if(n > 0, covered * greatest(0, least(centre - reach, least_failing)), NULL) AS low,
+    if(n > 0, greatest(share, 1 - covered * greatest(0, least(1 - centre - reach, least_passing))),
+        NULL) AS high,
     n,
-    multiIf(n = 0, 'not_enough_data', census, 'all_runs', guided, 'prediction_powered', 'weighted')
-        AS method,
+    multiIf(n = 0, 'not_enough_data', census AND covered = 1, 'all_runs',
+        guided, 'prediction_powered', 'weighted') AS method,
     runs,
     absent / nullIf(n + absent, 0) AS missing_share"""
 
@@ -98,7 +99,7 @@ def rate_query(where: str = "1", by: Mapping[str, str] = {}) -> str:
     return f"""WITH {_INTERVAL}
 SELECT name, {named}{_RESULT}{version}
 FROM (
-  SELECT {slices}, scorer_version, n, runs, absent, census, guided, {_ESTIMATE}
+  SELECT {slices}, scorer_version, n, runs, absent, covered, census, guided, {_ESTIMATE}
   FROM (
     SELECT {slices}, scorer_version, {_OVER_GROUPS}
     FROM (

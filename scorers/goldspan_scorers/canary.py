@@ -21,17 +21,26 @@ def worse_rounds(rounds: Sequence[Round]) -> int:
     return size if chances[size] <= ALPHA / len(_WINDOWS) else 0
 
 
-def recovered(healthy: Sequence[Round], latest: Round) -> bool:
-    """Whether the latest round falls no further short of the usual than a healthy round did."""
-    usual = {
-        case: fmean(each[case] for each in healthy if case in each)
-        for case in {case for each in healthy for case in each}
-    }
+def recovered(healthy: Sequence[Round], worse: Sequence[Round], latest: Round) -> bool:
+    """Whether the latest round is as good as a healthy one was, also in the cases that broke."""
+    usual, during = _pass_rates(healthy), _pass_rates(worse)
 
     def shortfall(each: Round) -> float:
         return round(sum(usual[case] - each[case] for case in each.keys() & usual.keys()), 9)
 
-    return shortfall(latest) <= max(map(shortfall, healthy), default=0)
+    # One broken case hides among flaky ones in any single round, so steady cases weigh most.
+    lead = sum(
+        max(usual[case] - during[case], 0)
+        * (latest[case] - (usual[case] + during[case]) / 2)
+        / (usual[case] * (1 - usual[case]) + 1 / len(healthy))
+        for case in latest.keys() & usual.keys() & during.keys()
+    )
+    return lead >= 0 and shortfall(latest) <= max(map(shortfall, healthy))
+
+
+def _pass_rates(rounds: Sequence[Round]) -> dict[str, float]:
+    cases = {case for each in rounds for case in each}
+    return {case: fmean(each[case] for each in rounds if case in each) for case in cases}
 
 
 def _chance(earlier: Sequence[Round], recent: Sequence[Round]) -> float:

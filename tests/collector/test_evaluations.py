@@ -66,6 +66,13 @@ def test_a_canary_fires_once_on_a_regression_and_resolves(collector):
     assert [alert["state"] for alert in send(collector, 5, "1.2", broken=1)] == ["resolved"]
 
 
+def test_a_regression_that_outlasts_the_rounds_that_are_read_still_fires(collector, monkeypatch):
+    monkeypatch.setattr("goldspan_collector.monitor.canary._ROUNDS", 2)
+    send(collector, 0, "1.0")
+    send(collector, 1, "1.1", broken=20)
+    assert [alert["state"] for alert in send(collector, 2, "1.1", broken=20)] == ["firing"]
+
+
 def test_an_accepted_regression_is_the_canarys_new_baseline(collector):
     send(collector, 0, "1.0")
     (alert,) = send(collector, 1, "1.1", broken=15)

@@ -48,6 +48,16 @@ def test_a_bad_release_fires_once_across_restarts_and_resolves_after_the_rollbac
     ]
 
 
+def test_runs_with_one_time_stamp_are_taken_in_the_order_of_their_arrival(store):
+    same = {"seconds": 0, "fields": lambda _, rng: {"trace_id": rng.randbytes(16).hex()}}
+    store_runs(store, range(500), **same)
+    store_runs(store, range(500, 700), errors=0.3, version="1.1", **same)
+    (alert,) = check(store)
+    assert (alert["state"], alert["culprits"]) == ("firing", [RELEASE])
+    store_runs(store, range(700, 1_000), **same)
+    assert states(check(store)) == [("errors", "resolved")]
+
+
 def test_a_regression_longer_than_the_runs_that_are_read_keeps_its_baseline(store, monkeypatch):
     for module in ("monitor", "readings"):
         monkeypatch.setattr(f"goldspan_collector.monitor.{module}.LATEST_RUNS", 800)

@@ -108,12 +108,25 @@ def test_a_budget_lasts_the_day_at_twenty_times_the_demand(store, monkeypatch):
     assert calls.min() >= 8
 
 
+@pytest.mark.parametrize(("spent", "chance"), [(1, 0.02), (0.5, 1)])
+def test_a_day_starts_at_the_pace_of_one_that_used_up_its_budget(store, spent, chance):
+    clock, config = Clock(), SamplingConfig(rate=1, daily_budget_usd=1)
+    clock.now = EPOCH_NS // 10**9
+    write_scores(store, census([0] * 10), probability=0.02, sampling_reason="the budget")
+    for at in range(10):
+        Sampler(config, store, clock=clock).charge(PAID, trace_id(at), spent / 10)
+    clock.now += 86_400 - clock.now % 86_400
+    (decision,) = decide(Sampler(config, store, clock=clock), PAID, new_runs(1))
+    assert decision.probability == pytest.approx(chance, rel=0.05)
+
+
 def test_runs_drawn_but_not_yet_paid_for_hold_their_money_for_a_while(store):
     clock = Clock()
     sampler = Sampler(SamplingConfig(rate=1, daily_budget_usd=1), store, clock=clock)
     sampler.charge(PAID, trace_id(0), 0.01)
     decisions = decide(sampler, PAID, new_runs(2000))
     assert 25 < sum(decision.drawn for decision in decisions) < 60
+    assert len(set(chances(decisions))) == 1  # Unequal chances would only widen the interval.
     assert "to make the daily budget last" in decisions[100].reason
     clock.now += 3600
     assert decide(sampler, PAID, new_runs(1, 2000))[0].probability == 1

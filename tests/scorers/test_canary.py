@@ -31,6 +31,22 @@ def test_new_cases_and_improvements_are_no_regression():
 
 def test_recovery_is_being_as_good_as_a_healthy_round():
     healthy = rounds(1, 5) + rounds(1, 5, failing={0})
+    worse = rounds(2, 5, failing={2, 3, 4})
 
-    assert recovered(healthy, rounds(1, 5, failing={3})[0])
-    assert not recovered(healthy, rounds(1, 5, failing={3, 4})[0])
+    assert recovered(healthy, worse, rounds(1, 5, failing={3})[0])
+    assert not recovered(healthy, worse, rounds(1, 5, failing={3, 4})[0])
+
+
+def test_a_case_that_stays_broken_among_flaky_ones_is_no_recovery():
+    chance = random.Random(2)
+
+    def flaky(count, steady_passes):
+        flips = ({case: chance.random() < 0.7 for case in range(8)} for _ in range(count))
+        return [each | {"steady": steady_passes} for each in flips]
+
+    def share_recovered(mended):
+        trials = ((flaky(48, True), flaky(8, False), *flaky(1, mended)) for _ in range(200))
+        return sum(recovered(*trial) for trial in trials) / 200
+
+    assert share_recovered(mended=False) == 0
+    assert share_recovered(mended=True) > 0.9

@@ -87,6 +87,46 @@ def test_a_small_bad_canary_is_found_within_its_slice_and_resolves_when_it_is_pu
     assert [alert.state for alert in checks[9_000].alerts] == ["resolved"]
 
 
+def sampled(traffic, every):
+    sample = traffic.take(slice(None, None, every))
+    return replace(sample, probability=np.full(len(sample), 1 / every))
+
+
+def found_share(make, seeds=20):
+    return np.mean([bool(alerts_of(make(seed), monitors=["grounding"])) for seed in range(seeds)])
+
+
+def test_a_slice_need_not_have_500_runs_of_its_own():
+    fault = Fault(1_500, 10, Slice("intent", "billing"))
+    assert found_share(lambda seed: simulate(seed, 2_200, fault=fault)) >= 0.75
+
+
+def test_a_bad_release_shows_in_a_hundred_verdicts_and_a_harmless_one_does_not():
+    def released(factor):
+        fault = Fault(2_000, factor, RELEASE)
+        return lambda seed: sampled(simulate(seed, 3_000, fault=fault), 10)
+
+    assert found_share(released(6)) >= 0.9
+    assert found_share(released(1), seeds=100) == 0
+
+
+def test_an_alert_resolves_although_its_few_baseline_verdicts_were_lucky():
+    traffic = sampled(simulate(22, 3_500), 10)
+    place = np.arange(350)
+    failed = np.where(place < 250, (place >= 150) & (place % 5 < 2), place % 20 == 10)
+    failed[[40, 100]] = True
+    traffic = replace(changed(traffic, grounding=1.0 * failed), intent=0 * traffic.intent)
+    checks = dict(follow(traffic, every=50, monitors=["grounding"]))
+    assert [alert.state for n in (250, 350) for alert in checks[n].alerts] == ["firing", "resolved"]
+
+
+def test_new_words_that_keep_arriving_are_no_new_topic():
+    *_, (_, incidents) = follow(
+        simulate(23, 8_000, per_day=3_000), every=500, first=3_000, monitors=["topics"]
+    )
+    assert incidents.alerts == ()
+
+
 def test_a_slice_that_has_always_been_worse_is_no_incident():
     assert not alerts_of(simulate(21, 12_000, fault=Fault(0, 6, Slice("tool", "lookup"))))
 

@@ -115,7 +115,7 @@ def test_the_default_threshold_is_precise_on_real_queries():
     texts, intents = read_examples(SHARED / "data/intent/banking77.train.jsonl.gz")
     cases = [Case(input=text, category=each) for text, each in zip(texts, intents, strict=True)]
     texts, intents = read_examples(SHARED / "data/intent/banking77.dev.jsonl.gz")
-    matches = zip(CaseIndex(cases[::3]).nearest(texts), intents, strict=True)
+    matches = zip(CaseIndex(cases).nearest(texts), intents, strict=True)
     right = [match.case.category == intent for match, intent in matches if match]
     assert len(right) > 0.15 * len(texts)
     assert sum(right) >= 0.95 * len(right)

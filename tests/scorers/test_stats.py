@@ -49,6 +49,14 @@ def test_judging_every_run_gives_the_exact_share_whatever_was_predicted():
     assert rate.missing_share == 0.2
 
 
+def test_runs_that_had_no_chance_could_all_have_failed():
+    starved = np.arange(1000) >= 400
+    judged = census(np.where(starved, np.nan, np.arange(1000) % 20 == 0))
+    rate = estimate_rate(replace(judged, probability=1.0 * ~starved, drawn=~starved))
+    assert (rate.estimate, rate.runs, rate.method) == (0.05, 400, "weighted")
+    assert rate.low < 0.02 < 0.62 < rate.high < 0.65
+
+
 def test_a_few_passes_are_no_confident_zero():
     rate = estimate_rate(census([0] * 5))
     assert (rate.estimate, rate.low) == (0, 0)
@@ -183,8 +191,9 @@ def test_draws_are_uniform_even_for_counted_ids():
 
 
 def test_pace_is_full_on_schedule_and_nil_without_money():
-    assert pace(1, 1) == pace(0.4, 0.5) == 1
-    assert 1 > pace(0.35, 0.5) > pace(0.3, 0.5) > pace(0, 0.5) == 0
+    assert pace(1, 1, demand=0.2) == pace(0.4, 0.5, demand=0) == 1
+    assert 1 > pace(0.36, 0.5, 0) > pace(0.3, 0.5, 0) > pace(0.3, 0.5, 1) > pace(0, 0.5, 0) == 0
+    assert pace(1, 1, demand=0, usual=0.02) == pytest.approx(0.02)
 
 
 def test_a_long_tailed_mean_is_covered():

@@ -28,7 +28,7 @@ def store_runs(store, numbers, *, seconds=1, errors=0.02, verdict=None, fields=N
         run = Run(**usual | same | (fields(n, rng) if fields else {}))
         time_ns = EPOCH_NS + round(n * seconds * 1e9)
         assembly = Assembly(
-            run=run, time_ns=time_ns, arrived_ns=time_ns, written=1, revision=1, upstream_rate=1
+            run=run, time_ns=time_ns, arrived_ns=time_ns + n, written=1, revision=1, upstream_rate=1
         )
         shared = dimension_columns(assembly)
         runs.append(shared | run_columns(assembly))

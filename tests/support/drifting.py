@@ -1,13 +1,15 @@
 """Simulated traffic, and the loop that shows it to the drift monitors a little at a time."""
 
+import functools
+import random
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from goldspan_scorers.drift.changes import ALARM
-from goldspan_scorers.drift.gauges import MIXES, Sensitivity
+from goldspan_scorers.drift.gauges import MIXES, TOPICS, Sensitivity
 from goldspan_scorers.drift.incidents import Incidents
-from goldspan_scorers.drift.mix import watch_mix
+from goldspan_scorers.drift.mix import watch_mix, watch_topics
 from goldspan_scorers.drift.traffic import (
     DAY_NS,
     EARLIER_RUNS,
@@ -61,11 +63,14 @@ class Fault:
     share: float = 1.0
 
 
-def simulate(seed, runs, *, per_day=4_320_000, cycle=False, correlated=False, fault=None):
+def simulate(
+    seed, runs, *, per_day=4_320_000, cycle=False, correlated=False, releases=False, fault=None
+):
     """Conversations of three turns on average, which overlap in time.
 
     With `cycle`, easy intents prevail by day and hard ones by night. With `correlated`, the turns
-    of a conversation share their luck often enough to double the variance of a rate.
+    of a conversation share their luck often enough to double the variance of a rate. With
+    `releases`, a harmless one comes as soon as the monitors have forgotten the one before last.
     """
     rng = np.random.default_rng(seed)
     conversation = np.cumsum(rng.random(runs) < 1 / 3)
@@ -74,6 +79,8 @@ def simulate(seed, runs, *, per_day=4_320_000, cycle=False, correlated=False, fa
     time_ns = START_NS + np.cumsum(rng.exponential(DAY_NS / per_day, runs)).astype(np.int64)
     codes = {name: rng.integers(len(v), size=count)[conversation] for name, v in DIMENSIONS.items()}
     codes["version"], codes["prompt_version"] = np.zeros((2, runs), np.int64)
+    if releases:
+        codes["version"] = np.arange(runs) // (LATEST_RUNS + 500) % 2
     if cycle:
         hard = rng.random(count)[conversation] < 0.5 + 0.4 * np.cos(2 * np.pi * time_ns / DAY_NS)
         codes["intent"] = codes["intent"] % 3 + 3 * hard
@@ -112,14 +119,29 @@ def simulate(seed, runs, *, per_day=4_320_000, cycle=False, correlated=False, fa
     )
 
 
+@functools.lru_cache(maxsize=50_000)
+def question(number):
+    """Two to six words of a vocabulary with a long tail, so that new words are always arriving."""
+    rng = random.Random(number)
+    ranks = (int(20_000 ** rng.random() ** 2) for _ in range(rng.randint(2, 6)))
+    return " ".join("".join("bcdfgkmptv"[int(d)] + "o" for d in f"{rank:02}") for rank in ranks)
+
+
 def look(traffic, incidents, monitors=(*GAUGES, *MIXES), threshold=ALARM):
     """One check, with the time of the latest run for the wall clock."""
     now = int(traffic.time_ns[-1])
     runs = _read(traffic, np.arange(len(traffic)), incidents)
+
+    def questions(rows):  # The turns of a conversation repeat its words.
+        first = int(traffic.time_ns[0])  # Another for each seed.
+        return [question(number) for number in (first + runs.conversation[rows]).tolist()]
+
     for name in monitors:
         history = incidents.history(name)
         if name in MIXES:
             reading = watch_mix(runs, SETTINGS.mix_gauge(name), MIXES[name], history)
+        elif name == TOPICS:
+            reading = watch_topics(runs, SETTINGS.mix_gauge(name), questions, history)
         elif name == "hallucination":
             verdicts = _read(traffic, np.flatnonzero(traffic.values[name] >= 0), incidents)
             verdicts = replace(verdicts, probability=verdicts.values["probability"])

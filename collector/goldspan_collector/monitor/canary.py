@@ -12,10 +12,13 @@ from goldspan_scorers.drift.traffic import Slice
 
 ENVIRONMENT = "evaluation"  # Of a canary's alerts.
 _ROUNDS = 200
+_ROUNDS_WHILE_FIRING = 10_000  # To reach back to the healthy ones.
 
 
 def check_canaries(store: Store, service: str) -> None:
-    rows = evaluations.canary_rounds(store, service, _ROUNDS)
+    known = alerts.incidents(store, service, ENVIRONMENT).alerts
+    firing = any(alert.state == "firing" for alert in known)
+    rows = evaluations.canary_rounds(store, service, _ROUNDS_WHILE_FIRING if firing else _ROUNDS)
     for agent in {row["agent"] for row in rows}:
         rounds = [row for row in rows if row["agent"] == agent and row["passed"]]
         if rounds:
@@ -38,12 +41,16 @@ def _check(store: Store, stream: tuple[str, str], monitor: str, rounds: list[Row
 
     if firing:
         healthy = [row for row in rounds if row["time_ns"] < firing.start_ns]
-        if recovered([_round(row) for row in healthy], _round(rounds[-1])):
-            clear(store, stream, monitor, end_ns=rounds[-1]["time_ns"])
+        healthy, worse = healthy[-_ROUNDS:], rounds[len(healthy) :]
+        if not healthy or not worse:  # With nothing to compare, it fires until it is accepted.
+            return
+        before, during = ([_round(row) for row in part] for part in (healthy, worse[-_ROUNDS:]))
+        if recovered(before, during[:-1], during[-1]):
+            clear(store, stream, monitor, end_ns=worse[-1]["time_ns"])
         else:
-            report(store, stream, _finding(monitor, healthy, rounds[len(healthy) :]))
-    elif worse := worse_rounds([_round(row) for row in rounds]):
-        report(store, stream, _finding(monitor, rounds[:-worse], rounds[-worse:]))
+            report(store, stream, _finding(monitor, healthy, worse))
+    elif count := worse_rounds([_round(row) for row in rounds[-_ROUNDS:]]):
+        report(store, stream, _finding(monitor, rounds[-_ROUNDS:-count], rounds[-count:]))
 
 
 def _round(row: Row) -> Round:

@@ -80,7 +80,7 @@ class Check:
 
         def texts(rows: Ints) -> Sequence[str | None]:
             unread = [row for row in rows if traffic.trace_id[row] not in known]
-            known.update(monitors.inputs(self.store, traffic.time_ns[unread].tolist()))
+            known.update(monitors.inputs(self.store, traffic, unread))
             return [known.get(trace_id) for trace_id in traffic.trace_id[rows]]
 
         gauge = self.config.mix_gauge(TOPICS)

@@ -15,12 +15,12 @@ import numpy as np
 from goldspan_collector.store.client import Store
 from goldspan_collector.store.monitor_schema import READINGS, STREAMS
 from goldspan_collector.times import Period
-from goldspan_scorers.drift.traffic import Profiles, Slice, Traffic, intent_strata, numbered
+from goldspan_scorers.drift.traffic import Ints, Profiles, Slice, Traffic, intent_strata, numbered
 from goldspan_scorers.drift.watch import Reading
 
-# A sender whose clock is far ahead would otherwise own the latest runs for ever.
 _IN_STREAM = """origin = 'production' AND ifNull(service, '') = {service:String}
-    AND ifNull(environment, '') = {environment:String} AND time < arrived + INTERVAL 1 DAY"""
+    AND ifNull(environment, '') = {environment:String}"""
+_IN_ORDER = "ORDER BY time, arrived, trace_id"
 _OF_SCORER = """name = {name:String} AND scorer_version = {version:String} AND status = 'ok'
     AND passed IS NOT NULL AND probability > 0"""
 _KEYS = """toUnixTimestamp64Nano(time), trace_id, cityHash64(ifNull(session_id, trace_id)),
@@ -86,7 +86,7 @@ def runs(store: Store, stream: Stream, periods: Sequence[Period], unbroken_ns: i
     figures = ", ".join(f"ifNull(toFloat64({sql}), nan)" for sql in _FIGURES.values())
     rows = store.tuples(
         f"""SELECT {_KEYS}, {_SLICES}, {figures} FROM runs
-        WHERE {_during(periods)} AND {_IN_STREAM} ORDER BY time, trace_id""",
+        WHERE {_during(periods)} AND {_IN_STREAM} {_IN_ORDER}""",
         **stream._asdict(),
     )
     return _traffic(rows, list(_FIGURES), unbroken_ns)
@@ -117,19 +117,21 @@ def verdicts(
         LEFT ANY JOIN (
             SELECT trace_id, {_SLICES} AS slices FROM runs WHERE {where}
                 AND trace_id IN (SELECT trace_id FROM score_rows WHERE {where} AND {_OF_SCORER})
-        ) AS r USING (trace_id) ORDER BY time, trace_id""",
+        ) AS r USING (trace_id) {_IN_ORDER}""",
         **stream._asdict(),
         **scorer._asdict(),
     )
     return _traffic(rows, ["failed", "probability"], unbroken_ns)
 
 
-def inputs(store: Store, times_ns: Collection[int]) -> dict[str, str | None]:
-    """The start of the input of the runs at these times, by trace id."""
+def inputs(store: Store, traffic: Traffic, wanted: Sequence[int]) -> dict[str, str | None]:
+    """The start of the input of the runs in these rows, by trace id."""
+    times = traffic.time_ns
+    stamps = np.maximum.accumulate(np.where(np.diff(times, prepend=0) > 1, times, 0))  # See _apart.
     rows = store.tuples(
         """SELECT trace_id, substringUTF8(input, 1, 300) FROM run_texts
         WHERE time IN (SELECT fromUnixTimestamp64Nano(arrayJoin({times:Array(Int64)}), 'UTC'))""",
-        times=list(times_ns),
+        times=np.union1d(times[wanted], stamps[wanted]).tolist(),
     )
     return {row[0]: row[1] for row in rows}
 
@@ -181,13 +183,19 @@ def _during(periods: Sequence[Period]) -> str:
     return "(" + " OR ".join(f"({period.sql})" for period in periods) + ")"
 
 
+def _apart(times_ns: Ints) -> Ints:
+    """Runs with one time stamp go a nanosecond apart, so that a change can lie between them."""
+    steps = np.arange(len(times_ns))
+    return np.maximum.accumulate(times_ns - steps) + steps
+
+
 def _traffic(rows: Sequence[Sequence[Any]], names: Sequence[str], unbroken_ns: int) -> Traffic:
     columns = list(zip(*rows, strict=True)) or [()] * (6 + len(names))
     times, trace_ids, conversations, users, intents, slices, *figures = columns
     values = {name: np.array(f, np.float64) for name, f in zip(names, figures, strict=True)}
     profile, profiles = numbered(slices)
     return Traffic(
-        time_ns=np.array(times, np.int64),
+        time_ns=_apart(np.array(times, np.int64)),
         trace_id=np.array(trace_ids, np.object_),
         conversation=numbered(conversations)[0],
         user=numbered(users)[0],

@@ -1,6 +1,6 @@
 """Earlier verdicts for the sampler, the evaluator's own spend, and traffic sampled upstream."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from goldspan_collector.store.client import Row, Store
@@ -42,6 +42,19 @@ def verdicts(
         if len(rows) == _VERDICTS:
             break
     return [(value, bool(failed)) for value, failed in rows]
+
+
+def mean_chance(store: Store, period: Period, names: Sequence[str]) -> float:
+    """The mean probability of being drawn, for the scorer with the lowest; 0 without runs."""
+    rows = store.tuples(
+        f"""
+        SELECT avg(probability) FROM scores
+        WHERE {period.sql} AND name IN {{names:Array(String)}} AND sampling_reason IS NOT NULL
+        GROUP BY name
+        """,
+        names=names,
+    )
+    return float(min((chance for (chance,) in rows), default=0))
 
 
 def add_spend(store: Store, time_ns: int, name: str, trace_id: str, cost_usd: float) -> None:

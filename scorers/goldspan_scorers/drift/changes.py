@@ -18,6 +18,9 @@ from goldspan_scorers.drift.traffic import Floats, Ints
 # Log likelihood ratios. benchmarks/drift.py measures the false alarms and delays that they give.
 ALARM = 12.5
 RECOVERY = 8.0
+_CHANCE = 2.0  # Two standard errors.
+_SAMPLE_DISCOUNT = 2.0
+_RELEASE_DISCOUNT = 3.0
 
 MIN_RUNS = 500
 MIN_BASELINE_RUNS = 200
@@ -32,6 +35,14 @@ def is_watched(series: Series) -> bool:
     return bool(series.weight.sum() >= MIN_RUNS - 1e-6 or len(series) >= MIN_RUNS)
 
 
+def threshold_for(series: Series, threshold: float) -> float:
+    """A sample has fewer chances than all runs to be unlucky, so it needs less evidence."""
+    probability = series.traffic.probability
+    if probability is None or not len(series):
+        return threshold
+    return threshold - min(float(np.log(np.mean(1 / probability[series.rows]))), _SAMPLE_DISCOUNT)
+
+
 def detect(series: Series, *, earliest: int = 0, threshold: float = ALARM) -> int | None:
     """Where the latest runs become worse than those before them, if they do.
 
@@ -43,6 +54,23 @@ def detect(series: Series, *, earliest: int = 0, threshold: float = ALARM) -> in
     for split in _candidates(series, earliest, threshold):
         if has_risen(series, slice(split), slice(split, None), threshold):
             return split
+    return None
+
+
+def detect_at_release(series: Series, *, earliest: int, threshold: float) -> int | None:
+    """The first run of a release since which the runs are worse, if there is one.
+
+    A release says beforehand where to look, which spares the price of trying every start.
+    """
+    if not is_watched(series):
+        return None
+    starts = series.traffic.releases(series.rows)
+    starts = starts[starts >= max(first_split(series), earliest)]
+    discount = _RELEASE_DISCOUNT - np.log(max(len(starts), 1))
+    starts = starts[starts <= len(series) - _MIN_WINDOW[series.gauge.kind]]
+    for start in starts.tolist() if discount > 0 else ():
+        if has_risen(series, slice(start), slice(start, None), threshold - discount):
+            return int(start)
     return None
 
 
@@ -65,7 +93,7 @@ def has_risen(series: Series, before: Rows, after: Rows, threshold: float) -> bo
 
 def locate(series: Series, guess: int, *, earliest: int = 0, latest: int) -> int:
     """The likeliest first run of a change, starting from a guess."""
-    earliest = min(max(earliest, _first_split(series)), latest)
+    earliest = min(max(earliest, first_split(series)), latest)
     start, end = guess, len(series)
     for _ in range(3):
         path = _path(series, start, end)
@@ -81,24 +109,26 @@ def recovery(series: Series, start: int, known_baseline: float) -> int | None:
 
     `known_baseline` serves when the runs from before the change are no longer stored.
     """
-    best, most = None, RECOVERY
-    has_baseline = start >= _first_split(series)
+    best, most = None, threshold_for(series, RECOVERY)
+    has_baseline = start >= first_split(series)
     for split in {max(start, len(series) - int(window)) for window in _WINDOWS}:
         latest = slice(split, None)
         if series.weight[latest].sum() < MIN_RECOVERY_RUNS or len(series) - split < _WINDOWS[0]:
             continue
-        baseline, now = known_baseline, series.mean(latest)
+        baseline, now, by_chance = known_baseline, series.mean(latest), False
         if has_baseline:
             against = contrast(series, slice(start), latest, spread=1.0)
             baseline, now = against.before, against.after
+            # A small baseline may have been lucky, and good traffic would never match it.
+            by_chance = series.gauge.kind == "rate" and against.evidence < _CHANCE
         boundary = float(series.boundary(baseline))
-        if now >= boundary:
+        if now >= boundary and not by_chance:
             continue
         # The latest runs must be clearly below the incident, or else below the boundary.
         fall = contrast(series, slice(start, split), latest, spread=1.0)
         above = max(boundary, now + fall.before - fall.after if fall.before_size else 0.0)
         size = (len(series) - split) / dispersion(series, slice(start), latest)
-        if (found := size * float(divergence(now, min(above, 0.99)))) > most:
+        if (found := size * float(divergence(now, min(above, 0.99)))) > most and now < above:
             best, most = split, found
     if best is None or best == start or not has_baseline:
         return best
@@ -107,7 +137,7 @@ def recovery(series: Series, start: int, known_baseline: float) -> int | None:
     return end if detect(rest, earliest=start, threshold=RECOVERY) is None else None
 
 
-def _first_split(series: Series) -> int:
+def first_split(series: Series) -> int:
     """The fewest runs that make a baseline."""
     enough = np.cumsum(series.weight[: 10 * MIN_BASELINE_RUNS]) >= MIN_BASELINE_RUNS
     return max(int(_WINDOWS[0]), int(np.argmax(enough)) + 1 if enough.any() else MIN_BASELINE_RUNS)
@@ -115,7 +145,7 @@ def _first_split(series: Series) -> int:
 
 def _candidates(series: Series, earliest: int, threshold: float) -> Iterator[int]:
     """The splits that may pass the test, best first: all at once, before any dispersion."""
-    size, first = len(series), _first_split(series)
+    size, first = len(series), first_split(series)
     # Spaced out from both ends, as traffic may arrive at once with the change anywhere in it.
     early = _WINDOWS[size // 2 > _WINDOWS]
     splits = np.unique(np.concatenate([size - _WINDOWS, early, [first, earliest]]))

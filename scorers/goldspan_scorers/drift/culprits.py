@@ -10,7 +10,7 @@ MAX_EXAMPLES = 5
 
 _MAX_CANDIDATES = 40
 _MIN_SHARE_OF_EXCESS = 0.25
-_CLEARLY_BETTER = 3.0  # In log likelihood.
+_CLEARLY_BETTER = 1.5  # In log likelihood.
 _AS_GOOD = 5.0  # The start was fitted to the data, so even the true cause falls a little short.
 
 

@@ -1,22 +1,24 @@
 """A rise within one slice of the traffic, such as a canary release, that the whole would hide."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from goldspan_scorers.drift.changes import MIN_BASELINE_RUNS, MIN_RECOVERY_RUNS
+from goldspan_scorers.drift.changes import MIN_RECOVERY_RUNS, first_split
 from goldspan_scorers.drift.series import Series
 from goldspan_scorers.drift.traffic import RELEASES, Slice
 
-_WINDOWS = (400, 1_600, 6_400)
-_MAX_SHARE = 0.4  # The test of the whole does as well for a larger slice.
+_WINDOWS = (100, 400, 1_600, 6_400)
+_MAX_SHARE = 0.6  # The test of the whole does as well for a larger slice.
 _MIN_RUNS = 16
-_WORTH_A_TEST = 4.0  # Standard deviations.
+_WORTH_A_TEST = 3.5  # Standard deviations.
 _GONE_AFTER_GAPS = 20
 
 
-def suspect(series: Series) -> Slice | None:
-    """The small slice whose latest runs exceed their expected rate most, if one stands out."""
-    best, most = None, _WORTH_A_TEST
-    for split in {max(len(series) - window, MIN_BASELINE_RUNS) for window in _WINDOWS}:
+def suspect(series: Series) -> tuple[Slice | None, int]:
+    """The slice whose latest runs exceed their expected rate most, and how many it was among."""
+    best, most, among = None, _WORTH_A_TEST, 1
+    for split in {max(len(series) - window, first_split(series)) for window in _WINDOWS}:
         rows, weight = series.rows[split:], series.weight[split:]
         excess = weight * series.residuals(slice(split))[split:]
         runs, over, squares = (
@@ -25,18 +27,21 @@ def suspect(series: Series) -> Slice | None:
         )
         rate = min(max(series.mean(slice(split)), 0.01), 0.99)
         small = (runs >= _MIN_RUNS) & (runs <= _MAX_SHARE * len(rows))
+        among = max(among, int(small.sum()))
         score = np.where(small, over, 0) / np.sqrt(np.maximum(squares, 1) * rate * (1 - rate))
         if score.max(initial=0) > most:
             best, most = series.traffic.profiles.slices[int(score.argmax())], score.max()
-    return best
+    return best, among
 
 
 def narrow(series: Series, part: Slice) -> Series:
-    """The slice's runs. A new release has no past, so the runs from before it are its baseline."""
+    """The slice's runs. A new release or model has no past, so earlier runs are its baseline."""
     inside = series.traffic.inside(part)[series.rows]
-    if part.dimension in RELEASES:
+    if part.dimension in (*RELEASES, "model"):
         inside[: inside.argmax()] = True
-    return series.take(inside)
+    # Scaled to the weight of the whole, or a small slice would wait long for its own 500 runs.
+    scale = series.weight.sum() / series.weight[inside].sum() if inside.any() else 1.0
+    return replace(series, weight=scale * series.weight).take(inside)
 
 
 def gone_since(series: Series, part: Slice, start_ns: int) -> int | None:

@@ -48,6 +48,13 @@ class Profiles:
             having[self._profile[self._slice == self.slices.index(part)]] = True
         return having
 
+    def first(self, profile: Ints) -> Ints:
+        """For each slice, the first place in `profile` that is in it; past the end if none is."""
+        of_profile, of_slice = (np.full(n, len(profile)) for n in (self._count, len(self.slices)))
+        np.minimum.at(of_profile, profile, np.arange(len(profile)))
+        np.minimum.at(of_slice, self._slice, of_profile[self._profile])
+        return of_slice
+
     def totals(self, profile: Ints, amount: Floats) -> Floats:
         sums = np.bincount(profile, amount, self._count)
         return np.bincount(self._slice, sums[self._profile], len(self.slices)).astype(np.float64)
@@ -97,6 +104,12 @@ class Traffic:
 
     def inside(self, part: Slice) -> Mask:
         return self.profiles.having(part)[self.profile]
+
+    def releases(self, rows: Ints) -> Ints:
+        """The places among these rows at which a version or a prompt version is first seen."""
+        first = self.profiles.first(self.profile[rows])
+        is_release = np.array([part.dimension in RELEASES for part in self.profiles.slices], bool)
+        return np.unique(first[is_release & (first < len(rows))])
 
     def totals(self, rows: Ints, amount: Floats) -> Floats:
         """For each of `profiles.slices`, the sum of an amount over the rows that are in it."""

@@ -7,9 +7,11 @@ from goldspan_scorers.drift.changes import (
     ALARM,
     MIN_BASELINE_RUNS,
     detect,
+    detect_at_release,
     is_watched,
     locate,
     recovery,
+    threshold_for,
 )
 from goldspan_scorers.drift.culprits import blame, examples
 from goldspan_scorers.drift.incidents import Finding, History, Incidents
@@ -44,6 +46,7 @@ class Reading:
 
 def watch(traffic: Traffic, gauge: Gauge, history: History, threshold: float = ALARM) -> Reading:
     series = Series.of(traffic, gauge, traffic.values[gauge.name], history.usable(traffic.time_ns))
+    threshold = threshold_for(series, threshold)
     known, accepted_ns = history.open, history.accepted_ns
     if known and known.subject:
         if known.start_ns > traffic.unbroken_ns and (
@@ -55,11 +58,10 @@ def watch(traffic: Traffic, gauge: Gauge, history: History, threshold: float = A
     if known and (reading := _review(series, known, accepted_ns, threshold)):
         return reading
     reading = _find(series, accepted_ns, threshold)
-    if not reading and gauge.kind == "rate" and is_watched(series) and (part := suspect(series)):
-        # Choosing the worst of many slices is paid for with more evidence.
-        reading = _find(
-            series, accepted_ns, threshold + math.log(len(traffic.profiles.slices)), part
-        )
+    if not reading and gauge.kind == "rate" and is_watched(series):
+        part, among = suspect(series)
+        if part:  # Choosing the worst of many slices is paid for with more evidence.
+            reading = _find(series, accepted_ns, threshold + math.log(among), part)
     return reading or replace(_steady(series), withdrawn=known is not None)
 
 
@@ -69,6 +71,8 @@ def _find(
     series = narrow(series, part) if part else series
     earliest = series.index(accepted_ns)
     guess = detect(series, earliest=earliest, threshold=threshold)
+    if guess is None and not part:
+        guess = detect_at_release(series, earliest=earliest, threshold=threshold)
     if guess is None:
         return None
     start = locate(series, guess, earliest=earliest, latest=len(series) - 1)
@@ -82,7 +86,8 @@ def _review(series: Series, known: Finding, accepted_ns: int, threshold: float) 
         return _follow(series, known)
     found_ns = known.found_ns or known.start_ns
     earliest, seen = series.index(accepted_ns), series.index(found_ns + 1)
-    guess = detect(series.take(slice(seen)), earliest=earliest, threshold=threshold / 2)
+    # Far less evidence keeps a finding than makes one, or it would come and go with late runs.
+    guess = detect(series.take(slice(seen)), earliest=earliest, threshold=threshold / 3)
     if guess is None:
         return None
     start = locate(series, guess, earliest=earliest, latest=seen - 1)

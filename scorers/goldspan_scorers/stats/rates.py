@@ -32,7 +32,7 @@ class Sample:
 class Rate(Estimate):
     n: int  # Verdicts.
     method: Method
-    runs: int  # Those that had a chance of being drawn: the estimate speaks for no others.
+    runs: int  # Those that had a chance of being drawn: the interval allows for the others.
     missing_share: float  # Of the verdicts asked for, those that failed or have yet to come.
 
 
@@ -74,6 +74,10 @@ def estimate_rate(sample: Sample) -> Rate | None:
     lumps = lumpiness(weights, np.square(weight[judged]).sum())
     size = min(total**2 / lumps, runs**2 / weight.sum())
     low, high = share_interval(share, float(variance), float(size))
-    method: Method = "all_runs" if census else "prediction_powered" if guided.any() else "weighted"
+    # Runs that had no chance of being drawn, as when the budget was spent, could have gone any way.
+    covered = runs / len(reached)
+    low, high = covered * low, max(share, 1 - covered * (1 - high))
+    method: Method = "prediction_powered" if guided.any() else "weighted"
+    method = "all_runs" if census and covered == 1 else method
     absent = int(missing.sum())
     return Rate(share, low, high, n, method, runs, absent / (n + absent))

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit, ndtri
 
 from goldspan_scorers.stats.clustered import Floats
@@ -15,6 +16,8 @@ _MIN_VERDICTS = 40
 _MIN_OF_EACH = 3
 _KNOTS = 41
 _RECENT = 1000
+_UNHURRIED = 0.75  # The rate is whole while the budget left is at least this share of the day left.
+_STEEPNESS = 16
 
 
 @dataclass(frozen=True)
@@ -106,15 +109,23 @@ def probabilities(predictions: Floats, recent: Floats, rate: float) -> Floats:
     return np.where(np.isnan(predictions), rate, guided)
 
 
-def pace(budget_left: float, day_left: float) -> float:
+def pace(budget_left: float, day_left: float, demand: float, usual: float | None = None) -> float:
     """The factor on the rate that makes a budget last the day, from the shares left of both.
 
     It is 1 until spending is well ahead of the clock, then falls steeply but smoothly, and settles
-    where money and time run out together. So it needs no forecast of traffic, and no memory.
+    where money and time run out together. Given the `usual` factor of a day that used up its
+    budget, it starts from that instead. `demand` is the share of the budget that the runs in hand
+    would cost at the full rate: they get one factor, which allows for their own cost.
     """
-    if budget_left <= 0:
-        return 0.0
-    factor = min(1.0, budget_left / (0.75 * day_left)) ** 16
+    on_schedule = _UNHURRIED**-_STEEPNESS if usual is None else usual
+
+    def after_paying(factor: float) -> float:
+        ahead = max(budget_left - factor * demand, 0.0) / day_left
+        return on_schedule * ahead**_STEEPNESS
+
+    if after_paying(1.0) >= 1:
+        return 1.0
+    factor = float(brentq(lambda factor: after_paying(factor) - factor, 0, 1))
     return factor if factor >= 1e-4 else 0.0  # One verdict cannot speak for that many runs.
 
 
