@@ -3,13 +3,14 @@
 import copy
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
 
 from goldspan import attributes
 from goldspan.values import MARK
 from goldspan_replay.playback import foreign
+from goldspan_replay.playback.matching import texts
 from goldspan_replay.playback.rebuild import hints_of, rebuild
 from goldspan_replay.playback.recording import Recording
 from goldspan_traces import InputError
@@ -24,7 +25,7 @@ def arguments_for(function: Callable[..., Any], recording: Recording) -> Argumen
     """The recorded arguments, in their own types. InputError says why there are none to give."""
     signature, entry = inspect.signature(function), recording.entry
     given = _recorded(recording, signature) if entry.native else _foreign(recording, signature)
-    if any(MARK in text for text in _texts(given)):
+    if any(MARK in text for text in texts(given)):
         raise InputError("the agent's recorded arguments were truncated")
     parameters = signature.parameters
     required = [
@@ -41,7 +42,9 @@ def arguments_for(function: Callable[..., Any], recording: Recording) -> Argumen
             f"{', '.join(map(repr, given)) or 'no arguments'}; a factory can supply the rest"
         )
     elif spare and Parameter.VAR_KEYWORD not in rest:
-        raise InputError(f"the recording has the argument {spare[0]!r}, which the agent lacks")
+        if Parameter.VAR_POSITIONAL not in rest:
+            raise InputError(f"the recording has the argument {spare[0]!r}, which the agent lacks")
+        given[rest[Parameter.VAR_POSITIONAL]] = [given.pop(name) for name in spare]
     return _spread(copy.deepcopy(given), signature, hints_of(function))
 
 
@@ -70,7 +73,7 @@ def _recorded(recording: Recording, signature: inspect.Signature) -> dict[str, A
     given = {}
     for name, value in entry.arguments.items():
         parameter = signature.parameters.get(name)
-        omitted = next(filter(_OMITTED.fullmatch, _texts(value)), None)
+        omitted = next(filter(_OMITTED.fullmatch, texts(value)), None)
         if omitted is None:
             given[name] = value
         elif parameter and (parameter.default is parameter.empty or omitted != value):
@@ -87,7 +90,7 @@ def _foreign(recording: Recording, signature: inspect.Signature) -> dict[str, An
     arguments = recording.entry.arguments
     if isinstance(arguments, dict) and "messages" not in arguments:
         own = foreign.named(arguments, signature) or {}
-        if own.keys() <= set(names) and run.input in list(_texts(own)):
+        if own.keys() <= set(names) and run.input in texts(own):
             return own
     if run.input is None:
         raise InputError("the trace does not hold the user's message; was content turned off?")
@@ -98,11 +101,3 @@ def _foreign(recording: Recording, signature: inspect.Signature) -> dict[str, An
     offered = dict.fromkeys(_HISTORY_NAMES, history) | {"session_id": run.session_id}
     given = {names[0] if names else "input": run.input}
     return given | {name: offered[name] for name in names[1:] if name in offered}
-
-
-def _texts(data: Any) -> Iterator[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _texts(item)

@@ -51,6 +51,18 @@ def shorten(value: Any, length: int = _SHOWN) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
+def leaves(data: Any) -> Iterator[Any]:
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from leaves(item)
+    else:
+        yield data
+
+
+def texts(data: Any) -> list[str]:
+    return [leaf for leaf in leaves(data) if isinstance(leaf, str)]
+
+
 def _with_recorded_keys(now: dict[str, Any], recorded: dict[str, Any]) -> dict[str, Any]:
     """A key can be a secret too."""
     hidden = [key for key in recorded if key not in now and PLACEHOLDER.search(key)]

@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ConfigDict
 
 from goldspan_replay.cases import ALIASES, load_cases
+from goldspan_replay.playback.matching import leaves, texts
 from goldspan_replay.playback.promoted import recording_of
 from goldspan_replay.playback.recording import Recording
 from goldspan_scorers.case import Case
@@ -22,7 +23,6 @@ from goldspan_traces.otlp import encode_json
 from goldspan_traces.prices import Prices
 from goldspan_traces.record import Record
 from goldspan_traces.span import read_trace
-from goldspan_traces.values import text
 
 _FIGURE = re.compile(r"(?<![\w.,:-])(?=[\w.,:-]*\d)\w[\w.,:-]+\w")  # An id, amount, date or time.
 _KEYWORDS = 5
@@ -118,20 +118,12 @@ def draft(run: Run) -> dict[str, Any]:
 def _facts(run: Run) -> Iterator[str]:
     """What the answer repeats from its tools' results and its documents."""
     answer, results = run.output or "", [call.result for call in run.tool_calls if not call.error]
-    evidence = " ".join(text(each) or "" for each in (*results, *(d.text for d in run.documents)))
-    supported = set(_FIGURE.findall(evidence))
+    evidence = [*leaves(results), *(document.text for document in run.documents)]
+    supported = set(_FIGURE.findall(" ".join(map(str, evidence))))
     yield from (figure for figure in _FIGURE.findall(answer) if figure in supported)
-    for value in _short_texts(results):
-        if re.search(rf"(?<!\w){re.escape(value)}(?!\w)", answer):
+    for value in texts(results):
+        if 3 <= len(value.strip()) <= 30 and re.search(rf"\b{re.escape(value)}\b", answer):
             yield value
-
-
-def _short_texts(data: Any) -> Iterator[str]:
-    if isinstance(data, str) and 3 <= len(data.strip()) <= 30:
-        yield data.strip()
-    elif isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _short_texts(item)
 
 
 def _repeats(case: Case, run: Run) -> bool:

@@ -36,10 +36,11 @@ def hints_of(owner: Any) -> dict[str, Any]:
     for holder in reversed(owner.__mro__) if inspect.isclass(owner) else [owner]:
         module = getattr(sys.modules.get(holder.__module__), "__dict__", {})
         names = getattr(holder, "__globals__", module)
+        own = {holder.__name__: holder} if inspect.isclass(holder) else {}
         for name, hint in _annotations(holder).items():
             with suppress(Exception):
                 alone = SimpleNamespace(__annotations__={name: hint})
-                hints |= typing.get_type_hints(alone, names, {holder.__name__: holder})
+                hints |= typing.get_type_hints(alone, names, own)
     return hints
 
 

@@ -23,6 +23,7 @@ from goldspan_traces.words import documents_in
 ANSWERED = ("tool", "retriever", "llm")  # Agents and steps always run.
 NO_CONTENT = "the trace holds no content for it; was it recorded with content turned off?"
 CUT = "its recorded result was truncated, and a part must not pass for the whole"
+_UNRECORDABLE = "its recorded result is truncated: it held an object that is not data"
 _UNFINISHED = "it was cancelled before it finished, so its result was never recorded"
 
 
@@ -127,7 +128,7 @@ def _calls(nodes: list[Node], run: Run, prices: Prices) -> Iterator[Recorded]:
         yield replace(_native(node, nodes), model_call=usage.get(node))
 
     def repeats_ours(node: Node) -> bool:
-        return any(
+        return _kind(node) in ANSWERED or any(
             other.kind == node.kind and (_within(node, other) or _within(other, node))
             for other in ours
         )
@@ -171,7 +172,9 @@ def _native(node: Node, nodes: list[Node]) -> Recorded:
     cut = facts.get(attributes.TRUNCATED) or ()
     unread = _UNFINISHED if facts.get(attributes.CANCELLED) else None
     flaw = None
-    if result in cut or attributes.EXCEPTION_MESSAGE in cut or isinstance(value, Unreadable):
+    if result in cut and MARK not in str(facts.get(result)):
+        flaw = _UNRECORDABLE
+    elif result in cut or attributes.EXCEPTION_MESSAGE in cut or isinstance(value, Unreadable):
         flaw = CUT
     elif arguments not in facts:
         flaw = NO_CONTENT

@@ -126,7 +126,7 @@ class Replayer:
             results=results,
             metrics={},
             checks=tuple(self._checks(results)),
-            notes=(*notes, *self._unopened(results)),
+            notes=(*notes, *self._unopened(results), *self._still_bad(results)),
         )
 
     def _targets(self, agent: Any, name: str) -> Callable[[Run], FunctionTarget]:
@@ -176,6 +176,7 @@ class Replayer:
         )
         outcome = replace(
             Outcome.of(new, "passed"),
+            trace_id=None,  # The new run is stored nowhere.
             error=error,
             raised=None if error else reply.error or (new.error_type if new.error else None),
             playback=playback,
@@ -202,6 +203,17 @@ class Replayer:
         for name in self._live:
             if name not in seen and name != "llm":
                 yield f"--live {name} opened nothing: no call by that name ran."
+
+    def _still_bad(self, results: Sequence[Result]) -> Iterator[str]:
+        same = [result for result in results if playback_of(result).status == "same"]
+        for name in (*(scorer.name for scorer in self.scorers), verdict.RAN):
+            count = sum(_fails(result.outcome, name) for result in same)
+            if count and name not in self._fixed:
+                what = "end in the recorded error" if name == verdict.RAN else f"fail {name}"
+                yield (
+                    f"{count} of the unchanged runs still {what}. "
+                    f"To demand a fix, add --expect-fixed {name}."
+                )
 
     @contextmanager
     def _offline(self) -> Iterator[None]:

@@ -10,7 +10,8 @@ from goldspan_replay.reports.table import Table, shorten
 from goldspan_replay.result import Outcome, Result
 from goldspan_scorers.score import Score
 
-_IN_FULL = 10  # Traces that are set side by side; the HTML report has them all.
+_IN_FULL = 3  # Traces that are set side by side; the HTML report has them all.
+_FAILED_IN_FULL = 10
 _LISTED = 50
 
 
@@ -25,7 +26,8 @@ def by_interest(replay: Replay) -> list[Result]:
 
 def tables(replay: Replay) -> Iterator[Table]:
     results = by_interest(replay)
-    for result in results[:_IN_FULL]:
+    failed = min(sum(not result.passed for result in results), _FAILED_IN_FULL)
+    for result in results[: max(failed, _IN_FULL)]:
         title = f"{result.id}: {playback_of(result).status}"
         asked = ("input", shorten(result.input, 400), "")
         yield Table(title, ("", "recorded", "replayed"), [asked, *sides(result, 600)])

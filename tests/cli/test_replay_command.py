@@ -1,0 +1,111 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import goldspan
+from goldspan_cli.commands.promote import promote
+from goldspan_cli.sources import read_sources
+from goldspan_replay import load_cases, replay, to_html, to_junit, to_markdown
+from goldspan_replay.playback.recording import traces_of
+from goldspan_traces import InputError
+from support import run_goldspan
+from support.collector import running
+from support.demo import demo_store
+from support.docs import run_page
+from support.golden import config
+from support.model_server import ModelServer
+from support.recorded import UNSCORED, record
+
+AGENT = """
+import os, sys
+import anthropic, goldspan
+
+goldspan.init(service="shop", file="traces.jsonl")
+client = anthropic.Anthropic(api_key=os.environ["ANTHROPIC_API_KEY"], max_retries=0)
+print("importing")
+
+class Gone(Exception):
+    pass
+
+@goldspan.tool
+def find(order):
+    print(order, file=open("live", "a"))
+    raise Gone(order)
+
+@goldspan.agent
+def answer(question):
+    try:
+        find(question)
+    except Gone:
+        asked = {"model": "claude-haiku-4-5", "messages": [{"role": "user", "content": question}]}
+        fresh = client.with_options()
+        wrapped = fresh if question == "bare" else goldspan.wrap(fresh)
+        return wrapped.messages.create(max_tokens=9, **asked).content[0].text
+
+if __name__ == "__main__":
+    for question in sys.argv[1:]:
+        answer(question)
+"""
+
+
+def test_a_scripts_traces_replay_with_no_key_and_nothing_is_sent(tmp_path):
+    (tmp_path / "shop.py").write_text(AGENT)
+    with ModelServer() as model:
+        address = {"ANTHROPIC_BASE_URL": model.url}
+        subprocess.run(
+            [sys.executable, "shop.py", "7", "bare"],
+            cwd=tmp_path,
+            env={**os.environ, **address, "ANTHROPIC_API_KEY": "test"},
+            check=True,
+        )
+        recorded = (tmp_path / "traces.jsonl").read_bytes()
+        command = ("replay", "traces.jsonl", "--agent", "shop:answer", "--json")
+        done = run_goldspan(*command, cwd=tmp_path, env=address)
+
+    report = json.loads(done.stdout)
+    assert [(each["status"], each["output"]) for each in report["results"]] == [
+        ("same", "It ships on Monday."),
+        ("error", None),
+    ]
+    assert "goldspan.wrap has not wrapped" in report["notes"][0]
+    assert (done.returncode, len(model.requests)) == (1, 2)
+    assert (tmp_path / "live").read_text() == "7\nbare\n"
+    assert (tmp_path / "traces.jsonl").read_bytes() == recorded
+
+
+def test_the_examples_in_the_manual(tmp_path):
+    run_page("docs/replay.md", tmp_path)
+
+
+@pytest.mark.timeout(600)
+def test_the_guide_from_the_demos_alert_to_a_green_gate(tmp_path):
+    with demo_store() as store, running(store) as collector:
+        run_page("docs/incident.md", tmp_path, env={"GOLDSPAN_URL": collector.url})
+
+        example = collector.get("/api/alerts")[0]["examples"][0]
+        [trace] = traces_of(read_sources([example.upper()], collector.url))
+        promote([example], cases=tmp_path / "by-id.yaml", collector=collector.url)
+        with pytest.raises(InputError, match="no trace"):
+            promote(["1" * 32], cases=tmp_path / "by-id.yaml", collector=collector.url)
+
+    [case] = load_cases(tmp_path / "by-id.yaml").cases
+    assert case.metadata["trace_id"] == trace.trace_id == example
+
+
+@pytest.mark.browser
+def test_the_reports_show_a_divergence_and_keep_traced_text_as_text(tmp_path, page):
+    find = goldspan.tool(lambda order: "shipped", name="find")
+    hostile = "<img src=x onerror=alert(1)>"
+    file = record(tmp_path / "t.jsonl", lambda: goldspan.agent(lambda q: find(q))(hostile))
+    report = replay(file, lambda q: find("8"), config=config(scorers=UNSCORED))
+
+    page.set_content(to_html(report))
+
+    assert page.inner_text("h1") == "Replay failed: 1 diverged"
+    assert f'order\t"{hostile}"\t"8"' in page.locator("table.calls").first.inner_text()
+    assert page.locator("img").count() == 0
+    assert "diverged: step 1" in to_junit(report)
+    assert "| step 1 |" in to_markdown(report)
