@@ -34,6 +34,7 @@ def test_without_the_key_a_browser_gets_401_and_the_form(browser, path):
     reply = browser.get(path)
     assert reply.status_code == 401
     assert 'type="password"' in reply.text
+    assert f'name="next" value="{path}"' in reply.text
     assert "order 7" not in reply.text
     assert browser.get(path, headers={"accept": "*/*"}).json()["detail"]
 

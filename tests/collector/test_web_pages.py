@@ -75,7 +75,10 @@ def _send(collector):
     names = ("goldspan.intent", "gen_ai.conversation.id", "user.id", "goldspan.prompt_version")
     top = agent(
         *(f"Refund {MARKUP}", f"It has shipped for $5. {MARKUP}"),
-        name=MARKUP, trace_id=HOSTILE, start=600, error=True,
+        name=MARKUP,
+        trace_id=HOSTILE,
+        start=600,
+        error=True,
         attributes=dict.fromkeys(names, MARKUP),
     )
     inner = chat(model=MARKUP, parent=top), tool(MARKUP, MARKUP, MARKUP, parent=top)

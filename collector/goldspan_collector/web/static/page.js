@@ -57,6 +57,9 @@ async function draw(element) {
     const times = { since: `${utc(since).slice(0, 19)}Z`, until: `${utc(until).slice(0, 19)}Z` };
     location.assign(`/runs?${new URLSearchParams({ ...chart.runs, ...times })}`);
   };
+  const entry = 50 + 6.5 * Math.max(...chart.lines.map(({ name }) => name.length)); // In pixels, roughly.
+  const rows = Math.ceil(chart.lines.length / Math.max(1, Math.floor(element.clientWidth / entry)));
+  element.style.setProperty("--legend-rows", Math.min(rows, 6));
   await Plotly.newPlot(element, traces(chart), layout(chart), { displayModeBar: false, responsive: true, showTips: false });
   element.on("plotly_click", ({ points: [{ pointIndex }] }) => showRuns(chart.times[pointIndex], chart.times[pointIndex] + chart.step));
   element.on("plotly_selected", (chosen) => chosen?.range && showRuns(...chosen.range.x.map(fromUtc)));
