@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from goldspan_collector.store import Store
+from goldspan_collector.store.rows import label
 from goldspan_collector.store.runs import turns
 from goldspan_traces import Message, Run, ToolCall
 
@@ -12,7 +13,7 @@ from goldspan_traces import Message, Run, ToolCall
 SPAN_NS = 6 * 3600 * 10**9
 MAX_TURNS = 100
 
-_Key = tuple[str | None, str | None, str]
+_Key = tuple[str | None, ...]
 
 
 def with_earlier_turns(store: Store, timed: Sequence[tuple[int, Run]]) -> list[Run]:
@@ -21,7 +22,7 @@ def with_earlier_turns(store: Store, timed: Sequence[tuple[int, Run]]) -> list[R
     if not lacking:
         return [run for _, run in timed]
     times = [time for time, _ in lacking]
-    sessions = {run.session_id or "" for _, run in lacking}
+    sessions = {label(run.session_id) or "" for _, run in lacking}
     known: dict[_Key, dict[tuple[int, str], tuple[Message, ...]]] = defaultdict(dict)
     for row in turns(store, sessions, min(times) - SPAN_NS, max(times)):
         key = row["session_id"], row["service"], row["origin"]
@@ -44,14 +45,14 @@ def with_earlier_turns(store: Store, timed: Sequence[tuple[int, Run]]) -> list[R
 
 def went_on(store: Store, time_ns: int, run: Run) -> bool:
     """Whether a later turn of the run's conversation is stored."""
-    if not run.session_id:
+    if not (session := label(run.session_id)):
         return False
-    later = turns(store, [run.session_id], time_ns + 1, time_ns + SPAN_NS)
-    return any((row["service"], row["origin"]) == (run.service, run.origin) for row in later)
+    later = turns(store, [session], time_ns + 1, time_ns + SPAN_NS)
+    return any((session, row["service"], row["origin"]) == _key(run) for row in later)
 
 
 def _key(run: Run) -> _Key:
-    return run.session_id, run.service, run.origin
+    return label(run.session_id), label(run.service), label(run.origin)
 
 
 def _messages(asked: str | None, tools: Sequence[str], answer: str | None) -> tuple[Message, ...]:

@@ -2,11 +2,13 @@
 
 import logging
 import time
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 
 from goldspan_collector.config import Config
 from goldspan_collector.conversations import went_on, with_earlier_turns
+from goldspan_collector.loops import Pool
 from goldspan_collector.scoring import Scoring
 from goldspan_collector.store import Store, StoreError, queue, records, runs
 from goldspan_collector.store.client import Row
@@ -15,7 +17,6 @@ from goldspan_collector.store.rows import score_columns
 from goldspan_collector.store.schema import SCORES
 from goldspan_scorers import Score
 from goldspan_scorers.scorer import Scorer, apply
-from goldspan_traces import Run
 from goldspan_traces.assemble import assemble
 from goldspan_traces.prices import Prices
 from goldspan_traces.record import Record
@@ -44,7 +45,7 @@ class Judging:
         self._scoring = scoring
         self._scorers = {scorer.name: scorer for scorer in scoring.scorers}
         self._shard = shard
-        self._pool = ThreadPoolExecutor(config.judge.concurrency, thread_name_prefix="judge")
+        self._pool = Pool("judge", config.judge.concurrency)
         self._held: dict[str, tuple[list[Receipt], Future[_Outcome]]] = {}
 
     def step(self) -> float:
@@ -58,8 +59,8 @@ class Judging:
 
     def close(self, timeout: float) -> None:
         """Keeps what was paid for: calls in flight get a moment to finish, and none starts."""
-        self._pool.shutdown(wait=False, cancel_futures=True)
-        self._held = {key: held for key, held in self._held.items() if not held[1].cancelled()}
+        self._held = {key: held for key, held in self._held.items() if not held[1].cancel()}
+        self._pool.close()
         wait([future for _, future in self._held.values()], timeout=timeout)
         self._store_finished()
 
@@ -69,22 +70,19 @@ class Judging:
         )
         if not due:
             return
-        places = records.places(self._store, due)
-        scores = runs.find_scores(self._store, places.values())
-        stored = records.read(self._store, {key: place.minutes for key, place in places.items()})
+        scores = runs.find_scores(self._store, records.places(self._store, due).values())
+        # Looked up anew, so that they hold every span of the revision whose scores wait.
+        stored = records.read_by_id(self._store, due)
         for key, receipts in due.items():
             rows = [row for row in scores[key].values() if _is_open(row)]
-            self._held[key] = receipts, self._pool.submit(self._judge, rows, stored.get(key, []))
+            judge = partial(self._judge, rows, stored.get(key, []))
+            self._held[key] = receipts, self._pool.submit(judge)
 
     def _store_finished(self) -> None:
         finished = {key: held for key, held in self._held.items() if held[1].done()}
         rows, moved = [], []
-        for key, ((first, *others), future) in finished.items():
-            try:
-                outcome = future.result()
-            except Exception:
-                logger.exception("Could not judge trace %s, and will try again", key)
-                outcome = _Outcome([], RETRY_SECONDS[0])
+        for (first, *others), future in finished.values():
+            outcome = future.result()
             rows += outcome.rows
             delay = outcome.again_in
             moved.append(
@@ -98,7 +96,6 @@ class Judging:
             del self._held[key]
 
     def _judge(self, rows: list[Row], stored: list[Record]) -> _Outcome:
-        run = assemble(read_trace(stored), self._prices) if rows and stored else None
         verdicts, delays = [], []
         for row in rows:
             scorer = self._scorers.get(row["name"])
@@ -106,7 +103,15 @@ class Judging:
             if scorer and scorer.per_conversation and row["session_id"] and quiet_in > 0:
                 delays.append(quiet_in)
                 continue
-            score = self._score(scorer, run, row)
+            try:
+                score = self._score(scorer, stored, row)
+            except StoreError as error:  # The run's verdicts so far are kept.
+                logger.warning("The judge will try trace %s again: %s", row["trace_id"], error)
+                delays.append(RETRY_SECONDS[0])
+                continue
+            except BaseException as error:  # Trying again would fail again, for ever.
+                logger.exception("Could not judge trace %s", row["trace_id"])
+                score = Score.error(f"{type(error).__name__}: see the log", cause="exception")
             if scorer and scorer.paid:
                 self._charge(scorer, row["trace_id"], score.cost_usd)
             attempts = row["attempts"] + 1
@@ -120,10 +125,10 @@ class Judging:
                 delays.append(RETRY_SECONDS[attempts - 1])
         return _Outcome(verdicts, min(delays, default=None))
 
-    def _score(self, scorer: Scorer | None, run: Run | None, row: Row) -> Score:
+    def _score(self, scorer: Scorer | None, stored: list[Record], row: Row) -> Score:
         if scorer is None or scorer.unavailable:
             return Score.error("the scorer was turned off before this run's turn", cause="disabled")
-        if run is None:
+        if not (run := assemble(read_trace(stored), self._prices)):
             return Score.error("the run's spans are no longer stored", cause="expired")
         if scorer.per_conversation and went_on(self._store, row["time"], run):
             reason = "the conversation went on, and is judged at its last turn"
@@ -144,5 +149,5 @@ class Judging:
 
 
 def _is_open(row: Row) -> bool:
-    retry = row["cause"] == "unavailable" and row["attempts"] <= len(RETRY_SECONDS)
-    return bool(row["status"] == "waiting" or retry)
+    missed = (row["status"], row["cause"]) == ("error", "unavailable")
+    return bool(row["status"] == "waiting" or (missed and row["attempts"] <= len(RETRY_SECONDS)))

@@ -1,18 +1,22 @@
-"""A thread that repeats one step of work, and outlives its failures."""
+"""Threads for background work. None of them keeps the process from exiting."""
 
 import logging
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 from goldspan_collector.store import StoreError
 
 logger = logging.getLogger(__name__)
 
 _PAUSE_AFTER_FAILURE = 2.0
+_Result = TypeVar("_Result")
 
 
 class Loop:
-    """Calls `step`, which says how many seconds to rest unless it is woken."""
+    """Calls `step`, which says how many seconds to rest unless it is woken. Outlives failures."""
 
     def __init__(self, name: str, step: Callable[[], float]) -> None:
         self._step = step
@@ -45,3 +49,32 @@ class Loop:
                 rest = _PAUSE_AFTER_FAILURE
             self._woken.wait(rest)
             self._woken.clear()
+
+
+class Pool:
+    """Like ThreadPoolExecutor, which at exit waits for every call, however long it takes."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self._name, self._size, self._started = name, size, 0
+        self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+
+    def submit(self, task: Callable[[], _Result]) -> Future[_Result]:
+        future: Future[_Result] = Future()
+        self._tasks.put((task, future))
+        if self._started < self._size:
+            self._started += 1
+            threading.Thread(target=self._run, name=self._name, daemon=True).start()
+        return future
+
+    def close(self) -> None:
+        """The threads end once the tasks that were not cancelled are done."""
+        for _ in range(self._started):
+            self._tasks.put(None)
+
+    def _run(self) -> None:
+        for task, future in iter(self._tasks.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(task())
+                except BaseException as error:
+                    future.set_exception(error)

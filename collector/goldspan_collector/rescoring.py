@@ -1,6 +1,5 @@
 """Scoring stored runs with a scorer that was added or changed since they arrived."""
 
-import time
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -16,6 +15,7 @@ from goldspan_scorers.scorer import Scorer
 from goldspan_traces import InputError, Run, Usage
 
 PAGE = 200
+_GRACE_SECONDS = 60
 # For the estimate: the judge's instructions, and its thinking and verdict.
 _PROMPT_TOKENS = 700
 _VERDICT_TOKENS = 600
@@ -63,7 +63,8 @@ def rescore_page(
             ),
             time_ns=each.row["time"],
             arrived_ns=each.row["arrived"],
-            written=time.time_ns(),
+            # Only just later than what was read, so that a late span's scores still replace these.
+            written=max(row["written"] for row in (each.row, *each.scores)) + 1,
             revision=each.row["revision"],
             upstream_rate=each.row["upstream_rate"],
         )
@@ -72,8 +73,11 @@ def rescore_page(
     ]
     earlier = {key: {score["name"]: score for score in each.scores} for key, each in found.items()}
     rows = collector.scoring.score_again(scorer, batch, earlier)
+    # Queued first, but held back: if the process dies here, no score is left waiting for ever.
+    waiting = [row for row in rows if row["status"] == "waiting"]
+    receipts = queue.add_for_judge(store, waiting, delay=_GRACE_SECONDS)
     store.insert(SCORES, rows)
-    queue.add_for_judge(store, [row for row in rows if row["status"] == "waiting"])
+    queue.move(store, [receipt.at("judging") for receipt in receipts])
     return keys
 
 

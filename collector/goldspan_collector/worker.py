@@ -8,7 +8,7 @@ from hashlib import blake2b
 
 from goldspan_collector.config import Config
 from goldspan_collector.scoring import Scoring
-from goldspan_collector.store import Store, queue, records, rows, runs
+from goldspan_collector.store import Store, StoreError, queue, records, rows, runs
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.queue import Receipt, Settled, Shard
 from goldspan_collector.store.records import Place
@@ -78,11 +78,14 @@ class Worker:
                     )
             except Exception as error:  # One poisonous trace must not stop the others.
                 logger.exception("Could not assemble trace %s", key)
-                places[key] = replace(places[key], fault=type(error).__name__)
+                places[key] = _at_fault(places[key], error)
 
         # Written first, since it fixes each run's time, and with it the key of all that follows.
         records.write_places(self.store, places.values())
-        to_judge = self._write(list(assemblies.values()), known.values())
+        to_judge, faults = self._write_sound(list(assemblies.values()), list(known.values()))
+        for key in faults:
+            del assemblies[key]
+        records.write_places(self.store, (_at_fault(places[key], faults[key]) for key in faults))
         moved = [
             receipt
             for settled in batch
@@ -92,9 +95,25 @@ class Worker:
         if to_judge:
             self.wake_judge()
 
-    def _write(self, assemblies: list[Assembly], known: Iterable[Place]) -> set[str]:
+    def _write_sound(
+        self, assemblies: list[Assembly], known: list[Place]
+    ) -> tuple[set[str], dict[str, Exception]]:
+        """As `_write`, but a batch that fails is halved until the runs at fault are found."""
+        try:
+            return self._write(assemblies, known), {}
+        except StoreError:
+            raise
+        except Exception as error:
+            if not assemblies:
+                raise
+            if len(assemblies) == 1:
+                logger.exception("Could not score or store trace %s", assemblies[0].run.trace_id)
+                return set(), {assemblies[0].run.trace_id: error}
+        first, second = (self._write_sound(assemblies[half::2], known) for half in (0, 1))
+        return first[0] | second[0], first[1] | second[1]
+
+    def _write(self, assemblies: list[Assembly], known: list[Place]) -> set[str]:
         """Scores and stores what has changed. Gives the traces that wait for a sampled scorer."""
-        known = list(known)
         earlier_runs = runs.find_runs(self.store, known)
         earlier_scores = runs.find_scores(self.store, known)
         changed = [
@@ -108,10 +127,11 @@ class Worker:
             for each in assemblies
             for columns in rows.feedback_columns(each.run)
         ]
+        run_rows = [rows.dimension_columns(each) | rows.run_columns(each) for each in changed]
         self.store.insert(FEEDBACK, feedback)
         self.store.insert(SCORES, scores)
         # Last, so that a run whose revision is stored has all its scores.
-        self.store.insert(RUNS, [rows.dimension_columns(a) | rows.run_columns(a) for a in changed])
+        self.store.insert(RUNS, run_rows)
         earlier: list[Row] = [row for each in earlier_scores.values() for row in each.values()]
         return {row["trace_id"] for row in scores + earlier if row["status"] == "waiting"}
 
@@ -140,14 +160,19 @@ def _place(trace: Settled, known: Place | None) -> Place:
     return replace(known, minutes=sorted({*minutes, *known.minutes}), written=written, fault=None)
 
 
+def _at_fault(place: Place, error: Exception) -> Place:
+    return replace(place, fault=type(error).__name__, written=place.written + 1)
+
+
 def _time(start_ns: int, arrived_ns: int) -> int:
     return start_ns if 0 < start_ns <= arrived_ns + _MAX_CLOCK_LEAD_NS else arrived_ns
 
 
 def _revision(stored: Iterable[Record]) -> int:
     """The same for a resend, and when only feedback was added."""
-    keys = sorted(r.signal.encode() + r.id for r in stored if r.signal in ("span", "log"))
-    return int.from_bytes(blake2b(b"".join(keys), digest_size=8).digest())
+    # The size tells a span from a fuller version of it.
+    keys = sorted((r.signal, r.id, len(r.payload)) for r in stored if r.signal in ("span", "log"))
+    return int.from_bytes(blake2b(repr(keys).encode(), digest_size=8).digest())
 
 
 def _onward(

@@ -7,6 +7,7 @@ from typing import Any
 
 from goldspan_scorers.case import Case
 from goldspan_scorers.config import unknown
+from goldspan_scorers.deadline import DEFAULT_SECONDS, Deadline
 from goldspan_scorers.loading import load_object
 from goldspan_scorers.scorer import Scorer, fingerprint
 from goldspan_traces import InputError, Run
@@ -16,10 +17,12 @@ def custom_scorer(
     name: str, use: str, settings: Mapping[str, Any], other_keys: list[str]
 ) -> Scorer:
     """Settings are keyword arguments of the function, or of the class that `use` names."""
+    settings = dict(settings)
+    deadline = _deadline(settings.pop("deadline_seconds", DEFAULT_SECONDS))
     target = load_object(use)
     if not callable(target):
         raise InputError(f"{use} is a {type(target).__name__}, not a function")
-    _check_keys(target, settings, other_keys)
+    _check_keys(target, settings, [*other_keys, "deadline_seconds"])
     try:
         is_class = inspect.isclass(target)
         function: Any = target(**settings) if is_class else functools.partial(target, **settings)
@@ -47,8 +50,15 @@ def custom_scorer(
         name=name,
         version=fingerprint(_source(target) or use, settings),
         function=call,
+        deadline=deadline,
         needs_case=parameter is not None and parameter.default is parameter.empty,
     )
+
+
+def _deadline(seconds: Any) -> Deadline:
+    if type(seconds) not in (int, float) or not 0 < seconds <= 86_400:
+        raise InputError(f"deadline_seconds must be over 0 and at most 86400, not {seconds!r}")
+    return Deadline(seconds)
 
 
 def _check_keys(target: Callable[..., Any], settings: Mapping[str, Any], others: list[str]) -> None:

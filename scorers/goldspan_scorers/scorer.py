@@ -16,6 +16,7 @@ from opentelemetry import baggage, context
 from goldspan.attributes import ORIGIN
 from goldspan_scorers.background import wait_for
 from goldspan_scorers.case import Case
+from goldspan_scorers.deadline import Deadline
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
 
@@ -35,6 +36,7 @@ class Scorer:
     name: str
     version: str
     function: Callable[[Run, Case | None], object]
+    deadline: Deadline | None = None  # For the user's own code.
     sampled: bool = False
     guide: str | None = None  # The local scorer whose doubt guides the sample.
     per_conversation: bool = False  # Given the last run of a conversation that has gone quiet.
@@ -93,8 +95,12 @@ def _call(scorer: Scorer, run: Run, case: Case | None) -> object:
         return Score.skipped("the scorer is limited to other runs", cause="filtered")
     if scorer.needs_case and case is None:
         return Score.skipped("there is no case to hold the run to", cause="no_case")
-    result = scorer.function(run, case)
-    return wait_for(result, loop="scorers") if inspect.isawaitable(result) else result
+
+    def work() -> object:
+        result = scorer.function(run, case)
+        return wait_for(result, loop="scorers") if inspect.isawaitable(result) else result
+
+    return scorer.deadline.call(work) if scorer.deadline else work()
 
 
 def _settle(result: object, threshold: float | None) -> Score:

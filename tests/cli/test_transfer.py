@@ -4,6 +4,8 @@ import pytest
 
 from goldspan_collector import rescoring
 from goldspan_collector.api import export
+from goldspan_collector.store import StoreError
+from goldspan_collector.store.schema import SCORES
 from goldspan_traces.files import read_records
 from support import run_goldspan
 from support.anthropic_server import AnthropicServer
@@ -98,6 +100,39 @@ def test_stored_runs_get_a_new_scorer_once(store, monkeypatch):
     assert "5 runs lack" in first.stdout
     assert "No run" in second.stdout
     assert (rates["short"]["n"], rates["short"]["estimate"], rates["grounding"]["n"]) == (5, 0.8, 5)
+
+
+def test_a_late_span_during_rescoring_has_the_last_word(store, monkeypatch):
+    real = rescoring.look_up
+    with running(store, scorers={"tools_work": {"use": "tool_errors"}}) as collector:
+
+        def overtaken(*arguments):
+            found = real(*arguments)
+            collector.send(tool("track", trace_id=IDS[0], error=True, start=0.5))
+            collector.settle()
+            return found
+
+        monkeypatch.setattr(rescoring, "look_up", overtaken)
+        collector.http.post("/api/rescore?scorer=tools_work").raise_for_status()
+
+        assert collector.score("tools_work", IDS[0])["passed"] is False
+
+
+def test_rescoring_that_is_cut_short_leaves_no_run_waiting_for_ever(store, monkeypatch):
+    monkeypatch.setattr(rescoring, "_GRACE_SECONDS", 0.5)
+    scorers = {"short": {"use": "regex", "pattern": "99", "sampled": True}}
+    real = store.insert
+
+    def dies_after_scores(table, rows):
+        real(table, rows)
+        if table is SCORES and rows and rows[0]["status"] == "waiting":
+            raise StoreError("the process died")
+
+    monkeypatch.setattr(store, "insert", dies_after_scores)
+    with running(store, scorers=scorers, sampling={"rate": 1}) as collector:
+        assert collector.http.post("/api/rescore?scorer=short").status_code == 503
+
+        assert collector.settle()["rates"]["short"]["n"] == 5
 
 
 def test_a_judge_gives_its_estimate_before_anything_is_spent(store, monkeypatch):

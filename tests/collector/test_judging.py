@@ -154,19 +154,24 @@ def test_custom_scorers_come_from_the_configuration_and_fail_alone(tmp_path, mon
     (tmp_path / "shop_checks.py").write_text(
         "def is_grounded(run): return 'shipped' in run.output\n"
         "def broken(run): raise RuntimeError('no \\ud83d')\n"
+        "from goldspan_scorers import Score\n"
+        "def odd(run): return Score.error(404, cause=404)\n"
     )
     monkeypatch.chdir(tmp_path)
     scorers = {
         "hallucination": {"use": "shop_checks:is_grounded", "sampled": True},
         "broken": {"use": "shop_checks:broken"},
+        "odd": {"use": "shop_checks:odd"},
+        "odd_sampled": {"use": "shop_checks:odd", "sampled": True},
         "billing_only": {"use": "shop_checks:is_grounded", "service": "billing"},
     }
     with running(sampling=EVERY_RUN, scorers=scorers) as collector:
         collector.send(*lookup_run(), *lookup_run("It is lost.", trace_id=secrets.token_hex(16)))
-        rates = collector.settle()["rates"]
+        rates = collector.settle(timeout=20)["rates"]
 
         assert (rates["hallucination"]["estimate"], rates["hallucination"]["n"]) == (0.5, 2)
         assert "RuntimeError" in collector.score("broken")["reason"]
+        assert collector.score("odd")["cause"] == collector.score("odd_sampled")["cause"] == "404"
         assert "billing_only" not in rates
 
         verdicts = map(json.loads, collector.http.get("/api/verdicts").text.splitlines())

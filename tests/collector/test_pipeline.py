@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -68,6 +69,17 @@ def test_a_late_span_or_log_revises_the_run_and_keeps_its_time(collector):
     assert (before["input_tokens"], after["input_tokens"], after["input"]) == (None, 40, "Hi")
     assert after["time"] == before["time"]
     assert (summary["runs"], summary["input_tokens"]) == (1, 40)
+
+
+def test_a_span_that_comes_again_with_more_in_it_revises_the_run(collector):
+    begun, whole = (agent("Hi", answer, span_id=b"one span") for answer in (None, "Hello"))
+
+    for version in (begun, whole, begun):
+        collector.send(version)
+        summary = collector.settle()
+
+    assert (summary["spans"], collector.run()["output"]) == (1, "Hello")
+    assert collector.store.query("SELECT output FROM run_texts") == [{"output": "Hello"}]
 
 
 def test_children_wait_for_their_root(collector):
@@ -153,16 +165,25 @@ def test_the_summary_takes_a_period_and_a_slice_of_production(collector):
 
 def test_a_poisonous_trace_fails_alone_with_its_reason(collector, monkeypatch):
     real = worker.assemble
+    poisons = {
+        "unreadable": lambda _: 1 / 0,
+        "unfit for a row": lambda run: replace(run, version=7),
+        "unfit for a column": lambda run: replace(run, latency_ms="long"),
+        "Hi": lambda run: run,
+    }
 
     def assemble(trace, prices):
         run = real(trace, prices)
-        return 1 / 0 if run.input == "poison" else run
+        return poisons[run.input](run)
 
     monkeypatch.setattr(worker, "assemble", assemble)
-    collector.send(agent("poison"), agent("Hi", trace_id=secrets.token_hex(16)))
+    ids = [secrets.token_hex(16) for _ in poisons]
+    collector.send(*(agent(asked, trace_id=key) for asked, key in zip(poisons, ids, strict=True)))
 
-    assert collector.settle()["runs"] == 1
-    assert "ZeroDivisionError" in collector.http.get(f"/api/runs/{TRACE_ID}").text
+    assert collector.settle(timeout=20)["runs"] == 1
+    said = [collector.http.get(f"/api/runs/{key}").text for key in ids]
+    assert "ZeroDivisionError" in said[0]
+    assert ["could not be read" in text for text in said] == [True, True, True, False]
 
 
 @pytest.mark.parametrize("table", ["traces", "score_rows", "run_rows"])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 import goldspan
 from goldspan import attributes
@@ -62,7 +62,7 @@ def simulate() -> Iterator[Turn]:
 def send(turns: Iterator[Turn], url: str, key: str | None) -> Iterator[Turn]:
     """Passes the turns on, and exports their spans over OTLP/HTTP on the way."""
     headers = {"authorization": f"Bearer {key}"} if key else {}
-    exporter = OTLPSpanExporter(f"{url}/v1/traces", headers=headers, timeout=30)
+    exporter: SpanExporter = OTLPSpanExporter(f"{url}/v1/traces", headers=headers, timeout=30)
     spans: list[ReadableSpan] = []
     for count, turn in enumerate(turns, start=1):
         spans += turn.spans

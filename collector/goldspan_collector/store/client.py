@@ -8,7 +8,7 @@ from typing import Any
 from clickhouse_connect.datatypes.base import ClickHouseType
 from clickhouse_connect.datatypes.registry import get_from_name
 from clickhouse_connect.driver import Client
-from clickhouse_connect.driver.exceptions import ClickHouseError
+from clickhouse_connect.driver.exceptions import ClickHouseError, DataError
 
 from goldspan_collector.store.table import Table
 
@@ -79,5 +79,7 @@ class Store:
                 yield client
             finally:
                 self._idle.put(client)
+        except DataError:
+            raise  # A value does not fit its column, and never will.
         except (ClickHouseError, OSError) as error:
             raise StoreError(str(error)) from error

@@ -66,14 +66,20 @@ def open_server(dsn: str) -> Store:
     try:
         parts = urlsplit(dsn)
         address = f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
+        # An @ after the host means that a password was cut in two, and errors would show it.
+        sound = parts.scheme in ("http", "https") and dsn.count("@") == parts.netloc.count("@")
     except ValueError:
-        address = None
-    if not address:
-        raise InputError("--clickhouse takes a DSN such as http://user:password@host:8123/goldspan")
+        address, sound = None, False
+    if not (address and sound):
+        raise InputError(
+            "--clickhouse takes a DSN such as http://user:password@host:8123/goldspan, or https; "
+            "in a password, write / as %2F, # as %23 and ? as %3F"
+        )
 
     def connect(database: str | None) -> Client:
         return clickhouse_connect.get_client(
             dsn=parts._replace(path="").geturl(),
+            interface=parts.scheme,  # The client goes by the port, not by the DSN's scheme.
             database=database,
             settings=dict(_SETTINGS),
             tz_mode="aware",

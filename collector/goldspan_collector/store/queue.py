@@ -74,12 +74,24 @@ def add(store: Store, minute_s: int, sizes: Mapping[str, int]) -> None:
     store.insert(RECEIPTS, rows)
 
 
-def add_for_judge(store: Store, scores: Iterable[Row]) -> None:
+def add_for_judge(store: Store, scores: Iterable[Row], *, delay: float) -> list[Receipt]:
     """Receipts for scores that wait, of runs that were stored earlier."""
-    keys = ("trace_id", "service", "environment")
-    store.insert(
-        RECEIPTS, [{key: row[key] for key in keys} | {"stage": "judging"} for row in scores]
-    )
+    receipts = [
+        Receipt(
+            trace_id=row["trace_id"],
+            id=secrets.randbits(64),
+            arrived_ns=time.time_ns(),
+            minute_s=0,
+            size=0,
+            step=0,
+            stage="judging",
+            service=row["service"],
+            environment=row["environment"],
+        ).at("judging", delay=delay)
+        for row in scores
+    ]
+    move(store, receipts)
+    return receipts
 
 
 def add_for_monitors(store: Store, key: str, service: str, environment: str) -> None:

@@ -10,6 +10,7 @@ from goldspan_collector.store.client import Store
 from goldspan_collector.store.schema import RECORDS, TRACES
 from goldspan_collector.times import Period
 from goldspan_traces.record import Record
+from goldspan_traces.span import distinct
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -48,10 +49,10 @@ def read(store: Store, minutes: Mapping[str, Iterable[int]]) -> dict[str, list[R
         minutes=sorted({minute for each in minutes.values() for minute in each}),
         ids=list(minutes),
     )
-    traces: dict[str, dict[tuple[str, bytes], Record]] = {trace_id: {} for trace_id in minutes}
+    traces: dict[str, list[Record]] = {trace_id: [] for trace_id in minutes}
     for record in map(Record._make, rows):
-        traces[record.trace_id].setdefault((record.signal, record.id), record)
-    return {trace_id: list(records.values()) for trace_id, records in traces.items()}
+        traces[record.trace_id].append(record)
+    return {trace_id: distinct(records) for trace_id, records in traces.items()}
 
 
 def read_by_id(store: Store, trace_ids: Collection[str]) -> dict[str, list[Record]]:

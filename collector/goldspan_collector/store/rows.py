@@ -35,19 +35,19 @@ def dimension_columns(assembly: Assembly) -> Row:
         "trace_id": run.trace_id,
         "arrived": assembly.arrived_ns,
         "written": assembly.written,
-        "origin": _label(run.origin),
-        "service": _label(run.service),
-        "environment": _label(run.environment),
-        "version": _label(run.version),
-        "prompt_version": _label(run.prompt_version),
-        "model": _label(run.model),
-        "intent": _label(run.intent),
-        "agent": _label(run.agent),
-        "session_id": _label(run.session_id),
-        "user_id": _label(run.user_id),
-        "dimensions": {_label(key): _label(value) for key, value in run.dimensions.items()},
+        "origin": label(run.origin),
+        "service": label(run.service),
+        "environment": label(run.environment),
+        "version": label(run.version),
+        "prompt_version": label(run.prompt_version),
+        "model": label(run.model),
+        "intent": label(run.intent),
+        "agent": label(run.agent),
+        "session_id": label(run.session_id),
+        "user_id": label(run.user_id),
+        "dimensions": {label(key): label(value) for key, value in run.dimensions.items()},
         "upstream_rate": assembly.upstream_rate,
-        "case_id": _label(assembly.case_id),
+        "case_id": label(assembly.case_id),
     }
 
 
@@ -61,7 +61,7 @@ def run_columns(assembly: Assembly) -> Row:
         "latency_ms": run.latency_ms,
         "span_count": run.span_count,
         "error": run.error,
-        "error_type": _label(run.error_type),
+        "error_type": label(run.error_type),
         "cancelled": run.cancelled,
         "truncated": run.truncated,
         "confidence": run.confidence,
@@ -76,20 +76,20 @@ def run_columns(assembly: Assembly) -> Row:
         "cache_read_tokens": run.cache_read_tokens,
         "cache_write_tokens": run.cache_write_tokens,
         "cost_usd": run.cost_usd,
-        "calls.model": [_label(call.model) for call in calls],
-        "calls.requested_model": [_label(call.requested_model) for call in calls],
+        "calls.model": [label(call.model) for call in calls],
+        "calls.requested_model": [label(call.requested_model) for call in calls],
         "calls.error": [call.error for call in calls],
         "calls.input_tokens": [call.usage.input_tokens for call in calls],
         "calls.output_tokens": [call.usage.output_tokens for call in calls],
         "calls.cache_read_tokens": [call.usage.cache_read_tokens for call in calls],
         "calls.cost_usd": [call.cost_usd for call in calls],
-        "tools.name": [_label(tool.name) for tool in run.tool_calls],
+        "tools.name": [label(tool.name) for tool in run.tool_calls],
         "tools.error": [tool.error for tool in run.tool_calls],
         "tools.latency_ms": [latencies.get(tool.span_id or "") for tool in run.tool_calls],
         "steps.span_id": [step.span_id for step in steps],
         "steps.parent_id": [step.parent_id for step in steps],
         "steps.kind": [step.kind for step in steps],
-        "steps.name": [_label(step.name) for step in steps],
+        "steps.name": [label(step.name) for step in steps],
         "steps.offset_ms": [(step.start_ns - start_ns) / 1e6 for step in steps],
         "steps.latency_ms": [latencies[step.span_id] for step in steps],
         "steps.error": [step.error for step in steps],
@@ -103,7 +103,7 @@ def score_columns(score: Score) -> Row:
         "name": score.name,
         "scorer_version": score.version,
         "status": score.status,
-        "cause": _label(score.cause),
+        "cause": label(None if score.cause is None else str(score.cause)),
         "value": score.value,
         "passed": score.passed,
         "cost_usd": score.cost_usd,
@@ -115,17 +115,18 @@ def score_columns(score: Score) -> Row:
 def feedback_columns(run: Run) -> list[Row]:
     return [
         {
-            "name": _label(feedback.name),
+            "name": label(feedback.name),
             "given_ns": feedback.time_ns,
             "value": feedback.value,
-            "label": _label(feedback.label),
+            "label": label(feedback.label),
             "comment": _cut(feedback.comment, MAX_REASON_CHARS),
         }
         for feedback in run.feedback
     ]
 
 
-def _label(text: str | None) -> str | None:
+def label(text: str | None) -> str | None:
+    """A name or an id, as it is stored."""
     return _cut(text, MAX_LABEL_CHARS)
 
 

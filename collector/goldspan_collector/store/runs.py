@@ -14,6 +14,7 @@ _BY_KEY = """
 _EXACT_TIMES = (
     "toUnixTimestamp64Nano(time) AS time_ns, toUnixTimestamp64Nano(arrived) AS arrived_ns"
 )
+_SESSIONS = 120  # To a query: a server takes at most 128 KiB in a parameter.
 
 
 def find_runs(store: Store, places: Iterable[Place]) -> dict[str, Row]:
@@ -29,21 +30,19 @@ def find_scores(store: Store, places: Iterable[Place]) -> dict[str, dict[str, Ro
 
 
 def turns(store: Store, sessions: Collection[str], since_ns: int, until_ns: int) -> list[Row]:
-    """The runs of these conversations, oldest first."""
-    return store.query(
-        """
+    """The runs of these conversations, whose ids are given as they are stored."""
+    sql = """
         SELECT toUnixTimestamp64Nano(time) AS time_ns, trace_id, service, origin, session_id,
             input, output, tools.name AS tools
         FROM run_texts
         WHERE session_id IN {sessions:Array(String)}
             AND time >= fromUnixTimestamp64Nano({since:Int64})
             AND time <= fromUnixTimestamp64Nano({until:Int64})
-        ORDER BY time, trace_id
-        """,
-        sessions=list(sessions),
-        since=max(since_ns, 0),
-        until=until_ns,
-    )
+    """
+    ids, since_ns, rows = list(sessions), max(since_ns, 0), []
+    for at in range(0, len(ids), _SESSIONS):
+        rows += store.query(sql, sessions=ids[at : at + _SESSIONS], since=since_ns, until=until_ns)
+    return rows
 
 
 def latest_verdicts(store: Store, scorer: str, limit: int) -> list[Row]:

@@ -1,0 +1,122 @@
+"""A stand-in for a ClickHouse server: its HTTP interface on loopback, over the embedded engine.
+
+with ClickHouseServer() as server:
+    store = open_server(server.dsn)
+
+It has one user, and the server's limit on a form field. It takes inserts in gzip only, compresses
+no answer, and speaks only the first revision of the Native format.
+"""
+
+import base64
+import email
+import gzip
+import re
+import tempfile
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, quote, urlsplit
+
+import chdb
+
+from support.collector import folder
+
+USER, PASSWORD = "writer", "s3cret/#pass@word"
+MAX_FIELD_BYTES = 128 * 1024  # The default of http_max_field_value_size.
+_OF_THE_TRANSPORT = ("query", "query_id", "wait_end_of_query", "client_protocol_version")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        body = self._body()
+        if self.server.down:
+            self.close_connection = True
+            return
+        try:
+            status, answer = 200, self._answer(body)
+        except RuntimeError as error:
+            status, answer = 500, str(error).encode()
+        self.send_response(status)
+        self.send_header("content-length", len(answer))
+        if status != 200:
+            self.send_header("X-ClickHouse-Exception-Code", re.search(rb"\d+", answer)[0].decode())
+        self.end_headers()
+        self.wfile.write(answer)
+
+    def _body(self):
+        if "content-length" in self.headers:
+            return self.rfile.read(int(self.headers["content-length"]))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size + 2)[:-2])
+        self.rfile.readline()
+        return b"".join(chunks)
+
+    def _answer(self, body):
+        credentials = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+        if self.headers.get("authorization") != f"Basic {credentials}":
+            raise RuntimeError("Code: 516. Authentication failed. (AUTHENTICATION_FAILED)")
+        fields = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True))
+        kind = self.headers.get("content-type", "")
+        if kind == "application/octet-stream":
+            return self._insert(body, fields)
+        if kind.startswith("multipart/form-data"):
+            form = email.message_from_bytes(f"content-type: {kind}\r\n\r\n".encode() + body)
+            for part in form.get_payload():
+                if len(value := part.get_payload(decode=True)) > MAX_FIELD_BYTES:
+                    raise RuntimeError("Code: 1000. HTML Form Exception: Field value too long")
+                fields[part.get_param("name", header="content-disposition")] = value.decode()
+        return self.server.run(fields.get("query") or body.decode(), fields)
+
+    def _insert(self, body, fields):
+        statement, _, rows = gzip.decompress(body).partition(b" FORMAT Native\n")
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(rows)
+            file.flush()
+            sql = f"{statement.decode()} FROM INFILE '{file.name}' FORMAT Native"
+            return self.server.run(sql, fields)
+
+    def log_message(self, *_):
+        pass
+
+
+class ClickHouseServer(ThreadingHTTPServer):
+    down = False  # While set, connections close without an answer.
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.database = f"test_{uuid.uuid4().hex}"
+        self.address = f"127.0.0.1:{self.server_port}"
+        login = f"{USER}:{quote(PASSWORD, safe='')}"
+        self.dsn = f"http://{login}@{self.address}/{self.database}?compress=gzip"
+        self._sessions = {}  # By database and settings.
+        self._lock = threading.Lock()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+        self.run(f"DROP DATABASE IF EXISTS {self.database} SYNC", {})
+        for session in self._sessions.values():
+            session.close()
+
+    def run(self, sql, fields):
+        params = {key[6:]: value for key, value in fields.items() if key.startswith("param_")}
+        settings = tuple(
+            f"USE {value}" if key == "database" else f"SET {key} = '{value}'"
+            for key, value in sorted(fields.items())
+            if key not in _OF_THE_TRANSPORT and not key.startswith("param_")
+        )
+        with self._lock:
+            if settings not in self._sessions:
+                session = chdb.connect(str(folder() / "clickhouse"))
+                for statement in settings:
+                    session.query(statement)
+                self._sessions[settings] = session
+            return self._sessions[settings].query(sql, "TabSeparated", params=params).bytes() or b""
