@@ -15,8 +15,8 @@ settings.load_profile("seeded")
 
 for variable in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OTEL_"))]:
     del os.environ[variable]
-os.environ.pop("GOLDSPAN_API_KEY", None)
-os.environ.pop("GOLDSPAN_URL", None)
+for variable in ("API_KEY", "INGEST_KEY", "URL", "CLICKHOUSE", "LOG_FORMAT"):
+    os.environ.pop(f"GOLDSPAN_{variable}", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every command compiles the project anew.
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Test processes already fill the cores.
 

@@ -1,18 +1,58 @@
 """Who may use the collector."""
 
 import hmac
+import ipaddress
 import os
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from goldspan_traces import InputError
+
 KEY_VARIABLE = "GOLDSPAN_API_KEY"
+INGEST_KEY_VARIABLE = "GOLDSPAN_INGEST_KEY"
 COOKIE = "goldspan_session"
 SESSION_SECONDS = 7 * 86_400
 
 
-def key_from_environment() -> str | None:
-    return os.environ.get(KEY_VARIABLE, "").strip() or None
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    key: str | None = field(default=None, repr=False)
+    ingest_key: str | None = field(default=None, repr=False)  # Sends traces, and reads nothing.
+    any_host: bool = False  # Whether, without a key, it answers to a public name too.
+
+    @classmethod
+    def from_environment(cls, host: str, *, no_key: bool = False) -> "Access":
+        key, ingest_key = (
+            os.environ.get(name, "").strip() or None for name in (KEY_VARIABLE, INGEST_KEY_VARIABLE)
+        )
+        if ingest_key and key in (None, ingest_key):
+            raise InputError(
+                f"{INGEST_KEY_VARIABLE} keeps nobody from reading unless {KEY_VARIABLE} is set "
+                "too, to another value"
+            )
+        if not (key or no_key or _is_loopback(host)):
+            raise InputError(
+                f"on {host!r}, other machines could read every conversation; "
+                f"set {KEY_VARIABLE}, or pass --no-key"
+            )
+        return cls(key=key, ingest_key=ingest_key, any_host=no_key)
+
+    def may_ingest(self, authorization: str | None) -> bool:
+        keys = (self.key, self.ingest_key) if self.ingest_key else (self.key,)
+        return any(is_authorized(authorization, key) for key in keys)
+
+    def answers_to(self, host_header: str | None) -> bool:
+        """A site can point its own name at this machine, and would then count as our page."""
+        if self.key or self.any_host or host_header is None:
+            return True
+        try:
+            name = (urlsplit(f"//{host_header}").hostname or "").removesuffix(".")
+        except ValueError:
+            return False
+        # Nobody can register these, and an address is not looked up at all.
+        return f".{name}".endswith((".localhost", ".internal")) or _address(name) is not None
 
 
 def is_authorized(authorization: str | None, key: str | None) -> bool:
@@ -42,6 +82,18 @@ def is_own_origin(headers: Mapping[str, str]) -> bool:
         return urlsplit(headers.get("origin", "")).netloc.lower() == headers["host"].lower()
     except (KeyError, ValueError):
         return False
+
+
+def _is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host.lower() == "localhost"
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
 
 
 def _signed(expires: str, key: str) -> str:

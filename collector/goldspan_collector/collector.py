@@ -11,6 +11,7 @@ from goldspan_collector.judging import Judging
 from goldspan_collector.loops import Loop
 from goldspan_collector.monitor import Monitor
 from goldspan_collector.monitor.canary import ENVIRONMENT, check_canaries
+from goldspan_collector.retention import Retention
 from goldspan_collector.sampling import Sampler
 from goldspan_collector.scoring import Scoring
 from goldspan_collector.store import Store, StoreError, queue
@@ -61,6 +62,7 @@ class Collector:
         self._monitors = Monitor(config.monitors, config.alerts, store)
         if shard.index == 0:  # Monitors need all of a service's runs, and alerts one writer.
             self._loops.append(Loop("monitor", self._monitor))
+            self._loops.append(Loop("retention", Retention(store, config.retention).step))
         if self.golden:
             self._loops.append(Loop("case reader", self._refresh_cases))
 

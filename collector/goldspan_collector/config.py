@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from goldspan_collector.monitor import AlertsConfig, MonitorsConfig
+from goldspan_collector.retention import RetentionConfig
 from goldspan_collector.sampling import SamplingConfig
 from goldspan_scorers.config import Section
 from goldspan_scorers.matching import DEFAULT_THRESHOLD
@@ -28,5 +29,6 @@ class Config(ScoringConfig):
     sampling: SamplingConfig = SamplingConfig()
     cases: CasesConfig = CasesConfig()
     redaction: Redaction = Redaction()
+    retention: RetentionConfig = RetentionConfig()
     monitors: MonitorsConfig = MonitorsConfig()
     alerts: AlertsConfig = AlertsConfig()

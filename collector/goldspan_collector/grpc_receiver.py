@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
-from goldspan_collector.access import is_authorized
+from goldspan_collector.access import Access
 from goldspan_collector.ingest import MAX_BODY_BYTES, Ingest, Kind
 from goldspan_collector.store import StoreError
 from goldspan_traces import InputError
@@ -18,10 +18,10 @@ _SERVICES: dict[Kind, str] = {
 }
 
 
-def start_grpc(ingest: Ingest, address: str, key: str | None) -> grpc.Server:
+def start_grpc(ingest: Ingest, address: str, access: Access) -> grpc.Server:
     server = grpc.server(
         ThreadPoolExecutor(16, thread_name_prefix="grpc"),
-        handlers=[_handler(ingest, kind, key) for kind in _SERVICES],
+        handlers=[_handler(ingest, kind, access) for kind in _SERVICES],
         # By default gRPC shares a busy port, and the traces would be split between two programs.
         options=[("grpc.max_receive_message_length", MAX_BODY_BYTES), ("grpc.so_reuseport", 0)],
     )
@@ -30,10 +30,10 @@ def start_grpc(ingest: Ingest, address: str, key: str | None) -> grpc.Server:
     return server
 
 
-def _handler(ingest: Ingest, kind: Kind, key: str | None) -> grpc.GenericRpcHandler:
+def _handler(ingest: Ingest, kind: Kind, access: Access) -> grpc.GenericRpcHandler:
     def export(body: bytes, context: grpc.ServicerContext) -> bytes:
         authorization = dict(context.invocation_metadata()).get("authorization")
-        if not is_authorized(str(authorization or ""), key):
+        if not access.may_ingest(str(authorization or "")):
             ingest.count_refusal("unauthorized")
             context.abort(grpc.StatusCode.UNAUTHENTICATED, "send `authorization: Bearer KEY`")
         try:

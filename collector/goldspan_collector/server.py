@@ -1,6 +1,5 @@
 """Puts a collector on its ports."""
 
-import ipaddress
 import socket
 import threading
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 import uvicorn
 
+from goldspan_collector.access import Access
 from goldspan_collector.api.app import create_app
 from goldspan_collector.collector import Collector
 from goldspan_collector.grpc_receiver import start_grpc
@@ -16,7 +16,7 @@ from goldspan_traces import InputError
 
 @contextmanager
 def serving(
-    collector: Collector, *, host: str, port: int, grpc_port: int = 0, key: str | None = None
+    collector: Collector, *, host: str, port: int, grpc_port: int = 0, access: Access
 ) -> Iterator[str]:
     """Runs the collector in the background, and gives its URL.
 
@@ -29,11 +29,11 @@ def serving(
         stack.callback(collector.stop)
         if grpc_port:
             _listen(host, grpc_port, "--grpc-port").close()  # gRPC's own error names no cause.
-            receiver = start_grpc(collector.ingest, _address(host, grpc_port), key)
+            receiver = start_grpc(collector.ingest, _address(host, grpc_port), access)
             stack.callback(lambda: receiver.stop(grace=5).wait())
 
         config = uvicorn.Config(
-            create_app(collector, key),
+            create_app(collector, access),
             log_config=None,
             log_level="warning",
             access_log=False,
@@ -50,13 +50,6 @@ def serving(
         finally:
             server.should_exit = True
             thread.join()
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _listen(host: str, port: int, flag: str) -> socket.socket:

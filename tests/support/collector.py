@@ -20,6 +20,7 @@ from pathlib import Path
 
 import httpx2
 
+from goldspan_collector.access import Access
 from goldspan_collector.collector import Collector
 from goldspan_collector.config import Config
 from goldspan_collector.server import serving
@@ -95,12 +96,13 @@ class Remote:
 
 
 @contextmanager
-def running(store=None, *, key=None, grpc_port=0, **tables):
+def running(store=None, *, key=None, ingest_key=None, grpc_port=0, **tables):
     """A collector in this process. Keywords are tables of the configuration."""
     tables["runs"] = {"settle_seconds": 0, **tables.get("runs", {})}
     with _given_or_new(store) as store:
         collector = Collector(store, Config.model_validate(tables))
-        with serving(collector, host="127.0.0.1", port=0, grpc_port=grpc_port, key=key) as url:
+        place = {"host": "127.0.0.1", "port": 0, "grpc_port": grpc_port}
+        with serving(collector, access=Access(key=key, ingest_key=ingest_key), **place) as url:
             remote = Remote(url, key)
             remote.store, remote.collector = store, collector
             with closing(remote.http):

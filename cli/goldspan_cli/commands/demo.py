@@ -36,7 +36,7 @@ def demo(
 
     from goldspan_cli.demo.config import demo_config
     from goldspan_cli.demo.show import show
-    from goldspan_collector.access import key_from_environment
+    from goldspan_collector.access import Access
     from goldspan_collector.collector import Collector
     from goldspan_collector.server import serving
     from goldspan_collector.store.connect import open_folder
@@ -44,20 +44,20 @@ def demo(
     if real_judge and not os.environ.get("ANTHROPIC_API_KEY"):
         raise InputError("--real-judge needs ANTHROPIC_API_KEY")
     console = Console()
-    key = key_from_environment()
+    access = Access.from_environment("127.0.0.1")
     if collector_url:
         if data or real_judge:
             raise InputError("with --collector, that collector's own store and judge are used")
-        show(collector_url.rstrip("/"), key, console)
+        show(collector_url.rstrip("/"), access.key, console)
         return
     with ExitStack() as stack:
         folder = data or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="goldspan-")))
         store = stack.enter_context(closing(open_folder(folder)))
         collector = Collector(store, demo_config(real_judge=real_judge))
-        url = stack.enter_context(serving(collector, host="127.0.0.1", port=port, key=key))
+        url = stack.enter_context(serving(collector, host="127.0.0.1", port=port, access=access))
         if real_judge:
             console.print(collector.judge_notice(), markup=False)
-        show(url, key, console)
+        show(url, access.key, console)
         if not exit_ and sys.stdout.isatty():
             console.print(f"The page is at {url} (Ctrl-C stops it).")
             stack.enter_context(stop_signal()).wait()

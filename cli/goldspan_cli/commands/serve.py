@@ -3,7 +3,7 @@
 import logging
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -38,30 +38,29 @@ def serve(
     no_key: Annotated[
         bool, typer.Option("--no-key", help="Let other machines in without GOLDSPAN_API_KEY.")
     ] = False,
+    log_format: Annotated[
+        Literal["text", "json"],
+        typer.Option(envvar="GOLDSPAN_LOG_FORMAT", help="json writes one object a line."),
+    ] = "text",
 ) -> None:
     """Receive traces, score them, and serve the API and the web page."""
-    from goldspan_collector.access import key_from_environment
+    from goldspan_collector.access import Access
     from goldspan_collector.collector import Collector
     from goldspan_collector.config import Config
-    from goldspan_collector.server import is_loopback, serving
+    from goldspan_collector.logs import start_logging
+    from goldspan_collector.server import serving
     from goldspan_collector.store.connect import open_folder, open_server
     from goldspan_scorers.config import load_config
 
     if data and clickhouse:
         raise InputError("give --data or --clickhouse, not both")
-    key = key_from_environment()
-    if not (key or no_key or is_loopback(host)):
-        raise InputError(
-            f"on {host!r}, other machines could read every conversation; "
-            "set GOLDSPAN_API_KEY, or pass --no-key"
-        )
+    access = Access.from_environment(host, no_key=no_key)
     settings = load_config(config, Config)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logger.setLevel(logging.INFO)
+    start_logging(log_format)
     store = open_server(clickhouse) if clickhouse else open_folder(data or Path("goldspan-data"))
     with closing(store), stop_signal() as stop:
         collector = Collector(store, settings)
-        with serving(collector, host=host, port=port, grpc_port=grpc_port, key=key) as url:
+        with serving(collector, host=host, port=port, grpc_port=grpc_port, access=access) as url:
             logger.info(
                 "Listening on %s%s", url, f", gRPC on port {grpc_port}" if grpc_port else ""
             )

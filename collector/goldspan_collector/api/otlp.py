@@ -27,11 +27,12 @@ _PROTOBUF = "application/x-protobuf"
 _REASONS = {
     400: "undecodable",
     401: "unauthorized",
+    403: "foreign_host",
     413: "too_large",
     415: "unsupported_type",
     503: "unavailable",
 }
-_CODES = {401: code_pb2.UNAUTHENTICATED, 503: code_pb2.UNAVAILABLE}
+_CODES = {401: code_pb2.UNAUTHENTICATED, 403: code_pb2.PERMISSION_DENIED, 503: code_pb2.UNAVAILABLE}
 
 
 class _RefusedError(Exception):

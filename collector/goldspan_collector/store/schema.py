@@ -6,6 +6,7 @@ Partitions follow our own clock, since a sender's may be anywhere.
 
 from goldspan_collector.store.monitor_schema import MONITOR_TABLES, MONITOR_VIEWS
 from goldspan_collector.store.panel_views import PANEL_VIEWS
+from goldspan_collector.store.process_schema import PROCESS_TABLES, PROCESS_VIEWS
 from goldspan_collector.store.table import Table, View
 
 _TIME = "DateTime64(9, 'UTC') CODEC(Delta, ZSTD)"
@@ -263,7 +264,7 @@ SECRETS = Table(
 MIGRATIONS: tuple[tuple[Table | str, ...], ...] = (
     (
         *(RECORDS, RECEIPTS, TRACES, RUNS, SCORES, FEEDBACK, LABELS, SPEND),
-        *(EVALUATIONS, INGEST, SECRETS, *MONITOR_TABLES),
+        *(EVALUATIONS, INGEST, SECRETS, *MONITOR_TABLES, *PROCESS_TABLES),
     ),
 )
 
@@ -283,4 +284,5 @@ VIEWS = (
     View(name="score_texts", query="SELECT * FROM score_rows FINAL"),
     *MONITOR_VIEWS,
     *PANEL_VIEWS,
+    *PROCESS_VIEWS,
 )
