@@ -37,6 +37,8 @@ class Ingest:
         self._store = store
         self._redactor = redactor
         self._counts: Counter[tuple[str | None, str]] = Counter()  # By reason and column.
+        self._stored: Counter[tuple[str | None, str]] = Counter()
+        self.bytes_in_flight = 0
         self._joining = threading.Lock()
         self._writing = threading.Lock()
         self._next = _Group()
@@ -45,7 +47,11 @@ class Ingest:
         """The reply to an export, once it is durable. Raises InputError or StoreError."""
         batch = otlp.decode(body, kind=kind, json=json)
         if batch.records:
-            self._write([self._redactor.record(record) for record in batch.records])
+            self._hold(len(body))
+            try:
+                self._write([self._redactor.record(record) for record in batch.records])
+            finally:
+                self._hold(-len(body))
         self._count(None, "accepted", len(batch.records))
         self._count("invalid", "rejected", batch.rejected)
         if kind == "logs":
@@ -64,16 +70,23 @@ class Ingest:
         """Exporters log a refusal at best, so it has to show on our side."""
         self._count(reason, "refused_requests", 1)
 
-    def store_counts(self) -> None:
+    def totals(self) -> Counter[tuple[str | None, str]]:
+        """Counts by reason and column since the process began. They only grow."""
         with self._joining:
-            counts = +self._counts
+            return +self._counts
+
+    def store_counts(self) -> None:
+        counts = self.totals() - self._stored
         rows = [
             {"reason": reason, **{column: counts[reason, column] for column in _COUNTED}}
             for reason in {reason for reason, _ in counts}
         ]
         self._store.insert(INGEST, rows)
+        self._stored += counts
+
+    def _hold(self, size: int) -> None:
         with self._joining:
-            self._counts -= counts
+            self.bytes_in_flight += size
 
     def _count(self, reason: str | None, column: str, count: int) -> None:
         with self._joining:
