@@ -3,6 +3,7 @@
 import logging
 import time
 from contextlib import suppress
+from typing import Literal
 
 from goldspan_collector.config import Config
 from goldspan_collector.golden import GoldenSet, golden_scorers
@@ -28,10 +29,15 @@ logger = logging.getLogger(__name__)
 
 _MONITOR_BATCH = 50_000
 
+Role = Literal["all", "receiver", "worker"]
+
 
 class Collector:
-    def __init__(self, store: Store, config: Config, shard: Shard | None = None) -> None:
+    def __init__(
+        self, store: Store, config: Config, shard: Shard | None = None, role: Role = "all"
+    ) -> None:
         shard = shard or Shard()
+        self.role, self.shard = role, shard
         self.store = store
         self.config = config
         self.prices = Prices(config.prices)
@@ -52,15 +58,15 @@ class Collector:
         self.scoring = scoring = Scoring(store, self.scorers, self.sampler, self.golden, intents)
         self._judging = Judging(store, config, self.prices, scoring, shard)
         judge = Loop("judge", self._judging.step)
-        self._loops = [
-            Loop("worker", Worker(store, config, self.prices, scoring, shard, judge.wake).step),
-            judge,
-            Loop("sweeper", self._sweep),
-            Loop("counter", self._store_counts),
-        ]
+        worker = Worker(store, config, self.prices, scoring, shard, judge.wake)
+        self._loops = [Loop("counter", self._store_counts)]
+        if role != "receiver":
+            self._loops = [Loop("worker", worker.step), judge, *self._loops]
         config.monitors.check_names(scorer.name for scorer in self.scorers)
         self._monitors = Monitor(config.monitors, config.alerts, store)
-        if shard.index == 0:  # Monitors need all of a service's runs, and alerts one writer.
+        # Monitors need all of a service's runs, and alerts one writer.
+        if role != "receiver" and shard.index == 0:
+            self._loops.append(Loop("sweeper", self._sweep))
             self._loops.append(Loop("monitor", self._monitor))
             self._loops.append(Loop("retention", Retention(store, config.retention).step))
         if self.golden:

@@ -1,6 +1,7 @@
 """`goldspan serve`"""
 
 import logging
+import re
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
@@ -31,6 +32,21 @@ def serve(
             help="A ClickHouse server instead: http://user:password@host:8123/goldspan",
         ),
     ] = None,
+    role: Annotated[
+        Literal["all", "receiver", "worker"],
+        typer.Option(
+            envvar="GOLDSPAN_ROLE",
+            help="A receiver stores traces, and a worker scores them. Needs --clickhouse.",
+        ),
+    ] = "all",
+    shard: Annotated[
+        str,
+        typer.Option(
+            metavar="I/N",
+            envvar="GOLDSPAN_SHARD",
+            help="The share of traces that this worker takes. Three are 0/3, 1/3 and 2/3.",
+        ),
+    ] = "0/1",
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="OTLP/HTTP, API and page.")] = 4318,
     grpc_port: Annotated[int, typer.Option(min=0, max=65535, help="OTLP/gRPC; 0 is off.")] = 4317,
@@ -50,19 +66,32 @@ def serve(
     from goldspan_collector.logs import start_logging
     from goldspan_collector.server import serving
     from goldspan_collector.store.connect import open_folder, open_server
+    from goldspan_collector.store.queue import Shard
     from goldspan_scorers.config import load_config
 
     if data and clickhouse:
         raise InputError("give --data or --clickhouse, not both")
+    share = Shard(*_shard(shard))
+    if not clickhouse and (role != "all" or share.count > 1):
+        raise InputError("--role and --shard need --clickhouse: only one process can open a folder")
+    if role == "receiver" and share.count > 1:
+        raise InputError("a receiver takes any trace, so it has no --shard; give that to workers")
     access = Access.from_environment(host, no_key=no_key)
     settings = load_config(config, Config)
     start_logging(log_format)
     store = open_server(clickhouse) if clickhouse else open_folder(data or Path("goldspan-data"))
     with closing(store), stop_signal() as stop:
-        collector = Collector(store, settings)
+        collector = Collector(store, settings, share, role)
         with serving(collector, host=host, port=port, grpc_port=grpc_port, access=access) as url:
             logger.info(
                 "Listening on %s%s", url, f", gRPC on port {grpc_port}" if grpc_port else ""
             )
             logger.info("%s", collector.judge_notice())
             stop.wait()
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,3})/([0-9]{1,3})", text)
+    if not found or int(found[1]) >= int(found[2]):
+        raise InputError(f"--shard takes I/N with I from 0 to N-1, such as 0/2 and 1/2: {text!r}")
+    return int(found[1]), int(found[2])

@@ -24,7 +24,8 @@ class StoreError(Exception):
 class Store:
     """Safe to share among threads: each call has a client to itself, so none waits for another."""
 
-    def __init__(self, connect: Callable[[], Client]) -> None:
+    def __init__(self, connect: Callable[[], Client], cluster: str | None = None) -> None:
+        self.cluster = cluster
         self._connect = connect
         self._idle: LifoQueue[Client] = LifoQueue()
         self._types: dict[str, dict[str, ClickHouseType]] = {}
@@ -60,6 +61,19 @@ class Store:
                 column_types=[self._types[table.name][name] for name in columns],
                 column_oriented=True,
             )
+
+    def alter(self, table: Table, action: str, /, **parameters: Any) -> None:
+        """Returns once every replica has done it.
+
+        `action` is what follows the table's name in ALTER TABLE, such as "DELETE WHERE ..." or
+        "DROP PARTITION ID '...'", or else "OPTIMIZE" and what follows there. Each replica works
+        it out for itself, so it may hold neither a subquery nor `now()`: pass values.
+        """
+        verb = "OPTIMIZE" if action.startswith("OPTIMIZE") else "ALTER"
+        target = f"{table.local} ON CLUSTER '{self.cluster}'" if self.cluster else table.name
+        sql = f"{verb} TABLE {target} {action.removeprefix('OPTIMIZE')}"
+        with self._client() as client:
+            client.command(f"{sql} SETTINGS mutations_sync = 2, alter_sync = 2", parameters)
 
     def ping(self) -> None:
         self.execute("SELECT 1")

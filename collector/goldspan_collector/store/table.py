@@ -14,6 +14,11 @@ class Table:
     partition_by: str = "tuple()"
     granularity: int = 8192
 
+    @property
+    def local(self) -> str:
+        """On a cluster, the table that holds a server's rows; `name` then spans all servers."""
+        return f"{self.name}_local"
+
     def create(self) -> str:
         engine = f"ReplacingMergeTree({self.version})" if self.version else "MergeTree"
         # Without the two fsync settings, an acknowledged insert would not survive a power cut.
