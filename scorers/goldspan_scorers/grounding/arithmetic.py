@@ -13,7 +13,7 @@ from itertools import accumulate, combinations
 from goldspan_scorers.grounding.figures import NUMBER_WORDS, Figure
 from goldspan_scorers.grounding.text import words
 
-_KEY = re.compile(r"""([a-z_ ]*)["']?[:=] ?["']?-?$""")
+_KEY = re.compile(r"""(?<![a-z_ ])([a-z_ ]*+)["']?[:=] ?["']?-?$""")
 _MONEY = re.compile(
     "price|amount|total|cost|fee|balance|tax|refund|charge|paid|shipping|discount|credit|fare"
     "|limit|spent|deposit|due|cents"
@@ -27,6 +27,11 @@ _WORKED_OUT = re.compile(
 )
 _MOST_OPERANDS = 40
 _MOST_CHANCE = 0.15
+
+
+def may_be_worked_out(text: str, figure: Figure) -> bool:
+    """Whether a figure is a price, or its claim speaks of a total or the like."""
+    return bool(_prices([figure]) or _WORKED_OUT.search(text))
 
 
 class Ledger:
@@ -61,8 +66,6 @@ class Ledger:
         priced = bool(_prices([figure]))
         if priced and any(value * 100 in self._columns[key] for key in self._cents_keys()):
             return True
-        if not priced and not _WORKED_OUT.search(text):
-            return False
         kinds = (
             self._amounts(text, before, after)
             if priced

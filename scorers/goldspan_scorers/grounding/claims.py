@@ -20,28 +20,30 @@ _CLAUSE = re.compile(
     re.IGNORECASE,
 )
 _DECLINING = re.compile(
-    r"""\b(?:i|we)\ ?(?:'m|'re|\ am|\ are|\ was)?\ (?:really\ |still\ |currently\ )?(?:
+    r"""\b(?:(?:i|we)\ ?(?:'m|'re|\ am|\ are|\ was)?\ (?:really\ |still\ |currently\ )?(?:
         (?:do|did)\ ?(?:n\ ?'?\ ?t|\ not)\ (?:\w+ly\ )?(?:know(?!\ that)|have|see|understand|find)
         |(?:can\ ?'?t\b|can\ ?not)(?!\ (?:wait|imagine|believe))
         |could\ ?n[o']t|won't|will\ not|(?:un|not\ |wasn't\ )able
         |not\ (?:sure|certain|allowed|permitted)|have\ no\ (?:idea|information|way|access|record))
     |^(?:sorry,?\ )?(?:unable\ to|no\ idea|not\ sure)
-    |\b(?:passages?|documents?|context|sources?|text|information)\ (?:\w+\ )?(?:do|does)
+    |(?:passages?|documents?|context|sources?|text|information)\ (?:\w+\ )?(?:do|does)
         (?:n't|\ not)\ (?:\w+\ )?(?:say|mention|provide|contain|specify|include|cover)
-    |\bno\ (?:lo\ )?(?:se|puedo)\b(?!\ \w+a)|\bne\ (?:sais|peux)\ pas|\bwei(?:ß|ss)\ (?:\w+\ )?nicht
-    |не\ (?:знаю|могу)|不知道|我无法|我不能|わかりません|分かりません""",
+    |no\ (?:lo\ )?(?:se|puedo)\b(?!\ \w+a)|ne\ (?:sais|peux)\ pas|wei(?:ß|ss)\ (?:\w+\ )?nicht)""",
     re.VERBOSE,
 )
+_DECLINING_IN_OTHER_SCRIPTS = re.compile(
+    "не (?:знаю|могу)|不知道|我无法|我不能|わかりません|分かりません"
+)
 _STEERING = re.compile(
-    r"""\blet\ (?:me|us)\ know|\bfeel\ free|(?:n't|not)\ hesitate|\bhope\ (?:this|that|you|every)
-    |\b(?:recommend|suggest|want\ to)\ (?:check|contact|speak|reach)
+    r"""\b(?:let\ (?:me|us)\ know|feel\ free|hesitate(?<=(?:n't|not)\ hesitate)|hope\ (?:this|that|you|every)
+    |(?:recommend|suggest|want\ to)\ (?:check|contact|speak|reach)
     |^(?:\w+[,!]\ )?(?:thank(?:s|\ you)|let\ me|let's|one\ moment|have\ an?\ |enjoy\ your
         |(?:i|we)(?:'m|'re|\ am|\ are)\ (?:\w+\ )?sorry\ (?:to|for|about|that\ you)
         |sorry\ (?:to|for|about)|(?:i|we)\ (?:\w+\ )?(?:apologi[sz]e|understand|appreciate))
-    |\b(?:please|kindly)\ (?:\w+\ )?(?:provide|confirm|share|send|tell|give|specify|hold|wait|try)
-    |\bi(?:'ll|\ will|\ would|'d)?\ (?:\w+\ )?need\ (?:your|you|the|to|a|some)\b
-    |\b(?:happy|glad|here)\ to\ (?:help|assist)|\bi\ can\ (?:\w+\ )?(?:help|assist)
-    |\bif\ you\ (?:have|need)\ any""",
+    |(?:please|kindly)\ (?:\w+\ )?(?:provide|confirm|share|send|tell|give|specify|hold|wait|try)
+    |i(?:'ll|\ will|\ would|'d)?\ (?:\w+\ )?need\ (?:your|you|the|to|a|some)\b
+    |(?:happy|glad|here)\ to\ (?:help|assist)|i\ can\ (?:\w+\ )?(?:help|assist)
+    |if\ you\ (?:have|need)\ any)""",
     re.VERBOSE,
 )
 _GREETING = re.compile(r"^(?:hi|hello|hey|dear|good \w+)(?: [\w.]+){0,2}[,!.]")
@@ -122,13 +124,17 @@ def _stated(cased: str, text: str) -> str:
         return ""
     if greeting := _GREETING.match(text):
         cased, text = cased[greeting.end() :].lstrip(), text[greeting.end() :].lstrip()
-    if not (_DECLINING.search(text) or _STEERING.search(text)):
+    if not (_declines(text) or _STEERING.search(text)):
         return cased
     return " ".join(clause for clause in _CLAUSE.split(cased) if _states(clause.lower().strip()))
 
 
+def _declines(text: str) -> bool:
+    return bool(_DECLINING.search(text) or _DECLINING_IN_OTHER_SCRIPTS.search(text))
+
+
 def _states(clause: str) -> bool:
-    if _DECLINING.search(clause):
+    if _declines(clause):
         return False
     return not _STEERING.search(clause) or any(map(str.isdigit, clause))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from itertools import combinations
 
-from goldspan_scorers.grounding.arithmetic import Ledger
+from goldspan_scorers.grounding.arithmetic import Ledger, may_be_worked_out
 from goldspan_scorers.grounding.claims import Claim
 from goldspan_scorers.grounding.figures import (
     MONTHS,
@@ -211,6 +211,8 @@ class Facts:
             return True
         if value % 10 == 0 and text.startswith("s", figure.end):  # A decade.
             return any(0 <= number % 100 - value % 100 < 10 for number in self._numbers)
+        if not may_be_worked_out(text, figure):
+            return False
         if self._ledger is None:
             numbers = [self._figures[kind] for kind in ("amount", "measure", "number")]
             self._ledger = Ledger(self._text, [f for kind in numbers for f in kind], self._lengths)

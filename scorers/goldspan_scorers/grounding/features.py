@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, pairwise
 
 import numpy as np
@@ -43,6 +44,10 @@ WORD_TRAITS = (
     "spread",  # It is in three passages or more.
     "stray_name",  # A new name, where the evidence is brief.
 )
+(
+    _NOVEL, _VERBATIM, _ONLY_ASKED, _NEARBY, _FOLLOWS, _PRECEDES, _NAME, _FIGURE, _WRONG_FIGURE,
+    _REPORTING, _DENIED, _UNKNOWN, _LONG, _SHORT, _INFLECTED, _SPREAD, _STRAY_NAME,
+) = (1 << place for place in range(len(WORD_TRAITS)))  # fmt: skip
 CLAIM_TRAITS = (
     "novelty",
     "cover",
@@ -136,7 +141,7 @@ class _Index:
         self.vocabulary = set(chain.from_iterable(passages))
         self.foreign = is_foreign(list(chain.from_iterable(self.said)), self.vocabulary)
         # An answer that speaks to the user has words that no source would.
-        self.addressed = any(_ADDRESSING.intersection(words(claim.text)) for claim in claims)
+        self.addressed = not _ADDRESSING.isdisjoint(words(" ".join(c.text for c in claims)))
         self.stems = {word: stem(word) for word in set().union(*self.said) - FUNCTION_WORDS}
         self.bits = {root: 1 << n for n, root in enumerate(sorted(set(self.stems.values())))}
 
@@ -161,6 +166,22 @@ class _Index:
         if len(self.masks) > _MOST_PASSAGES:
             kept = heapq.nlargest(_MOST_PASSAGES, self.masks, key=int.bit_count)
             self.masks = {mask: self.masks[mask] for mask in kept}
+        self.known = {word: self._in_evidence(word) for word in self.stems}
+
+    def _in_evidence(self, word: str) -> tuple[int, int]:
+        """The bit of a word's stem, and the traits that it has wherever the answer says it."""
+        bit, row = self.bits[self.stems[word]], _own_traits(word)
+        if not bit & self.found:
+            row |= _ONLY_ASKED if bit & self.asked else _NOVEL
+        if word in self.vocabulary:
+            row |= _VERBATIM
+        if bit & self.denied:
+            row |= _DENIED
+        if bit & self.unknown:
+            row |= _UNKNOWN
+        if bit & self.spread:
+            row |= _SPREAD
+        return bit, row
 
     def _forms(self, vocabulary: set[str]) -> dict[str, int]:
         """The words that are forms of the answer's, each with the bit of its stem."""
@@ -197,7 +218,7 @@ class _Index:
             counts.append(len(rows))
             shared.append(self._claim_traits(said, rows, nearest))
             if not self.foreign and said not in (["yes"], ["no"]):
-                novel += sum(word not in self.vocabulary and word not in right for word in said)
+                novel += len([w for w in said if w not in self.vocabulary and w not in right])
 
         share = novel / (sum(map(len, self.said)) + 1)
         return Comparison(
@@ -206,10 +227,11 @@ class _Index:
 
     def _nearest(self, said: list[str]) -> tuple[int | None, int]:
         """The passage with most of these words, and what it and the next best one hold of them."""
-        wanted = sum({self.bits[self.stems[word]] for word in said if word in self.stems})
-        best = max(self.masks, key=lambda mask: (mask & wanted).bit_count(), default=0)
-        if not best & wanted:
+        wanted = sum({self.known[word][0] for word in said if word in self.known})
+        shared = [(mask & wanted).bit_count() for mask in self.masks]
+        if not any(shared):
             return None, 0
+        best = list(self.masks)[shared.index(max(shared))]
         rest = wanted & ~best & self.found
         second = max(map(rest.__and__, self.masks), key=int.bit_count) if rest else 0
         return self.masks[best], best | (second if second.bit_count() > 1 else 0)
@@ -226,51 +248,61 @@ class _Index:
             _FEW_RECORDS if self.evidence.has_records else _FEW_SENTENCES
         )
         positions, rows = [], []
+        known = self.known
         for at, word in enumerate(said):
-            if word not in self.stems or (self.foreign and word not in figures):
+            if word not in known or (self.foreign and word not in figures):
                 continue
-            root = self.stems[word]
-            bit = self.bits[root]
-            figure = word in figures or word.isdigit()
-            found = word not in unbacked if figure else bool(bit & self.found)
-            asked = not found and not figure and bool(bit & self.asked)
-            name = at > 0 and not figure and claim.words[at][0].isupper()
-            reporting = root in REPORTING or word in COURTESY or word in glosses
+            bit, row = known[word]
+            if word in figures or word.isdigit():
+                row = row & ~(_NOVEL | _ONLY_ASKED) | _FIGURE
+                row |= _NOVEL if word in unbacked else _VERBATIM | _NEARBY * (not bit & self.found)
+            elif at and claim.words[at][0].isupper():
+                is_stray = is_brief and row & (_NOVEL | _REPORTING) == _NOVEL
+                row |= _NAME | _STRAY_NAME * (is_stray and word not in glosses)
+            if bit & nearby:
+                row |= _NEARBY
+            if paired[at]:
+                row |= _FOLLOWS
+            if paired[at + 1]:
+                row |= _PRECEDES
+            if word in unbacked:
+                row |= _WRONG_FIGURE
+            if word in glosses:
+                row |= _REPORTING
             positions.append(at)
-            rows.append(
-                (not found and not asked)
-                | (word in self.vocabulary or (figure and found)) << 1
-                | asked << 2
-                | (bool(bit & nearby) or (figure and found and not bit & self.found)) << 3
-                | paired[at] << 4
-                | paired[at + 1] << 5
-                | name << 6
-                | figure << 7
-                | (word in unbacked) << 8
-                | reporting << 9
-                | bool(bit & self.denied) << 10
-                | bool(bit & self.unknown) << 11
-                | (len(word) > 7) << 12
-                | (len(word) < 5) << 13
-                | word.endswith(("ing", "ly", "ed")) << 14
-                | bool(bit & self.spread) << 15
-                | (name and is_brief and not (found or asked or reporting)) << 16
-            )
+            rows.append(row)
         return positions, rows
 
     def _claim_traits(self, said: list[str], rows: list[int], nearest: int | None) -> list[float]:
         size = len(rows) + 1
         negated = not NEGATIONS.isdisjoint(said)
         opposed = nearest is not None and negated == NEGATIONS.isdisjoint(self.passages[nearest])
+        novel = near = following = anchored = 0
+        for row in rows:
+            novel += row & (_NOVEL | _REPORTING) == _NOVEL
+            near += row & _NEARBY != 0
+            following += row & _FOLLOWS != 0
+            anchored += row & (_FIGURE | _WRONG_FIGURE) == _FIGURE
         return [
-            sum([row & 0x201 == 1 for row in rows]) / size,  # Novel, and no reporting word.
-            sum([row >> 3 & 1 for row in rows]) / size,
-            sum([row >> 4 & 1 for row in rows]) / size,
+            novel / size,
+            near / size,
+            following / size,
             math.log(size) / 3,
             negated,
             opposed,
             self.evidence.has_records,
             self.addressed,
-            sum([row & 0x180 == 0x80 for row in rows]) / size,  # Figures that are right.
+            anchored / size,
             not _ADVISING.isdisjoint(said),
         ]
+
+
+@lru_cache(maxsize=50_000)
+def _own_traits(word: str) -> int:
+    """Those that a word has in any text."""
+    return (
+        _REPORTING * (stem(word) in REPORTING or word in COURTESY)
+        | _LONG * (len(word) > 7)
+        | _SHORT * (len(word) < 5)
+        | _INFLECTED * word.endswith(("ing", "ly", "ed"))
+    )

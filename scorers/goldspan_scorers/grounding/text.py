@@ -5,7 +5,7 @@ import string
 import unicodedata
 from functools import lru_cache
 
-_PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
+_PUNCTUATION = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 _ACCENTS = re.compile("[\u0300-\u036f\u064b-\u065f\u200b-\u200f\ufeff]")
 _LOOKALIKES = {"‘": "'", "’": "'", "–": "-", "‑": "-", "‐": "-", "−": "-", "٫": ".", "٬": ","}
 _TO_REPLACE = re.compile(f"[{''.join(_LOOKALIKES)}]|[^\\D0-9]")
@@ -36,7 +36,9 @@ def _from_han(found: re.Match[str]) -> str:
 
 def words(text: str) -> list[str]:
     """The words of normalised text."""
-    return text.translate(_PUNCTUATION).split() if text.isascii() else _WORD.findall(text)
+    if text.isascii():  # Bytes are translated several times faster than strings.
+        return text.encode().translate(_PUNCTUATION).decode().split()
+    return _WORD.findall(text)
 
 
 @lru_cache(maxsize=50_000)
