@@ -2,16 +2,17 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 
 from goldspan_collector.config import Config
+from goldspan_collector.crowding import Crowding
 from goldspan_collector.scoring import Scoring
 from goldspan_collector.store import Store, StoreError, queue, records, rows, runs
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.queue import Receipt, Settled, Shard
-from goldspan_collector.store.records import Place
+from goldspan_collector.store.records import Place, Size
 from goldspan_collector.store.rows import Assembly
 from goldspan_collector.store.schema import FEEDBACK, RUNS, SCORES
 from goldspan_traces.assemble import assemble, has_top
@@ -23,6 +24,10 @@ logger = logging.getLogger(__name__)
 
 BATCH_TRACES = 1000
 BATCH_BYTES = 64 * 2**20
+MAX_TRACE_SPANS = 50_000  # Log records count too.
+MAX_TRACE_BYTES = 256 * 2**20
+_TOO_LARGE = f"it has over {MAX_TRACE_SPANS:,} spans or {MAX_TRACE_BYTES >> 20} MiB"
+_SURELY_FEW_SPANS = 2**20  # Bytes. The ids of a span alone take 28.
 # A run that claims to start this long after it arrived is placed at its arrival.
 _MAX_CLOCK_LEAD_NS = 3600 * 10**9
 
@@ -35,6 +40,7 @@ class Worker:
     scoring: Scoring
     shard: Shard
     wake_judge: Callable[[], None]
+    _crowding: Crowding = field(default_factory=Crowding)
 
     def step(self) -> float:
         settle = self.config.runs.settle_seconds
@@ -45,21 +51,28 @@ class Worker:
             orphan_seconds=self.config.runs.orphan_seconds,
             limit=BATCH_TRACES,
         )
-        batch = _within_bytes(waiting)
-        if batch:
-            self._work(batch)
-        more = len(waiting) == BATCH_TRACES or len(batch) < len(waiting)
+        done = self._work(waiting) if waiting else 0
+        more = len(waiting) == BATCH_TRACES or done < len(waiting)
         return 0 if more else min(max(settle / 4, 0.1), 0.5)
 
-    def _work(self, batch: Sequence[Settled]) -> None:
-        known = records.places(self.store, [trace.trace_id for trace in batch])
-        places = {trace.trace_id: _place(trace, known.get(trace.trace_id)) for trace in batch}
-        stored = records.read(self.store, {key: place.minutes for key, place in places.items()})
+    def _work(self, waiting: Sequence[Settled]) -> int:
+        """Takes as many of the traces as fit in memory, and says how many."""
+        known = records.places(self.store, [trace.trace_id for trace in waiting])
+        places = {trace.trace_id: _place(trace, known.get(trace.trace_id)) for trace in waiting}
+        sizes = self._sizes(waiting, places, known)
+        batch = _within_bytes(waiting, sizes)
+        places = {trace.trace_id: places[trace.trace_id] for trace in batch}
+        readable = {key: place.minutes for key, place in places.items() if _fits(sizes[key])}
+        stored = records.read(self.store, readable)
 
         assemblies: dict[str, Assembly] = {}
         incomplete: set[str] = set()
         for settled in batch:
             key = settled.trace_id
+            if key not in readable:
+                logger.warning("Trace %s is stored but not read, since %s", key, _TOO_LARGE)
+                places[key] = replace(places[key], fault=_TOO_LARGE)
+                continue
             try:
                 trace = read_trace(stored[key])
                 # A trace that is a run already need not wait for its top again.
@@ -68,7 +81,7 @@ class Worker:
                 elif run := assemble(trace, self.prices):
                     time_ns = places[key].time_ns or _time(run.start_ns, places[key].arrived_ns)
                     places[key] = replace(places[key], time_ns=time_ns)
-                    assemblies[key] = Assembly(
+                    assembly = Assembly(
                         run=run,
                         time_ns=time_ns,
                         arrived_ns=places[key].arrived_ns,
@@ -76,13 +89,15 @@ class Worker:
                         revision=_revision(stored[key]),
                         upstream_rate=run.upstream_rate or self.config.sampling.upstream_rate,
                     )
+                    assemblies[key] = self._uncrowded(assembly)
             except Exception as error:  # One poisonous trace must not stop the others.
                 logger.exception("Could not assemble trace %s", key)
                 places[key] = _at_fault(places[key], error)
 
         # Written first, since it fixes each run's time, and with it the key of all that follows.
         records.write_places(self.store, places.values())
-        to_judge, faults = self._write_sound(list(assemblies.values()), list(known.values()))
+        earlier = [known[key] for key in places if key in known]
+        to_judge, faults = self._write_sound(list(assemblies.values()), earlier)
         for key in faults:
             del assemblies[key]
         records.write_places(self.store, (_at_fault(places[key], faults[key]) for key in faults))
@@ -94,6 +109,21 @@ class Worker:
         queue.move(self.store, moved)
         if to_judge:
             self.wake_judge()
+        return len(batch)
+
+    def _sizes(
+        self, waiting: Sequence[Settled], places: Mapping[str, Place], known: Mapping[str, Place]
+    ) -> dict[str, Size]:
+        """Receipts tell enough of a small, new trace. The others are measured."""
+        sizes = {t.trace_id: Size(0, sum(receipt.size for receipt in t.receipts)) for t in waiting}
+        unsure = [k for k, size in sizes.items() if k in known or size.bytes > _SURELY_FEW_SPANS]
+        return sizes | records.sizes(self.store, {key: places[key].minutes for key in unsure})
+
+    def _uncrowded(self, assembly: Assembly) -> Assembly:
+        columns = rows.dimension_columns(assembly)
+        slices = self._crowding.slices(columns)
+        changed = {name: value for name, value in slices.items() if value != columns[name]}
+        return replace(assembly, slices=changed) if changed else assembly
 
     def _write_sound(
         self, assemblies: list[Assembly], known: list[Place]
@@ -136,11 +166,15 @@ class Worker:
         return {row["trace_id"] for row in scores + earlier if row["status"] == "waiting"}
 
 
-def _within_bytes(waiting: Sequence[Settled]) -> Sequence[Settled]:
-    size = 0
+def _fits(size: Size) -> bool:
+    return size.records <= MAX_TRACE_SPANS and size.bytes <= MAX_TRACE_BYTES
+
+
+def _within_bytes(waiting: Sequence[Settled], sizes: Mapping[str, Size]) -> Sequence[Settled]:
+    total = 0
     for count, trace in enumerate(waiting, start=1):
-        size += sum(receipt.size for receipt in trace.receipts)
-        if size >= BATCH_BYTES:
+        total += sizes[trace.trace_id].bytes
+        if total >= BATCH_BYTES:
             return waiting[:count]
     return waiting
 

@@ -24,6 +24,12 @@ from goldspan_traces.wire import Mender
 
 Kind = Literal["traces", "logs"]
 
+MAX_ITEM_BYTES = 32 * 2**20  # Of one span or log record. Model providers take no larger prompt.
+MAX_REQUEST_ITEMS = 100_000
+# Each record is stored with its resource and scope, so a request can grow on the way.
+MAX_REQUEST_HEADER_BYTES = 256 * 2**20
+
+_ITEM_TOO_LARGE = f"a span or log record holds at most {MAX_ITEM_BYTES >> 20} MiB"
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _BYTES_PER_LINE = 2 * 2**20  # Of protobuf. As JSON, a line is still a request that is taken.
 
@@ -95,7 +101,7 @@ def decode(body: bytes, *, kind: Kind, json: bool) -> Batch:
 def decode_document(document: Any, kind: Kind) -> Batch:
     """As `decode`, for JSON that is already parsed."""
     batch, layout = Batch(), LAYOUTS[kind]
-    request = layout.request()
+    request, count = layout.request(), 0
     try:
         for resource_source in _split(document, layout, 0)[1]:
             resource = getattr(request, layout.fields[0]).add()
@@ -105,7 +111,10 @@ def decode_document(document: Any, kind: Kind) -> Batch:
                 scope = getattr(resource, layout.fields[1]).add()
                 header, items = _split(scope_source, layout, 2)
                 fill(scope, header)
+                _refuse_past_limits(count := count + len(items))  # Before the slow part.
                 _fill_items(getattr(scope, layout.fields[2]), items, batch)
+    except InputError:
+        raise
     except (ValueError, TypeError) as error:
         raise InputError(f"not OTLP {kind} in JSON: {error}") from error
     return _collect(request, kind, batch)
@@ -136,14 +145,32 @@ def _fill_items(items: Any, sources: list[Any], batch: Batch) -> None:
 def _collect(request: Any, kind: Kind, batch: Batch) -> Batch:
     layout = LAYOUTS[kind]
     add = _add_spans if kind == "traces" else _add_logs
+    count = header_bytes = 0
     for resource in getattr(request, layout.fields[0]):
         resource_bytes = layout.resource(
             resource=resource.resource, schema_url=resource.schema_url
         ).SerializeToString()
         for scope in getattr(resource, layout.fields[1]):
             header = layout.scope(scope=scope.scope, schema_url=scope.schema_url)
-            add(getattr(scope, layout.fields[2]), resource_bytes, header.SerializeToString(), batch)
+            items, scope_bytes = getattr(scope, layout.fields[2]), header.SerializeToString()
+            count += len(items)
+            header_bytes += len(items) * (len(resource_bytes) + len(scope_bytes))
+            _refuse_past_limits(count, header_bytes)
+            add(items, resource_bytes, scope_bytes, batch)
     return batch
+
+
+def _refuse_past_limits(count: int, header_bytes: int = 0) -> None:
+    if count > MAX_REQUEST_ITEMS:
+        raise InputError(
+            f"a request holds at most {MAX_REQUEST_ITEMS:,} spans or log records; "
+            "send smaller batches"
+        )
+    if header_bytes > MAX_REQUEST_HEADER_BYTES:
+        raise InputError(
+            "the resource and scope, counted once for each span, pass "
+            f"{MAX_REQUEST_HEADER_BYTES >> 20} MiB; shorten their attributes"
+        )
 
 
 def _add_spans(spans: Iterable[Span], resource: bytes, scope: bytes, batch: Batch) -> None:
@@ -155,7 +182,9 @@ def _add_spans(spans: Iterable[Span], resource: bytes, scope: bytes, batch: Batc
             continue
         signal: Signal = "feedback_span" if span.name == FEEDBACK_SPAN else "span"
         time_ns = min(span.start_time_unix_nano or span.end_time_unix_nano, MAX_TIME_NS)
-        payload = span.SerializeToString()
+        if len(payload := span.SerializeToString()) > MAX_ITEM_BYTES:
+            batch.reject(_ITEM_TOO_LARGE)
+            continue
         append(Record(trace_id.hex(), span_id, signal, time_ns, resource, scope, payload))
 
 
@@ -169,7 +198,9 @@ def _add_logs(logs: Iterable[LogRecord], resource: bytes, scope: bytes, batch: B
             continue
         signal: Signal = "feedback_log" if event_name(log) == EVALUATION_EVENT else "log"
         time_ns = min(log.time_unix_nano or log.observed_time_unix_nano, MAX_TIME_NS)
-        payload = log.SerializeToString()
+        if len(payload := log.SerializeToString()) > MAX_ITEM_BYTES:
+            batch.reject(_ITEM_TOO_LARGE)
+            continue
         digest = blake2b(payload, digest_size=8).digest()
         batch.records.append(
             Record(trace_id.hex(), digest, signal, time_ns, resource, scope, payload)

@@ -12,14 +12,13 @@ from itertools import groupby
 from typing import Literal
 
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.panel_views import SOON_SECONDS
 from goldspan_collector.store.schema import RECEIPTS
 
 Stage = Literal["received", "incomplete", "judging", "monitoring", "done"]
 
 # A trace that never goes quiet is assembled this long after its oldest waiting span.
 MAX_OPEN_SECONDS = 3600
-# Work that is due later than this is reported as deferred, not as pending.
-_SOON_SECONDS = 10
 
 _COLUMNS = """trace_id, id, toUnixTimestamp64Nano(arrived) AS arrived_ns,
     toUInt32(minute) AS minute_s, size, step, stage, service, environment"""
@@ -179,7 +178,7 @@ def for_monitors(store: Store, *, limit: int) -> list[Receipt]:
 
 
 def backlog(store: Store) -> Backlog:
-    soon = f"due <= now64(9) + {_SOON_SECONDS}"
+    soon = f"due <= now64(9) + {SOON_SECONDS}"
     (row,) = store.query(
         f"""
         SELECT uniqExactIf(trace_id, {soon}) AS pending,
@@ -202,4 +201,4 @@ def drop_finished(store: Store, *, older_than_seconds: int = 900) -> None:
         age=older_than_seconds,
     )
     for row in finished:
-        store.execute(f"ALTER TABLE receipts DROP PARTITION ID '{int(row['partition'])}'")
+        store.alter(RECEIPTS, f"DROP PARTITION ID '{int(row['partition'])}'")

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from goldspan_collector.store import queue
 from goldspan_collector.store.client import Store
@@ -11,6 +12,13 @@ from goldspan_collector.store.schema import RECORDS, TRACES
 from goldspan_collector.times import Period
 from goldspan_traces.record import Record
 from goldspan_traces.span import distinct
+
+_OF_TRACES = "minute IN {minutes:Array(UInt32)} AND trace_id IN {ids:Array(String)}"
+
+
+class Size(NamedTuple):
+    records: int
+    bytes: int  # Resent copies too, since they are read before they are dropped.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -30,10 +38,10 @@ def write(store: Store, records: Sequence[Record]) -> None:
     minute = int(time.time()) // 60 * 60
     columns = dict(zip(Record._fields, zip(*records, strict=True), strict=True))
     store.insert_columns(RECORDS, {**columns, "minute": [minute] * len(records)})
-    sizes: Counter[str] = Counter()
+    written: Counter[str] = Counter()
     for record in records:
-        sizes[record.trace_id] += len(record.payload)
-    queue.add(store, minute, sizes)
+        written[record.trace_id] += len(record.resource) + len(record.scope) + len(record.payload)
+    queue.add(store, minute, written)
 
 
 def read(store: Store, minutes: Mapping[str, Iterable[int]]) -> dict[str, list[Record]]:
@@ -41,18 +49,35 @@ def read(store: Store, minutes: Mapping[str, Iterable[int]]) -> dict[str, list[R
     if not minutes:
         return {}
     rows = store.tuples(
-        """
+        f"""
         SELECT trace_id, id, signal, time_ns, resource, scope, payload FROM records
-        WHERE minute IN {minutes:Array(UInt32)} AND trace_id IN {ids:Array(String)}
-        ORDER BY minute, trace_id
+        WHERE {_OF_TRACES} ORDER BY minute, trace_id
         """,
-        minutes=sorted({minute for each in minutes.values() for minute in each}),
-        ids=list(minutes),
+        **_of_traces(minutes),
     )
     traces: dict[str, list[Record]] = {trace_id: [] for trace_id in minutes}
     for record in map(Record._make, rows):
         traces[record.trace_id].append(record)
     return {trace_id: distinct(records) for trace_id, records in traces.items()}
+
+
+def sizes(store: Store, minutes: Mapping[str, Iterable[int]]) -> dict[str, Size]:
+    """What `read` would give, measured inside the database."""
+    if not minutes:
+        return {}
+    rows = store.tuples(
+        f"""
+        SELECT trace_id, uniqExact(signal, id),
+            sum(length(resource) + length(scope) + length(payload))
+        FROM records WHERE {_OF_TRACES} GROUP BY trace_id
+        """,
+        **_of_traces(minutes),
+    )
+    return {trace_id: Size(count, size) for trace_id, count, size in rows}
+
+
+def _of_traces(minutes: Mapping[str, Iterable[int]]) -> dict[str, Any]:
+    return {"minutes": sorted(set().union(*minutes.values())), "ids": list(minutes)}
 
 
 def read_by_id(store: Store, trace_ids: Collection[str]) -> dict[str, list[Record]]:

@@ -1,13 +1,14 @@
 """Runs and scores as the rows of their tables."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from goldspan_collector.store.client import Row
 from goldspan_scorers import Score
 from goldspan_traces import Run
 
+SLICED = ("service", "environment", "version", "prompt_version", "model", "intent", "agent")
 MAX_LABEL_CHARS = 256
 # A run's row holds the start of its input and output, for lists and search. Its spans hold it all.
 MAX_TEXT_CHARS = 4000
@@ -26,6 +27,7 @@ class Assembly:
     upstream_rate: float
     case_id: str | None = None
     case_similarity: float | None = None
+    slices: Row = field(default_factory=dict)  # Columns that are stored in place of the run's own.
 
 
 def dimension_columns(assembly: Assembly) -> Row:
@@ -48,6 +50,7 @@ def dimension_columns(assembly: Assembly) -> Row:
         "dimensions": {label(key): label(value) for key, value in run.dimensions.items()},
         "upstream_rate": assembly.upstream_rate,
         "case_id": label(assembly.case_id),
+        **assembly.slices,
     }
 
 
@@ -127,6 +130,8 @@ def feedback_columns(run: Run) -> list[Row]:
 
 def label(text: str | None) -> str | None:
     """A name or an id, as it is stored."""
+    if text is None or (len(text) <= MAX_LABEL_CHARS and text.isascii()):
+        return text
     return _cut(text, MAX_LABEL_CHARS)
 
 

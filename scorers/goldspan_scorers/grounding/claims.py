@@ -35,7 +35,8 @@ _DECLINING_IN_OTHER_SCRIPTS = re.compile(
     "не (?:знаю|могу)|不知道|我无法|我不能|わかりません|分かりません"
 )
 _STEERING = re.compile(
-    r"""\b(?:let\ (?:me|us)\ know|feel\ free|hesitate(?<=(?:n't|not)\ hesitate)|hope\ (?:this|that|you|every)
+    r"""\b(?:let\ (?:me|us)\ know|feel\ free|hesitate(?<=(?:n't|not)\ hesitate)
+    |hope\ (?:this|that|you|every)
     |(?:recommend|suggest|want\ to)\ (?:check|contact|speak|reach)
     |^(?:\w+[,!]\ )?(?:thank(?:s|\ you)|let\ me|let's|one\ moment|have\ an?\ |enjoy\ your
         |(?:i|we)(?:'m|'re|\ am|\ are)\ (?:\w+\ )?sorry\ (?:to|for|about|that\ you)

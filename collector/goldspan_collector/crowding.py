@@ -1,0 +1,58 @@
+"""Bounds the distinct values of each dimension, which every panel and monitor groups by."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from goldspan_collector.store.client import Row
+from goldspan_collector.store.rows import SLICED
+
+logger = logging.getLogger(__name__)
+
+OTHER = "(other)"
+# For each worker and UTC day. A custom dimension may well be a customer or a shop.
+MAX_VALUES = 1_000
+MAX_CUSTOM_VALUES = 10_000
+MAX_CUSTOM_NAMES = 100
+
+
+class Crowding:
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
+        self._day = 0
+        self._seen: dict[str, set[int]] = defaultdict(set)  # Hashes, since values may be long.
+        self._full: set[str] = set()
+
+    def slices(self, columns: Row) -> Row:
+        """A run's sliced columns, in which a value that came too late is OTHER."""
+        if self._day != (today := int(self._clock() // 86_400)):
+            self._day = today
+            self._seen.clear()
+            self._full.clear()
+        slices = {name: self._value(name, columns[name], MAX_VALUES) for name in SLICED}
+        custom = {
+            name: self._value(f"the dimension {name!r}", value, MAX_CUSTOM_VALUES)
+            for name, value in columns["dimensions"].items()
+            if self._admits("the names of custom dimensions", name, MAX_CUSTOM_NAMES)
+        }
+        return slices | {"dimensions": custom}
+
+    def _value(self, dimension: str, value: str | None, limit: int) -> str | None:
+        return value if value is None or self._admits(dimension, value, limit) else OTHER
+
+    def _admits(self, dimension: str, value: str, limit: int) -> bool:
+        seen = self._seen[dimension]
+        if len(seen) < limit:
+            seen.add(hash(value))
+        if hash(value) in seen:
+            return True
+        if dimension not in self._full:
+            self._full.add(dimension)
+            logger.warning(
+                "Today's runs have over %d values for %s, so further ones are not told apart in "
+                "figures; the spans keep them",
+                limit,
+                dimension,
+            )
+        return False
