@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 import sys
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 from goldspan_cli import commands
 from goldspan_traces import InputError
@@ -45,6 +45,20 @@ def _run() -> int:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+
+    def show_version(asked: bool) -> None:
+        if asked:
+            from importlib.metadata import version
+
+            print(f"goldspan {version('goldspan')}")
+            raise typer.Exit
+
+    flag = typer.Option("--version", callback=show_version, help="Show the version and exit.")
+
+    @app.callback()
+    def before_any_command(version: Annotated[bool, flag] = False) -> None:
+        pass
+
     for module in pkgutil.iter_modules(commands.__path__):
         app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
     try:

@@ -1,0 +1,70 @@
+"""Help, the version, and what is said of a configuration that is wrong."""
+
+import subprocess
+import sys
+from importlib.metadata import version
+
+import pytest
+
+from goldspan_collector.config import Config
+from goldspan_replay.config import EvalConfig
+from goldspan_scorers.config import TABLES, load_config
+from goldspan_traces import InputError
+from support import run_goldspan
+
+HELP = """
+import contextlib, sys
+from goldspan_cli.main import _EXTRAS, main
+
+for sys.argv[1:] in (["--help"], ["eval", "--help"], ["serve", "--help"]):
+    with contextlib.suppress(SystemExit):
+        main()
+# Typer itself loads rich and pydantic.
+heavy = {*" ".join(_EXTRAS.values()).split(), "opentelemetry"} - {"typer", "rich", "pydantic"}
+print(sorted(heavy.intersection(sys.modules)), file=sys.stderr)
+"""
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run([sys.executable, "-c", HELP], capture_output=True, text=True, check=True)
+    assert (done.stdout.count("Usage:"), done.stderr) == (3, "[]\n")
+
+
+def test_the_version_is_one_line():
+    done = run_goldspan("--version")
+    assert (done.returncode, done.stdout) == (0, f"goldspan {version('goldspan')}\n")
+
+
+def test_one_file_serves_every_command():
+    assert set(TABLES) == {*Config.model_fields, *EvalConfig.model_fields}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[sampling]\nbudget = 1", "sampling: unknown key 'budget'; did you mean 'daily_budget_u"),
+        ("[runs]\nsettle-seconds = 1", "did you mean 'settle_seconds'?"),
+        ("[redaction]\nemail = true", "redaction: unknown key 'email'; did you mean 'emails'?"),
+        ('[prices."a.b"]\ninptu = 1', "prices.a.b: unknown key 'inptu'; did you mean 'input'?"),
+        ("[monitors.limits]\nrate = {}", "limits: unknown key 'rate'; did you mean 'rates'?"),
+        ("[[alerts.webhooks]]\nuri = 'x'", "webhooks.0: unknown key 'uri'; did you mean 'url'?"),
+        ("[gate]\n[judge]\nxyz = 1", "judge: unknown key 'xyz'; known: concurrency, "),
+        ("[judge]\ndaily_budget_usd = 1", "is in the wrong place; it belongs under [sampling]"),
+        ("[monitors]\np95_latency_ms = 1", "it belongs under [monitors.limits]"),
+        ("[judge]\nsetle_seconds = 1", "did you mean 'settle_seconds', under [runs]?"),
+        ("settle_seconds = 1", "the key 'settle_seconds' is in the wrong place; it belongs under"),
+        ("[limits]\ndaily_cost_usd = 1", "the table 'limits' is in the wrong place"),
+        ("[runs.sampling]\nrate = 1", "'sampling' is in the wrong place; it belongs at the top"),
+        ("xyz = 1", "the key 'xyz' is under no table"),
+        ("[scorer.x]\nuse = 'a:b'", "unknown table 'scorer'; did you mean 'scorers'?"),
+        pytest.param("[runs]\nx = " + "[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("[runs]\nsettle_seconds = " + "9" * 5000, "not valid TOML", id="long"),
+    ],
+)
+def test_a_wrong_key_is_named_with_the_right_one_and_its_table(tmp_path, text, message):
+    (tmp_path / "goldspan.toml").write_text(text)
+
+    with pytest.raises(InputError) as refusal:
+        load_config(tmp_path / "goldspan.toml", Config)
+
+    assert message in str(refusal.value)
