@@ -1,6 +1,7 @@
 """Calls to a running collector. The embedded store is locked by it, so commands go this way."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,6 +12,12 @@ import httpx2
 from goldspan_traces import InputError
 
 
+class RefusalError(InputError):
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(f"the collector answered {status}: {detail}")
+        self.status = status
+
+
 def call(url: str, method: str, path: str, **options: Any) -> httpx2.Response:
     """A successful response. `options` are httpx2's; parameters that are None are left out."""
     with stream(url, method, path, **options) as response:
@@ -18,21 +25,35 @@ def call(url: str, method: str, path: str, **options: Any) -> httpx2.Response:
         return response
 
 
+def shown(url: str) -> str:
+    """An address without its user and password."""
+    return re.sub(r"[^/]*@", "", url)
+
+
 @contextmanager
 def stream(url: str, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
     """The same, with the body still to be read."""
     key = os.environ.get("GOLDSPAN_API_KEY", "").strip()
+    if not (key.isascii() and key.isprintable()):  # The client's own error would show the key.
+        raise InputError("GOLDSPAN_API_KEY has a character that no HTTP header can hold")
     headers = options.pop("headers", {}) | ({"Authorization": f"Bearer {key}"} if key else {})
     params = {k: v for k, v in options.pop("params", {}).items() if v is not None}
-    target = url.rstrip("/") + path
+    target = (url if "://" in url else f"http://{url}").rstrip("/") + path
+    url = shown(url)
     try:
         with _client().stream(method, target, headers=headers, params=params, **options) as reply:
             if reply.status_code == 401:
-                raise InputError(f"the collector at {url} needs its key in GOLDSPAN_API_KEY")
+                fault = "refuses the key" if key else "needs its key"
+                raise InputError(f"the collector at {url} {fault} in GOLDSPAN_API_KEY")
+            if reply.headers.get("content-type", "").startswith("text/html"):
+                raise InputError(
+                    f"{url} answers {reply.status_code} with a web page, not as a collector does; "
+                    "check the address, and any proxy before it"
+                )
             if not reply.is_success:
-                raise InputError(f"the collector answered {reply.status_code}: {_detail(reply)}")
+                raise RefusalError(reply.status_code, _detail(reply))
             yield reply
-    except (httpx2.TransportError, httpx2.InvalidURL, UnicodeError) as error:
+    except (httpx2.RequestError, httpx2.InvalidURL, UnicodeError) as error:
         raise InputError(
             f"no collector answers at {url} ({error}); start one with `goldspan serve`, "
             "or give its address"
@@ -48,6 +69,9 @@ def _detail(response: httpx2.Response) -> str:
     response.read()
     try:
         body = response.json()
-        return str(body.get("detail") or body["message"])
-    except (ValueError, KeyError, AttributeError):
+        detail = body.get("detail") or body["message"]
+        if isinstance(detail, list):  # FastAPI's account of parameters that do not fit.
+            return "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in detail)
+        return str(detail)
+    except (ValueError, LookupError, AttributeError, TypeError):
         return response.text[:200]

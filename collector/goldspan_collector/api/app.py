@@ -12,12 +12,12 @@ from goldspan_collector.api import (
     alerts,
     browse,
     coverage,
+    doctor,
     erasure,
     evaluations,
     export,
     health,
     labels,
-    metrics,
     otlp,
     rescore,
     runs,
@@ -26,6 +26,7 @@ from goldspan_collector.api import (
     versions,
 )
 from goldspan_collector.api.guard import Guard
+from goldspan_collector.api.metrics import Metrics, Timing
 from goldspan_collector.collector import Collector
 from goldspan_collector.ingest import RETRY_AFTER_SECONDS
 from goldspan_collector.store import StoreError
@@ -40,12 +41,15 @@ def create_app(collector: Collector, access: Access) -> FastAPI:
     app.state.collector = collector
     app.state.key = access.key
     app.add_middleware(Guard, access=access)
+    metrics = Metrics(collector)
+    app.add_middleware(Timing, durations=metrics.durations)  # Outermost, so it sees refusals too.
     app.add_exception_handler(InputError, _bad_input)
     app.add_exception_handler(StoreError, _store_away)
     for router in (
         otlp.router(collector.ingest),
         health.router,
         metrics.router,
+        doctor.router,
         erasure.router,
         runs.router,
         evaluations.router,
@@ -69,6 +73,6 @@ def _bad_input(request: Request, error: Exception) -> Response:
 
 
 def _store_away(request: Request, error: Exception) -> Response:
-    logger.warning("The store failed on %s: %s", request.url.path, error)
+    logger.warning("The store failed on %s: %s", request.scope["route"].path, error)
     body = {"status": "unavailable", "detail": "the store does not answer; see the collector's log"}
     return JSONResponse(body, 503, {"Retry-After": str(RETRY_AFTER_SECONDS)})
