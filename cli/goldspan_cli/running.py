@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
@@ -16,7 +16,6 @@ import typer
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:
-    from goldspan.capture import Capture
     from goldspan_replay import Evaluation, Result
     from goldspan_replay.config import EvalConfig
     from goldspan_replay.evaluator import AnyTarget, Suite
@@ -174,7 +173,7 @@ def evaluate_each(
     for warning in suite.warnings:
         say(warning)
     evaluations = []
-    strays = _mark_process(suite.config.eval.allow_side_effects)
+    _mark_process(suite.config.eval.allow_side_effects)
     try:
         for target, journal in zip(targets, journals, strict=True):
             with progress_bar(target.name) as progress:
@@ -185,7 +184,7 @@ def evaluate_each(
                     journal=journal if os.access(".", os.W_OK) else None,
                     progress=progress,
                 )
-            evaluations.append(_with_strays(evaluation, strays))
+            evaluations.append(evaluation)
     except KeyboardInterrupt:
         say("interrupted; the finished cases are kept. Add --resume to go on")
         raise
@@ -200,30 +199,11 @@ def evaluate_each(
 
 
 @cache
-def _mark_process(allow_side_effects: bool) -> "Capture":
-    """All that this process runs is evaluation traffic, even in a thread with no context."""
-    from goldspan.capture import capture
-    from goldspan.scope import everywhere
-    from goldspan_replay.reply import ORIGIN
+def _mark_process(allow_side_effects: bool) -> None:
+    """For good, since the agent's threads may outlive its evaluation."""
+    from goldspan_replay.threads import bare_threads
 
-    with capture(origin=ORIGIN, allow_side_effects=allow_side_effects) as strays:
-        for_good.enter_context(everywhere())
-    return strays
-
-
-def _with_strays(evaluation: "Evaluation", strays: "Capture") -> "Evaluation":
-    """Names the tools that were called outside any case's trace, and forgets them."""
-    from goldspan_replay.gate import listing
-
-    names = {(span.attributes or {}).get("gen_ai.tool.name") for span in list(strays.spans)}
-    strays.spans.clear()
-    if not (tools := sorted(map(str, names - {None}))):
-        return evaluation
-    note = (
-        f"{evaluation.agent} called {listing(tools)} in a thread of its own, where no check saw "
-        "it. Wrap what the thread runs in goldspan.carry."
-    )
-    return replace(evaluation, notes=(*evaluation.notes, note))
+    for_good.enter_context(bare_threads(allow_side_effects))
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from opentelemetry.sdk.trace import ReadableSpan
+
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.gate import listing
 from goldspan_replay.grading import NO_JUDGE, Grader
@@ -60,6 +62,16 @@ def of_tools(cases: Sequence[Case], runs: Sequence[Outcome], agent: str) -> Iter
         yield (
             f"{agent} called no traced tool. If it has tools, checks cannot see them until they "
             "are marked with @goldspan.tool."
+        )
+
+
+def of_strays(spans: Sequence[ReadableSpan], agent: str) -> Iterator[str]:
+    """Names the tools that were called outside any case's trace."""
+    names = {(span.attributes or {}).get("gen_ai.tool.name") for span in list(spans)}
+    if tools := sorted(map(str, names - {None})):
+        yield (
+            f"{agent} called {listing(tools)} in a thread of its own, where no check saw it. "
+            "Wrap what the thread runs in goldspan.carry."
         )
 
 

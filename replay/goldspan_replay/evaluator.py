@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from goldspan_replay.playback.promoted import converse_recorded, recorded_call
 from goldspan_replay.reply import Reply
 from goldspan_replay.result import Outcome, Result
 from goldspan_replay.runner import Journal, Progress, run_cases
+from goldspan_replay.threads import bare_threads
 from goldspan_scorers.case import Case
 from goldspan_scorers.config import explain, load_config
 from goldspan_scorers.registry import judge_is_priced
@@ -165,7 +167,9 @@ class Suite:
         cases: Sequence[Case],
         journal: Journal | None = None,
         progress: Progress | None = None,
-    ) -> list[Result]:
+    ) -> tuple[list[Result], list[str]]:
+        """The results, and notes on what the agent did outside its traces."""
+
         def replies(case: Case) -> list[Reply]:
             if case.recording and isinstance(target, FunctionTarget):
                 return converse_recorded(target, case, self.config)
@@ -176,9 +180,12 @@ class Suite:
 
         settings = self.config.eval
         warm = attempt(Grader([])) if settings.warm else None
-        return run_cases(
-            cases, attempt(self.grader), settings, warm=warm, journal=journal, progress=progress
-        )
+        local = isinstance(target, FunctionTarget)
+        with bare_threads(settings.allow_side_effects) if local else nullcontext([]) as strays:
+            results = run_cases(
+                cases, attempt(self.grader), settings, warm=warm, journal=journal, progress=progress
+            )
+        return results, list(caveats.of_strays(strays, target.name))
 
     def evaluate(
         self,
@@ -190,13 +197,15 @@ class Suite:
         progress: Progress | None = None,
     ) -> Evaluation:
         preflight: list[Check] = []
+        notes = list(self.warnings)
         if self.config.eval.preflight and isinstance(target, Endpoint):
             preflight = target.preflight()
         if preflight and not preflight[0].passed:
             down = Outcome(status="error", error=f"unhealthy: {preflight[0].detail}")
             results = [Result.of(case, (down,)) for case in self.cases.cases]
         else:
-            results = _free_without_a_model(self.run(target, self.cases.cases, journal, progress))
+            results, strays = self.run(target, self.cases.cases, journal, progress)
+            results, notes = _free_without_a_model(results), notes + strays
         change = None
         if baseline is not None:
             change = compare_results(baseline, results)
@@ -210,7 +219,6 @@ class Suite:
             checks = list(essentials(results, metrics, limits))
         runs = [run for result in results for run in result.attempts]
         services = (run.service for run in runs if run.service)
-        notes = list(self.warnings)
         if isinstance(target, Endpoint) and any(case.recording for case in self.cases.cases):
             notes.append("Recordings cannot answer an endpoint's tools, so those ran live.")
         if baseline and (changed := changed_scorers(baseline, results)):

@@ -66,7 +66,9 @@ def agent_from(factory: Callable[[], Any], name: str) -> Any:
 
 class FunctionTarget:
     def __init__(self, function: Callable[..., Any], name: str, config: EvalConfig) -> None:
-        if not callable(function) or inspect.isclass(function):
+        if inspect.isclass(function):
+            raise InputError(f"{name} is a class; name a function that returns its agent's method")
+        if not callable(function):
             raise InputError(f"{name} is not a function")
         self.name, self.function = name, function
 

@@ -33,7 +33,7 @@ class Golden:
     def check(self, agent: "Agent") -> "Result":
         """Runs the agent on the case, and fails the test unless every attempt passes."""
         __tracebackhide__ = True
-        [result] = self.suite.run(self.suite.target(agent, [self.case]), [self.case])
+        [result], notes = self.suite.run(self.suite.target(agent, [self.case]), [self.case])
         if not result.passed:
             shown = {
                 "input": result.input,
@@ -41,7 +41,7 @@ class Golden:
                 "output": result.outcome.output,
             }
             lines = [f"{name}: {value}" for name, value in shown.items() if value is not None]
-            pytest.fail("\n".join([result.outcome.explanation, *lines]), pytrace=False)
+            pytest.fail("\n".join([result.outcome.explanation, *notes, *lines]), pytrace=False)
         return result
 
 

@@ -1,7 +1,7 @@
 import asyncio
 import sys
 import threading
-import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
@@ -147,11 +147,19 @@ def test_workers_share_one_loop_but_not_their_traces():
 
 
 @pytest.mark.parametrize("allowed", [False, True])
-def test_a_tool_with_side_effects_runs_only_if_allowed(allowed):
+@pytest.mark.parametrize("threaded", [False, True])
+def test_a_tool_with_side_effects_runs_only_if_allowed(allowed, threaded):
     refunds = []
-    refund = goldspan.tool(lambda: refunds.append(time.time()) or "yes", side_effects=True)
-    evaluation = evaluate(cases(1), lambda question: refund(), allow_side_effects=allowed)
+    refund = goldspan.tool(lambda: refunds.append(1) or "yes", name="refund", side_effects=True)
+
+    def agent(question):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(refund).result() if threaded else refund()
+
+    evaluation = evaluate(cases(1), agent, allow_side_effects=allowed)
     assert evaluation.ok == bool(refunds) == allowed
+    assert any("called refund in a thread" in note for note in evaluation.notes) == threaded
+    assert refund() == "yes"  # Afterwards the process is itself again.
 
 
 def test_a_conversation_is_checked_by_turn_and_as_a_whole():

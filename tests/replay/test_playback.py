@@ -185,6 +185,26 @@ def test_one_tool_can_be_opened_but_side_effects_need_their_own_leave(recorded):
     assert LIVE == ["8", "paid"]
 
 
+def test_the_advice_after_a_miss_is_true(recorded):
+    refund = goldspan.tool(lambda order: "paid", name="refund", side_effects=True)
+    model = goldspan.llm(lambda prompt: "Sorry.", name="model")
+    file = recorded(answer, "7")
+
+    def stubborn(question):
+        with suppress(BaseException):
+            refund(question)
+        return model(question)
+
+    closed, opened = (
+        replay(file, stubborn, live=live, config=config(scorers=UNSCORED))
+        for live in ([], ["refund", "fnid"])
+    )
+
+    assert "--live refund needs --allow-side-effects" in closed.results[0].outcome.error
+    assert closed.notes == ()  # The refused model is not taken for an unwrapped client.
+    assert opened.notes == ("--live fnid opened nothing: no call by that name ran.",)
+
+
 def test_a_cut_result_is_never_replayed_as_whole(recorded):
     seen = []
     dump = goldspan.tool(lambda: "x" * 5_000_000, name="dump")

@@ -3,18 +3,17 @@
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
 import goldspan
-from goldspan.capture import capture
-from goldspan.intercept import Answer, Call, Interceptor, intercept
-from goldspan.scope import everywhere, state
+from goldspan.intercept import Answer, Call, intercept
+from goldspan.scope import state
 from goldspan_replay.playback.answers import Request, describe
 from goldspan_replay.playback.log import Miss, Played, Source
 from goldspan_replay.playback.recording import ANSWERED, Recorded
-from goldspan_replay.reply import ORIGIN
+from goldspan_replay.threads import bare_threads
 
 _DIFFERENCES = 3  # Shown of a miss.
 _LINGER = 2.0  # Seconds to wait for threads that the agent left running.
@@ -42,7 +41,7 @@ class Player:
     def playing(self) -> Iterator[None]:
         """Answers every thread of the process, so only one player may play at a time."""
         before = set(threading.enumerate())
-        with intercept(self), _bare_threads(self):
+        with intercept(self), bare_threads(interceptor=self):
             yield
             end = time.monotonic() + _LINGER
             for thread in set(threading.enumerate()) - before:
@@ -162,6 +161,8 @@ class Player:
             advice = "To try a new prompt or model on the recorded tool results, add --live llm"
         else:
             advice = f"If it is safe to run, add --live {call.name}"
+            if call.side_effects:
+                advice = f"It has side effects, so --live {call.name} needs --allow-side-effects"
             if reason == "different":
                 advice += "; if the argument does not matter, name it with --ignore"
         return Miss(
@@ -181,15 +182,6 @@ def label_of(recorded: Recorded) -> str:
 
 
 @contextmanager
-def _bare_threads(interceptor: Interceptor) -> Iterator[None]:
-    """Intercepts in threads that no context was carried to, and keeps their spans from export."""
-    with ExitStack() as stack:
-        with intercept(interceptor), capture(origin=ORIGIN):
-            stack.enter_context(everywhere())
-        yield
-
-
-@contextmanager
 def sealed() -> Iterator[None]:
     """Refuses the calls of threads that outlive their replay."""
 
@@ -197,5 +189,5 @@ def sealed() -> Iterator[None]:
         if call.kind in ANSWERED:
             raise Diverged(f"{call.name} was called after its replay had ended")
 
-    with _bare_threads(refuse):
+    with bare_threads(interceptor=refuse):
         yield

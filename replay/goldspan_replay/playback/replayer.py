@@ -199,7 +199,7 @@ class Replayer:
 
     def _unopened(self, results: Sequence[Result]) -> Iterator[str]:
         calls = [call for result in results for call in playback_of(result).calls]
-        seen = {name for call in calls for name in (call.name, call.kind) if call.source == "live"}
+        seen = {call.name for call in calls}
         for name in self._live:
             if name not in seen and name != "llm":
                 yield f"--live {name} opened nothing: no call by that name ran."
@@ -211,7 +211,7 @@ class Replayer:
             if count and name not in self._fixed:
                 what = "end in the recorded error" if name == verdict.RAN else f"fail {name}"
                 yield (
-                    f"{count} of the unchanged runs still {what}. "
+                    f"Unchanged runs that still {what}: {count}. "
                     f"To demand a fix, add --expect-fixed {name}."
                 )
 
@@ -240,7 +240,8 @@ def _names(given: Sequence[str]) -> tuple[str, ...]:
 
 
 def _has_unwrapped(run: Run, player: Player) -> bool:
-    return run.llm_calls > sum(call.kind == "llm" for call in player.played)
+    # After a miss, the calls of an agent that goes on are refused without being noted.
+    return not player.miss and run.llm_calls > sum(call.kind == "llm" for call in player.played)
 
 
 def _fails(run: Outcome | None, name: str) -> bool:

@@ -4,6 +4,7 @@ import jinja2
 
 from goldspan_replay.comparison import Comparison
 from goldspan_replay.metrics import confusion, rank_causes, show
+from goldspan_replay.playback.answers import describe
 from goldspan_replay.playback.replay import Replay
 from goldspan_replay.reports import drawing, replay_tables, tables
 from goldspan_replay.reports.text import printable
@@ -20,6 +21,7 @@ _TEMPLATES.globals.update(
     replay_tables=replay_tables,
     drawing=drawing,
     show=show,
+    describe=describe,
     confusion=confusion,
     rank_causes=rank_causes,
 )
