@@ -2,19 +2,18 @@
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from goldspan_collector.room import Room
+from goldspan_collector.shared_writes import SharedWrites
 from goldspan_collector.store import Store, records
 from goldspan_collector.store.schema import INGEST
 from goldspan_traces import otlp
-from goldspan_traces.record import Record
 from goldspan_traces.redact import Redactor
 
 Kind = Literal["traces", "logs"]
@@ -24,34 +23,24 @@ RETRY_AFTER_SECONDS = 1  # Exporters drop a batch at once if told to wait past t
 _COUNTED = ("accepted", "rejected", "refused_requests")
 
 
-@dataclass
-class _Group:
-    records: list[Record] = field(default_factory=list)
-    written: Future[None] = field(default_factory=Future)
-
-
 class Ingest:
-    """Requests that arrive during one insert share the next, since each insert waits for a disk."""
-
     def __init__(self, store: Store, redactor: Redactor) -> None:
         self._store = store
         self._redactor = redactor
         self._counts: Counter[tuple[str | None, str]] = Counter()  # By reason and column.
         self._stored: Counter[tuple[str | None, str]] = Counter()
-        self.bytes_in_flight = 0
-        self._joining = threading.Lock()
-        self._writing = threading.Lock()
-        self._next = _Group()
+        self._counting = threading.Lock()
+        self._records = SharedWrites("what senders sent", partial(records.write, store))
+        self.room = Room()  # A receiver takes a place before it reads a body.
+
+    @property
+    def bytes_in_flight(self) -> int:
+        return self.room.bytes
 
     def receive(self, body: bytes, kind: Kind, *, json: bool = False) -> Message:
         """The reply to an export, once it is durable. Raises InputError or StoreError."""
         batch = otlp.decode(body, kind=kind, json=json)
-        if batch.records:
-            self._hold(len(body))
-            try:
-                self._write([self._redactor.record(record) for record in batch.records])
-            finally:
-                self._hold(-len(body))
+        self._records.write([self._redactor.record(record) for record in batch.records])
         self._count(None, "accepted", len(batch.records))
         self._count("invalid", "rejected", batch.rejected)
         if kind == "logs":
@@ -72,7 +61,7 @@ class Ingest:
 
     def totals(self) -> Counter[tuple[str | None, str]]:
         """Counts by reason and column since the process began. They only grow."""
-        with self._joining:
+        with self._counting:
             return +self._counts
 
     def store_counts(self) -> None:
@@ -84,27 +73,6 @@ class Ingest:
         self._store.insert(INGEST, rows)
         self._stored += counts
 
-    def _hold(self, size: int) -> None:
-        with self._joining:
-            self.bytes_in_flight += size
-
     def _count(self, reason: str | None, column: str, count: int) -> None:
-        with self._joining:
+        with self._counting:
             self._counts[reason, column] += count
-
-    def _write(self, batch: Sequence[Record]) -> None:
-        with self._joining:
-            group = self._next
-            leads = not group.records
-            group.records.extend(batch)
-        if leads:
-            with self._writing:
-                with self._joining:
-                    self._next = _Group()
-                try:
-                    records.write(self._store, group.records)
-                except Exception as error:
-                    group.written.set_exception(error)
-                else:
-                    group.written.set_result(None)
-        group.written.result()

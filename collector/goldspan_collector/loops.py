@@ -3,7 +3,8 @@
 import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -51,19 +52,22 @@ class Loop:
             self._woken.clear()
 
 
-class Pool:
+class Pool(Executor):
     """Like ThreadPoolExecutor, which at exit waits for every call, however long it takes."""
 
     def __init__(self, name: str, size: int) -> None:
         self._name, self._size, self._started = name, size, 0
-        self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._starting = threading.Lock()
+        self._idle = threading.Semaphore(0)
+        self._tasks: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
 
-    def submit(self, task: Callable[[], _Result]) -> Future[_Result]:
+    def submit(self, task: Callable[..., _Result], /, *args: Any, **named: Any) -> Future[_Result]:
         future: Future[_Result] = Future()
-        self._tasks.put((task, future))
-        if self._started < self._size:
-            self._started += 1
-            threading.Thread(target=self._run, name=self._name, daemon=True).start()
+        self._tasks.put(partial(_fulfil, future, partial(task, *args, **named)))
+        with self._starting:
+            if not self._idle.acquire(blocking=False) and self._started < self._size:
+                self._started += 1
+                threading.Thread(target=self._run, name=self._name, daemon=True).start()
         return future
 
     def close(self) -> None:
@@ -72,9 +76,15 @@ class Pool:
             self._tasks.put(None)
 
     def _run(self) -> None:
-        for task, future in iter(self._tasks.get, None):
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(task())
-                except BaseException as error:
-                    future.set_exception(error)
+        while task := self._tasks.get():
+            task()
+            del task  # An idle thread must not keep a request's body alive.
+            self._idle.release()
+
+
+def _fulfil(future: Future[_Result], task: Callable[[], _Result]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(task())
+        except BaseException as error:
+            future.set_exception(error)

@@ -1,5 +1,6 @@
 """Puts a collector on its ports."""
 
+import logging
 import socket
 import threading
 from collections.abc import Iterator
@@ -10,8 +11,14 @@ import uvicorn
 from goldspan_collector.access import Access
 from goldspan_collector.api.app import create_app
 from goldspan_collector.collector import Collector
-from goldspan_collector.grpc_receiver import start_grpc
+from goldspan_collector.grpc_receiver import receiving_grpc
 from goldspan_traces import InputError
+
+logger = logging.getLogger(__name__)
+
+# Together within the 30 seconds that Kubernetes waits before it kills.
+DRAIN_SECONDS = 5  # For the requests under way.
+FINISH_SECONDS = 15  # For the work in hand.
 
 
 @contextmanager
@@ -26,11 +33,12 @@ def serving(
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port, "--port"))
         collector.start()
-        stack.callback(collector.stop)
+        stack.callback(_finish, collector)
+        stop_grpc = None
         if grpc_port:
             _listen(host, grpc_port, "--grpc-port").close()  # gRPC's own error names no cause.
-            receiver = start_grpc(collector.ingest, _address(host, grpc_port), access)
-            stack.callback(lambda: receiver.stop(grace=5).wait())
+            receiver = receiving_grpc(collector.ingest, _address(host, grpc_port), access)
+            stop_grpc = stack.enter_context(receiver).stop
 
         config = uvicorn.Config(
             create_app(collector, access),
@@ -39,7 +47,7 @@ def serving(
             access_log=False,
             lifespan="off",
             timeout_keep_alive=75,  # Longer than exporters pause between batches.
-            timeout_graceful_shutdown=5,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
         )
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
@@ -49,7 +57,18 @@ def serving(
             yield url
         finally:
             server.should_exit = True
+            if stop_grpc:
+                stop_grpc(DRAIN_SECONDS).wait()
             thread.join()
+
+
+def _finish(collector: Collector) -> None:
+    """A store or a scorer that hangs does not hold up the exit: the queue keeps the work."""
+    stopping = threading.Thread(target=collector.stop, name="stop", daemon=True)
+    stopping.start()
+    stopping.join(FINISH_SECONDS)
+    if stopping.is_alive():
+        logger.warning("Stopped with work in hand, which the next start does again")
 
 
 def _listen(host: str, port: int, flag: str) -> socket.socket:

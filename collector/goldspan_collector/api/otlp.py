@@ -1,21 +1,22 @@
 """OTLP over HTTP. Replies and errors are OTLP's own messages, in the encoding of the request."""
 
-import logging
+import asyncio
+import io
 import zlib
+from collections.abc import Callable, Iterator
 
+import anyio
 from fastapi import APIRouter, Request, Response
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc import code_pb2
 from google.rpc.status_pb2 import Status
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
+from goldspan_collector import room
 from goldspan_collector.ingest import MAX_BODY_BYTES, RETRY_AFTER_SECONDS, Ingest, Kind
 from goldspan_collector.store import StoreError
 from goldspan_traces import InputError
-
-logger = logging.getLogger(__name__)
 
 PATHS: dict[str, Kind] = {
     "/v1/traces": "traces",
@@ -33,6 +34,7 @@ _REASONS = {
     503: "unavailable",
 }
 _CODES = {401: code_pb2.UNAUTHENTICATED, 403: code_pb2.PERMISSION_DENIED, 503: code_pb2.UNAVAILABLE}
+_STEP_BYTES = 2**18  # Of one step of inflating.
 
 
 class _RefusedError(Exception):
@@ -42,23 +44,42 @@ class _RefusedError(Exception):
 
 
 def router(ingest: Ingest) -> APIRouter:
-    async def export(request: Request) -> Response:
-        def receive(body: bytes) -> Message:
-            body = _decompress(body, request.headers.get("content-encoding", ""))
-            return ingest.receive(body, PATHS[request.scope["route"].path], json=is_json)
+    # Threads of their own: requests that wait for a slow store must leave the API its threads.
+    threads = anyio.CapacityLimiter(room.MAX_REQUESTS)
 
-        is_json = _media_type(request) == _JSON
+    async def accept(request: Request) -> Message:
+        def receive() -> Message:
+            plain = body if encoding is None else _inflate(body, encoding, take)
+            kind = PATHS[request.scope["route"].path]
+            return ingest.receive(plain, kind, json=_media_type(request) == _JSON)
+
+        if _media_type(request) not in (_JSON, _PROTOBUF):
+            raise _RefusedError(415, f"the content type must be {_PROTOBUF} or {_JSON}")
+        encoding = _encoding(request)
+        announced = int(request.headers.get("content-length", 0))
+        _check_size(announced)
+        with ingest.room.place(announced) as take:
+            async with asyncio.timeout(room.READ_SECONDS):
+                body = await _read(request, take)
+            return await anyio.to_thread.run_sync(receive, limiter=threads)
+
+    async def export(request: Request) -> Response:
         try:
-            if not is_json and _media_type(request) != _PROTOBUF:
-                raise _RefusedError(415, f"the content type must be {_PROTOBUF} or {_JSON}")
-            return _reply(request, 200, await run_in_threadpool(receive, await _read(request)))
+            return _reply(request, 200, await accept(request))
         except _RefusedError as error:
             return refusal(request, error.status, str(error))
         except InputError as error:
             return refusal(request, 400, str(error))
-        except StoreError as error:
-            logger.warning("Asked a sender to try again, since the store failed: %s", error)
+        except StoreError:
             return refusal(request, 503, "the store is unavailable; send it again")
+        except room.NoRoomError as error:
+            return refusal(request, 503, str(error), reason="overloaded")
+        except TimeoutError:
+            response = refusal(request, 503, room.TOO_SLOW, reason="too_slow")
+            response.headers["Connection"] = "close"
+            return response
+        except asyncio.CancelledError:  # The server's own answer, 500, would lose the batch.
+            return refusal(request, 503, "the collector is stopping; send it again")
 
     routes = APIRouter(tags=["OTLP"])
     for path in PATHS:
@@ -66,8 +87,8 @@ def router(ingest: Ingest) -> APIRouter:
     return routes
 
 
-def refusal(request: Request, status: int, message: str) -> Response:
-    request.app.state.collector.ingest.count_refusal(_REASONS[status])
+def refusal(request: Request, status: int, message: str, reason: str | None = None) -> Response:
+    request.app.state.collector.ingest.count_refusal(reason or _REASONS[status])
     code = _CODES.get(status, code_pb2.INVALID_ARGUMENT)
     response = _reply(request, status, Status(code=code, message=message))
     if status == 503:
@@ -85,43 +106,58 @@ def _media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def _too_large() -> _RefusedError:
-    return _RefusedError(413, f"a request holds at most {MAX_BODY_BYTES >> 20} MiB, uncompressed")
-
-
-async def _read(request: Request) -> bytes:
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise _too_large()
-    chunks, size = [], 0
-    try:
-        async for chunk in request.stream():
-            chunks.append(chunk)
-            size += len(chunk)
-            if size > MAX_BODY_BYTES:
-                raise _too_large()
-    except ClientDisconnect as error:
-        raise InputError("the connection closed before the body's end") from error
-    return b"".join(chunks)
-
-
-def _decompress(body: bytes, encoding: str) -> bytes:
-    encoding = encoding.strip().lower()
+def _encoding(request: Request) -> str | None:
+    encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding in ("", "identity"):
-        return body
+        return None
     if encoding not in ("gzip", "x-gzip", "deflate"):
         raise _RefusedError(415, "the content encoding must be gzip, deflate or none")
-    parts, room = [], MAX_BODY_BYTES
-    for _ in range(64):  # A gzip body may be several streams, one after the other.
-        stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # Takes a gzip or a zlib header.
+    return encoding
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        limit = f"a request holds at most {MAX_BODY_BYTES >> 20} MiB, uncompressed"
+        raise _RefusedError(413, limit)
+
+
+async def _read(request: Request, take: Callable[[int], None]) -> bytes:
+    with io.BytesIO() as body:
         try:
-            parts.append(stream.decompress(body, room + 1))
+            async for chunk in request.stream():
+                _append(body, chunk, take)
+        except ClientDisconnect as error:
+            raise InputError("the connection closed before the body's end") from error
+        return body.getvalue()
+
+
+def _inflate(packed: bytes, encoding: str, take: Callable[[int], None]) -> bytes:
+    with io.BytesIO() as body:
+        try:
+            for chunk in _inflated_chunks(packed):
+                _append(body, chunk, take)
         except zlib.error as error:
             raise InputError(f"the body is not valid {encoding}: {error}") from error
-        room -= len(parts[-1])
-        if room < 0:
-            raise _too_large()
-        if not stream.eof:
-            raise InputError(f"the {encoding} body is cut short")
-        if not (body := stream.unused_data):
-            return b"".join(parts)
-    raise InputError(f"the {encoding} body has too many streams")
+        return body.getvalue()
+
+
+def _append(body: io.BytesIO, chunk: bytes, take: Callable[[int], None]) -> None:
+    _check_size(body.tell() + len(chunk))
+    take(len(chunk))
+    body.write(chunk)
+
+
+def _inflated_chunks(packed: bytes) -> Iterator[bytes]:
+    source, rest = io.BytesIO(packed), b""
+    for _ in range(64):  # A gzip body may be several streams, one after the other.
+        stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # Takes a gzip or a zlib header.
+        while not stream.eof:
+            given = rest or source.read(_STEP_BYTES)
+            chunk = stream.decompress(given, _STEP_BYTES)
+            if not (given or chunk or stream.eof):
+                raise zlib.error("it is cut short")
+            rest = stream.unconsumed_tail
+            yield chunk
+        if not (rest := stream.unused_data or source.read(_STEP_BYTES)):
+            return
+    raise zlib.error("it has too many streams")
