@@ -1,6 +1,7 @@
 """Gets the verdicts of the sampled scorers, apart from the worker, which never waits for them."""
 
 import logging
+import threading
 import time
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from goldspan_collector.config import Config
 from goldspan_collector.conversations import went_on, with_earlier_turns
 from goldspan_collector.loops import Pool
 from goldspan_collector.scoring import Scoring
+from goldspan_collector.shared_writes import SharedWrites
 from goldspan_collector.store import Store, StoreError, queue, records, runs
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.queue import Receipt, Shard
@@ -27,11 +29,13 @@ logger = logging.getLogger(__name__)
 # After the judge's own quick retries. Meanwhile the score shows the error.
 RETRY_SECONDS = (5, 30, 300, 1800)
 _HELD = 400  # Runs in memory at once.
+_HELD_BYTES = 64 * 2**20
+_STORE_PAUSE_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    rows: list[Row]
+    rows: list[Row]  # Those that are still to be stored.
     again_in: float | None  # Seconds until the rest of the run's scores can be tried.
 
 
@@ -47,10 +51,13 @@ class Judging:
         self._shard = shard
         self._pool = Pool("judge", config.judge.concurrency)
         self._held: dict[str, tuple[list[Receipt], Future[_Outcome]]] = {}
+        self._paid = SharedWrites[Row]("paid verdicts", partial(store.insert, SCORES))
+        self._closing = threading.Event()
 
     def step(self) -> float:
-        if len(self._held) <= _HELD // 2:
-            self._take()
+        size = sum(_size(receipts) for receipts, _ in self._held.values())
+        if len(self._held) <= _HELD // 2 and size <= _HELD_BYTES // 2:
+            self._take(_HELD_BYTES - size)
         if not self._held:
             return 2
         wait([future for _, future in self._held.values()], timeout=0.25)
@@ -61,13 +68,19 @@ class Judging:
         """Keeps what was paid for: calls in flight get a moment to finish, and none starts."""
         self._held = {key: held for key, held in self._held.items() if not held[1].cancel()}
         self._pool.close()
+        self._closing.set()
         wait([future for _, future in self._held.values()], timeout=timeout)
         self._store_finished()
 
-    def _take(self) -> None:
-        due = queue.for_judge(
+    def _take(self, room: int) -> None:
+        waiting = queue.for_judge(
             self._store, self._shard, limit=_HELD - len(self._held), but=self._held
         )
+        due = {}
+        for key, receipts in waiting.items():
+            if room > 0:
+                due[key] = receipts
+                room -= _size(receipts)
         if not due:
             return
         scores = runs.find_scores(self._store, records.places(self._store, due).values())
@@ -118,12 +131,23 @@ class Judging:
             # One step up: a verdict replaces its waiting row, but never a later revision's.
             verdict = row | {"written": row["written"] + 1, "attempts": attempts}
             version = scorer.version if scorer else row["scorer_version"]
-            verdicts.append(
-                verdict | score_columns(replace(score, name=row["name"], version=version))
-            )
-            if _is_open(verdicts[-1]):
+            verdict |= score_columns(replace(score, name=row["name"], version=version))
+            if not (score.cost_usd and self._keep(verdict)):
+                verdicts.append(verdict)
+            if _is_open(verdict):
                 delays.append(RETRY_SECONDS[attempts - 1])
         return _Outcome(verdicts, min(delays, default=None))
+
+    def _keep(self, verdict: Row) -> bool:
+        """Stores a verdict before this thread pays for another, so a crash costs one at most."""
+        while True:
+            try:
+                self._paid.write([verdict])
+            except StoreError:
+                if self._closing.wait(_STORE_PAUSE_SECONDS):
+                    return False
+            else:
+                return True
 
     def _score(self, scorer: Scorer | None, stored: list[Record], row: Row) -> Score:
         if scorer is None or scorer.unavailable:
@@ -146,6 +170,10 @@ class Judging:
             self._scoring.sampler.charge(scorer, trace_id, cost_usd)
         except StoreError as error:  # Losing the verdict too would mean paying twice.
             logger.warning("A call that cost $%s is missing from the spend: %s", cost_usd, error)
+
+
+def _size(receipts: list[Receipt]) -> int:
+    return sum(receipt.size for receipt in receipts)
 
 
 def _is_open(row: Row) -> bool:
