@@ -1,6 +1,7 @@
 """A scorer, and the one place where whatever it returns or raises becomes a well-formed Score."""
 
 import dataclasses
+import functools
 import hashlib
 import inspect
 import json
@@ -16,7 +17,7 @@ from opentelemetry import baggage, context
 from goldspan.attributes import ORIGIN
 from goldspan_scorers.background import wait_for
 from goldspan_scorers.case import Case
-from goldspan_scorers.deadline import Deadline
+from goldspan_scorers.deadline import LOOP, Deadline
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
 
@@ -70,7 +71,7 @@ def apply(scorer: Scorer, run: Run, case: Case | None = None) -> Score:
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # Also sys.exit() and CancelledError in a user's function.
-        score = Score.error(f"{type(error).__name__}: {error}", cause="exception")
+        score = Score.error(_describe(error), cause="exception")
     finally:
         context.detach(token)
     return dataclasses.replace(
@@ -96,11 +97,18 @@ def _call(scorer: Scorer, run: Run, case: Case | None) -> object:
     if scorer.needs_case and case is None:
         return Score.skipped("there is no case to hold the run to", cause="no_case")
 
-    def work() -> object:
-        result = scorer.function(run, case)
-        return wait_for(result, loop="scorers") if inspect.isawaitable(result) else result
+    work = functools.partial(scorer.function, run, case)
+    if scorer.deadline:
+        return scorer.deadline.call(work)
+    result = work()
+    return wait_for(result, loop=LOOP) if inspect.isawaitable(result) else result
 
-    return scorer.deadline.call(work) if scorer.deadline else work()
+
+def _describe(error: BaseException) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # The message is the user's code too.
+        return type(error).__name__
 
 
 def _settle(result: object, threshold: float | None) -> Score:
@@ -114,6 +122,7 @@ def _settle(result: object, threshold: float | None) -> Score:
     score = dataclasses.replace(
         result,
         reason=str(result.reason or ""),
+        cause=None if result.cause is None else str(result.cause),
         details=_json_values(result.details),
         cost_usd=_within(result.cost_usd, 1e9),
     )
