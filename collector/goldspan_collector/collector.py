@@ -9,9 +9,11 @@ from goldspan_collector.config import Config
 from goldspan_collector.golden import GoldenSet, golden_scorers
 from goldspan_collector.ingest import Ingest
 from goldspan_collector.judging import Judging
+from goldspan_collector.liveness import Liveness
 from goldspan_collector.loops import Loop
 from goldspan_collector.monitor import Monitor
 from goldspan_collector.monitor.canary import ENVIRONMENT, check_canaries
+from goldspan_collector.presence import Duty, Presence, Step
 from goldspan_collector.retention import Retention
 from goldspan_collector.sampling import Sampler
 from goldspan_collector.scoring import Scoring
@@ -28,6 +30,9 @@ from goldspan_traces.redact import Redactor
 logger = logging.getLogger(__name__)
 
 _MONITOR_BATCH = 50_000
+# A step that takes longer has stalled. Retention may have to rewrite days of data.
+STALL_SECONDS = 15 * 60
+_RETENTION_STALL_SECONDS = 12 * 3600
 
 Role = Literal["all", "receiver", "worker"]
 
@@ -53,27 +58,40 @@ class Collector:
         self.ingest = Ingest(store, Redactor(config.redaction, shared_secret(store, "redaction")))
         cases, model = config.cases, config.intent.model
         self.golden = GoldenSet(cases.path, cases.threshold) if cases.path else None
-        intents = IntentAgreement(IntentRouter.load(model)) if model else None
+        # A receiver has the scorers for the API's sake, but assembles no runs.
+        assembles = role != "receiver"
+        intents = IntentAgreement(IntentRouter.load(model)) if model and assembles else None
         self.sampler = Sampler(config.sampling, store, shard.count, shard.index)
         self.scoring = scoring = Scoring(store, self.scorers, self.sampler, self.golden, intents)
         self._judging = Judging(store, config, self.prices, scoring, shard)
-        judge = Loop("judge", self._judging.step)
-        worker = Worker(store, config, self.prices, scoring, shard, judge.wake)
-        self._loops = [Loop("counter", self._store_counts)]
-        if role != "receiver":
-            self._loops = [Loop("worker", worker.step), judge, *self._loops]
         config.monitors.check_names(scorer.name for scorer in self.scorers)
         self._monitors = Monitor(config.monitors, config.alerts, store)
-        # Monitors need all of a service's runs, and alerts one writer.
-        if role != "receiver" and shard.index == 0:
-            self._loops.append(Loop("sweeper", self._sweep))
-            self._loops.append(Loop("monitor", self._monitor))
-            self._loops.append(Loop("retention", Retention(store, config.retention).step))
+
+        self.liveness = Liveness()
+        self.presence = Presence(store, role, shard, self.liveness.stalled)
+        self._heart = self._loop("heartbeat", self.presence.beat)
+        self._loops = [self._loop("counter", self._store_counts)]
+        if assembles:
+            judge = self._loop("judge", self._judging.step, "works")
+            worker = Worker(store, config, self.prices, scoring, shard, judge.wake)
+            retention = Retention(store, config.retention)
+            self._loops += [
+                self._loop("worker", worker.step, "works"),
+                judge,
+                # Monitors need all of a service's runs, and alerts one writer.
+                self._loop("monitor", self._monitor, "schedules"),
+                self._loop("sweeper", self._sweep, "schedules"),
+                self._loop("retention", retention.step, "schedules", _RETENTION_STALL_SECONDS),
+            ]
+        if self._pays and store.layout.kind != "embedded":
+            self._loops.append(self._loop("budget", self._refresh_budget))
         if self.golden:
-            self._loops.append(Loop("case reader", self._refresh_cases))
+            self._loops.append(self._loop("case reader", self._refresh_cases))
 
     def judge_notice(self) -> str:
         """Where content will go, and under what budget."""
+        if self.role == "receiver":
+            return "A receiver only stores traces; the workers score them."
         if not any(scorer.paid for scorer in self.scorers):
             return "No scorer uses the judge, and no content is sent to it."
         sampling = self.config.sampling
@@ -83,16 +101,27 @@ class Collector:
         return judge_notice(self.config) + (f" It sees {terms}." if self._pays else "")
 
     def start(self) -> None:
-        for loop in self._loops:
+        for loop in (self._heart, *self._loops):
             loop.start()
 
     def stop(self) -> None:
         """Finishes the batches in hand. What is left in the queue waits for the next start."""
-        for loop in self._loops:
-            loop.stop(timeout=10)
+        for timeout in (0, 10):  # All are told before any is waited for.
+            for loop in self._loops:
+                loop.stop(timeout)
         with suppress(StoreError):
             self._judging.close(timeout=5)
             self.ingest.store_counts()
+        self._heart.stop(timeout=5)
+        with suppress(StoreError):
+            self.presence.leave()
+
+    def _loop(
+        self, name: str, step: Step, duty: Duty | None = None, seconds: float | None = None
+    ) -> Loop:
+        if duty:
+            step = self.presence.only_with(duty, step)
+        return Loop(name, self.liveness.watch(name, step, seconds or STALL_SECONDS))
 
     def _monitor(self) -> float:
         started = time.monotonic()
@@ -113,6 +142,10 @@ class Collector:
     def _sweep(self) -> float:
         queue.drop_finished(self.store)
         return 60
+
+    def _refresh_budget(self) -> float:
+        self.sampler.refresh()
+        return 5
 
     def _refresh_cases(self) -> float:
         if self.golden:

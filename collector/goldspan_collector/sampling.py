@@ -105,6 +105,10 @@ class Sampler:
         """Records what judging a drawn run cost. Call it when that was nothing, too."""
         self._budget.charge(scorer.name, trace_id, cost_usd or 0.0)
 
+    def refresh(self) -> None:
+        """Takes in what other processes have spent. Call it every few seconds."""
+        self._budget.refresh()
+
     def _guide(self, scorer: Scorer, run: Run) -> Guide:
         service = run.service or ""
         stream = self._streams[scorer.name, service]
@@ -138,7 +142,11 @@ class Sampler:
 
 
 class _Budget:
-    """A shard's money for the day: what is spent, and what the runs already drawn will cost."""
+    """A shard's money for the day: what is spent, and what the runs already drawn will cost.
+
+    It counts as spent what its own traces have cost, or the mean of all shards if that is more:
+    after a change in their number, some begin with more than their share gone.
+    """
 
     def __init__(
         self, config: SamplingConfig, store: Store, shard: Shard, clock: Callable[[], float]
@@ -147,10 +155,22 @@ class _Budget:
         self._store, self._shard, self._clock = store, shard, clock
         self._lock = threading.Lock()
         self._day: Period | None = None
-        self._spent = 0.0
+        self._own = 0.0
+        self._mean = 0.0
         self._usual: float | None = None  # Yesterday's mean factor, if its budget was used up.
         self._prices: dict[str, stored.Spend] = {}  # Kept past midnight, to price the first draws.
         self._promised: dict[str, dict[str, float]] = defaultdict(dict)  # Scorer, trace -> when.
+
+    @property
+    def _spent(self) -> float:
+        return max(self._own, self._mean)
+
+    def refresh(self) -> None:
+        day = day_of(self._clock())
+        own, mean = _total(stored.spend(self._store, day, self._shard)), self._mean_of(day)
+        with self._lock:
+            if day == self._day:
+                self._own, self._mean = max(self._own, own), max(self._mean, mean)
 
     def may_spend(self) -> bool:
         with self._lock:
@@ -183,7 +203,8 @@ class _Budget:
             self._promised[name].pop(trace_id, None)
             if not cost_usd and self._spent >= self._usd * _ALL:
                 return  # A call that was refused says nothing of the price.
-            self._spent += cost_usd
+            self._own += cost_usd
+            self._mean += cost_usd / self._shard.count
             price = self._prices.get(name, stored.Spend(0, 0.0))
             self._prices[name] = stored.Spend(price.calls + 1, price.cost_usd + cost_usd)
         if cost_usd:
@@ -193,6 +214,9 @@ class _Budget:
         """Nothing, until a first call has been paid for."""
         price = self._prices.get(name)
         return price.cost_usd / price.calls if price else 0.0
+
+    def _mean_of(self, day: Period) -> float:
+        return _total(stored.spend(self._store, day, Shard())) / self._shard.count
 
     def _now(self) -> float:
         """The time. On the first call of a day, or after a start, reads what the day has cost."""
@@ -204,7 +228,7 @@ class _Budget:
             if self._rate and before and _total(before) >= _USED_UP * self._usd:
                 factor = stored.mean_chance(self._store, yesterday, list(before)) / self._rate
                 self._usual = factor if 0 < factor < _USED_UP else None
-            self._day, self._spent = day, _total(spend)
+            self._day, self._own, self._mean = day, _total(spend), self._mean_of(day)
             self._prices |= before | spend
         return now
 

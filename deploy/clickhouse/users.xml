@@ -8,6 +8,8 @@
             <compile_expressions>0</compile_expressions>
             <compile_aggregate_expressions>0</compile_aggregate_expressions>
             <compile_sort_description>0</compile_sort_description>
+            <!-- On a cluster, for panels that join two tables. -->
+            <distributed_product_mode>global</distributed_product_mode>
             <constraints>
                 <!-- The plugin sets this on every query. -->
                 <max_execution_time><changeable_in_readonly/></max_execution_time>
@@ -34,11 +36,13 @@
                 <query>GRANT SELECT ON goldspan.backlog</query>
                 <query>GRANT SELECT ON goldspan.evaluations</query>
                 <query>GRANT SELECT ON goldspan.feedback</query>
+                <query>GRANT SELECT ON goldspan.heartbeats</query>
                 <query>GRANT SELECT ON goldspan.ingest</query>
                 <query>GRANT SELECT ON goldspan.labels</query>
                 <query>GRANT SELECT ON goldspan.monitor_readings</query>
                 <query>GRANT SELECT ON goldspan.runs</query>
                 <query>GRANT SELECT ON goldspan.scores</query>
+                <query>GRANT SELECT ON goldspan.shards</query>
                 <query>GRANT SELECT ON goldspan.spend</query>
 
                 <query>GRANT SELECT ON goldspan.alert_acceptances</query>
@@ -50,6 +54,7 @@
                 <query>REVOKE SELECT(document, `results.id`, `results.fingerprint`, `results.passed`) ON goldspan.evaluation_rows</query>
                 <query>GRANT SELECT ON goldspan.feedback_rows</query>
                 <query>REVOKE SELECT(comment) ON goldspan.feedback_rows</query>
+                <query>GRANT SELECT ON goldspan.heartbeat_rows</query>
                 <query>GRANT SELECT ON goldspan.ingest_rows</query>
                 <query>GRANT SELECT ON goldspan.label_rows</query>
                 <query>REVOKE SELECT(comment) ON goldspan.label_rows</query>
@@ -60,6 +65,34 @@
                 <query>GRANT SELECT ON goldspan.score_rows</query>
                 <query>REVOKE SELECT(reason, details) ON goldspan.score_rows</query>
                 <query>GRANT SELECT ON goldspan.spend_rows</query>
+
+                <!-- The same for each server's own share, which only a cluster has. -->
+                <query>GRANT SELECT ON goldspan.evaluations_local</query>
+                <query>GRANT SELECT ON goldspan.feedback_local</query>
+                <query>GRANT SELECT ON goldspan.ingest_local</query>
+                <query>GRANT SELECT ON goldspan.labels_local</query>
+                <query>GRANT SELECT ON goldspan.monitor_readings_local</query>
+                <query>GRANT SELECT ON goldspan.runs_local</query>
+                <query>GRANT SELECT ON goldspan.scores_local</query>
+                <query>GRANT SELECT ON goldspan.spend_local</query>
+                <query>GRANT SELECT ON goldspan.alert_acceptances_local</query>
+                <query>GRANT SELECT ON goldspan.alert_rows_local</query>
+                <query>REVOKE SELECT(findings) ON goldspan.alert_rows_local</query>
+                <query>GRANT SELECT ON goldspan.evaluation_rows_local</query>
+                <query>REVOKE SELECT(document, `results.id`, `results.fingerprint`, `results.passed`) ON goldspan.evaluation_rows_local</query>
+                <query>GRANT SELECT ON goldspan.feedback_rows_local</query>
+                <query>REVOKE SELECT(comment) ON goldspan.feedback_rows_local</query>
+                <query>GRANT SELECT ON goldspan.heartbeat_rows_local</query>
+                <query>GRANT SELECT ON goldspan.ingest_rows_local</query>
+                <query>GRANT SELECT ON goldspan.label_rows_local</query>
+                <query>REVOKE SELECT(comment) ON goldspan.label_rows_local</query>
+                <query>GRANT SELECT ON goldspan.monitor_reading_rows_local</query>
+                <query>GRANT SELECT ON goldspan.receipts_local</query>
+                <query>GRANT SELECT ON goldspan.run_rows_local</query>
+                <query>REVOKE SELECT(input, output) ON goldspan.run_rows_local</query>
+                <query>GRANT SELECT ON goldspan.score_rows_local</query>
+                <query>REVOKE SELECT(reason, details) ON goldspan.score_rows_local</query>
+                <query>GRANT SELECT ON goldspan.spend_rows_local</query>
             </grants>
         </grafana>
     </users>

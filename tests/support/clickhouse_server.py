@@ -3,8 +3,13 @@
 with ClickHouseServer() as server:
     store = open_server(server.dsn)
 
-It has one user, and the server's limit on a form field. It takes inserts in gzip only, compresses
-no answer, and speaks only the first revision of the Native format.
+It has one user, and the server's limit on a form field. It takes inserts plain or in gzip,
+compresses no answer, and speaks only the first revision of the Native format.
+
+With `&cluster=two_shards` in the DSN it simulates a cluster. The Distributed tables are real, and
+so is the splitting and merging of each query. But there is no Keeper and no network: ON CLUSTER
+and Replicated are parsed and then left out, and both shards are one table, of which each reads
+only the rows that the sharding key gives it.
 """
 
 import base64
@@ -72,7 +77,11 @@ class _Handler(BaseHTTPRequestHandler):
         return self.server.run(fields.get("query") or body.decode(), fields)
 
     def _insert(self, body, fields):
-        statement, _, rows = gzip.decompress(body).partition(b" FORMAT Native\n")
+        if self.headers.get("content-encoding") == "gzip":
+            body = gzip.decompress(body)
+        if "query" in fields:
+            body = fields["query"].encode() + b"\n" + body
+        statement, _, rows = body.partition(b" FORMAT Native\n")
         with tempfile.NamedTemporaryFile() as file:
             file.write(rows)
             file.flush()
@@ -85,6 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 class ClickHouseServer(ThreadingHTTPServer):
     down = False  # While set, connections close without an answer.
+    cloud = False  # While set, it says that it is ClickHouse Cloud.
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -93,7 +103,9 @@ class ClickHouseServer(ThreadingHTTPServer):
         login = f"{USER}:{quote(PASSWORD, safe='')}"
         self.dsn = f"http://{login}@{self.address}/{self.database}?compress=gzip"
         self._sessions = {}  # By database and settings.
+        self._sharding_keys = {}  # By database and local table.
         self._lock = threading.Lock()
+        self.on_cluster = []  # Such statements, as ClickHouse has understood them.
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -113,10 +125,28 @@ class ClickHouseServer(ThreadingHTTPServer):
             for key, value in sorted(fields.items())
             if key not in _OF_THE_TRANSPORT and not key.startswith("param_")
         )
+        if self.cloud and sql.startswith("SELECT name, value FROM system.settings"):
+            sql = sql.replace("system.settings", "system.settings SETTINGS cloud_mode = 1")
         with self._lock:
             if settings not in self._sessions:
                 session = chdb.connect(str(folder() / "clickhouse"))
                 for statement in settings:
                     session.query(statement)
                 self._sessions[settings] = session
-            return self._sessions[settings].query(sql, "TabSeparated", params=params).bytes() or b""
+            session = self._sessions[settings]
+            if "distributed_foreground_insert" in fields or " ON CLUSTER " in sql:
+                sql = self._as_cluster(session, sql, fields.get("database"))
+            return session.query(sql, "TabSeparated", params=params).bytes() or b""
+
+    def _as_cluster(self, session, sql, database):
+        if " ON CLUSTER " in sql:
+            parse = f"SELECT formatQuerySingleLine(unhex('{sql.encode().hex()}'))"
+            self.on_cluster.append(session.query(parse, "TSVRaw").bytes().decode().strip())
+            sql = re.sub(r" ON CLUSTER '\w+'", "", sql)
+            sql = re.sub(r"Replicated(\w+)\('[^']+', '\{replica\}'(, )?", r"\1(", sql)
+            if found := re.search(r"Distributed\('two_shards', '(\w+)', '(\w+)', (.*)\)", sql):
+                self._sharding_keys.setdefault(found[1], {})[found[2]] = found[3]
+        keys = self._sharding_keys.get(database, {}) if re.search(r"\bSELECT\b", sql) else {}
+        filters = (f"'{database}.{t}': '{key} % 2 + 1 = shardNum()'" for t, key in keys.items())
+        session.query(f"SET additional_table_filters = {{{', '.join(filters)}}}")
+        return sql

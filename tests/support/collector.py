@@ -17,6 +17,7 @@ import time
 import uuid
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx2
 
@@ -24,17 +25,34 @@ from goldspan_collector.access import Access
 from goldspan_collector.collector import Collector
 from goldspan_collector.config import Config
 from goldspan_collector.server import serving
-from goldspan_collector.store.connect import open_folder
+from goldspan_collector.store.connect import open_folder, open_server, start_engine
 from support import GOLDSPAN, otlp
 
 PROTOBUF = {"content-type": "application/x-protobuf"}
+
+
+SERVER = os.environ.get("GOLDSPAN_TEST_CLICKHOUSE")  # A DSN, to test on in the folder's place.
+# All of their servers are the engine itself, so no connection is ever made.
+_REPLICA = "<replica><host>127.0.0.1</host><port>{port}</port></replica>"
+_CLUSTERS = f"""<clickhouse><tcp_port>{{port}}</tcp_port><remote_servers>
+    <two_shards>{f"<shard>{_REPLICA}</shard>" * 2}</two_shards>
+    <two_replicas><shard>
+        <internal_replication>true</internal_replication>{_REPLICA * 2}
+    </shard></two_replicas>
+    <written_twice><shard>{_REPLICA * 2}</shard></written_twice>
+</remote_servers></clickhouse>"""
 
 
 @functools.cache
 def folder():
     """A process can hold only one folder, so tests share it and each has a database."""
     path = Path(tempfile.mkdtemp(prefix="goldspan-"))
-    anchor = open_folder(path, "anchor")  # Keeps the engine from restarting between tests.
+    port = socket.socket()  # Held, so that the clusters' address can be nobody else's.
+    port.bind(("127.0.0.1", 0))
+    (path / "config.xml").write_text(_CLUSTERS.format(port=port.getsockname()[1]))
+    anchor = start_engine(path, path / "config.xml")
+    anchor.ping()  # Keeps the engine from restarting between tests.
+    atexit.register(port.close)
     atexit.register(shutil.rmtree, path, ignore_errors=True)
     atexit.register(anchor.close)
     return path
@@ -43,9 +61,10 @@ def folder():
 @contextmanager
 def new_store():
     database = f"test_{uuid.uuid4().hex}"
-    with closing(open_folder(folder(), database)) as store:
+    dsn = SERVER and urlsplit(SERVER)._replace(path=f"/{database}").geturl()
+    with closing(open_server(dsn) if dsn else open_folder(folder(), database)) as store:
         yield store
-        store.execute(f"DROP DATABASE {database} SYNC")
+        store.execute(f"DROP DATABASE {database}{store.layout.on_cluster} SYNC")
 
 
 def free_port():

@@ -29,7 +29,8 @@ def serve(
         typer.Option(
             metavar="DSN",
             envvar="GOLDSPAN_CLICKHOUSE",
-            help="A ClickHouse server instead: http://user:password@host:8123/goldspan",
+            help="A ClickHouse server instead: http://user:password@host:8123/goldspan, "
+            "with ?cluster=NAME for a cluster.",
         ),
     ] = None,
     role: Annotated[
@@ -65,6 +66,7 @@ def serve(
     from goldspan_collector.config import Config
     from goldspan_collector.logs import start_logging
     from goldspan_collector.server import serving
+    from goldspan_collector.store import StoreError
     from goldspan_collector.store.connect import open_folder, open_server
     from goldspan_collector.store.queue import Shard
     from goldspan_scorers.config import load_config
@@ -76,12 +78,17 @@ def serve(
         raise InputError("--role and --shard need --clickhouse: only one process can open a folder")
     if role == "receiver" and share.count > 1:
         raise InputError("a receiver takes any trace, so it has no --shard; give that to workers")
+    if role == "worker":
+        grpc_port = 0
     access = Access.from_environment(host, no_key=no_key)
     settings = load_config(config, Config)
     start_logging(log_format)
     store = open_server(clickhouse) if clickhouse else open_folder(data or Path("goldspan-data"))
     with closing(store), stop_signal() as stop:
-        collector = Collector(store, settings, share, role)
+        try:
+            collector = Collector(store, settings, share, role)
+        except StoreError as error:
+            raise InputError(f"cannot use the store: {error}") from error
         with serving(collector, host=host, port=port, grpc_port=grpc_port, access=access) as url:
             logger.info(
                 "Listening on %s%s", url, f", gRPC on port {grpc_port}" if grpc_port else ""

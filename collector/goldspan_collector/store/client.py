@@ -1,16 +1,19 @@
 """Connections to ClickHouse, embedded or a server, through one code path."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from queue import Empty, LifoQueue
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from clickhouse_connect.datatypes.base import ClickHouseType
 from clickhouse_connect.datatypes.registry import get_from_name
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, DataError
+from urllib3.exceptions import HTTPError
 
-from goldspan_collector.store.table import Table
+from goldspan_collector.store.layout import Layout
+from goldspan_collector.store.table import LOCAL, Table
 
 Row = dict[str, Any]
 
@@ -24,8 +27,12 @@ class StoreError(Exception):
 class Store:
     """Safe to share among threads: each call has a client to itself, so none waits for another."""
 
-    def __init__(self, connect: Callable[[], Client], cluster: str | None = None) -> None:
-        self.cluster = cluster
+    def __init__(
+        self, connect: Callable[[], Client], layout: Layout, hidden: Collection[str] = ()
+    ) -> None:
+        """No error holds any of the `hidden` texts."""
+        self.layout = layout
+        self._hidden = hidden
         self._connect = connect
         self._idle: LifoQueue[Client] = LifoQueue()
         self._types: dict[str, dict[str, ClickHouseType]] = {}
@@ -70,10 +77,25 @@ class Store:
         it out for itself, so it may hold neither a subquery nor `now()`: pass values.
         """
         verb = "OPTIMIZE" if action.startswith("OPTIMIZE") else "ALTER"
-        target = f"{table.local} ON CLUSTER '{self.cluster}'" if self.cluster else table.name
+        layout = self.layout
+        target = f"{layout.database}.{table.name}{LOCAL * bool(layout.cluster)}{layout.on_cluster}"
         sql = f"{verb} TABLE {target} {action.removeprefix('OPTIMIZE')}"
         with self._client() as client:
             client.command(f"{sql} SETTINGS mutations_sync = 2, alter_sync = 2", parameters)
+
+    def copy(self, table: Table, target: "Store") -> None:
+        """Streams a table's rows as they are, a partition at a time."""
+        names = [column["name"] for column in self.query(f"DESCRIBE TABLE {table.name}")]
+        columns, final = ", ".join(f"`{name}`" for name in names), "FINAL" * bool(table.version)
+        for (partition,) in self.tuples(f"SELECT DISTINCT _partition_id FROM {table.name}"):
+            sql = f"SELECT {columns} FROM {table.name} {final} WHERE _partition_id = '{partition}'"
+            with (
+                self._client() as reader,
+                target._client() as writer,
+                closing(cast(BinaryIO, reader.raw_stream(sql, fmt="Native"))) as stream,
+            ):
+                chunks = (chunk for chunk in iter(partial(stream.read, 2**20), b""))
+                writer.raw_insert(table.name, names, chunks, fmt="Native")
 
     def ping(self) -> None:
         self.execute("SELECT 1")
@@ -95,5 +117,8 @@ class Store:
                 self._idle.put(client)
         except DataError:
             raise  # A value does not fit its column, and never will.
-        except (ClickHouseError, OSError) as error:
-            raise StoreError(str(error)) from error
+        except (ClickHouseError, HTTPError, OSError) as error:
+            message = str(error)
+            for text in self._hidden:
+                message = message.replace(text, "***")
+            raise StoreError(message) from None  # A traceback would print the cause as it is.

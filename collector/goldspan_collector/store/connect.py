@@ -2,37 +2,46 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import clickhouse_connect
 from clickhouse_connect.driver import Client
 
 from goldspan_collector.store.client import Store, StoreError
+from goldspan_collector.store.layout import Layout, Settings
 from goldspan_collector.store.migrate import migrate, refuse_newer
 from goldspan_collector.store.schema import MIGRATIONS
 from goldspan_traces import InputError
 
 DATABASE = "goldspan"
-
-_SETTINGS = {
-    "session_timezone": "UTC",
-    "async_insert": 0,  # We batch by ourselves, and acknowledge only what is written.
-    "max_partitions_per_insert_block": 0,  # Marks for a long backlog touch many partitions.
-    # Compiling a query to machine code takes up to a second, far more than ours would gain.
-    "compile_expressions": 0,
-    "compile_aggregate_expressions": 0,
-    "compile_sort_description": 0,
-}
+# The version is kept outside ClickHouse too: an older engine must not touch newer files.
+FORMAT_MARK = "goldspan-format"
 
 
 def open_folder(folder: Path, database: str = DATABASE) -> Store:
     """The embedded engine. One process holds one folder, and no other process can open it."""
+    try:
+        with closing(start_engine(folder)) as outside:
+            layout = Layout(kind="embedded", database=_checked(database))
+            store = Store(lambda: _embedded(folder, database, layout.settings()), layout)
+            _prepare(store, outside)
+    except StoreError as error:
+        raise InputError(f"cannot open the data folder {folder}: {error}") from error
+    # Only when it changes, so that a full disk or a kill cannot leave it empty at every start.
+    mark, version = folder / FORMAT_MARK, f"{len(MIGRATIONS)}\n"
+    if not mark.exists() or mark.read_text() != version:
+        mark.write_text(version)
+    return store
+
+
+def start_engine(folder: Path, config: Path | None = None) -> Store:
+    """The folder's ClickHouse outside any database, with nothing created or migrated."""
     import chdb  # noqa: F401  (so that a missing extra is named as such)
 
-    # The version is kept outside ClickHouse too: an older engine must not touch newer files.
-    mark = folder / "goldspan-format"
+    mark = folder / FORMAT_MARK
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if mark.exists():
@@ -43,26 +52,12 @@ def open_folder(folder: Path, database: str = DATABASE) -> Store:
         raise InputError(
             f"the data folder {folder} is in use by another goldspan; stop it, or give another"
         )
-
-    def connect(database: str | None) -> Client:
-        return clickhouse_connect.get_client(
-            interface="chdb",
-            path=str(folder / "clickhouse"),
-            database=database,
-            settings=dict(_SETTINGS),
-            tz_mode="aware",
-        )
-
-    try:
-        store = _open(connect, database)
-    except StoreError as error:
-        raise InputError(f"cannot open the data folder {folder}: {error}") from error
-    mark.write_text(f"{len(MIGRATIONS)}\n")
-    return store
+    layout = Layout(kind="embedded", database="default")
+    return Store(lambda: _embedded(folder, None, {}, config), layout)
 
 
-def open_server(dsn: str) -> Store:
-    """A ClickHouse server over HTTP. The DSN's path names the database."""
+def open_server(dsn: str, *, create: bool = True) -> Store:
+    """A ClickHouse server over HTTP. The path names the database, and `?cluster=` a cluster."""
     try:
         parts = urlsplit(dsn)
         address = f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
@@ -75,23 +70,98 @@ def open_server(dsn: str) -> Store:
             "--clickhouse takes a DSN such as http://user:password@host:8123/goldspan, or https; "
             "in a password, write / as %2F, # as %23 and ? as %3F"
         )
+    options = dict(parse_qsl(parts.query))
+    if "password" in options:
+        raise InputError("the DSN's password goes before the host: http://user:password@host")
+    cluster, quorum = options.pop("cluster", None), options.pop("insert_quorum", None)
+    database = _checked(parts.path.strip("/") or DATABASE)
+    hidden = [parts.password, unquote(parts.password)] if parts.password else []
 
-    def connect(database: str | None) -> Client:
-        return clickhouse_connect.get_client(
-            dsn=parts._replace(path="").geturl(),
-            interface=parts.scheme,  # The client goes by the port, not by the DSN's scheme.
-            database=database,
-            settings=dict(_SETTINGS),
-            tz_mode="aware",
-            autogenerate_session_id=False,
-            connect_timeout=3,
-            send_receive_timeout=120,
-        )
+    def connect(database: str | None, settings: Settings) -> Client:
+        try:
+            return clickhouse_connect.get_client(
+                dsn=parts._replace(path="", query=urlencode(options)).geturl(),
+                interface=parts.scheme,  # The client goes by the port, not by the DSN's scheme.
+                database=database,
+                settings=dict(settings),
+                tz_mode="aware",
+                autogenerate_session_id=False,
+                connect_timeout=3,
+                send_receive_timeout=120,
+            )
+        except TypeError as error:
+            unknown = str(error).rpartition(" ")[2]
+            raise InputError(f"the DSN has an option that is not known: {unknown}") from None
 
+    plain = Layout(kind="server", database="default")
+    with _naming(address), closing(Store(lambda: connect(None, {}), plain, hidden)) as outside:
+        known = dict(map(tuple, outside.tuples("SELECT name, value FROM system.settings")))
+        layout = _layout(outside, database, cluster, cloud=known.get("cloud_mode") == "1")
+        settings = layout.settings()
+        if "deduplicate_insert" not in known:  # Before 26.2, `insert_deduplicate` decides alone.
+            settings.pop("deduplicate_insert", None)
+        if quorum is not None:
+            # Not every replica has every write now, so all go to the first one that is up.
+            settings |= {"insert_quorum": quorum, "load_balancing": "in_order"}
+            settings |= {"prefer_localhost_replica": 0}
+        if not create and not _exists(outside, database):
+            raise InputError(f"ClickHouse at {address} has no database {database}")
+        store = Store(lambda: connect(database, settings), layout, hidden)
+        _prepare(store, outside)
+        return store
+
+
+def _embedded(
+    folder: Path, database: str | None, settings: Settings, config: Path | None = None
+) -> Client:
+    return clickhouse_connect.get_client(
+        interface="chdb",
+        path=str(folder / "clickhouse"),
+        database=database,
+        settings=settings,
+        tz_mode="aware",
+        chdb_options={"config-file": str(config)} if config else None,
+    )
+
+
+@contextmanager
+def _naming(address: str) -> Iterator[None]:
     try:
-        return _open(connect, parts.path.strip("/") or DATABASE)
+        yield
     except StoreError as error:
         raise InputError(f"cannot use ClickHouse at {address}: {error}") from error
+
+
+def _layout(outside: Store, database: str, cluster: str | None, *, cloud: bool) -> Layout:
+    if cluster is None:
+        return Layout(kind="cloud" if cloud else "server", database=database)
+    if cloud:
+        raise InputError("ClickHouse Cloud replicates by itself; leave `cluster` out of the DSN")
+    shards = outside.query(
+        """SELECT count() AS replicas, min(internal_replication) AS internal FROM system.clusters
+        WHERE cluster = {cluster:String} GROUP BY shard_num""",
+        cluster=cluster,
+    )
+    if not shards or not re.fullmatch(r"[\w.-]+", cluster, re.ASCII):
+        names = sorted(
+            row[0] for row in outside.tuples("SELECT DISTINCT cluster FROM system.clusters")
+        )
+        raise InputError(f"the server has no cluster {cluster!r}; it has {names}")
+    replicas = {shard["replicas"] for shard in shards}
+    if len(replicas) > 1:
+        raise InputError(f"the shards of the cluster {cluster} need the same number of replicas")
+    if replicas != {1} and not all(shard["internal"] for shard in shards):
+        raise InputError(
+            f"set internal_replication to true in each shard of the cluster {cluster}; "
+            "without it, every row is written once for each replica"
+        )
+    return Layout(
+        kind="cluster",
+        database=database,
+        cluster=cluster,
+        shards=len(shards),
+        replicas=replicas.pop(),
+    )
 
 
 def _held_by_another(status: Path) -> bool:
@@ -109,19 +179,23 @@ def _held_by_another(status: Path) -> bool:
     return False
 
 
-def _open(connect: Callable[[str | None], Client], database: str) -> Store:
+def _checked(database: str) -> str:
     if not re.fullmatch(r"\w+", database, re.ASCII):
         raise InputError(f"a database name has only letters, digits and _, not {database!r}")
-    outside = Store(lambda: connect(None))
-    store = Store(lambda: connect(database))
+    return database
+
+
+def _exists(outside: Store, database: str) -> bool:
+    return bool(outside.query(f"EXISTS DATABASE {database}")[0]["result"])
+
+
+def _prepare(store: Store, outside: Store) -> None:
+    layout = store.layout
     try:
         # A user who was given one database may lack the right to create it.
-        if not outside.query(f"EXISTS DATABASE {database}")[0]["result"]:
-            outside.execute(f"CREATE DATABASE IF NOT EXISTS {database}")
+        if not _exists(outside, layout.database):
+            outside.execute(f"CREATE DATABASE IF NOT EXISTS {layout.database}{layout.on_cluster}")
         migrate(store)
     except BaseException:
         store.close()
         raise
-    finally:
-        outside.close()
-    return store

@@ -1,6 +1,15 @@
-"""A table or view, described apart from the statement that creates it."""
+"""A table or view, described apart from the statements that create it.
 
+On a cluster, `name_local` holds one server's share, and `name` is a Distributed table over those.
+"""
+
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
+
+from goldspan_collector.store.layout import Layout
+
+LOCAL = "_local"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,19 +24,31 @@ class Table:
     granularity: int = 8192
 
     @property
-    def local(self) -> str:
-        """On a cluster, the table that holds a server's rows; `name` then spans all servers."""
-        return f"{self.name}_local"
+    def sharding_key(self) -> str:
+        """FINAL works within a shard, so rows of one key must meet. Small tables stay together."""
+        return "cityHash64(trace_id)" if "trace_id" in self.order_by else "0"
 
-    def create(self) -> str:
-        engine = f"ReplacingMergeTree({self.version})" if self.version else "MergeTree"
-        # Without the two fsync settings, an acknowledged insert would not survive a power cut.
-        return f"""
-            CREATE TABLE IF NOT EXISTS {self.name} ({self.columns})
-            ENGINE = {engine} PARTITION BY {self.partition_by} ORDER BY ({self.order_by})
-            SETTINGS index_granularity = {self.granularity},
-                fsync_after_insert = 1, fsync_part_directory = 1
+    def create(self, layout: Layout) -> list[str]:
+        name, engine = f"{layout.database}.{self.name}", "MergeTree"
+        arguments, settings = [], f"index_granularity = {self.granularity}"
+        if self.version:
+            engine, arguments = "ReplacingMergeTree", [self.version]
+        if layout.cluster:
+            path = f"'/clickhouse/tables/{{shard}}/{layout.database}/{self.name}'"
+            name, engine = name + LOCAL, f"Replicated{engine}"
+            arguments = [path, "'{replica}'", *arguments]
+        # Or an acknowledged insert would not survive a power cut. Cloud writes to object storage.
+        if layout.kind != "cloud":
+            settings += ", fsync_after_insert = 1, fsync_part_directory = 1"
+        rows = f"""
+            CREATE TABLE IF NOT EXISTS {name}{layout.on_cluster} ({self.columns})
+            ENGINE = {engine}({", ".join(arguments)})
+            PARTITION BY {self.partition_by} ORDER BY ({self.order_by}) SETTINGS {settings}
         """
+        if not layout.cluster:
+            return [rows]
+        spread = _distributed(layout, self.name, self.sharding_key)
+        return [rows, f"CREATE TABLE IF NOT EXISTS {spread}"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,5 +56,21 @@ class View:
     name: str
     query: str
 
-    def create(self) -> str:
-        return f"CREATE OR REPLACE VIEW {self.name} AS {self.query}"
+    def create(self, layout: Layout, tables: Collection[str], comment: str) -> list[str]:
+        """Each statement swaps a definition in one step, so that readers never miss the view."""
+        name, noted = f"{layout.database}.{self.name}", f"COMMENT '{comment}'"
+        rows_of = re.fullmatch(r"(SELECT \*.* FROM (\w+))( FINAL)?", self.query.strip())
+        if not (layout.cluster and rows_of and rows_of[2] in tables):
+            return [f"CREATE OR REPLACE VIEW {name}{layout.on_cluster} AS ({self.query}) {noted}"]
+        # With the view below the Distributed table, each shard filters and sums its own rows.
+        query = rows_of[1] + LOCAL + (rows_of[3] or "")
+        return [
+            f"CREATE OR REPLACE VIEW {name}{LOCAL}{layout.on_cluster} AS {query}",
+            f"CREATE OR REPLACE TABLE {_distributed(layout, self.name)} {noted}",
+        ]
+
+
+def _distributed(layout: Layout, name: str, *sharding_key: str) -> str:
+    arguments = [f"'{each}'" for each in (layout.cluster, layout.database, name + LOCAL)]
+    return f"""{layout.database}.{name}{layout.on_cluster} AS {layout.database}.{name}{LOCAL}
+        ENGINE = Distributed({", ".join([*arguments, *sharding_key])})"""

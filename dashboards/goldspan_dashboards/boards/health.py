@@ -9,6 +9,46 @@ SILENT_SECONDS = """(
     SELECT toNullable(greatest(dateDiff('second', time, now()), 0)) FROM ingest
     WHERE accepted > 0 ORDER BY time DESC LIMIT 1)"""
 
+SHARDS = Panel(
+    id="shards",
+    title="Shards without a worker",
+    description="Shares of the traces that no live worker takes. Those traces are kept, and wait.",
+    kind="stat",
+    empty="No collector has run yet.",
+    sql="SELECT countIf(NOT worked) AS unworked, count() AS total FROM shards HAVING total > 0",
+    columns=(Column("unworked", "Without a worker", "count"), Column("total", "Shards", "count")),
+)
+
+PROCESSES = Panel(
+    id="processes",
+    title="Processes",
+    description="Collectors heard from in the last hour, and shards that none of them works. "
+    "A worker waits while another has its shard.",
+    kind="table",
+    empty="No collector has run yet.",
+    sql="""
+        SELECT * FROM (
+            SELECT process, toString(role) AS part,
+                if(role = 'receiver', '', concat(toString(shard), '/', toString(shard_count)))
+                    AS share,
+                multiIf(stopped, 'stopped', NOT live, 'lost',
+                    notEmpty(stalled), concat('stalled: ', arrayStringConcat(stalled, ', ')),
+                    role != 'receiver' AND NOT works, 'waiting',
+                    schedules, 'up, with the monitors', 'up') AS state,
+                toNullable(quiet_seconds) AS quiet
+            FROM heartbeats WHERE quiet_seconds < 3600
+            UNION ALL
+            SELECT 'nobody', 'worker', name, 'missing', NULL FROM shards WHERE NOT worked)
+        ORDER BY state != 'missing', state IN ('stopped', 'lost'), part, share, quiet LIMIT 100""",
+    columns=(
+        Column("process", "Process"),
+        Column("part", "Role"),
+        Column("share", "Shard"),
+        Column("state", "State"),
+        Column("quiet", "Since its heartbeat", "seconds"),
+    ),
+)
+
 BACKLOG = Panel(
     id="backlog",
     title="Backlog",
@@ -115,5 +155,5 @@ HEALTH = Dashboard(
     id="health",
     title="Evaluator health",
     description="Whether the evaluator itself is working.",
-    panels=(BACKLOG, SILENCE, INGEST, DELAY, REFUSED, OUTCOMES, WITHOUT_VERDICT),
+    panels=(BACKLOG, SILENCE, SHARDS, PROCESSES, INGEST, DELAY, REFUSED, OUTCOMES, WITHOUT_VERDICT),
 )

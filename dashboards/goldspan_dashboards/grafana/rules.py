@@ -18,10 +18,20 @@ _FIRING = f"""
         toFloat64(1) AS firing
     FROM alerts WHERE state = 'firing'"""
 
+# One cause gives one alert: a collector that is down is not also silent, or without workers.
 _STALLED = f"""
-    SELECT problem, toFloat64(assumeNotNull(intDiv(seconds, 60))) AS minutes FROM (
-        SELECT 'silent' AS problem, toFloat64({SILENT_SECONDS}) AS seconds,
-            {SILENT_MINUTES} AS limit_minutes
+    WITH (
+        SELECT if(countIf(live) = 0, minOrNull(quiet_seconds), NULL) FROM heartbeats
+        WHERE role != 'worker') AS down_seconds
+    SELECT problem, toFloat64(greatest(assumeNotNull(intDiv(seconds, 60)), 1)) AS minutes FROM (
+        SELECT 'down' AS problem, down_seconds AS seconds, 0 AS limit_minutes
+        UNION ALL
+        SELECT 'silent', toFloat64({SILENT_SECONDS}), {SILENT_MINUTES} WHERE down_seconds IS NULL
+        UNION ALL
+        SELECT concat('without a worker for shard ', name), 60, 0 FROM shards
+        WHERE NOT worked AND down_seconds IS NULL
+        UNION ALL
+        SELECT 'stalled', 60, 0 FROM heartbeats WHERE live AND notEmpty(stalled) LIMIT 1
         UNION ALL
         SELECT 'lagging', maxOrNull(waited_seconds), {LAGGING_MINUTES}
         FROM backlog WHERE NOT deferred)
@@ -46,10 +56,12 @@ def rules(setup: Setup) -> list[Json]:
             sql=_STALLED,
             wait="2m",
             on_error="Error",
-            summary="The evaluator has been {{ $labels.problem }} for {{ $values.B.Value }} "
-            "minutes, so its alerts may be missing.",
-            description="Silent: no span has arrived; check the collector and the agent's "
-            "exporter. Lagging: traces wait for the worker, the judge or the monitors.",
+            summary="The evaluator has been {{ $labels.problem }} for at least "
+            "{{ $values.B.Value }} min, so its alerts may be missing.",
+            description="Down: no receiver writes heartbeats. Silent: the collector is up, but no "
+            "span has arrived; check the agent's exporter. Without a worker: start one for that "
+            "shard. Stalled: restart the process that the health dashboard names. "
+            "Lagging: traces wait for the worker, the judge or the monitors.",
         ),
     ]
 

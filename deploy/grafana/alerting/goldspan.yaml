@@ -77,11 +77,20 @@ groups:
         queryType: table
         format: 1
         rawSql: |-
-          SELECT problem, toFloat64(assumeNotNull(intDiv(seconds, 60))) AS minutes FROM (
-          SELECT 'silent' AS problem, toFloat64((
+          WITH (
+          SELECT if(countIf(live) = 0, minOrNull(quiet_seconds), NULL) FROM heartbeats
+          WHERE role != 'worker') AS down_seconds
+          SELECT problem, toFloat64(greatest(assumeNotNull(intDiv(seconds, 60)), 1)) AS minutes FROM (
+          SELECT 'down' AS problem, down_seconds AS seconds, 0 AS limit_minutes
+          UNION ALL
+          SELECT 'silent', toFloat64((
           SELECT toNullable(greatest(dateDiff('second', time, now()), 0)) FROM ingest
-          WHERE accepted > 0 ORDER BY time DESC LIMIT 1)) AS seconds,
-          30 AS limit_minutes
+          WHERE accepted > 0 ORDER BY time DESC LIMIT 1)), 30 WHERE down_seconds IS NULL
+          UNION ALL
+          SELECT concat('without a worker for shard ', name), 60, 0 FROM shards
+          WHERE NOT worked AND down_seconds IS NULL
+          UNION ALL
+          SELECT 'stalled', 60, 0 FROM heartbeats WHERE live AND notEmpty(stalled) LIMIT 1
           UNION ALL
           SELECT 'lagging', maxOrNull(waited_seconds), 10
           FROM backlog WHERE NOT deferred)
@@ -110,7 +119,9 @@ groups:
     labels:
       source: goldspan
     annotations:
-      summary: The evaluator has been {{ $labels.problem }} for {{ $values.B.Value }} minutes, so its
-        alerts may be missing.
-      description: 'Silent: no span has arrived; check the collector and the agent''s exporter. Lagging:
-        traces wait for the worker, the judge or the monitors.'
+      summary: The evaluator has been {{ $labels.problem }} for at least {{ $values.B.Value }} min, so
+        its alerts may be missing.
+      description: 'Down: no receiver writes heartbeats. Silent: the collector is up, but no span has
+        arrived; check the agent''s exporter. Without a worker: start one for that shard. Stalled: restart
+        the process that the health dashboard names. Lagging: traces wait for the worker, the judge or
+        the monitors.'

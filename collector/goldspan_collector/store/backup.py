@@ -1,0 +1,94 @@
+"""Backing up a data folder with ClickHouse's own BACKUP and RESTORE, and copying between stores."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from xml.sax.saxutils import escape
+
+from goldspan_collector.store.client import Store, StoreError
+from goldspan_collector.store.connect import DATABASE, FORMAT_MARK, open_folder, start_engine
+from goldspan_collector.store.migrate import tables
+from goldspan_collector.store.process_schema import HEARTBEATS
+from goldspan_collector.store.table import Table
+from goldspan_traces import InputError
+
+_START_OVER = "drop the target's database, or delete its folder, and copy again"
+
+
+def check_folder(folder: Path) -> None:
+    """Opening a mistyped folder would create it."""
+    if not (folder / FORMAT_MARK).is_file():
+        raise InputError(f"{folder} is not a data folder of goldspan")
+
+
+def back_up(folder: Path, backup: Path) -> None:
+    """Nothing is migrated, so that the backup is of the version that wrote the folder."""
+    check_folder(folder)
+    with _filling(backup), _engine(folder, backup) as (engine, file):
+        engine.execute(f"BACKUP DATABASE {DATABASE} TO {file}")
+
+
+def restore(backup: Path, folder: Path) -> None:
+    if not (backup / ".backup").is_file():
+        raise InputError(f"{backup} is not a backup: it has no file .backup")
+    with _filling(folder), _engine(folder, backup) as (engine, file):
+        engine.execute(f"RESTORE DATABASE {DATABASE} FROM {file}")
+        open_folder(folder).close()
+
+
+def copy(source: Store, target: Store) -> Iterator[tuple[str, int]]:
+    """Into an empty store of any kind. Gives each table's name and rows, once they are checked."""
+    wanted = [table for table in tables() if table != HEARTBEATS]
+    if used := [table.name for table in wanted if _count(target, table)]:
+        raise InputError(
+            f"the target is not empty (see its table {used[0]}), and two stores cannot be merged; "
+            "give a database or folder that no collector has used"
+        )
+    for table in wanted:
+        try:
+            source.copy(table, target)
+            held, copied = _count(source, table), _count(target, table)
+        except StoreError as error:
+            raise InputError(f"could not copy {table.name}: {error}; {_START_OVER}") from error
+        if held != copied:
+            raise InputError(
+                f"{table.name} has {held} rows, and its copy {copied}; "
+                f"stop every collector of both stores, {_START_OVER}"
+            )
+        yield table.name, copied
+
+
+def _count(store: Store, table: Table) -> int:
+    return int(
+        store.tuples(f"SELECT count() FROM {table.name}{' FINAL' * bool(table.version)}")[0][0]
+    )
+
+
+@contextmanager
+def _filling(folder: Path) -> Iterator[None]:
+    """A new folder is made whole or not at all."""
+    if folder.exists():
+        raise InputError(f"{folder} exists already; give a new name")
+    try:
+        yield
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+@contextmanager
+def _engine(folder: Path, backup: Path) -> Iterator[tuple[Store, str]]:
+    """The engine with leave to use the backup's folder, and that folder in SQL."""
+    path = str(backup.resolve())
+    allowed = f"<allowed_path>{escape(str(backup.resolve().parent))}</allowed_path>"
+    quoted = path.replace("\\", "\\\\").replace("'", "\\'")
+    with TemporaryDirectory() as scratch:
+        config = Path(scratch) / "config.xml"
+        config.write_text(f"<clickhouse><backups>{allowed}</backups></clickhouse>", "utf-8")
+        with closing(start_engine(folder, config)) as engine:
+            try:
+                yield engine, f"File('{quoted}')"
+            except StoreError as error:
+                raise InputError(f"cannot use {backup} as a backup: {error}") from error
