@@ -9,6 +9,7 @@ import itertools
 import json
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -137,11 +138,13 @@ def _unfenced(text: str) -> str:
 
 def _keys(where: str, names: Iterable[str], aliases: Mapping[str, str]) -> list[str]:
     keys = [snake_case(name) or name for name in names]
+    seen: set[str] = set()
     for index, key in enumerate(keys):
-        if key in keys[:index]:
+        if key in seen:
             raise InputError(f"{where}: {key!r} is given twice")
         if key in aliases and aliases[key] not in keys:
             keys[index] = aliases[key]
+        seen.add(keys[index])
     return keys
 
 
@@ -178,8 +181,8 @@ def _json_items(path: Path, text: str) -> _Items:
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(value := dict(pairs)) < len(pairs):
-            names = [name for name, _ in pairs]
-            raise InputError(f"{path}:{line}: {max(value, key=names.count)!r} is given twice")
+            [(repeated, _)] = Counter(name for name, _ in pairs).most_common(1)
+            raise InputError(f"{path}:{line}: {repeated!r} is given twice")
         return value
 
     # pandas writes NaN for a missing value.

@@ -1,7 +1,9 @@
 """Shapes that the captures lack, written from each library's conventions."""
 
+import contextlib
 import dataclasses
 import json
+import random
 
 import orjson
 import pytest
@@ -9,6 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from goldspan_traces import Document
+from goldspan_traces.assemble import assemble
+from goldspan_traces.files import read_traces
+from goldspan_traces.prices import Prices
+from support import ROOT
 from support.otlp import agent, chat, log, run_of, span
 
 QUESTION, ANSWER = "Where is order 7?", "It is on its way."
@@ -242,17 +248,58 @@ def junk_trace(rng):
     return spans
 
 
-@settings(max_examples=120)
-@given(st.randoms(use_true_random=True))
-def test_any_attributes_give_a_run_that_can_be_stored(rng):
-    run = run_of(*junk_trace(rng))
-
+def assert_storable(run):
     fields = dataclasses.asdict(run)
     assert json.loads(json.dumps(fields, allow_nan=False)) == orjson.loads(orjson.dumps(fields))
     texts = (run.input, run.output, run.system_prompt, run.model, run.session_id)
     assert all(text is None or isinstance(text, str) for text in texts)
     assert 0 <= (run.input_tokens or 0) < 2**63
+
+
+@settings(max_examples=120)
+@given(st.randoms(use_true_random=True))
+def test_any_attributes_give_a_run_that_can_be_stored(rng):
+    run = run_of(*junk_trace(rng))
+
+    assert_storable(run)
     assert run.span_count == 6
+
+
+def spoilt(value, rng):
+    """The value with junk in one place, also inside the JSON that a string holds."""
+    if isinstance(value, str) and value[:1] in ("[", "{") and value[-1] in ("]", "}"):
+        with contextlib.suppress(ValueError):
+            return json.dumps(spoilt(json.loads(value), rng))
+    if not (isinstance(value, dict | list) and value) or rng.random() < 0.2:
+        return json.loads(orjson.dumps(junk(rng)))
+    key, copy = (
+        rng.choice(list(value) if isinstance(value, dict) else range(len(value))),
+        value.copy(),
+    )
+    copy[key] = spoilt(value[key], rng)
+    return copy
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("tests/traces/recorded/*.gz")), ids=lambda path: path.name
+)
+def test_junk_anywhere_in_a_real_librarys_spans_gives_a_run_that_can_be_stored(path):
+    rng, traces, prices, runs = random.Random(path.name), read_traces(path), Prices(), 0
+    for trace in rng.choices(traces, k=12):
+        spans = [
+            dataclasses.replace(
+                each,
+                attributes={
+                    key: spoilt(value, rng) if rng.random() < 0.25 else value
+                    for key, value in each.attributes.items()
+                },
+            )
+            for each in trace.spans
+        ]
+        if run := assemble(dataclasses.replace(trace, spans=tuple(spans)), prices):
+            assert_storable(run)
+            runs += 1
+    assert runs
 
 
 def test_json_within_json_without_end_is_no_trouble():

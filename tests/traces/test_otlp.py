@@ -4,11 +4,11 @@ import json
 
 import pytest
 from google.protobuf.json_format import MessageToJson
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.sdk.trace import TracerProvider
 
-from goldspan_traces import InputError, otlp
+from goldspan_traces import InputError, otlp, otlp_json
 from goldspan_traces.span import read_trace
 from support.otlp import TRACE_ID, json_lines, log, records, request, span
 
@@ -204,6 +204,68 @@ def test_a_damaged_request_is_refused_or_gives_records_that_can_be_read(damage, 
     with contextlib.suppress(InputError):
         batch = otlp.decode(bytes(body), kind="traces", json=as_json)
         assert len(read_trace(batch.records).spans) == len(batch.records) <= 1
+
+
+def places(value):
+    """Every (container, key) within a JSON value."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from places(value[key])
+
+
+ODD = [None, True, -1, 0.5, 2**64, 10**400, float("nan"), "", "\ud83d", "²", [], {}, [None], [{}]]
+
+
+@pytest.mark.parametrize("kind", ["traces", "logs"])
+def test_any_value_anywhere_in_an_item_costs_that_item_at_most(kind):
+    values = {"a": "text", "b": [1, {"c": 2.5}], "d": b"x", "e": True}
+    root = span("name", values, events=[("e", {"k": 1})], links=[{"span_id": b"s" * 8}], error=True)
+    pair = (root, span()) if kind == "traces" else [log(n, values, parent=root) for n in "ab"]
+    document = json.loads(json_lines(*pair))
+    resources, scopes, items = otlp.LAYOUTS[kind].json_fields
+
+    for holder, key in list(places(document[resources][0][scopes][0][items][0])):
+        sound = holder[key]
+        for holder[key] in ODD:
+            batch = otlp.decode(json.dumps(document).encode(), kind=kind, json=True)
+            assert batch.records[-1] == records(pair[1])[0]
+            read_trace(batch.records)
+        holder[key] = sound
+
+
+@settings(max_examples=25)
+@given(VALUES, st.text(max_size=8))
+def test_mending_one_span_leaves_every_other_as_it_was(value, name):
+    sound = span(name, {"v": value}, events=[(name, {"v": value})])
+    body = request(span("mend-this-one"), sound).SerializeToString()
+
+    batch = decode_protobuf(body.replace(b"mend-this", b"\xffend-this"))
+
+    assert (len(batch.records), batch.records[1]) == (2, records(sound)[0])
+
+
+@pytest.mark.parametrize(("depth", "core"), [(30, "core"), (31, "[nested too deeply]")])
+def test_thirty_levels_are_kept(depth, core):
+    value, read = {"stringValue": "core"}, core
+    for _ in range(depth):
+        value = {"kvlistValue": {"values": [{"key": "k", "value": value}]}}
+    for _ in range(30):
+        read = {"k": read}
+    assert values_of(decode_json(json_span(1, value))) == [read]
+
+
+def test_json_nested_beyond_any_parser_costs_only_its_depths():
+    deep = '{"arrayValue": {"values": [' * 5000 + '{"stringValue": "]}"}' + "]}}" * 5000
+    spans = [json_span(1, "DEEP"), json_span(2, {"stringValue": '\\"[{\\'})]
+    body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})
+
+    document = otlp_json.parse(body.replace('"DEEP"', deep).encode())
+
+    cut, whole = values_of(otlp.decode_document(document, "traces"))
+    assert ("[nested too deeply]" in str(cut), whole) == (True, '\\"[{\\')
+    with pytest.raises(ValueError, match="nested too deeply"):
+        otlp_json.parse(body.replace('"DEEP"', deep[:-99]))
 
 
 def test_long_spans_are_written_as_lines_that_a_collector_takes():

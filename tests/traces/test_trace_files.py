@@ -1,7 +1,10 @@
+import contextlib
 import gzip
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from goldspan_traces import InputError, files
 from support.otlp import agent, chat, json_lines, log, records, request
@@ -82,6 +85,18 @@ def test_rows_are_no_trace_file(saved, content):
 def test_a_broken_file_is_refused_with_the_place_and_cause(saved, content, message):
     with pytest.raises(InputError, match=message):
         files.read_traces(saved(content))
+
+
+@given(st.sampled_from(list(FORMS)), st.sampled_from([bytes, gzip.compress]), st.floats(0, 1))
+def test_a_file_cut_anywhere_gives_only_whole_records(tmp_path_factory, form, pack, share):
+    path, content, found = tmp_path_factory.getbasetemp() / "cut", pack(FORMS[form]), []
+    path.write_bytes(content[: round(share * len(content))])
+
+    with contextlib.suppress(InputError):
+        found.extend(files.read_records(path))
+
+    assert found == records(*SPANS, LOG)[: len(found)]
+    assert share < 1 or len(found) == 3
 
 
 def test_a_missing_file_is_an_input_error(tmp_path):

@@ -12,9 +12,9 @@ from typing import IO, Any
 
 from goldspan_traces.errors import InputError
 from goldspan_traces.otlp import LAYOUTS, Batch, decode, decode_document
+from goldspan_traces.otlp_json import parse
 from goldspan_traces.record import Record
 from goldspan_traces.span import Trace, read_trace
-from goldspan_traces.values import loads
 
 MAX_BYTES = 1 << 29  # Of one line, or of a file that is a single document, once unpacked.
 
@@ -141,7 +141,7 @@ def _json_batches(text: IO[str], path: Path) -> Iterator[tuple[str, Batch]]:
         where = f"{path}:{number}"
         with _at(where):
             try:
-                document = loads(_bounded(line).lstrip("\ufeff"))
+                document = parse(_bounded(line).lstrip("\ufeff"))
             except ValueError:
                 document = _parse(_whole_document(chain([line], (more for _, more in lines))))
             for batch in _batches(document):
@@ -163,7 +163,7 @@ def _whole_document(lines: Iterator[str]) -> str:
 
 def _parse(source: str | bytes) -> Any:
     try:
-        return loads(source)
+        return parse(source)
     except ValueError as error:
         raise InputError(f"not valid JSON: {error}") from error
 

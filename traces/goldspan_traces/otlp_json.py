@@ -1,6 +1,7 @@
 """OTLP's JSON encoding. Protobuf's own parser misreads its hex ids and refuses too much."""
 
 import base64
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -10,11 +11,45 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
-from goldspan_traces.values import text
+from goldspan_traces.values import loads, text
 from goldspan_traces.wire import MAX_DEPTH, TOO_DEEP
 
 _IDS = ("traceId", "spanId", "parentSpanId")
 _Setter = Callable[[Any, Any, int], None]
+
+# JSON parsers give up at about 1,000 levels. All that `fill` keeps lies within the first 150.
+_MAX_BRACKET_DEPTH = 200
+_MAX_BRACKETS = 1_000_000  # Pruning is slow: a request that needs more of it is refused.
+_NEXT_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+"?)*+([\[\]{}]?)', re.DOTALL)
+
+
+def parse(source: str | bytes) -> Any:
+    """As `loads`, but one value that is nested without end does not cost the whole request."""
+    try:
+        return loads(source)
+    except ValueError as error:
+        if not isinstance(error.__cause__, RecursionError):
+            raise
+    return loads(
+        _pruned(source if isinstance(source, str) else source.decode("utf-8-sig", "replace"))
+    )
+
+
+def _pruned(source: str) -> str:
+    kept, start, depth = [], 0, 0
+    for count, found in enumerate(_NEXT_BRACKET.finditer(source)):
+        if found[1] in ("[", "{"):
+            depth += 1
+            if depth == _MAX_BRACKET_DEPTH:
+                kept.append(source[start : found.start(1)])
+        elif found[1]:
+            if depth == _MAX_BRACKET_DEPTH:
+                kept.append("null")
+                start = found.end()
+            depth -= 1
+        if count > _MAX_BRACKETS or (depth and not found[1]):
+            raise ValueError("nested too deeply")
+    return "".join([*kept, source[start:]])
 
 
 def fill(message: Message, source: Any, depth: int = 0) -> None:
