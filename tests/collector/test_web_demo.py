@@ -1,6 +1,8 @@
 """The pages on the demo's data."""
 
+import json
 import re
+import time
 from html import unescape
 
 import pytest
@@ -9,6 +11,8 @@ from playwright.sync_api import expect
 from goldspan_dashboards.boards import DASHBOARDS
 from support.collector import running
 from support.demo import demo_store
+
+HOUR_MS = 3_600_000
 
 expect.set_options(timeout=30_000)
 
@@ -28,6 +32,7 @@ def test_a_dashboard_draws_every_panel_and_says_that_it_is_scripted(demo, board)
     ]
     assert all(panel.description in page for panel in board.panels)
     assert "The query failed" not in page
+    assert not re.search(r">\d\.\d{9}", page), "a figure is not rounded"
     assert "Scripted demo data" in page
 
 
@@ -38,6 +43,15 @@ def test_the_overview_has_the_figures_of_the_api(demo):
     stats = re.findall(r'<p class="stat">(\S+)', page)
     assert stats[:3] == [f"{rate['estimate']:.1%}", "700", f"${summary['cost_usd']:.2f}"]
     assert f"{rate['low']:.1%} to {rate['high']:.1%}" in page
+
+
+def test_a_chart_ends_with_its_period_and_knows_its_unfinished_interval(demo):
+    until = (time.time_ns() // 10**6 // HOUR_MS - 1) * HOUR_MS + 60_000
+    page = demo.http.get("/", params={"since": until - 3 * HOUR_MS, "until": until}).text
+    chart = json.loads(re.findall("data-chart='(.*?)'", page)[-1])
+    assert chart["intervals"][0][0] == chart["range"][0]
+    assert chart["intervals"][-1] == [until - 60_000, until]
+    assert chart["step"] > 60_000
 
 
 def test_the_other_pages_say_that_they_are_scripted(demo):

@@ -9,8 +9,8 @@ import pytest
 
 from goldspan_collector.api import coverage
 from goldspan_collector.store import StoreError, alerts, panels
-from goldspan_collector.web import alerts as alert_pages
 from goldspan_collector.web import formats
+from goldspan_collector.web.meanings import MEANINGS
 from goldspan_collector.web.waterfall import MAX_STEPS, waterfall
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_scorers import Score
@@ -178,10 +178,17 @@ def test_the_shares_of_a_sample_still_add_up_to_what_is_uncovered(collector, mon
     assert parts + found["no_request_share"] == pytest.approx(5 / 8)
 
 
-@pytest.mark.parametrize("monitor", ["errors_limit", "silence", "canary:live", "my_check"])
-def test_any_kind_of_alert_has_a_page_and_can_be_accepted(collector, monitor):
+@pytest.mark.parametrize(
+    ("monitor", "figure"),
+    [
+        *[("errors_limit", "Error rate"), ("silence", "Silence")],
+        *[(name, f"Failure rate of {name}") for name in ("canary:live", "my_check")],
+    ],
+)
+def test_any_kind_of_alert_has_a_page_and_can_be_accepted(collector, monitor, figure):
     path = raise_alert(collector, monitor)
     page = text_of(collector.http.get(path).raise_for_status())
+    assert f"{figure} is at 50.0%" in page
     assert "10.0% → 50.0%" in page
     assert "No slice stands out" in page
     accepted = collector.http.post(f"{path}/accept", follow_redirects=True)
@@ -190,8 +197,9 @@ def test_any_kind_of_alert_has_a_page_and_can_be_accepted(collector, monitor):
 
 
 def test_every_monitor_has_a_meaning_and_a_panel():
-    assert set(BUILT_IN) <= alert_pages._MONITORS.keys()
-    assert {panel for _, panel in alert_pages._MONITORS.values()} <= alert_pages._PANELS.keys()
+    assert set(BUILT_IN) <= MEANINGS.keys()
+    panel_ids = {panel.id for board in DASHBOARDS for panel in board.panels}
+    assert {meaning.panel for meaning in MEANINGS.values()} <= panel_ids
 
 
 @pytest.mark.browser

@@ -15,6 +15,7 @@ from goldspan_collector.store import Store, alerts, browse
 from goldspan_collector.times import Period
 from goldspan_collector.web.claims import exchange
 from goldspan_collector.web.drawing import draw
+from goldspan_collector.web.meanings import meaning_of
 from goldspan_collector.web.pages import page_router, render
 from goldspan_collector.web.scope import MINUTE_NS, Scope, is_scripted, stamp, whole_minutes
 from goldspan_dashboards.boards import DASHBOARDS
@@ -24,31 +25,6 @@ from goldspan_scorers.drift.incidents import Alert
 router = page_router()
 
 _PANELS = {panel.id: panel for board in DASHBOARDS for panel in board.panels}
-# What each monitor's figure is, and the panel that shows it over time.
-_MONITORS = {
-    "hallucination": (
-        "The share of answers that the judge finds unsupported.",
-        "hallucinations",
-    ),
-    "grounding": ("The share of answers that the classifier finds suspect.", "hallucinations"),
-    "errors": ("The share of runs that end in an error.", "errors"),
-    "tool_errors": ("Of the runs that call a tool, the share in which one fails.", "errors"),
-    "llm_fallback": ("The share of runs that the cheap route cannot answer.", "fallback"),
-    "failover": ("The share of runs that a second model had to answer.", "against-baseline"),
-    "confidence": ("The mean confidence in a run's intent.", "against-baseline"),
-    "latency": ("The mean time that a run takes.", "latency-over-time"),
-    "p95_latency": ("The time within which 95% of runs end.", "latency-over-time"),
-    "tokens": ("The mean number of tokens in a run.", "tokens-over-time"),
-    "cost": ("The mean cost of a run.", "cost-over-time"),
-    "daily_cost": ("What the agent's model calls cost in a UTC day.", "cost-over-time"),
-    "intent_mix": ("The share of runs with the intent that moved most.", "intent-mix"),
-    "tool_mix": ("The share of runs with the tool that moved most.", "tool-calls"),
-    "model_mix": ("The share of runs with the model that moved most.", "cost-by-model"),
-    "topics": ("The share of inputs that are about something new.", "new-topics"),
-    "silence": ("How long no trace has arrived.", "ingest"),
-    "canary": ("The share of golden cases that the live agent fails.", "evaluations"),
-}
-_SCORER = ("The share of runs that fail this scorer.", "scorers-over-time")
 _MAX_CULPRITS = 6
 _MAX_EXAMPLES = 4
 
@@ -78,17 +54,18 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
     if alert.end_ns:
         query["until"] = stamp(during.until_ns + 10**6)
 
-    meaning, panel_id = _MONITORS.get(monitor, _SCORER)
-    shown = [_PANELS[panel_id], _PANELS["volume-by-version"]]
+    meaning = meaning_of(alert.lead.monitor)
+    shown = [_PANELS[meaning.panel], _PANELS["volume-by-version"]]
     examples = alert.lead.examples[:_MAX_EXAMPLES]
     found = look_up(store, collector.prices, examples)
     traffic, culprits = browse.Search(period=during, equal=stream), alert.culprits[:_MAX_CULPRITS]
+    others = [each for each in alert.findings if each is not alert.lead]
     return render(
         request,
         "alert",
         alert=alert,
-        summary=summary,
-        meaning=meaning,
+        findings=[(each.monitor, summary(each)) for each in (alert.lead, *others)],
+        meaning=meaning.sentence,
         scope=scope,
         drawn=draw(store, shown, scope),
         traffic=browse.count(store, traffic),

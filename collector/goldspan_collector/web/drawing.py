@@ -78,12 +78,14 @@ class Drawn:
                     texts = [_hover(column.unit, *point) for point in zip(y, *edges, strict=True)]
                     lines.append({"name": _plain(title), "y": y, "band": edges, "texts": texts})
         return {
-            "times": times,
+            # The period may hold only a part of the first and the last.
+            "intervals": [(max(time, since), min(time + step, until)) for time in times],
             "step": step,
-            "range": [min(since, times[0]), max(until, times[-1] + step)],
+            "range": [since, until],
             "unit": panel.unit,
             "stacked": panel.stacked,
             "lines": lines,
+            "legend": bool(label) or len(values) > 1,
             "events": self.events,
             "runs": self.scope.filters,
         }

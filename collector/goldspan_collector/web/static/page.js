@@ -7,17 +7,23 @@ const style = (name) => getComputedStyle(document.body).getPropertyValue(name).t
 const utc = (ms) => new Date(ms).toISOString().slice(0, -1);
 const fromUtc = (text) => Date.parse(`${text.length > 10 ? text.replace(" ", "T") : `${text}T00:00`}Z`);
 
-function traces({ times, step, lines, stacked }) {
+function traces({ intervals, step, lines, stacked }) {
   const colours = style("--series").split(" ");
-  const x = times.map((time) => utc(time + step / 2));
+  const x = intervals.map(([start, end]) => utc((start + end) / 2));
+  const whole = intervals.map(([start, end]) => end - start >= 0.9 * step);
   return lines.flatMap(({ name, y, band, texts }, number) => {
     const color = colours[number % colours.length];
     const common = { x, y, name, legendgroup: name, customdata: texts, hovertemplate: "%{customdata}" };
-    if (stacked) return [{ ...common, type: "bar", width: 0.8 * step, marker: { color } }];
-    const alone = y.map((_, at) => (y[at - 1] ?? y[at + 1] ?? null) === null);
-    const marker = { color, size: alone.map((each) => (each ? 6 : 0)), opacity: 1, line: { width: 0 } };
-    const line = { ...common, mode: "lines+markers", line: { color, width: 2 }, marker };
-    return band.length ? [shade(x, band, color, name), line] : [line];
+    if (stacked) {
+      const width = intervals.map(([start, end]) => 0.8 * (end - start));
+      return [{ ...common, type: "bar", width, marker: { color, opacity: whole.map((each) => (each ? 1 : 0.45)) } }];
+    }
+    // Every point is on the dotted line, which the solid one covers between whole neighbours.
+    const firm = y.map((value, at) => (whole[at] ? value : null));
+    const size = firm.map((value, at) => (value === null || (firm[at - 1] ?? firm[at + 1] ?? null) === null ? 5 : 0));
+    const dotted = { ...common, mode: "lines+markers", connectgaps: true, showlegend: false, line: { color, width: 1, dash: "dot" }, marker: { color, size, opacity: 1, line: { width: 0 } } };
+    const solid = { x, y: firm.some((value) => value !== null) ? firm : y, name, legendgroup: name, mode: "lines", hoverinfo: "skip", line: { color, width: 2 } };
+    return [...(band.length ? [shade(x, band, color, name)] : []), dotted, solid];
   });
 }
 
@@ -30,11 +36,11 @@ function shade(x, [low, high], color, legendgroup) {
   return { x: outline(x, x), y: outline(low, high), mode: "lines", fill: "toself", fillcolor: `${color}30`, line, legendgroup, showlegend: false, hoverinfo: "skip" };
 }
 
-function layout({ range, unit, events }) {
+function layout({ range, unit, events, legend }) {
   const [muted, rule] = [style("--muted"), style("--line")];
   const shapes = events.map(({ start, end }) => ({
     x0: utc(start), x1: utc(end ?? start), y0: 0, y1: 1, yref: "paper", layer: "below",
-    ...(end ? { type: "rect", fillcolor: `${style("--bad")}14`, line: { width: 0 } } : { type: "line", line: { color: muted, width: 1, dash: "dot" } }),
+    ...(end ? { type: "rect", fillcolor: `${style("--bad")}14`, line: { width: 0 } } : { type: "line", line: { color: muted, width: 1 } }),
   }));
   const annotations = events.filter(({ end }) => !end).slice(0, 3).map(({ start, text }, number) => ({
     text, x: utc(start), y: 1, yref: "paper", yanchor: "top", yshift: 16 - 13 * number, showarrow: false, font: { size: 10 },
@@ -45,7 +51,7 @@ function layout({ range, unit, events }) {
     paper_bgcolor: style("--card"), plot_bgcolor: style("--card"), margin: { t: 18, r: 6, b: 0, l: 0, pad: 4 },
     font: { family: style("font-family"), size: 11, color: muted },
     hoverlabel: { bgcolor: style("--card"), bordercolor: rule, namelength: 40, font: { color: style("--ink") } },
-    showlegend: true, legend: { orientation: "h", traceorder: "normal", x: 0, y: 0, yref: "container", yanchor: "bottom" },
+    showlegend: legend, legend: { orientation: "h", traceorder: "normal", x: 0, y: 0, yref: "container", yanchor: "bottom" },
     xaxis: { type: "date", range: range.map(utc), showgrid: false, automargin: true, nticks: 7, tickangle: 0, tickformat: range[1] - range[0] < 30 * 3600e3 ? "%H:%M" : "", hoverformat: "%Y-%m-%d %H:%M UTC", spikecolor: muted, spikethickness: 1 },
     yaxis: { rangemode: "tozero", gridcolor: rule, zerolinecolor: rule, automargin: true, fixedrange: true, nticks: 5, ...TICKS[unit] },
   };
@@ -53,6 +59,10 @@ function layout({ range, unit, events }) {
 
 async function draw(element) {
   const chart = JSON.parse(element.dataset.chart);
+  if (chart.unit === "ms" && chart.lines.some(({ y }) => y.some((value) => value >= 2000))) {
+    chart.unit = "seconds";
+    for (const line of chart.lines) line.y = line.y.map((value) => value && value / 1000);
+  }
   const showRuns = (since, until) => {
     const times = { since: `${utc(since).slice(0, 19)}Z`, until: `${utc(until).slice(0, 19)}Z` };
     location.assign(`/runs?${new URLSearchParams({ ...chart.runs, ...times })}`);
@@ -61,7 +71,7 @@ async function draw(element) {
   const rows = Math.ceil(chart.lines.length / Math.max(1, Math.floor(element.clientWidth / entry)));
   element.style.setProperty("--legend-rows", Math.min(rows, 6));
   await Plotly.newPlot(element, traces(chart), layout(chart), { displayModeBar: false, responsive: true, showTips: false });
-  element.on("plotly_click", ({ points: [{ pointIndex }] }) => showRuns(chart.times[pointIndex], chart.times[pointIndex] + chart.step));
+  element.on("plotly_click", ({ points: [{ pointIndex }] }) => showRuns(...chart.intervals[pointIndex]));
   element.on("plotly_selected", (chosen) => chosen?.range && showRuns(...chosen.range.x.map(fromUtc)));
 }
 
