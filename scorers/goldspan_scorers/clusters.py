@@ -7,8 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
 from goldspan_scorers.tfidf import NUMBER, Tfidf
 from goldspan_scorers.turns import stem, topic_words, wording
@@ -61,6 +59,10 @@ def cluster_texts(texts: Sequence[str]) -> list[Cluster]:
 
 
 def _groups(vectors: sparse.csr_matrix) -> list[NDArray[np.intp]]:
+    # Imported late: they would slow the start of every command that can score.
+    from scipy.cluster import hierarchy
+    from scipy.spatial.distance import squareform
+
     count = vectors.shape[0]
     if count < 2:
         return [np.arange(count)] if count else []

@@ -4,7 +4,6 @@ import hashlib
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit, ndtri
 
 from goldspan_scorers.stats.clustered import Floats
@@ -125,6 +124,8 @@ def pace(budget_left: float, day_left: float, demand: float, usual: float | None
 
     if after_paying(1.0) >= 1:
         return 1.0
+    from scipy.optimize import brentq  # Slow to import, and most days never get here.
+
     factor = float(brentq(lambda factor: after_paying(factor) - factor, 0, 1))
     return factor if factor >= 1e-4 else 0.0  # One verdict cannot speak for that many runs.
 
