@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint bench
 
 run: .venv/all.installed
 	$(BIN)/goldspan demo
@@ -14,6 +14,11 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# About 40 minutes on Linux. The peers and the stores go into .bench.
+bench: export PYTHONPATH := tests
+bench: .venv/dev.installed
+	for part in throughput sdk growth history; do $(BIN)/python benchmarks/speed/$$part.py || exit; done
 
 .venv/%.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -1,0 +1,153 @@
+"""Whether panels, the cost of a run and memory stay the same as history or backlog grows tenfold.
+
+The history is the demo's runs and scores, copied under new ids to 100,000 runs a day.
+"""
+
+import statistics
+import time
+from contextlib import closing
+from pathlib import Path
+
+import load
+from meter import cpu_seconds, header, memory_mb, require, row, scratch, until_quiet, wait_for
+
+from goldspan_collector.store import Store, panels
+from goldspan_collector.store.connect import open_folder
+from goldspan_collector.times import Period
+from goldspan_dashboards.boards import DASHBOARDS
+from support import run_goldspan
+from support.collector import Remote, serve_process
+
+RUNS_A_DAY = 100_000
+SIZES = (500_000, 5_000_000)
+BACKLOGS = (10_000, 100_000)
+MEASURED_RUNS = 6000
+DAY_NS = 86_400 * 10**9
+KEEP_ALL = '[retention]\ncontent_days = "forever"\nfigures_days = "forever"\n'
+
+
+def grow(store: Store, first: int, last: int, until_ns: int) -> None:
+    """Adds the runs from the `first` latest to the `last` latest."""
+    if not first:
+        for table in ("run_rows", "score_rows"):
+            store.execute(
+                f"""CREATE TABLE demo_{table} ENGINE = Log AS
+                SELECT *, dense_rank() OVER (ORDER BY time, trace_id) - 1 AS place
+                FROM {table} FINAL"""
+            )
+            store.execute(f"TRUNCATE TABLE {table}")
+    (demo,) = store.query("SELECT count() AS runs FROM demo_run_rows")
+    stream = ", ".join(f"'bench' AS {column}" for column in ("service", "environment"))
+    for start in range(first, last, RUNS_A_DAY):
+        age = f"({start} + (number + 1) * {demo['runs']} - place)"
+        when = f"fromUnixTimestamp64Nano(toInt64({until_ns} - {age} * {DAY_NS // RUNS_A_DAY}))"
+        for table in ("run_rows", "score_rows"):
+            store.execute(
+                f"""INSERT INTO {table} SELECT * EXCEPT (place, number) REPLACE (
+                    {when} AS time, {when} AS arrived, lower(hex(sipHash128({age}))) AS trace_id,
+                    concat(session_id, '-', toString({start} + number)) AS session_id, {stream})
+                FROM demo_{table} CROSS JOIN numbers({RUNS_A_DAY // demo["runs"]}) AS copies"""
+            )
+        ends_ns = until_ns - start * DAY_NS // RUNS_A_DAY
+        day = f"FROM run_rows WHERE {Period(ends_ns - DAY_NS, ends_ns).sql}"
+        store.execute(
+            f"""INSERT INTO traces (trace_id, minutes, time, arrived, written)
+            SELECT trace_id, [toStartOfMinute(time)], time, arrived, written {day}"""
+        )
+        store.execute(
+            f"""INSERT INTO records (minute, trace_id, id, signal, time_ns)
+            SELECT toStartOfMinute(time), trace_id, unhex(arrayJoin(steps.span_id)), 'span',
+                toUnixTimestamp64Nano(time) {day}"""
+        )
+    (found,) = store.query("SELECT count() AS runs FROM runs")
+    require(found["runs"] >= last, f"the history has only {found['runs']} runs")
+    wait_for(lambda: not store.query("SELECT 1 FROM system.merges"), pause=5)
+
+
+def panel_ms(store: Store, days: int, until_ns: int) -> dict[str, float]:
+    """Each panel's wall time, as the median of a few tries."""
+    period = Period(until_ns - days * DAY_NS, until_ns)
+    (latest,) = store.query(
+        f"SELECT trace_id FROM runs WHERE {period.sql} ORDER BY time DESC LIMIT 1"
+    )
+    times = {}
+    for panel in {panel.id: panel for board in DASHBOARDS for panel in board.panels}.values():
+        tries = []
+        for _ in range(7 if days == 1 else 1):
+            started = time.perf_counter()
+            panels.rows(store, panel, period, {"trace": latest["trace_id"], "budget": "5"})
+            tries.append(1000 * (time.perf_counter() - started))
+        times[panel.id] = statistics.median(tries)
+    return times
+
+
+def pending(collector: Remote) -> int:
+    return collector.get("/api/backlog")["pending"]
+
+
+def with_history(folder: Path, seed: int) -> tuple[float, float]:
+    """CPU milliseconds for a run, from its request to the monitors, and the most memory seen."""
+    sent, memory = list(load.requests(MEASURED_RUNS, seed)), []
+    with serve_process(folder, config=KEEP_ALL) as collector:
+        pid = collector.process.pid
+        until_quiet(pid)
+        runs = collector.get("/api/usage", since="1h")["traffic"]["runs"]
+        before = cpu_seconds(pid)
+        load.send(collector.http, sent)
+        wait_for(lambda: memory.append(memory_mb(pid)) or not pending(collector))
+        cpu = cpu_seconds(pid) - before
+        added = collector.get("/api/usage", since="1h")["traffic"]["runs"] - runs
+        require(added == MEASURED_RUNS, f"{added} runs were made")
+    return 1000 * cpu / MEASURED_RUNS, max(memory)
+
+
+def with_backlog(size: int) -> tuple[float, float]:
+    """The same for the first runs of a backlog that a start finds, without their ingest."""
+    with scratch() as folder:
+        with serve_process(folder, config="[runs]\nsettle_seconds = 3000") as collector:
+            for request in load.requests(size, 0):
+                load.post(collector.http, request)
+            until_quiet(collector.process.pid)
+        with serve_process(folder) as collector:
+            pid, marks = collector.process.pid, []
+
+            def has_worked() -> bool:
+                runs = collector.get("/api/usage")["traffic"]["runs"]
+                if runs and (not marks or runs > marks[-1][0]):  # A batch has just been stored.
+                    marks.append((runs, cpu_seconds(pid), memory_mb(pid)))
+                return bool(marks) and runs - marks[0][0] >= MEASURED_RUNS
+
+            wait_for(has_worked, pause=0.3)
+    (runs, cpu, memory) = zip(*marks, strict=True)
+    return 1000 * (cpu[-1] - cpu[0]) / (runs[-1] - runs[0]), max(memory)
+
+
+def compare(name: str, small: tuple[float, float], large: tuple[float, float]) -> None:
+    (cpu, memory), (more_cpu, more_memory) = small, large
+    times = (f"{cpu:.2f} to {more_cpu:.2f}", f"{more_cpu / cpu:.2f}")
+    row(name, *times, f"{memory:.0f} to {more_memory:.0f}", f"{more_memory / memory:.2f}")
+
+
+def main() -> None:
+    until_ns, days, costs = time.time_ns() - DAY_NS // 12, [], []
+    with scratch() as folder:
+        data = folder / "goldspan-data"
+        demo = run_goldspan("demo", "--data", data, "--port", 0)
+        require(demo.returncode == 0, f"the demo failed: {demo.stderr}")
+        for first, last in zip((0, *SIZES), SIZES, strict=False):
+            with closing(open_folder(data)) as store:
+                grow(store, first, last, until_ns)
+                days.append(panel_ms(store, 1, until_ns))
+                month = panel_ms(store, 30, until_ns) if last == SIZES[-1] else {}
+            costs.append(with_history(folder, seed=last))
+    header("panel", *(f"a day of {size:,}, ms" for size in SIZES), "ratio", "30 days, ms")
+    for name, small in days[0].items():
+        large = days[1][name]
+        row(name, f"{small:.0f}", f"{large:.0f}", f"{large / small:.2f}", f"{month[name]:,.0f}")
+    header("tenfold", "CPU for a run, ms", "ratio", "memory, MB", "ratio")
+    compare("history", *costs)
+    compare("backlog", *map(with_backlog, BACKLOGS))
+
+
+if __name__ == "__main__":
+    main()
