@@ -69,9 +69,6 @@ def _detail(response: httpx2.Response) -> str:
     response.read()
     try:
         body = response.json()
-        detail = body.get("detail") or body["message"]
-        if isinstance(detail, list):  # FastAPI's account of parameters that do not fit.
-            return "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in detail)
-        return str(detail)
-    except (ValueError, LookupError, AttributeError, TypeError):
+        return str(body.get("detail") or body["message"])
+    except (ValueError, KeyError, AttributeError):
         return response.text[:200]

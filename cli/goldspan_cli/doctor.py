@@ -48,7 +48,7 @@ def examine(url: str, timeout: float) -> Iterator[Check]:
         yield _check("collector", "warning", f"{state}, but this is {ours}; upgrade the older one")
     yield from inner
     if inner[0].status == "failed":
-        yield Check("span", "skipped", "it needs the store")
+        yield Check("span", "skipped", "it needs the store and its workers")
     elif role == "worker" and not _otel("ENDPOINT")[1]:
         remedy = "set OTEL_EXPORTER_OTLP_ENDPOINT to a receiver's address"
         yield Check("span", "skipped", f"agents do not send to a worker; {remedy}")

@@ -66,7 +66,10 @@ def _run() -> int:
     except typer.Abort:
         return 130
     except typer.TyperException as error:
-        _fail(error.format_message())
+        message, context = error.format_message(), getattr(error, "ctx", None)
+        if context and message == "Missing command.":
+            message = f"{context.info_name} needs one of: {', '.join(context.command.commands)}"
+        _fail(message)
     return status if isinstance(status, int) else 0
 
 

@@ -11,7 +11,7 @@ from goldspan_collector.collector import Collector
 from goldspan_collector.logs import without_secrets
 from goldspan_collector.loops import Pool
 from goldspan_collector.sampling import day_of
-from goldspan_collector.store import Store, StoreError, queue, sampling
+from goldspan_collector.store import Store, StoreError, processes, queue, sampling
 from goldspan_scorers.judge.probe import JudgeProbe
 from goldspan_traces import InputError
 
@@ -51,11 +51,18 @@ def spent_today(store: Store) -> float:
 def _store(collector: Collector) -> Finding:
     try:
         backlog = queue.backlog(collector.store)
+        unworked = processes.unworked_shards(collector.store)
     except StoreError as error:
         cause = without_secrets(str(error))[:300]
         remedy = "check that it runs and has disk space, and the DSN in --clickhouse"
         return Finding("failed", f"ClickHouse fails ({cause}); {remedy}")
     state = f"ClickHouse answers, and {backlog.pending:,} traces are pending"
+    if unworked:
+        remedy = f"start `goldspan serve --role worker --shard {unworked[0]}`"
+        return Finding("failed", f"{state}, but nobody works shard {', '.join(unworked)}; {remedy}")
+    if stalled := collector.liveness.stalled():
+        remedy = "read the collector's log, and restart it"
+        return Finding("failed", f"{state}, but the {' and '.join(stalled)} has stalled; {remedy}")
     waited = backlog.oldest_seconds or 0
     runs = collector.config.runs
     if waited > max(runs.orphan_seconds, runs.settle_seconds) + _LATE_SECONDS:

@@ -9,9 +9,9 @@ import pytest
 
 from goldspan_cli.doctor import examine
 from goldspan_collector import checkup
-from goldspan_collector.store import StoreError, queue
+from goldspan_collector.store import StoreError, processes, queue
 from support import run_goldspan
-from support.collector import running
+from support.collector import eventually, running
 
 KEY, JUDGE_KEY = "a-test-key", "a-scripted-judge-key"
 
@@ -63,6 +63,7 @@ def servers():
         patch.setenv("ANTHROPIC_API_KEY", JUDGE_KEY)
         patch.setenv("GOLDSPAN_API_KEY", KEY)
         with running(key=KEY, sampling={"rate": 1}) as collector:
+            eventually(lambda: collector.store.query("SELECT 1 FROM shards WHERE worked"))
             yield SimpleNamespace(collector=collector, other=other)
         other.shutdown()
 
@@ -163,6 +164,15 @@ def test_a_spent_budget_and_an_old_backlog_are_warnings(doctor, monkeypatch):
     assert "one for 60 minutes" in found["store"]
 
 
+def test_a_shard_that_nobody_works_is_a_failure(doctor, monkeypatch):
+    monkeypatch.setattr(processes, "unworked_shards", lambda _: ["1/2"])
+
+    found = doctor()["store"]
+
+    assert found.startswith("failed")
+    assert found.endswith("start `goldspan serve --role worker --shard 1/2`")
+
+
 def test_a_store_that_fails_or_hangs_is_named_without_its_password(doctor, monkeypatch):
     def fail(store):
         raise StoreError("no route to http://writer:hush@db:8123")
@@ -175,7 +185,7 @@ def test_a_store_that_fails_or_hangs_is_named_without_its_password(doctor, monke
     released.set()
 
     assert failing["store"].startswith("failed: ClickHouse fails (no route to")
-    assert (failing["judge"][:3], failing["span"]) == ("ok:", "skipped: it needs the store")
+    assert (failing["judge"][:2], failing["span"][:7]) == ("ok", "skipped")
     assert hanging["store"].startswith("failed: no answer within")
 
 

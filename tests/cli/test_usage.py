@@ -35,6 +35,11 @@ def test_the_version_is_one_line():
     assert (done.returncode, done.stdout) == (0, f"goldspan {version('goldspan')}\n")
 
 
+def test_a_group_without_its_command_names_the_commands():
+    done = run_goldspan("alerts")
+    assert (done.returncode, done.stderr) == (2, "goldspan: alerts needs one of: list, accept\n")
+
+
 def test_one_file_serves_every_command():
     assert set(TABLES) == {*Config.model_fields, *EvalConfig.model_fields}
 

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from goldspan_collector.api import metrics
-from goldspan_collector.store import StoreError, queue
+from goldspan_collector.store import StoreError, processes, queue
 from support.alerting import check, store_runs
 from support.anthropic_server import AnthropicServer
 from support.collector import eventually, running
@@ -59,6 +59,8 @@ def test_metrics_count_what_came_in_what_was_spent_and_what_fires(monkeypatch):
         ("refused_requests_total", "too_large"): 0,
         ("ingest_in_flight_bytes",): 0,
         ("store_pending_traces",): 0,
+        ("store_unworked_shards",): 0,
+        ("stalled_loops",): 0,
         ("store_firing_alerts",): 1,
         ("store_judge_spent_today_usd",): pytest.approx(usage["evaluator"]["today_usd"]),
     }
@@ -74,6 +76,11 @@ def test_the_backlog_has_a_size_and_an_age(waiting):
 
     eventually(lambda: of_store(waiting)["store_oldest_pending_seconds",] > 0)
     assert of_store(waiting)["store_pending_traces",] == 1
+
+
+def test_shards_that_nobody_works_are_counted(waiting, monkeypatch):
+    monkeypatch.setattr(processes, "unworked_shards", lambda _: ["1/3", "2/3"])
+    assert of_store(waiting)["store_unworked_shards",] == 2
 
 
 def test_a_sender_cannot_make_up_a_label(waiting):

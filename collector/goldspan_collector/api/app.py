@@ -1,9 +1,12 @@
 """The FastAPI application: its routers, and how errors are answered."""
 
 import logging
+from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from goldspan_collector import web
@@ -12,6 +15,7 @@ from goldspan_collector.api import (
     alerts,
     browse,
     coverage,
+    description,
     doctor,
     erasure,
     evaluations,
@@ -30,6 +34,7 @@ from goldspan_collector.api.metrics import Metrics, Timing
 from goldspan_collector.collector import Collector
 from goldspan_collector.ingest import RETRY_AFTER_SECONDS
 from goldspan_collector.store import StoreError
+from goldspan_scorers.scorer import encodable
 from goldspan_traces import InputError
 
 logger = logging.getLogger(__name__)
@@ -44,6 +49,7 @@ def create_app(collector: Collector, access: Access) -> FastAPI:
     metrics = Metrics(collector)
     app.add_middleware(Timing, durations=metrics.durations)  # Outermost, so it sees refusals too.
     app.add_exception_handler(InputError, _bad_input)
+    app.exception_handler(RequestValidationError)(_does_not_fit)
     app.add_exception_handler(StoreError, _store_away)
     for router in (
         otlp.router(collector.ingest),
@@ -65,11 +71,25 @@ def create_app(collector: Collector, access: Access) -> FastAPI:
         *web.ROUTERS,
     ):
         app.include_router(router)
+
+    @cache
+    def openapi() -> dict[str, Any]:
+        description.complete(document := FastAPI.openapi(app), access)
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]
     return app
 
 
 def _bad_input(request: Request, error: Exception) -> Response:
-    return JSONResponse({"detail": str(error)}, 400)
+    return JSONResponse({"detail": encodable(str(error))}, 400)
+
+
+def _does_not_fit(request: Request, error: RequestValidationError) -> Response:
+    """FastAPI's own answer repeats the input, and fails if that is NaN or half a character."""
+    fault = error.errors()[0]
+    where = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
+    return JSONResponse({"detail": encodable(f"{where[:200]}: {fault['msg']}")}, 422)
 
 
 def _store_away(request: Request, error: Exception) -> Response:

@@ -8,14 +8,20 @@ from concurrent.futures import Future
 from importlib.metadata import version
 
 from fastapi import APIRouter, Response
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from goldspan_collector.checkup import spent_today
 from goldspan_collector.collector import Collector
 from goldspan_collector.loops import Pool
-from goldspan_collector.store import StoreError, alerts, queue
+from goldspan_collector.store import StoreError, alerts, processes, queue
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +44,7 @@ class Metrics:
         self._reader = Pool("metrics", 1)
         self._reading: Future[list[Metric]] | None = None
         self._of_store: list[Metric] = []
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -129,6 +136,8 @@ def _of_process(collector: Collector) -> Iterator[Metric]:
     )
     in_flight = collector.ingest.bytes_in_flight
     yield _gauge("ingest_in_flight_bytes", "Requests received, and not yet stored.", in_flight)
+    stalled = len(collector.liveness.stalled())
+    yield _gauge("stalled_loops", "Background loops whose step does not return.", stalled)
     budget = collector.config.sampling.daily_budget_usd
     yield _gauge("judge_daily_budget_usd", "The budget of all workers together.", budget)
 
@@ -140,6 +149,8 @@ def _of_store(collector: Collector) -> Iterator[Metric]:
     yield _gauge("store_deferred_traces", "Traces whose work is due later.", backlog.deferred)
     oldest = backlog.oldest_seconds
     yield _gauge("store_oldest_pending_seconds", "Absent while nothing is pending.", oldest)
+    unworked = len(processes.unworked_shards(store))
+    yield _gauge("store_unworked_shards", "Shards whose traces no live worker takes.", unworked)
     today = spent_today(store)
     yield _gauge("store_judge_spent_today_usd", "The judge's cost since midnight, UTC.", today)
     firing = len(alerts.listed(store, state="firing", limit=10_000))
