@@ -2,12 +2,14 @@
 
 import os
 import secrets
+import traceback
 from contextlib import closing
 from urllib.parse import quote, urlsplit
 
 import pytest
 
 from goldspan_collector.conversations import with_earlier_turns
+from goldspan_collector.store import StoreError
 from goldspan_collector.store.connect import open_server
 from goldspan_traces import InputError, Run
 from support.clickhouse_server import PASSWORD, USER, ClickHouseServer
@@ -83,6 +85,8 @@ def test_many_long_conversation_ids_stay_within_the_servers_limits(server):
         ("http://127.0.0.1:{port}/hunter2@{address}/goldspan", "%2F"),
         ("http://127.0.0.1:{port}#hunter2@{address}/goldspan", "%2F"),
         ("http://{user}:hunter2@{address}/goldspan?connect_timeout=soon", "connect_timeout"),
+        ("http://{user}:hunter2@{address}/goldspan?clustre=main", "not known: 'clustre'"),
+        ("http://{user}@{address}/goldspan?password=hunter2", "before the host"),
     ],
 )
 def test_a_wrong_dsn_is_explained_without_its_password(server, caplog, dsn, cause):
@@ -90,6 +94,14 @@ def test_a_wrong_dsn_is_explained_without_its_password(server, caplog, dsn, caus
         open_server(dsn.format(user=USER, address=server.address, port=server.server_port))
 
     assert "hunter2" not in str(refusal.value) + caplog.text
+
+
+def test_an_error_that_quotes_the_password_does_not_pass_it_on(server):
+    with closing(open_server(server.dsn)) as store, pytest.raises(StoreError) as failure:
+        store.query("SELECT toUInt8({text:String})", text=PASSWORD)
+
+    assert "Cannot parse string '***'" in str(failure.value)
+    assert PASSWORD not in "".join(traceback.format_exception(failure.value))
 
 
 @pytest.mark.live("GOLDSPAN_TEST_CLICKHOUSE")
@@ -106,4 +118,4 @@ def test_a_real_server(tmp_path):
                 collector.send(*spans)
                 assert_counted(collector, 1)
         finally:
-            store.execute(f"DROP DATABASE {database} SYNC")
+            store.execute(f"DROP DATABASE {database}{store.layout.on_cluster} SYNC")

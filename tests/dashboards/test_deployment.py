@@ -13,6 +13,8 @@ import pytest
 import yaml
 
 from goldspan_collector.config import Config
+from goldspan_collector.store.layout import Layout
+from goldspan_collector.store.migrate import tables
 from goldspan_collector.store.schema import VIEWS
 from goldspan_dashboards.grafana.setup import PLUGIN, PLUGIN_VERSION
 from goldspan_scorers.config import load_config
@@ -129,14 +131,37 @@ def test_grafanas_user_reads_only_the_columns_of_the_figure_views(seoul):
         if seoul["answers"][f"{table} {name}"] == [{"result": 1}]:
             granted[table].add(name)
     views = {view for view in granted if view in {each.name for each in VIEWS}}
-    tables = {view.removesuffix("s") + "_rows": view for view in views - {"backlog"}}
+    behind = {view.removesuffix("s") + "_rows": view for view in views - {"backlog", "shards"}}
 
-    assert set(granted) - views - set(tables) == {"alert_acceptances", "receipts"}
+    assert set(granted) - views - set(behind) == {"alert_acceptances", "receipts"}
     assert not any(view.endswith("_texts") for view in views)
     assert not {"input", "output"} & granted["runs"]
-    for table, view in tables.items():
+    for table, view in behind.items():
         assert granted[table] - {"withdrawn"} <= columns[view], table
     assert granted["run_rows"] == columns["runs"]
+
+
+def test_on_a_cluster_grafanas_user_has_the_same_rights_on_each_servers_share():
+    grants = [query.text for query in ElementTree.parse(USERS).iterfind(".//grants/query")]
+    layout = Layout(kind="cluster", database="goldspan", cluster="main")
+    names = [table.name for table in tables()]
+    made = [table.create(layout) for table in tables()] + [
+        v.create(layout, names, "") for v in VIEWS
+    ]
+    shared = set(re.findall(r"goldspan\.(\w+)_local", str(made)))
+
+    assert {grant for grant in grants if grant.endswith("_local")} == {
+        f"{grant}_local" for grant in grants if grant.rpartition(".")[2] in shared
+    }
+
+
+def test_the_workflow_tests_on_the_server_that_compose_runs():
+    job = yaml.safe_load((ROOT / ".github/workflows/ci.yml").read_text())["jobs"]["clickhouse"]
+    server = job["services"]["clickhouse"]
+    login = "//{CLICKHOUSE_USER}:{CLICKHOUSE_PASSWORD}@".format(**server["env"])
+
+    assert server["image"] == SERVICES["clickhouse"]["image"]
+    assert login in job["env"]["GOLDSPAN_TEST_CLICKHOUSE"]
 
 
 def test_services_are_pinned_checked_and_on_loopback():

@@ -29,6 +29,7 @@ from support.collector import folder
 USER, PASSWORD = "writer", "s3cret/#pass@word"
 MAX_FIELD_BYTES = 128 * 1024  # The default of http_max_field_value_size.
 _OF_THE_TRANSPORT = ("query", "query_id", "wait_end_of_query", "client_protocol_version")
+_OF_THE_TRANSPORT += ("prefer_localhost_replica",)  # There is no other.
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -32,9 +32,10 @@ PROTOBUF = {"content-type": "application/x-protobuf"}
 
 
 SERVER = os.environ.get("GOLDSPAN_TEST_CLICKHOUSE")  # A DSN, to test on in the folder's place.
-# All of their servers are the engine itself, so no connection is ever made.
+# The clusters' servers are all the engine itself, so no connection is ever made.
 _REPLICA = "<replica><host>127.0.0.1</host><port>{port}</port></replica>"
-_CLUSTERS = f"""<clickhouse><tcp_port>{{port}}</tcp_port><remote_servers>
+_ENGINE = f"""<clickhouse><backups><allowed_path>backups</allowed_path></backups>
+<tcp_port>{{port}}</tcp_port><remote_servers>
     <two_shards>{f"<shard>{_REPLICA}</shard>" * 2}</two_shards>
     <two_replicas><shard>
         <internal_replication>true</internal_replication>{_REPLICA * 2}
@@ -49,7 +50,7 @@ def folder():
     path = Path(tempfile.mkdtemp(prefix="goldspan-"))
     port = socket.socket()  # Held, so that the clusters' address can be nobody else's.
     port.bind(("127.0.0.1", 0))
-    (path / "config.xml").write_text(_CLUSTERS.format(port=port.getsockname()[1]))
+    (path / "config.xml").write_text(_ENGINE.format(port=port.getsockname()[1]))
     anchor = start_engine(path, path / "config.xml")
     anchor.ping()  # Keeps the engine from restarting between tests.
     atexit.register(port.close)
@@ -59,12 +60,21 @@ def folder():
 
 
 @contextmanager
-def new_store():
+def new_store(*, embedded=False):
+    """`embedded` is for tests that look at the engine's files, which a server does not show."""
     database = f"test_{uuid.uuid4().hex}"
-    dsn = SERVER and urlsplit(SERVER)._replace(path=f"/{database}").geturl()
+    dsn = SERVER and not embedded and urlsplit(SERVER)._replace(path=f"/{database}").geturl()
     with closing(open_server(dsn) if dsn else open_folder(folder(), database)) as store:
         yield store
         store.execute(f"DROP DATABASE {database}{store.layout.on_cluster} SYNC")
+
+
+def let_lapse(store, where, seconds=60):
+    """Simulates the time in which processes that have died are not heard from."""
+    store.execute(
+        f"""INSERT INTO heartbeat_rows
+        SELECT * REPLACE (now64(3) - {seconds} AS time) FROM heartbeat_rows FINAL WHERE {where}"""
+    )
 
 
 def free_port():

@@ -48,7 +48,7 @@ def copy(source: Store, target: Store) -> Iterator[tuple[str, int]]:
         )
     for table in wanted:
         try:
-            source.copy(table, target)
+            _copy(table, source, target)
             held, copied = _count(source, table), _count(target, table)
         except StoreError as error:
             raise InputError(f"could not copy {table.name}: {error}; {_START_OVER}") from error
@@ -60,10 +60,19 @@ def copy(source: Store, target: Store) -> Iterator[tuple[str, int]]:
         yield table.name, copied
 
 
+def _copy(table: Table, source: Store, target: Store) -> None:
+    """A partition at a time, so that no statement holds a whole table."""
+    for (partition,) in source.tuples(f"SELECT DISTINCT _partition_id FROM {table.name}"):
+        sql = f"SELECT * FROM {_standing(table)} WHERE _partition_id = '{partition}'"
+        target.insert_native(table.name, source.read_native(sql))
+
+
 def _count(store: Store, table: Table) -> int:
-    return int(
-        store.tuples(f"SELECT count() FROM {table.name}{' FINAL' * bool(table.version)}")[0][0]
-    )
+    return int(store.tuples(f"SELECT count() FROM {_standing(table)}")[0][0])
+
+
+def _standing(table: Table) -> str:
+    return f"{table.name} FINAL" if table.version else table.name
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Connections to ClickHouse, embedded or a server, through one code path."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from queue import Empty, LifoQueue
@@ -83,19 +83,17 @@ class Store:
         with self._client() as client:
             client.command(f"{sql} SETTINGS mutations_sync = 2, alter_sync = 2", parameters)
 
-    def copy(self, table: Table, target: "Store") -> None:
-        """Streams a table's rows as they are, a partition at a time."""
-        names = [column["name"] for column in self.query(f"DESCRIBE TABLE {table.name}")]
-        columns, final = ", ".join(f"`{name}`" for name in names), "FINAL" * bool(table.version)
-        for (partition,) in self.tuples(f"SELECT DISTINCT _partition_id FROM {table.name}"):
-            sql = f"SELECT {columns} FROM {table.name} {final} WHERE _partition_id = '{partition}'"
-            with (
-                self._client() as reader,
-                target._client() as writer,
-                closing(cast(BinaryIO, reader.raw_stream(sql, fmt="Native"))) as stream,
-            ):
-                chunks = (chunk for chunk in iter(partial(stream.read, 2**20), b""))
-                writer.raw_insert(table.name, names, chunks, fmt="Native")
+    def read_native(self, sql: str) -> Iterator[bytes]:
+        """A result of any size, in pieces of ClickHouse's own format, which loses nothing."""
+        with (
+            self._client() as client,
+            closing(cast(BinaryIO, client.raw_stream(sql, fmt="Native"))) as stream,
+        ):
+            yield from iter(partial(stream.read, 2**20), b"")
+
+    def insert_native(self, table_name: str, pieces: Iterable[bytes]) -> None:
+        with self._client() as client:
+            client.raw_insert(table_name, None, (piece for piece in pieces), fmt="Native")
 
     def ping(self) -> None:
         self.execute("SELECT 1")
