@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -180,8 +180,10 @@ class Suite:
 
         settings = self.config.eval
         warm = attempt(Grader([])) if settings.warm else None
-        local = isinstance(target, FunctionTarget)
-        with bare_threads(settings.allow_side_effects) if local else nullcontext([]) as strays:
+        with ExitStack() as stack:
+            strays = []
+            if isinstance(target, FunctionTarget):
+                strays = stack.enter_context(bare_threads(settings.allow_side_effects))
             results = run_cases(
                 cases, attempt(self.grader), settings, warm=warm, journal=journal, progress=progress
             )

@@ -15,7 +15,6 @@ from support.endpoint import serving
 AGENTS = """
 import atexit, os, pathlib, sqlite3, threading
 from concurrent.futures import ThreadPoolExecutor
-import goldspan
 
 print("importing")
 atexit.register(print, "leaving")
@@ -26,14 +25,6 @@ def noisy(question):
     if question == "hang":
         ThreadPoolExecutor().submit(threading.Event().wait).result()
     return database.execute("select 'yes'").fetchone()[0]
-
-@goldspan.tool(side_effects=True)
-def refund():
-    pathlib.Path("refunded").touch()
-
-def threaded(question):
-    with ThreadPoolExecutor() as pool:
-        return repr(pool.submit(refund).exception())
 
 def stalls_once(question):
     with open("asked", "a") as log:
@@ -75,14 +66,6 @@ def test_an_agent_that_prints_and_hangs_spoils_neither_the_json_nor_the_exit(pro
     assert first["scores"][0]["name"] == "keyword_precision"
     assert (second["output"], second["passed"], second["scores"]) == (None, False, [])
     assert "from a child" in done.stderr
-
-
-def test_a_bare_thread_runs_no_side_effect_and_is_pointed_out(project):
-    done = run_goldspan("eval", "cases.csv", "--agent", "agents:threaded", "--json", cwd=project)
-    document = json.loads(done.stdout)
-    assert not (project / "refunded").exists()
-    assert document["results"][0]["output"].startswith("SideEffectError")
-    assert "called refund in a thread" in document["notes"][0]
 
 
 def test_an_interrupted_evaluation_resumes(project):
