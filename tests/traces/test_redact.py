@@ -35,6 +35,16 @@ ALL = Redactor(
             "-----BEGIN RSA PRIVATE KEY-----\nMIIB+/x\n-----END RSA PRIVATE KEY-----",
             "KEY",
         ),
+        (
+            "{}.",
+            "-----BEGIN PGP PRIVATE KEY BLOCK-----\nVersion: GnuPG v2.0\n\nlQOY+/x\n"
+            "-----END PGP PRIVATE KEY BLOCK-----",
+            "KEY",
+        ),
+        ('{{"headers": {{"Authorization": "Basic {}"}}}}', "YWxhZGRpbjpvcGVu", "KEY"),
+        ('{{"ticket": "I paid with {} twice"}}', CARD, "CARD"),
+        ('[{{"order": 7}}, "{}"]', CARD, "CARD"),
+        ("The card for my order is {}", CARD, "CARD"),
         ("In 2024 {} 12/28 was charged", CARD, "CARD"),
         ("Paid by {}.", "3782-822463-10005", "CARD"),
         ('{{"cut": "card:\\n{} and', "5555555555554444", "CARD"),
@@ -60,6 +70,7 @@ def test_a_secret_and_nothing_else_is_replaced(template, secret, label):
         "Order 4111111111111112 costs $1,234,567.89, or +1 234 567.89 with tax",
         'order number 4111111111111111, ORD-4111111111111111, {"order_id": 4111111111111111}',
         '{"tracking_number": "4111111111111111", "score": 0.4111111111111111}',
+        '{"order": ["#4111111111111111"], "note": "card declined on order 4111111111111111"}',
         "At 2026-12-25 07:00:00 (1798182000000, 1798182000123456789, 20261225070000)",
         "Order 112-3456789-1234567 from 192.168.100.200, on 01 02 2026",
         "41111111-1111-1111-8111-111111111111",
@@ -129,6 +140,32 @@ def test_every_part_of_a_record_is_redacted():
         assert CARD.encode() not in clean.payload
     trace = read_trace(map(ALL.record, records(failed)))
     assert trace.spans[0].attributes["db.password"].startswith("[REDACTED_")
+
+
+def test_headers_bytes_and_the_keys_of_a_map_are_redacted():
+    attributes = {
+        "http.request.header.authorization": ["Basic YWxhZGRpbjpvcGVu"],
+        "body": b"\xff\x00 " + CARD.encode(),
+        "balances": {"kim@example.com": 7},
+    }
+
+    (clean,) = records(span("pay", attributes))
+    clean = ALL.record(clean)
+
+    assert not any(secret in clean.payload for secret in (b"YWxh", b"4111", b"kim@"))
+    assert b"\xff\x00 " + ALL.text(CARD).encode() in clean.payload
+    assert read_trace([clean]).spans[0].attributes["balances"] == {ALL.text("kim@example.com"): 7}
+
+
+def test_hiding_names_leaves_those_that_make_a_trace_a_run():
+    hiding = Redactor(Redaction(json_keys=["name"]), b"salt")
+    root = agent("Hi", "Hello", attributes={"user.name": "Robin"})
+    lookup = tool("find_customer", {"name": "Robin"}, parent=root)
+
+    run = assemble(read_trace(map(hiding.record, records(root, lookup))), Prices())
+
+    assert (run.service, run.tool_calls[0].name) == ("support", "find_customer")
+    assert "Robin" not in repr(run)
 
 
 def test_an_id_that_passes_for_a_card_number_is_kept():

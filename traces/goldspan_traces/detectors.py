@@ -51,7 +51,9 @@ _KEY = re.compile(
       | (?:AKIA|ASIA)[A-Z0-9]{{16}}\b
       | AIza[\w-]{{30,}}+
       | eyJ[\w-]{{8,}}+\.[\w-]{{8,}}+\.[\w-]*+
-    ) | -----BEGIN[ A-Z]{{1,20}}PRIVATE[ ]KEY-----[\w\s+/=\\]*+(?:-----END[ A-Z]{{1,32}}-----)?
+    ) | -----BEGIN[ A-Z]{{1,20}}PRIVATE[ ]KEY(?:[ ]BLOCK)?-----
+      (?:(?:\s|\\[nr]){{1,8}}+[A-Z][\w-]{{1,20}}:[ ][^\n\\]{{1,80}}+){{0,4}}+  # Its headers.
+      [\w\s+/=\\]*+(?:-----END[ A-Z]{{1,32}}-----)?
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -81,6 +83,14 @@ def is_credential(key: str, value: str) -> bool:
     return match is not None and match["it"] == value
 
 
+_LOGIN = re.compile(r"((?:basic|bearer) )([\w.~+/=-]{8,})", re.IGNORECASE | re.ASCII)
+
+
+def authorization(key: str, value: str) -> re.Match[str] | None:
+    """The scheme and the secret, if an attribute or a JSON member is that header."""
+    return _LOGIN.fullmatch(value) if key[-13:].lower() == "authorization" else None
+
+
 URL_PASSWORDS = Detector(
     "KEY",
     re.compile(r"://[^\s:/@\"\[]{0,64}:(?P<it>[^\s/@\"\[]{1,128})@"),
@@ -102,12 +112,19 @@ _REFERENCE = re.compile(
     r"[ _-]?(id|no\.?|num|number)?( is)?[\s\"'\\:=#]{0,6}$",
     re.IGNORECASE,
 )
+_BARE_NUMBER = re.compile(r"[A-Z]{0,3}[\d\s#.()+-]*+")
+_OF_A_CARD = re.compile(r"card|visa|amex", re.IGNORECASE)
 _ID_NAME = re.compile(r"(^|[._-])(?i:id)$|[a-z]I[dD]$")
 
 
 def is_reference(before: str) -> bool:
     """Whether these words announce an order's number or the like."""
     return bool(_REFERENCE.search(before[-32:]))
+
+
+def is_bare_number(value: str) -> bool:
+    """Under a name such as "ticket" may also stand all that a customer wrote."""
+    return bool(_BARE_NUMBER.fullmatch(value))
 
 
 def is_id(key: str, value: str) -> bool:
@@ -123,7 +140,11 @@ def _card(match: re.Match[str]) -> str | None:
     digits = re.sub(r"\D", "", match[0])
     doubled = (sum(divmod(int(digit) * 2, 10)) for digit in digits[-2::-2])
     luhn = (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
-    return digits if luhn and _ISSUED.fullmatch(digits) and not _announced(match) else None
+    if not (luhn and _ISSUED.fullmatch(digits)):
+        return None
+    # "The card for my order is 4111 1111 1111 1111"
+    spelt_as_card = match[1] and _OF_A_CARD.search(match.string, match.start() - 48, match.start())
+    return digits if spelt_as_card or not _announced(match) else None
 
 
 CARDS = Detector(

@@ -21,6 +21,12 @@ _HEX_TO_LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")  # Digit
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _JSON_TOKEN = re.compile(rf"({_STRING})(\s*+:)?|(-?\d[\d.eE+-]*+)|([\[{{])|[\]}}]")
 _ESCAPED_ASCII = re.compile(rb"\\u00[2-7a]")
+_UNUSUAL_NAME = re.compile(r"[@A-Z]|\d\d\d")
+# With "name" among the JSON keys, hiding these would leave no trace that could be read as a run.
+_STRUCTURE = re.compile(
+    r"\b(?:operation|service|environment|provider|agent|workflow|tool|function|evaluation|event)"
+    r"\.name$"
+)
 _MAX_LAYERS = 8  # Of JSON within JSON strings. What lies deeper is searched as plain text.
 
 
@@ -84,6 +90,11 @@ class Redactor:
         """If the text is JSON, so is the result."""
         return self._text(text, "", 0)
 
+    def spellings(self, value: str) -> set[str]:
+        """What may be stored in place of an id, under these settings or under earlier ones."""
+        strict = Redactor(Redaction(emails=True, phones=True), self._salt)
+        return {value, self.text(value), strict.text(value), self._placeholder("REDACTED", value)}
+
     def _suspected(self, data: bytes) -> list[Detector]:
         if b"\\" in data and _ESCAPED_ASCII.search(data):
             return self._detectors
@@ -116,12 +127,20 @@ class Redactor:
         changed = False
         for pair in pairs:
             changed |= self._value(pair.value, pair.key, hidden or self._is_named(pair.key))
+            if _UNUSUAL_NAME.search(pair.key) and (clean := self._name(pair.key)) != pair.key:
+                pair.key, changed = clean, True
         return changed
 
+    def _name(self, key: str) -> str:
+        """A map may be keyed by card or address. A user's pattern could spoil OTLP's own names."""
+        suspected = self._suspected(key.encode())
+        return self._plain(key, [each for each in suspected if each.label != "REDACTED"])
+
     def _is_named(self, key: str) -> bool:
-        return bool(self._names) and not self._names.isdisjoint(
-            (key.lower(), key.lower().rpartition(".")[2])
-        )
+        if not self._names:
+            return False
+        last = key.lower().rpartition(".")[2]
+        return key.lower() in self._names or (last in self._names and not _STRUCTURE.search(key))
 
     def _value(self, value: AnyValue, key: str, hidden: bool) -> bool:
         kind = value.WhichOneof("value")
@@ -134,6 +153,11 @@ class Redactor:
             if (clean := self._scalar(text, key, hidden, 0)) != text:
                 value.string_value = clean
                 return True
+        elif kind == "bytes_value":
+            text = value.bytes_value.decode("latin-1")  # Which keeps every other byte as it is.
+            if (clean := self._plain(text, self._suspected(value.bytes_value))) != text:
+                value.bytes_value = clean.encode("latin-1")
+                return True
         return False
 
     def _scalar(self, text: str, key: str, hidden: bool, layer: int) -> str:
@@ -144,6 +168,8 @@ class Redactor:
             return self._placeholder("REDACTED", text)
         if self._keys and detectors.is_credential(key, text):
             return self._placeholder("KEY", text)
+        if self._keys and (login := detectors.authorization(key, clean)):
+            return login[1] + self._placeholder("KEY", login[2])
         return clean
 
     def _text(self, text: str, key: str, layer: int) -> str:
@@ -152,7 +178,7 @@ class Redactor:
             return text
         if layer < _MAX_LAYERS and _is_json(text):
             return "".join(self._json(text, layer + 1))
-        if detectors.is_reference(key):
+        if detectors.is_reference(key) and detectors.is_bare_number(text):
             suspected = [d for d in suspected if d not in (detectors.CARDS, detectors.PHONES)]
         elif detectors.is_id(key, text):
             suspected = [d for d in suspected if d is not detectors.CARDS]
@@ -162,6 +188,7 @@ class Redactor:
         """Rewrites single values and leaves all else as it is written."""
         done, key = 0, ""
         hidden_within = [False]  # For each open bracket: whether it is under a named key.
+        outer_keys = []
         named = False  # Whether the token at hand directly follows a named key.
         for token in _JSON_TOKEN.finditer(text):
             string, colon, digits, opening = token.groups()
@@ -178,8 +205,10 @@ class Redactor:
             yield token[0]
             if opening:
                 hidden_within.append(hidden)
+                outer_keys.append(key)
             else:
                 hidden_within.pop()
+                key = outer_keys.pop()
         yield text[done:]
 
     def _plain(self, text: str, suspected: Sequence[Detector]) -> str:
