@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from goldspan_collector.store import Store, labels, records, runs, summary
+from goldspan_collector.redaction import redactor_of
+from goldspan_collector.store import Store, labels, records, retention, runs, summary
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.schema import LABELS
 from goldspan_collector.times import Period, iso
@@ -17,6 +18,7 @@ from goldspan_scorers.stats.agreement import Agreement, Pair, agreement
 from goldspan_scorers.stats.clustered import group_of
 from goldspan_scorers.stats.intervals import Estimate
 from goldspan_traces import InputError
+from goldspan_traces.redact import Redaction
 
 JUDGE = "hallucination"
 
@@ -32,13 +34,18 @@ class Label(BaseModel):
     comment: str | None = Field(default=None, max_length=10_000)
 
 
-def add_label(store: Store, trace_id: str, label: Label) -> bool:
+def add_label(
+    store: Store, trace_id: str, label: Label, redaction: Redaction | None = None
+) -> bool:
     """Stores a label in place of any earlier one. False if there is no such run."""
     scores = runs.find_scores(store, records.places(store, [trace_id]).values())[trace_id]
     if not scores:
         return False
     if label.scorer not in scores:
         raise InputError(unknown("scorer", label.scorer, list(scores)))
+    if label.comment:
+        comment = redactor_of(store, redaction or Redaction()).text(label.comment)
+        label = label.model_copy(update={"comment": comment})
     key = {"time": scores[label.scorer]["time"], "trace_id": trace_id, "name": label.scorer}
     store.insert(LABELS, [key | {"written": time.time_ns()} | label.model_dump(exclude={"scorer"})])
     return True
@@ -62,6 +69,7 @@ def draw_queue(
     raises that of the runs queued before: had the earlier draw missed them, this one might not.
     """
     version = _rate(store, scorer, period, filters)["scorer_version"]
+    period = retention.with_content(store, period)  # Nobody can label what cannot be read.
     found = labels.candidates(store, scorer, version, period, filters, size + 1)
     queued = [row for row in labels.entries(store, scorer, version, period, filters) if _drawn(row)]
     fails, passes = ([row for row in found if row["judge_passed"] == v] for v in (False, True))
@@ -80,6 +88,7 @@ def draw_queue(
 def waiting(store: Store, scorer: str, period: Period, filters: Mapping[str, str]) -> list[Row]:
     """The queued runs without a label, in random order, and without the verdict to sway anyone."""
     version = _rate(store, scorer, period, filters)["scorer_version"]
+    period = retention.with_content(store, period)
     return [
         {
             "trace_id": row["trace_id"],
@@ -98,6 +107,8 @@ def report(store: Store, scorer: str, period: Period, filters: Mapping[str, str]
     rows = labels.entries(store, scorer, version, period, filters)
     answered = [row for row in rows if _drawn(row) and row["answered"]]
     picked = [row for row in rows if row["person_passed"] is not None and not row["answered"]]
+    unanswered = sum(map(_drawn, rows)) - len(answered)
+    readable = len(waiting(store, scorer, period, filters)) if unanswered else 0
     figures, covered = Agreement(), None
     if answered:
         # Labels say nothing of traffic that came after the draw, such as an incident's.
@@ -110,7 +121,8 @@ def report(store: Store, scorer: str, period: Period, filters: Mapping[str, str]
         "scorer": scorer,
         "scorer_version": version,
         "labels": len(answered),
-        "waiting": sum(map(_drawn, rows)) - len(answered),
+        "waiting": readable,
+        "expired": max(unanswered - readable, 0),  # Drawn, but their content went before a label.
         "since": covered and iso(covered.since_ns),
         "until": covered and iso(covered.until_ns),
         "judge": {key: rate[key] for key in ("estimate", "low", "high", "n")},

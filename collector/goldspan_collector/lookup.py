@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from goldspan_collector.store import Store, records, runs
 from goldspan_collector.store.client import Row
+from goldspan_collector.store.retention import has_expired
 from goldspan_traces import Run
 from goldspan_traces.assemble import assemble
 from goldspan_traces.prices import Prices
@@ -15,7 +16,7 @@ from goldspan_traces.span import read_trace
 class StoredRun:
     row: Row  # The figures as they were counted, at the prices of that time.
     scores: list[Row]
-    run: Run | None  # None once its spans are gone.
+    run: Run | None  # None once its content has expired.
 
 
 def look_up(store: Store, prices: Prices, trace_ids: Collection[str]) -> dict[str, StoredRun]:
@@ -28,7 +29,7 @@ def look_up(store: Store, prices: Prices, trace_ids: Collection[str]) -> dict[st
         key: StoredRun(
             row,
             sorted(scores[key].values(), key=lambda score: score["name"]),
-            assemble(read_trace(stored[key]), prices) if stored[key] else None,
+            None if has_expired(stored[key]) else assemble(read_trace(stored[key]), prices),
         )
         for key, row in rows.items()
     }

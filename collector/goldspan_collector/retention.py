@@ -1,19 +1,76 @@
-"""Deletes what has been kept for long enough."""
+"""Deletes what has been kept for long enough, and what someone asked to have erased."""
 
-from dataclasses import dataclass
+import logging
+import time
+from typing import Literal, Self
 
-from goldspan_collector.store import Store
+from pydantic import ValidatorFunctionWrapHandler, field_validator, model_validator
+
+from goldspan_collector import erasure
+from goldspan_collector.store import Store, retention
 from goldspan_scorers.config import Section
+
+logger = logging.getLogger(__name__)
+
+_DAY = 86_400
+_FIRST_MONDAY = 4 * _DAY
+_POLL_SECONDS = 2  # For erasures, which any process may ask for.
+_RETRY_SECONDS = 600
 
 
 class RetentionConfig(Section):
-    pass
+    content_days: int | Literal["forever"] = 30
+    figures_days: int | Literal["forever"] = 400  # A year, and the same month of the year before.
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _are_days(cls, value: object, _: ValidatorFunctionWrapHandler) -> object:
+        # To some 0 means "keep nothing" and to others "keep all", and a mistake cannot be undone.
+        if value != "forever" and not (type(value) is int and value >= 1):
+            raise ValueError('give a whole number of days, at least 1, or "forever"')
+        return value
+
+    @model_validator(mode="after")
+    def _content_goes_first(self) -> Self:
+        content, figures = self.content_days, self.figures_days
+        if figures != "forever" and (content == "forever" or content > figures):
+            raise ValueError(
+                f"content_days ({content}) cannot outlast figures_days ({figures}); set both"
+            )
+        return self
 
 
-@dataclass(frozen=True)
 class Retention:
-    store: Store
-    config: RetentionConfig
+    def __init__(self, store: Store, config: RetentionConfig) -> None:
+        self._store = store
+        self._config = config
+        self._next = 0.0
 
     def step(self) -> float:
-        return 3600
+        erasure.carry_out(self._store)
+        if (now := time.time()) >= self._next:
+            self._next = now + _RETRY_SECONDS
+            if expire(self._store, self._config, now):
+                self._next = _midnight(now) + _DAY
+        return _POLL_SECONDS
+
+
+def expire(store: Store, config: RetentionConfig, now: float) -> bool:
+    """Content goes by whole days and figures by whole weeks (UTC). False if some had to wait."""
+    if config.content_days == "forever":
+        return True
+    due = _midnight(now - config.content_days * _DAY)
+    # After a long stop, spans are made into runs first, or their figures would be lost.
+    unread = retention.oldest_unread(store)
+    before = due if unread is None else min(due, _midnight(unread))
+    if before < due:
+        logger.warning("Content is kept past its time, since traces of then wait for a worker")
+    retention.expire_content(store, before)
+    if config.figures_days != "forever":
+        day = min(_midnight(now - config.figures_days * _DAY), before)
+        retention.expire_figures(store, max(day - (day - _FIRST_MONDAY) % (7 * _DAY), 0))
+    return before == due
+
+
+def _midnight(seconds: float) -> int:
+    return max(int(seconds) // _DAY * _DAY, 0)

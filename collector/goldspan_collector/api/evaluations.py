@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat, ValidationErr
 
 from goldspan_collector.api.shared import CollectorDep
 from goldspan_collector.monitor.canary import ENVIRONMENT
+from goldspan_collector.redaction import redact_evaluation, redactor_of
 from goldspan_collector.store import evaluations, queue
 from goldspan_collector.store.schema import EVALUATIONS
 from goldspan_collector.times import parse_time
@@ -65,9 +66,17 @@ def add_evaluation(
     scored = [result for result in sent.results if result.status not in ("unscored", "not_run")]
     passed = sum(result.passed for result in scored)
     low, high = wilson(passed, len(scored)) if scored else (None, None)
+    redactor = redactor_of(collector.store, collector.config.redaction)
+    try:
+        document = json.dumps(redact_evaluation(redactor, body))
+    except RecursionError:
+        raise InputError("the evaluation is nested too deeply") from None
+    service = redactor.text(sent.service)
     cost = sent.metrics.get("evaluation_usd")
     row = {
-        **sent.model_dump(include={"id", "agent", "service", "version", "cases_version"}),
+        **sent.model_dump(include={"id", "version", "cases_version"}),
+        "agent": redactor.text(sent.agent),  # An address may hold a password.
+        "service": service,
         "time": parse_time(sent.time.isoformat()),
         "canary": canary,
         "cases": len(scored),
@@ -80,11 +89,11 @@ def add_evaluation(
         "results.id": [result.id for result in scored],
         "results.fingerprint": [result.fingerprint for result in scored],
         "results.passed": [result.passed for result in scored],
-        "document": json.dumps(body),
+        "document": document,
     }
     collector.store.insert(EVALUATIONS, [row])
     if canary:
-        queue.add_for_monitors(collector.store, sent.id, sent.service, ENVIRONMENT)
+        queue.add_for_monitors(collector.store, sent.id, service, ENVIRONMENT)
     return {"id": sent.id}
 
 
@@ -100,8 +109,10 @@ def list_evaluations(
 
 @router.get("/{evaluation_id}")
 def get_evaluation(collector: CollectorDep, evaluation_id: str) -> Response:
-    """The document as it was sent, fit for `--baseline`."""
-    document = evaluations.document(collector.store, evaluation_id)
-    if not document:
+    """The document as it was sent, but redacted; fit for `--baseline`."""
+    found = evaluations.find(collector.store, evaluation_id)
+    if found is None:
         raise HTTPException(404, "there is no such evaluation")
-    return Response(document, media_type="application/json")
+    if found["document"] is None:
+        raise HTTPException(410, "the evaluation's content has expired or was erased")
+    return Response(found["document"], media_type="application/json")

@@ -1,19 +1,21 @@
 """Stored traces, written back as OTLP."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import StreamingResponse
 
 from goldspan_collector.api.shared import CollectorDep, FiltersDep, PeriodDep
-from goldspan_collector.store import Store, alerts, records, selection
+from goldspan_collector.store import Store, alerts, records, retention, selection
 from goldspan_collector.store.selection import Selection
 from goldspan_traces.otlp import encode_json
 
 router = APIRouter(prefix="/api")
 
 _PAGE = 200
+_EXPIRED = "has expired ([retention] content_days); only figures are left"
 
 
 @router.get("/export")
@@ -26,22 +28,40 @@ def export(
     failed: str | None = None,
     limit: Annotated[int, Query(ge=1)] = 2**62,
 ) -> StreamingResponse:
-    """OTLP/JSON lines: of the traces named, an alert's examples, or the latest runs that match."""
+    """OTLP/JSON lines: of the traces named, an alert's examples, or the latest runs that match.
+
+    Traces whose content has expired are left out; 410 if one was named, or if no other is left.
+    """
     store = collector.store
     named = [each.lower() for each in trace_id or ()]
     if missing := set(named) - records.places(store, named).keys():
         raise HTTPException(404, f"no trace {min(missing)[:40]!r} is stored and settled")
+    if expired := _expired(store, named):
+        raise HTTPException(410, f"the content of trace {min(expired)} {_EXPIRED}")
     if alert:
         found = alerts.find(store, alert)
         if found is None:
             raise HTTPException(404, f"there is no alert {alert[:40]!r}")
         named += [key for finding in (found.lead, *found.findings) for key in finding.examples]
+        if named and _expired(store, named) == set(named):
+            raise HTTPException(410, f"the content of the alert's examples {_EXPIRED}")
     pages: Iterator[Sequence[str]]
     if trace_id or alert:
         pages = iter([list(dict.fromkeys(named))[:limit]])
     else:
-        pages = _pages(store, Selection(period=period, filters=filters, failed=failed), limit)
+        chosen = Selection(period=period, filters=filters, failed=failed)
+        readable = replace(chosen, period=retention.with_content(store, period))
+        if not selection.page(store, readable, 1) and selection.page(store, chosen, 1):
+            raise HTTPException(410, f"the content of every run that matches {_EXPIRED}")
+        pages = _pages(store, readable, limit)
     return StreamingResponse(_lines(store, pages), media_type="application/jsonl")
+
+
+def _expired(store: Store, trace_ids: Sequence[str]) -> set[str]:
+    since = retention.content_since(store)
+    places = records.places(store, trace_ids).values()
+    old = {each.trace_id: each.minutes for each in places if min(each.minutes, default=0) < since}
+    return {key for key, held in records.read(store, old).items() if retention.has_expired(held)}
 
 
 def _pages(store: Store, chosen: Selection, limit: int) -> Iterator[list[str]]:
@@ -55,4 +75,5 @@ def _lines(store: Store, pages: Iterator[Sequence[str]]) -> Iterator[str]:
     for trace_ids in pages:
         stored = records.read_by_id(store, trace_ids)
         traces = (stored.get(trace_id, ()) for trace_id in trace_ids)
-        yield "".join(f"{line}\n" for trace in traces for line in encode_json(trace))
+        whole = (trace for trace in traces if not retention.has_expired(trace))
+        yield "".join(f"{line}\n" for trace in whole for line in encode_json(trace))

@@ -14,7 +14,7 @@ router = APIRouter(prefix="/api")
 @router.post("/runs/{trace_id}/labels", status_code=201)
 def post_label(collector: CollectorDep, trace_id: TraceIdDep, label: Label) -> list[dict[str, Any]]:
     """Labels a run for one scorer, in place of any earlier label. Gives the run's labels."""
-    if not labels.add_label(collector.store, trace_id, label):
+    if not labels.add_label(collector.store, trace_id, label, collector.config.redaction):
         raise HTTPException(404, "no such run")
     return get_labels(collector, trace_id)
 

@@ -68,6 +68,7 @@ def describe(found: StoredRun) -> dict[str, Any]:
     return {
         **{field: row[field] for field in _RUN_FIELDS.split()},
         "time": iso(row["time"]),
+        "content_expired": run is None,
         "input": run.input if run else row["input"],
         "output": run.output if run else row["output"],
         "tool_calls": [

@@ -97,7 +97,7 @@ def _read(store: Store, where: str, limit: int, **parameters: Any) -> list[Alert
 
 def _finding(fields: Row) -> Finding:
     fields["culprits"] = tuple(Slice(*part) for part in fields["culprits"])
-    fields["examples"] = tuple(fields["examples"])
+    fields["examples"] = tuple(filter(None, fields["examples"]))  # Erased ones are blank.
     fields["subject"] = fields["subject"] and Slice(*fields["subject"])
     return Finding(**fields)
 

@@ -6,7 +6,7 @@ from goldspan_collector.store.client import Row, Store
 def listed(store: Store, service: str | None, limit: int) -> list[Row]:
     return store.query(
         """
-        SELECT * FROM evaluations WHERE {service:String} IN ('', service)
+        SELECT * EXCEPT (arrived) FROM evaluations WHERE {service:String} IN ('', service)
         ORDER BY time DESC LIMIT {limit:UInt32}
         """,
         service=service or "",
@@ -14,9 +14,10 @@ def listed(store: Store, service: str | None, limit: int) -> list[Row]:
     )
 
 
-def document(store: Store, evaluation_id: str) -> str | None:
+def find(store: Store, evaluation_id: str) -> Row | None:
+    """Its `document` is None once that has expired or was erased."""
     sql = "SELECT document FROM evaluation_rows FINAL WHERE id = {id:String}"
-    return next((row["document"] for row in store.query(sql, id=evaluation_id)), None)
+    return next(iter(store.query(sql, id=evaluation_id)), None)
 
 
 def canary_rounds(store: Store, service: str, limit: int) -> list[Row]:

@@ -3,6 +3,7 @@
 from goldspan_collector.store.table import Table, View
 
 _TIME = "DateTime64(9, 'UTC')"
+WRITTEN_AT = "toDateTime(intDiv(written, 1000000000), 'UTC')"
 _STREAM = "service LowCardinality(String), environment LowCardinality(String)"
 
 # The columns from `monitor` to `examples` repeat the heading finding, for dashboards.
@@ -67,6 +68,7 @@ READINGS = Table(
         firing Bool
     """,
     version="written",
+    partition_by=f"toMonday({WRITTEN_AT})",
     order_by="time, service, environment, monitor",
 )
 

@@ -1,10 +1,11 @@
 """The tables, and the views through which figures are read.
 
 A change to a released table is a new entry of MIGRATIONS, never an edit of an earlier one.
-Partitions follow our own clock, since a sender's may be anywhere.
+Partitions follow our own clock, since a sender's may be anywhere. They are days or weeks, which
+retention drops whole.
 """
 
-from goldspan_collector.store.monitor_schema import MONITOR_TABLES, MONITOR_VIEWS
+from goldspan_collector.store.monitor_schema import MONITOR_TABLES, MONITOR_VIEWS, WRITTEN_AT
 from goldspan_collector.store.panel_views import PANEL_VIEWS
 from goldspan_collector.store.process_schema import PROCESS_TABLES, PROCESS_VIEWS
 from goldspan_collector.store.table import Table, View
@@ -14,6 +15,7 @@ _LABEL = "LowCardinality(Nullable(String))"
 _TEXT = "Nullable(String) CODEC(ZSTD(3))"
 
 # Spans and log records as OTLP bytes. A resend is stored again; readers drop the copies.
+# Once content has expired, `resource`, `scope` and `payload` are empty, and the row still counts.
 RECORDS = Table(
     name="records",
     columns="""
@@ -195,6 +197,7 @@ LABELS = Table(
         comment {_TEXT}
     """,
     version="written",
+    partition_by=f"toMonday({WRITTEN_AT})",
     order_by="time, trace_id, name, written",
 )
 
@@ -208,7 +211,7 @@ SPEND = Table(
         cost_usd Float64
     """,
     version="time",
-    partition_by="toYYYYMM(time)",
+    partition_by="toMonday(time)",
     order_by="time, trace_id, name",
 )
 
@@ -233,9 +236,11 @@ EVALUATIONS = Table(
         `results.id` Array(String) CODEC(ZSTD),
         `results.fingerprint` Array(String) CODEC(ZSTD),
         `results.passed` Array(Bool),
-        document {_TEXT}
+        document {_TEXT},
+        arrived DateTime('UTC') DEFAULT now()
     """,
     version="time",
+    partition_by="toMonday(arrived)",
     order_by="time, id",
     granularity=64,
 )
@@ -250,7 +255,7 @@ INGEST = Table(
         rejected UInt64,
         refused_requests UInt64
     """,
-    partition_by="toYYYYMM(time)",
+    partition_by="toMonday(time)",
     order_by="time",
 )
 
@@ -260,11 +265,32 @@ SECRETS = Table(
     order_by="name",
 )
 
+# Content that arrived before the latest of these times has expired.
+EXPIRIES = Table(
+    name="expiries",
+    columns="name String, before DateTime('UTC')",
+    version="before",
+    order_by="name",
+)
+
+# Traces that are being erased. An entry moves on like a receipt, and is itself erased in the end.
+ERASURES = Table(
+    name="erasures",
+    columns="""
+        trace_id String,
+        step UInt64,
+        stage Enum8('rows' = 0, 'files' = 1, 'watching' = 2),
+        since DateTime('UTC') DEFAULT now()
+    """,
+    version="step",
+    order_by="trace_id",
+)
+
 # Each step may run twice, since a process can die between a step and its version mark.
 MIGRATIONS: tuple[tuple[Table | str, ...], ...] = (
     (
         *(RECORDS, RECEIPTS, TRACES, RUNS, SCORES, FEEDBACK, LABELS, SPEND),
-        *(EVALUATIONS, INGEST, SECRETS, *MONITOR_TABLES, *PROCESS_TABLES),
+        *(EVALUATIONS, INGEST, SECRETS, EXPIRIES, ERASURES, *MONITOR_TABLES, *PROCESS_TABLES),
     ),
 )
 

@@ -1,0 +1,83 @@
+"""`goldspan erase`"""
+
+import sys
+import time
+from typing import Annotated, Any
+
+import typer
+
+from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl
+from goldspan_traces import InputError
+
+app = typer.Typer()
+
+_PATH = "/api/erasure"
+_PATIENCE_SECONDS = 10
+
+
+def _ids(name: str, what: str) -> Any:
+    return typer.Option(name, metavar="ID", help=f"{what} May be given several times.")
+
+
+@app.command()
+def erase(
+    traces: Annotated[list[str] | None, _ids("--trace", "One trace.")] = None,
+    conversations: Annotated[list[str] | None, _ids("--conversation", "All its turns.")] = None,
+    users: Annotated[list[str] | None, _ids("--user", "All their conversations.")] = None,
+    service: Annotated[
+        str | None, typer.Option(help="Only this service's conversations and users.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
+    collector: CollectorUrl = LOCAL_COLLECTOR,
+) -> None:
+    """Erase traces from a collector for good, from every table and from its disk."""
+    from goldspan_cli.client import call
+
+    if not (traces or conversations or users):
+        raise InputError("say what to erase, with --trace, --conversation or --user")
+    body = {"traces": traces, "conversations": conversations, "users": users, "service": service}
+    body = {key: value for key, value in body.items() if value is not None}
+
+    def post(confirm: bool) -> Any:
+        # The search reads all stored content, however long that takes.
+        options = {"json": body, "params": {"confirm": confirm}, "timeout": None}
+        return call(collector, "POST", _PATH, **options).json()
+
+    found = post(confirm=yes)
+    print(_described(found))
+    if found["traces"] and not yes:
+        if not sys.stdin.isatty():
+            raise InputError("nothing was erased; this cannot be undone, so pass --yes to go on")
+        typer.confirm("Erase them? This cannot be undone.", abort=True)
+        found = post(confirm=True)
+
+    # Even with nothing found: an earlier erasure may have been interrupted.
+    notice_at = time.monotonic() + _PATIENCE_SECONDS
+    while (left := call(collector, "GET", _PATH).json())["in_tables"] or left["in_old_files"]:
+        if time.monotonic() > notice_at:
+            notice_at = float("inf")
+            print("Waiting for the collector, which goes on if you stop this.", flush=True)
+        time.sleep(0.5)
+    if found["traces"]:
+        print(f"Erased {_counted(found['traces'], 'trace')}.")
+    if left["detached_parts"]:
+        print("ClickHouse has set these folders aside. They may hold a copy, and were not touched:")
+        print("\n".join(f"  {path}" for path in left["detached_parts"]))
+        print("Delete them, or attach them and erase again.")
+        raise typer.Exit(1)
+
+
+def _described(found: dict[str, Any]) -> str:
+    if not found["traces"]:
+        return "No stored trace matches."
+    parts = [
+        f"{_counted(count, 'run')} of {service!r}"
+        for service, count in sorted(found["runs"].items())
+    ]
+    if others := found["traces"] - sum(found["runs"].values()):
+        parts.append(f"{others:,} still in the queue or without a run")
+    return f"Found {_counted(found['traces'], 'trace')}: {', '.join(parts)}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

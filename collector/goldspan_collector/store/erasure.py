@@ -1,0 +1,246 @@
+"""Finding a person's traces, and taking traces out of every table.
+
+ClickHouse keeps the text of each mutation in a file, so a mutation names rows only by hash.
+The queries that do hold an id are kept out of the query log.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from goldspan_collector.store.client import Row, Store, StoreError
+from goldspan_collector.store.monitor_schema import ALERTS
+from goldspan_collector.store.retention import in_chunks, wiped
+from goldspan_collector.store.schema import ERASURES, EVALUATIONS, MIGRATIONS, SPEND, TRACES
+from goldspan_collector.store.table import Table
+from goldspan_traces.record import Record
+
+# Its rows are to go; they are gone, but not their old files; all is gone, and must stay so.
+Stage = Literal["rows", "files", "watching"]
+
+# So that a new table is not forgotten. Those that hold a trace id elsewhere are in `remove`.
+_BY_TRACE = [
+    step
+    for steps in MIGRATIONS
+    for step in steps
+    if isinstance(step, Table)
+    and re.search(r"\btrace_id\b", step.columns)
+    and step not in (ERASURES, SPEND)
+]
+_LISTED = "(SELECT trace_id FROM erasures)"
+_UNLOGGED = "SETTINGS log_queries = 0"
+_EVERY_ROW = f"{_UNLOGGED}, apply_deleted_mask = 0"
+_HASHES = "{hashes:Array(UInt64)}"
+_PIECES = """splitByChar('"', findings)"""
+_IN_FINDINGS = (
+    f"(SELECT _partition_id AS partition, arrayJoin({_PIECES}) AS trace_id FROM alert_rows)"
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    trace_id: str
+    step: int
+    stage: Stage
+    since: int  # When it came to this stage, by the store's clock.
+    age_seconds: int
+
+
+def runs_with(store: Store, column: str, values: Collection[str]) -> list[Row]:
+    """Runs that have, or once had, one of these trace, session or user ids."""
+    # Scores are written first, so they may be all there is of a run.
+    return [
+        row
+        for table in ("run_rows", "score_rows")
+        for chunk in in_chunks(values, 100)
+        for row in store.query(
+            f"""SELECT DISTINCT trace_id, service, session_id, user_id FROM {table}
+            WHERE {column} IN {{values:Array(String)}} {_EVERY_ROW}""",
+            values=chunk,
+        )
+    ]
+
+
+def stored(store: Store, trace_ids: Collection[str]) -> set[str]:
+    """Those of the traces that have arrived, whether or not they have settled."""
+    return {
+        trace_id
+        for table in ("receipts", TRACES.name, "records")
+        for chunk in in_chunks(trace_ids)
+        for (trace_id,) in store.tuples(
+            f"""SELECT DISTINCT trace_id FROM {table}
+            WHERE trace_id IN {{ids:Array(String)}} {_EVERY_ROW}""",
+            ids=chunk,
+        )
+    }
+
+
+def records_holding(store: Store, needles: Collection[bytes]) -> Iterator[Record]:
+    """Searches all content, an hour at a time, so that no query is long and no answer large."""
+    sql = "SELECT DISTINCT toUInt32(toStartOfHour(minute)) FROM records WHERE notEmpty(payload)"
+    wanted = "arrayMap(text -> unhex(text), {needles:Array(String)})"
+    for (hour,) in store.tuples(sql):
+        for chunk in in_chunks([needle.hex() for needle in needles], 50):
+            rows = store.tuples(
+                f"""
+                SELECT trace_id, id, signal, time_ns, resource, scope, payload FROM records
+                WHERE minute >= toDateTime({hour:d}) AND minute < toDateTime({hour + 3600:d})
+                    AND (multiSearchAny(payload, {wanted}) OR multiSearchAny(resource, {wanted}))
+                {_EVERY_ROW}
+                """,
+                needles=chunk,
+            )
+            yield from map(Record._make, rows)
+
+
+def add(store: Store, trace_ids: Collection[str], step: int) -> None:
+    """Once this returns, the traces will be erased, whichever process dies."""
+    store.insert(ERASURES, [{"trace_id": key, "step": step, "stage": "rows"} for key in trace_ids])
+
+
+def move(store: Store, entries: Sequence[Entry], stage: Stage) -> list[Entry]:
+    rows = [{"trace_id": each.trace_id, "step": each.step + 1, "stage": stage} for each in entries]
+    store.insert(ERASURES, rows)
+    return listed(store)
+
+
+def listed(store: Store) -> list[Entry]:
+    sql = """SELECT trace_id, step, stage, toUInt32(since), toInt64(now() - since)
+        FROM erasures FINAL"""
+    return [Entry(*row) for row in store.tuples(sql)]
+
+
+def by_stage(store: Store) -> dict[Stage, int]:
+    sql = "SELECT stage, count() AS traces FROM erasures FINAL GROUP BY stage"
+    return {row["stage"]: row["traces"] for row in store.query(sql)}
+
+
+def written_again(store: Store) -> set[str]:
+    """A cheap look: what stores a trace's spans, run or verdict leaves a receipt after them."""
+    return {
+        trace_id
+        for source in ("receipts", TRACES.name, "label_rows", _IN_FINDINGS)
+        for (trace_id,) in store.tuples(
+            f"SELECT DISTINCT trace_id FROM {source} WHERE trace_id GLOBAL IN {_LISTED}"
+        )
+    }
+
+
+def remove(store: Store) -> bool:
+    """Rewrites every part that holds a listed trace. Says whether there was one."""
+    listed_here = f"trace_id GLOBAL IN {_LISTED}"
+    # Receipts first: work that is stored after that leaves a new one, and is noticed.
+    tables = sorted(_BY_TRACE, key=lambda table: table.name != "receipts")
+    found = [_delete(store, table, "trace_id", listed_here) for table in tables]
+    return any([*found, _unlink_spend(store), _blank_examples(store), _blank_evaluations(store)])
+
+
+def forget(store: Store, entries: Sequence[Entry]) -> None:
+    """Erases the entries themselves, but no later request for the same trace."""
+    for chunk in in_chunks(entries):
+        where = "trace_id IN {ids:Array(String)} AND step <= {step:UInt64}"
+        ids, step = [each.trace_id for each in chunk], max(each.step for each in chunk)
+        _delete(store, ERASURES, "trace_id, step", where, ids=ids, step=step)
+    _hurry_cleanup(store, ERASURES.name)
+
+
+def old_files_remain(store: Store, replaced_by: int) -> bool:
+    """Whether a part that had been replaced by then is still on a disk."""
+    rows = store.tuples(
+        f"""
+        SELECT DISTINCT table, _state FROM {_system(store, "parts")}
+        WHERE database = {{database:String}} AND _state IN ('Outdated', 'Deleting')
+            AND remove_time <= toDateTime({replaced_by:d})
+        """,
+        database=store.layout.database,
+    )
+    for table in {table for table, _ in rows}:
+        _hurry_cleanup(store, table)
+    return bool(rows)
+
+
+def detached_parts(store: Store) -> list[str]:
+    """Folders that ClickHouse or a person has set aside. No statement can read or change them."""
+    sql = f"SELECT path FROM {_system(store, 'detached_parts')} WHERE database = {{name:String}}"
+    return sorted({path for (path,) in store.tuples(sql, name=store.layout.database)})
+
+
+def _delete(store: Store, table: Table, key: str, where: str, **parameters: object) -> bool:
+    sql = f"SELECT DISTINCT _partition_id, sipHash64({key}) FROM {table.name} WHERE {where}"
+    rows = store.tuples(f"{sql} {_EVERY_ROW}", **parameters)
+    _mutate(store, table, rows, "DELETE", f"sipHash64({key}) IN {_HASHES}")
+    # Rows that someone hid with DELETE FROM are passed over by a mutation, and still there.
+    for partition in {row[0] for row in rows and store.tuples(f"{sql} {_EVERY_ROW}", **parameters)}:
+        store.alter(table, f"APPLY DELETED MASK IN PARTITION ID '{partition}'")
+    return bool(rows)
+
+
+def _unlink_spend(store: Store) -> bool:
+    """What was paid stays paid, under a key that is no trace's."""
+    key = "sipHash64(trace_id, time, name)"
+    rows = store.query(
+        f"""
+        SELECT _partition_id AS partition, {key} AS hash, toUnixTimestamp64Nano(time) AS time_ns,
+            name, cost_usd
+        FROM spend_rows WHERE trace_id GLOBAL IN {_LISTED}
+        """
+    )
+    store.insert(SPEND, [_unlinked(row) for row in rows])
+    copied = [(row["partition"], row["hash"]) for row in rows]
+    _mutate(store, SPEND, copied, "DELETE", f"{key} IN {_HASHES}")
+    return bool(rows)
+
+
+def _unlinked(row: Mapping[str, object]) -> Row:
+    key = {"time": row["time_ns"], "trace_id": f"erased-{row['hash']}", "name": row["name"]}
+    return key | {"cost_usd": row["cost_usd"]}
+
+
+def _blank_examples(store: Store) -> bool:
+    rows = store.tuples(
+        f"""SELECT DISTINCT partition, sipHash64(trace_id) FROM {_IN_FINDINGS}
+        WHERE trace_id GLOBAL IN {_LISTED}"""
+    )
+    erased = f"has({_HASHES}, sipHash64(piece))"
+    update = f"""UPDATE examples = arrayFilter(piece -> NOT {erased}, examples),
+        findings = arrayStringConcat(arrayMap(piece -> if({erased}, '', piece), {_PIECES}), '"')"""
+    _mutate(store, ALERTS, rows, update, "true")
+    return bool(rows)
+
+
+def _blank_evaluations(store: Store) -> bool:
+    """Those that replayed a trace, or ran a case that `goldspan promote` made of it."""
+    rows = store.tuples(
+        """
+        SELECT DISTINCT _partition_id, sipHash64(id) FROM evaluation_rows
+        ARRAY JOIN extractAll(ifNull(document, ''), '[0-9a-f]{32}|trace-[0-9a-f]{8}') AS named
+        WHERE named GLOBAL IN (
+            SELECT arrayJoin([trace_id, 'trace-' || left(trace_id, 8)]) FROM erasures)
+        """
+    )
+    update = f"UPDATE document = {wiped('document')}"
+    _mutate(store, EVALUATIONS, rows, update, f"sipHash64(id) IN {_HASHES}")
+    return bool(rows)
+
+
+def _mutate(
+    store: Store, table: Table, rows: Sequence[Sequence[object]], action: str, where: str
+) -> None:
+    """`rows` are pairs of a partition and a hash."""
+    for partition in sorted({str(row[0]) for row in rows}):
+        for hashes in in_chunks([row[1] for row in rows if row[0] == partition]):
+            statement = f"{action} IN PARTITION ID '{partition}' WHERE {where}"
+            store.alter(table, statement, hashes=hashes)
+
+
+def _hurry_cleanup(store: Store, table: str) -> None:
+    """Left alone, an idle table looks for old files only every five minutes."""
+    with suppress(StoreError):  # A server's user may lack the right.
+        store.execute(f"SYSTEM START CLEANUP `{table}`")
+
+
+def _system(store: Store, table: str) -> str:
+    cluster = store.layout.cluster
+    return f"clusterAllReplicas('{cluster}', system.{table})" if cluster else f"system.{table}"

@@ -1,0 +1,210 @@
+"""Erasure by trace, conversation and user, checked against the files on disk."""
+
+import threading
+
+import pytest
+
+from goldspan_collector import erasure
+from goldspan_collector.erasure import Subjects
+from goldspan_collector.redaction import redactor_of
+from goldspan_collector.store import StoreError, records
+from goldspan_collector.store import erasure as stored
+from goldspan_collector.store.connect import open_server
+from goldspan_collector.store.schema import RECORDS
+from goldspan_traces.redact import Redaction
+from support import otlp, run_goldspan
+from support.anthropic_server import AnthropicServer
+from support.clickhouse_server import ClickHouseServer
+from support.collector import eventually, new_store, running
+from support.disk import tables_of, tables_on_disk_with
+from support.personal import Person, label_and_evaluate, quoting, raise_alert
+
+# A new table goes here only if it cannot hold a trace's id or anything from a trace.
+IMPERSONAL = {
+    *("alert_acceptances", "alert_deliveries", "monitor_reading_rows", "monitored_streams"),
+    *("expiries", "heartbeat_rows", "ingest_rows", "schema_versions", "secrets"),
+}
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr("goldspan_collector.retention._POLL_SECONDS", 0.2)
+
+
+def erase(collector, confirm=True, **subjects):
+    reply = collector.http.post("/api/erasure", params={"confirm": confirm}, json=subjects)
+    done = {"in_tables": 0, "in_old_files": 0, "detached_parts": []}
+    eventually(lambda: collector.get("/api/erasure") == done)
+    return reply.raise_for_status().json()
+
+
+def find(store, **subjects):
+    return erasure.find(store, redactor_of(store, Redaction()), Subjects(**subjects))
+
+
+def test_a_user_is_gone_from_every_file_and_nobody_else_is(monkeypatch):
+    kim, other = Person(), Person()
+    with AnthropicServer(otherwise=quoting) as judge:
+        judge.install(monkeypatch)
+        with running(sampling={"rate": 1}) as collector:
+            store = collector.store
+            first = kim.turn()
+            collector.send(*first, *kim.turn(**{"user.id": None}), *other.turn())
+            collector.settle()
+            collector.send(otlp.tool("late", {}, kim.words, parent=first[0]))  # A second version.
+            plain = {"user.id": kim.user, "http.body": kim.words}
+            collector.send(otlp.span("GET /", plain, trace_id=kim.new_trace()))  # Never a run.
+            collector.settle()
+            collector.send(otlp.span("a", plain, trace_id=kim.new_trace(), parent=b"no top!!"))
+            evaluations = [label_and_evaluate(collector, each) for each in (kim, other)]
+            raise_alert(store, "elsewhere", (kim.traces[0], other.traces[0], kim.traces[1]))
+            store.execute("DELETE FROM feedback_rows WHERE name = 'thumbs'")  # Only a mask.
+            spent = collector.get("/api/usage")
+            everything = (kim.user, kim.session, kim.words, *kim.traces)
+            personal = tables_of(store) - IMPERSONAL - {"erasures"}
+            assert tables_on_disk_with(store, *everything) == personal
+
+            counted = erase(collector, confirm=False, users=[kim.user])
+            assert counted == {"traces": 4, "runs": {"support": 2}, "confirmed": False}
+            assert collector.run(kim.traces[0])["user_id"] == kim.user
+            assert erase(collector, users=[kim.user])["traces"] == 4
+
+            assert tables_on_disk_with(store, kim.user, kim.session, kim.words) == set()
+            monkeypatch.setattr(erasure, "WATCH_SECONDS", 0)
+            eventually(lambda: not tables_on_disk_with(store, *everything))
+            assert erase(collector, users=[kim.user])["traces"] == 0
+
+            summary = collector.settle()
+            assert (summary["runs"], summary["spans"]) == (1, 2)
+            assert other.words in collector.score("hallucination", other.traces[0])["reason"]
+            (alert,) = collector.get("/api/alerts")
+            assert alert["examples"] == other.traces
+            assert store.tuples("SELECT examples FROM alerts") == [(other.traces,)]
+            replies = [collector.http.get(f"/api/evaluations/{key}") for key in evaluations]
+            assert [reply.status_code for reply in replies] == [410, 200]
+            assert spent["evaluator"]["cost_usd"] > 0
+            paid = collector.get("/api/usage")["evaluator"]["cost_usd"]
+            assert paid == pytest.approx(spent["evaluator"]["cost_usd"])
+
+
+def test_a_verdict_or_a_span_that_comes_after_the_erasure_goes_too(monkeypatch):
+    kim, erased = Person(), threading.Event()
+
+    def slow(request):
+        erased.wait(60)
+        return quoting(request)
+
+    with AnthropicServer(otherwise=slow) as judge:
+        judge.install(monkeypatch)
+        with running(sampling={"rate": 1}) as collector:
+            spans = kim.turn()
+            collector.send(*spans)
+            eventually(lambda: judge.requests)
+            erase(collector, conversations=[kim.session])
+
+            erased.set()
+            spend = "SELECT trace_id FROM spend WHERE trace_id LIKE 'erased-%'"
+            eventually(lambda: collector.store.query(spend))
+            collector.send(*spans)
+
+            private = (kim.user, kim.session, kim.words)
+            eventually(lambda: not tables_on_disk_with(collector.store, *private))
+            assert collector.settle()["runs"] == 0
+
+
+def test_who_is_meant_is_read_from_spans_and_logs_that_no_worker_has_seen():
+    people = {name: Person() for name in "abcdefghi"}
+
+    def one(name, attributes, **options):
+        root = otlp.span("x", attributes, trace_id=people[name].new_trace())
+        return otlp.records(root, **options)
+
+    logged = otlp.span(trace_id=people["e"].new_trace())
+    address = "kim@example.com"
+    with new_store() as store:
+        hiding = redactor_of(store, Redaction(emails=True))
+        records.write(
+            store,
+            [
+                *one("a", {"user.id": 7, "session.id": "shared"}),
+                *one("b", {"metadata.user_id": '"7"'}),
+                *one("c", {}, resource={"enduser.id": "7", "service.name": "billing"}),
+                *one("d", {"order": 7, "text": "7", "user.id": "77", "session.id": "shared"}),
+                *otlp.records(otlp.log("note", "hello", {"user.id": "7"}, parent=logged)),
+                *map(hiding.record, one("f", {"user.id": address})),
+                *one("g", {"session.id": "shared"}),  # It may be either user's.
+                *one("h", {"user.id": "x" * 300}),
+                *one("i", {"user.id": "o'neil \\ é"}),
+            ],
+        )
+
+        def meant(**subjects):
+            found = find(store, **subjects).trace_ids
+            return "".join(name for name, each in people.items() if each.traces[0] in found)
+
+        assert meant(users=["7"]) == "abce"
+        assert meant(users=["7"], service="billing") == "c"
+        assert meant(users=[address, "x" * 300, "o'neil \\ é"]) == "fhi"
+        assert meant(conversations=["shared"]) == "adg"
+        assert meant(traces=[people["b"].traces[0].upper(), "f" * 32]) == "b"
+
+
+def test_an_erasure_that_dies_at_any_write_is_finished_later(monkeypatch):
+    """Through the HTTP client. Each attempt gets one write further than the last."""
+    kim = Person()
+    with ClickHouseServer() as server:
+        store = open_server(server.dsn)
+        with running(store) as collector:
+            collector.send(*kim.turn())
+            collector.settle()
+        store.execute(f"INSERT INTO spend_rows VALUES (now(), '{kim.traces[0]}', 'judge', 0.25)")
+        erasure.request(store, find(store, users=[kim.user]))
+        alter, deaths = store.alter, []
+
+        def dying(table, action, **parameters):
+            if (table.name, "before") not in deaths:
+                deaths.append((table.name, "before"))
+            else:
+                alter(table, action, **parameters)
+            raise StoreError("the process died")
+
+        monkeypatch.setattr(store, "alter", dying)
+
+        def finished():
+            try:
+                erasure.carry_out(store)
+            except StoreError:
+                return False
+            return set(stored.by_stage(store)) == {"watching"}
+
+        eventually(finished)
+        assert len(deaths) >= 7
+        assert tables_on_disk_with(store, kim.user, kim.words, *kim.traces) == {"erasures"}
+        assert store.tuples("SELECT sum(cost_usd) FROM spend") == [(0.25,)]
+        store.close()
+
+
+def test_the_command_counts_first_and_names_what_it_cannot_reach():
+    kim = Person()
+    with running(key="the key") as collector:
+        records.write(collector.store, otlp.records(*Person().turn()))
+        collector.settle()
+        for (partition,) in collector.store.tuples("SELECT DISTINCT _partition_id FROM records"):
+            collector.store.alter(RECORDS, f"DETACH PARTITION ID '{partition}'")
+        collector.send(*kim.turn())
+        collector.settle()
+        env = {"GOLDSPAN_URL": collector.url, "GOLDSPAN_API_KEY": "the key"}
+
+        unsure = run_goldspan("erase", "--user", kim.user, env=env)
+        assert (unsure.returncode, unsure.stdout) == (2, "Found 1 trace: 1 run of 'support'.\n")
+        assert "--yes" in unsure.stderr
+        assert collector.settle()["runs"] == 2
+
+        sure = run_goldspan("erase", "--user", kim.user, "--yes", env=env)
+        assert (sure.returncode, sure.stdout.splitlines()[1]) == (1, "Erased 1 trace.")
+        assert "/detached/" in sure.stdout
+        assert tables_on_disk_with(collector.store, kim.user, kim.words) == set()
+
+        for body in ({}, {"users": [""]}, {"traces": ["7"]}, {"user": "kim"}, {"users": "kim"}):
+            assert collector.http.post("/api/erasure?confirm=1", json=body).status_code == 400
+        assert collector.settle()["runs"] == 1
