@@ -1,5 +1,6 @@
 """Who may use the collector."""
 
+import base64
 import hmac
 import ipaddress
 import os
@@ -27,6 +28,9 @@ class Access:
         key, ingest_key = (
             os.environ.get(name, "").strip() or None for name in (KEY_VARIABLE, INGEST_KEY_VARIABLE)
         )
+        for name, value in ((KEY_VARIABLE, key), (INGEST_KEY_VARIABLE, ingest_key)):
+            if value and not (value.isascii() and value.isprintable()):
+                raise InputError(f"{name} must be one line of ASCII, or no header can carry it")
         if ingest_key and key in (None, ingest_key):
             raise InputError(
                 f"{INGEST_KEY_VARIABLE} keeps nobody from reading unless {KEY_VARIABLE} is set "
@@ -41,7 +45,8 @@ class Access:
 
     def may_ingest(self, authorization: str | None) -> bool:
         keys = (self.key, self.ingest_key) if self.ingest_key else (self.key,)
-        return any(is_authorized(authorization, key) for key in keys)
+        given = _as_bearer(authorization or "")
+        return any(is_authorized(given, key) for key in keys)
 
     def answers_to(self, host_header: str | None) -> bool:
         """A site can point its own name at this machine, and would then count as our page."""
@@ -82,6 +87,17 @@ def is_own_origin(headers: Mapping[str, str]) -> bool:
         return urlsplit(headers.get("origin", "")).netloc.lower() == headers["host"].lower()
     except (KeyError, ValueError):
         return False
+
+
+def _as_bearer(authorization: str) -> str:
+    """Langfuse's SDK sends its secret key as the password of a Basic header."""
+    scheme, _, login = authorization.partition(" ")
+    if scheme.lower() != "basic":
+        return authorization
+    try:
+        return f"Bearer {base64.b64decode(login).decode().partition(':')[2]}"
+    except ValueError:
+        return ""
 
 
 def _is_loopback(host: str) -> bool:
