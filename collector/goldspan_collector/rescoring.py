@@ -5,7 +5,7 @@ from statistics import fmean
 
 from goldspan_collector.collector import Collector
 from goldspan_collector.lookup import look_up
-from goldspan_collector.store import queue, selection
+from goldspan_collector.store import queue, retention, selection
 from goldspan_collector.store.rows import Assembly
 from goldspan_collector.store.schema import SCORES
 from goldspan_collector.store.selection import Key, Selection
@@ -39,6 +39,7 @@ def find_scorer(collector: Collector, name: str) -> Scorer:
 
 
 def estimate(collector: Collector, scorer: Scorer, chosen: Selection) -> Estimate:
+    chosen = _readable(collector, chosen)
     runs = selection.count(collector.store, chosen)
     judged = round(runs * (collector.config.sampling.rate if scorer.sampled else 1))
     if not scorer.paid or not runs:
@@ -54,7 +55,7 @@ def rescore_page(
 ) -> list[Key]:
     """Scores the next runs, or queues them for the judge. Gives their keys; none at the end."""
     store = collector.store
-    keys = selection.page(store, chosen, PAGE, before)
+    keys = selection.page(store, _readable(collector, chosen), PAGE, before)
     found = look_up(store, collector.prices, [trace_id for _, trace_id in keys])
     batch = [
         Assembly(
@@ -79,6 +80,11 @@ def rescore_page(
     store.insert(SCORES, rows)
     queue.move(store, [receipt.at("judging") for receipt in receipts])
     return keys
+
+
+def _readable(collector: Collector, chosen: Selection) -> Selection:
+    """A run whose content has expired can get no new score."""
+    return replace(chosen, period=retention.with_content(collector.store, chosen.period))
 
 
 def _verdict_cost(collector: Collector, run: Run) -> float:

@@ -1,10 +1,12 @@
 """export, import and rescore, against running collectors."""
 
+import time
+
 import pytest
 
 from goldspan_collector import rescoring
 from goldspan_collector.api import export
-from goldspan_collector.store import StoreError
+from goldspan_collector.store import StoreError, retention
 from goldspan_collector.store.schema import SCORES
 from goldspan_traces.files import read_records
 from support import run_goldspan
@@ -100,6 +102,13 @@ def test_stored_runs_get_a_new_scorer_once(store, monkeypatch):
     assert "5 runs lack" in first.stdout
     assert "No run" in second.stdout
     assert (rates["short"]["n"], rates["short"]["estimate"], rates["grounding"]["n"]) == (5, 0.8, 5)
+
+
+def test_runs_whose_content_has_expired_are_not_offered_for_rescoring(store):
+    with running(store, scorers={"short": {"use": "regex", "pattern": "99"}}) as collector:
+        before = collector.get("/api/rescore", scorer="short")["runs"]
+        retention.expire_content(store, int(time.time()) + 60)
+        assert (before, collector.get("/api/rescore", scorer="short")["runs"]) == (5, 0)
 
 
 def test_a_late_span_during_rescoring_has_the_last_word(store, monkeypatch):

@@ -8,7 +8,7 @@ from html import unescape
 import pytest
 
 from goldspan_collector.api import coverage
-from goldspan_collector.store import StoreError, alerts, panels
+from goldspan_collector.store import StoreError, alerts, panels, retention
 from goldspan_collector.web import formats
 from goldspan_collector.web.meanings import MEANINGS
 from goldspan_collector.web.waterfall import MAX_STEPS, waterfall
@@ -56,7 +56,8 @@ def collector(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)
         scorers = {"quoting": {"use": "web_checks:quoting"}}
-        with running(cases={"path": folder / "cases.json"}, scorers=scorers) as collector:
+        known = {"path": folder / "cases.json"}
+        with running(cases=known, scorers=scorers, redaction={"emails": True}) as collector:
             _send(collector)
             yield collector
 
@@ -152,6 +153,12 @@ def test_a_run_marks_what_scorers_quote_and_shows_the_evidence_and_its_case(coll
     assert re.search(r"It costs \$93.50. Nearest evidence It costs \$12", page, re.IGNORECASE)
     assert f"The judge's reasoning {MARKUP}" in page
     assert f"Case track Similarity 1 Input {QUESTIONS[0]}" in page
+
+
+def test_a_labels_comment_is_redacted_as_the_collector_is_configured(collector):
+    form = {"scorer": "grounding", "verdict": "fail", "comment": "Ask kim@example.com"}
+    collector.http.post(f"/labels/{key(2)}", data=form)
+    assert collector.get(f"/api/runs/{key(2)}/labels")[0]["comment"].startswith("Ask [EMAIL_")
 
 
 def test_a_conversation_has_its_turns_in_order(collector):
@@ -277,12 +284,21 @@ def test_scripts_come_from_the_collector_and_may_be_kept(collector):
     assert collector.http.get("/static/assets.py").status_code == 404
 
 
-def test_an_empty_collector_says_how_to_send_a_first_trace():
+def test_pages_say_why_there_is_nothing_to_read_before_a_first_trace_and_after_expiry():
     with running() as empty:
         for path in ("/", "/runs", "/coverage"):
             assert f'endpoint="{empty.url}"' in text_of(empty.http.get(path).raise_for_status())
         assert "nothing to label" in empty.http.get("/labels").text
         assert "No alert has fired" in empty.http.get("/alerts").text
+
+        empty.send(agent("Hi", "Bye", trace_id=key(1), attributes={"gen_ai.conversation.id": "c"}))
+        empty.settle()
+        alert = raise_alert(empty, "errors", examples=(key(1),))
+        retention.expire_content(empty.store, int(time.time()) + 60)
+        for path in ("/runs", "/runs?text=Hi", f"/runs/{key(1)}", "/conversation?session=c", alert):
+            page = text_of(empty.http.get(path).raise_for_status())
+            assert "has expired" in page, path
+            assert not re.search("was recorded|--collector", page), path
 
 
 def test_a_waterfall_puts_steps_under_their_parents_and_loses_none():

@@ -35,7 +35,7 @@ def rescore(
     }
     plan = call(collector, "GET", "/api/rescore", params=params).json()
     if not plan["runs"]:
-        print(f"No run in this range lacks the current version of {scorer}.")
+        print(f"No run in this range lacks the current version of {scorer}, unless it has expired.")
         return
     cost = f"an estimated ${plan['cost_usd']:,.4f}" if plan["cost_usd"] else "no cost"
     print(f"{plan['runs']:,} runs lack this score.")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.retention import content_since
 from goldspan_collector.store.selection import Key
 from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
@@ -46,6 +47,7 @@ def page(store: Store, search: Search, limit: int, before: Key | None = None) ->
         SELECT toUnixTimestamp64Nano(time) AS time_ns, trace_id, service, environment, version,
             model, intent, session_id, user_id, case_id, latency_ms, cost_usd, error,
             toBool(has(tools.error, true)) AS tool_error,
+            toBool(arrived < toDateTime({content_since(store):d})) AS content_expired,
             leftUTF8(input, {_PREVIEW_CHARS}) AS asked, leftUTF8(output, {_PREVIEW_CHARS}) AS said
         FROM run_texts WHERE {where} ORDER BY time DESC, trace_id DESC LIMIT {limit:d}
         """,

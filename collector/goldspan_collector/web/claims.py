@@ -22,8 +22,9 @@ class Claim:
 
 @dataclass(frozen=True)
 class Exchange:
-    """What the user said and the agent answered. The row's text stands in once spans are gone."""
+    """What the user said and the agent answered."""
 
+    expired: bool
     input: str | None
     pieces: list[tuple[str, bool]]  # The answer, each piece with whether it is unsupported.
     claims: list[Claim]
@@ -31,9 +32,9 @@ class Exchange:
 
 def exchange(found: StoredRun, *, blind: bool = False) -> Exchange:
     """`blind` leaves out all that a scorer said."""
-    run, row = found.run, found.row
-    asked, answer = (run.input, run.output) if run else (row["input"], row["output"])
-    answer = answer or ""
+    if found.run is None:
+        return Exchange(True, None, [], [])
+    asked, answer = found.run.input, found.run.output or ""
     claims = [] if blind else _claims(found, answer)
     shown = answer[:MAX_CHARS] + left_out(answer)
     edges = {edge for claim in claims for edge in (claim.place.start, claim.place.stop)}
@@ -42,7 +43,7 @@ def exchange(found: StoredRun, *, blind: bool = False) -> Exchange:
         (shown[start:end], start < MAX_CHARS and any(start in claim.place for claim in claims))
         for start, end in itertools.pairwise(cuts)
     ]
-    return Exchange(asked, pieces, claims)
+    return Exchange(False, asked, pieces, claims)
 
 
 def _claims(found: StoredRun, answer: str) -> list[Claim]:

@@ -76,7 +76,7 @@ def save(
     if len(comment or "") > _MAX_COMMENT_CHARS:
         raise InputError(f"a comment has at most {_MAX_COMMENT_CHARS:,} characters")
     label = Label(scorer=scorer, passed=verdict == "pass", comment=comment)
-    if not labels.add_label(collector.store, trace_id, label):
+    if not labels.add_label(collector.store, trace_id, label, collector.config.redaction):
         raise HTTPException(404, "there is no such run")
     queued = "scorer" in request.query_params
     following = _queue(request, saved=trace_id) if queued else f"/runs/{trace_id}#labels"

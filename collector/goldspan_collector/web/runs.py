@@ -11,7 +11,7 @@ from goldspan_collector.api.runs import describe
 from goldspan_collector.api.shared import CollectorDep, FiltersDep, TraceIdDep
 from goldspan_collector.collector import Collector
 from goldspan_collector.lookup import StoredRun, look_up
-from goldspan_collector.store import browse, queue
+from goldspan_collector.store import browse, queue, retention
 from goldspan_collector.store.client import Row
 from goldspan_collector.web.claims import exchange
 from goldspan_collector.web.pages import page_router, render
@@ -44,6 +44,7 @@ def run_list(
         scorers=sorted({*browse.scorers(store, period), search.failed} - {""}),
         scripted=is_scripted(store, period, filters),
         errors=search.errors,
+        content_since=retention.content_since(store),
         first_time=first_time,
         pending=queue.backlog(store).pending if first_time else 0,
     )
@@ -90,7 +91,8 @@ def conversation(
 def find_run(collector: Collector, trace_id: str) -> StoredRun:
     found = look_up(collector.store, collector.prices, [trace_id]).get(trace_id)
     if found is None:
-        raise HTTPException(404, "there is no such run; a trace becomes one once it has settled")
+        cause = "its trace has not arrived and settled yet, or it has expired or been erased"
+        raise HTTPException(404, f"there is no such run: {cause}")
     return found
 
 
