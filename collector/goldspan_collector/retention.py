@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 _DAY = 86_400
 _FIRST_MONDAY = 4 * _DAY
 _POLL_SECONDS = 2  # For erasures, which any process may ask for.
+_FIRST_SECONDS = 60  # A start is busy enough.
 _RETRY_SECONDS = 600
 
 
@@ -44,14 +45,14 @@ class Retention:
     def __init__(self, store: Store, config: RetentionConfig) -> None:
         self._store = store
         self._config = config
-        self._next = 0.0
+        self._next = time.time() + _FIRST_SECONDS
 
     def step(self) -> float:
-        erasure.carry_out(self._store)
         if (now := time.time()) >= self._next:
             self._next = now + _RETRY_SECONDS
             if expire(self._store, self._config, now):
                 self._next = _midnight(now) + _DAY
+        erasure.carry_out(self._store)
         return _POLL_SECONDS
 
 

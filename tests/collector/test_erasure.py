@@ -1,9 +1,13 @@
 """Erasure by trace, conversation and user, checked against the files on disk."""
 
+import io
+import re
 import threading
 
 import pytest
+import typer
 
+from goldspan_cli.commands.erase import app as erase_command
 from goldspan_collector import erasure
 from goldspan_collector.erasure import Subjects
 from goldspan_collector.redaction import redactor_of
@@ -11,8 +15,9 @@ from goldspan_collector.store import StoreError, records
 from goldspan_collector.store import erasure as stored
 from goldspan_collector.store.connect import open_server
 from goldspan_collector.store.schema import RECORDS
+from goldspan_traces import InputError
 from goldspan_traces.redact import Redaction
-from support import otlp, run_goldspan
+from support import otlp
 from support.anthropic_server import AnthropicServer
 from support.clickhouse_server import ClickHouseServer
 from support.collector import eventually, new_store, running
@@ -184,7 +189,7 @@ def test_an_erasure_that_dies_at_any_write_is_finished_later(monkeypatch):
         store.close()
 
 
-def test_the_command_counts_first_and_names_what_it_cannot_reach():
+def test_the_command_counts_first_and_names_what_it_cannot_reach(monkeypatch, capsys):
     kim = Person()
     with running(key="the key") as collector:
         records.write(collector.store, otlp.records(*Person().turn()))
@@ -193,16 +198,24 @@ def test_the_command_counts_first_and_names_what_it_cannot_reach():
             collector.store.alter(RECORDS, f"DETACH PARTITION ID '{partition}'")
         collector.send(*kim.turn())
         collector.settle()
-        env = {"GOLDSPAN_URL": collector.url, "GOLDSPAN_API_KEY": "the key"}
+        monkeypatch.setenv("GOLDSPAN_API_KEY", "the key")
 
-        unsure = run_goldspan("erase", "--user", kim.user, env=env)
-        assert (unsure.returncode, unsure.stdout) == (2, "Found 1 trace: 1 run of 'support'.\n")
-        assert "--yes" in unsure.stderr
-        assert collector.settle()["runs"] == 2
+        def command(typed):
+            keyboard = io.StringIO(typed)
+            keyboard.isatty = lambda: bool(typed)
+            monkeypatch.setattr("sys.stdin", keyboard)
+            arguments = ["--user", kim.user, "--collector", collector.url]
+            return erase_command(arguments, standalone_mode=False)
 
-        sure = run_goldspan("erase", "--user", kim.user, "--yes", env=env)
-        assert (sure.returncode, sure.stdout.splitlines()[1]) == (1, "Erased 1 trace.")
-        assert "/detached/" in sure.stdout
+        with pytest.raises(InputError, match="pass --yes"):
+            command("")
+        assert capsys.readouterr().out == "Found 1 trace: 1 run of 'support'.\n"
+        with pytest.raises(typer.Abort):
+            command("n\n")
+        assert not stored.listed(collector.store)
+
+        assert command("y\n") == 1
+        assert re.search(r"Erased 1 trace\..*/detached/", capsys.readouterr().out, re.DOTALL)
         assert tables_on_disk_with(collector.store, kim.user, kim.words) == set()
 
         for body in ({}, {"users": [""]}, {"traces": ["7"]}, {"user": "kim"}, {"users": "kim"}):

@@ -73,6 +73,7 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
             ):
                 reply = collector.http.get(path)
                 assert (reply.status_code, "has expired" in reply.text) == (410, True)
+            assert "has expired" in collector.http.get(f"/runs/{kim.traces[0]}").text
             for path in (
                 *("/", "/runs", f"/conversation?session={kim.session}"),
                 *("/labels", f"/alerts/{alert['id']}", "/api/verdicts"),
@@ -138,7 +139,8 @@ def test_spans_that_no_worker_has_read_are_kept_for_it():
             assert collector.run()["output"] == "Hello"
 
 
-def test_a_collector_applies_its_setting_to_what_was_stored_before():
+def test_a_collector_applies_its_setting_to_what_was_stored_before(monkeypatch):
+    monkeypatch.setattr("goldspan_collector.retention._FIRST_SECONDS", 0)
     with new_store() as store:
         write_runs(store, 2, arrived=[time.time_ns() - d * DAY * 10**9 for d in (9, 2)], input="Hi")
         texts = "SELECT input FROM run_texts ORDER BY time"
