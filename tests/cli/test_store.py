@@ -54,8 +54,8 @@ def moved(tmp_path_factory):
                 before = seen(collector)
         cluster = f"{second.dsn}&cluster=two_shards"
         goldspan("copy", first.dsn, "goldspan-data", cwd=place)
-        goldspan("backup", "backups/monday", cwd=place)
-        goldspan("restore", "backups/monday", "--data", "restored", cwd=place)
+        goldspan("backup", "backups/monday.tar.gz", cwd=place)
+        goldspan("restore", "backups/monday.tar.gz", "--data", "restored", cwd=place)
         goldspan("copy", "restored", cwd=place, env={"GOLDSPAN_CLICKHOUSE": cluster})
         yield {"place": place, "first": first, "second": second, "dsn": cluster, "before": before}
 
@@ -153,7 +153,11 @@ def test_replicas_and_cloud_are_asked_for_reads_that_see_every_write():
 
 
 def test_nothing_is_overwritten_merged_or_made_by_a_slip(moved, tmp_path):
-    data, saved, dsn = moved["place"] / "restored", moved["place"] / "backups/monday", moved["dsn"]
+    data, saved, dsn = (
+        moved["place"] / "restored",
+        moved["place"] / "backups/monday.tar.gz",
+        moved["dsn"],
+    )
     before, new = contents(moved["place"]), tmp_path / "new"
     for act, cause in (
         (lambda: command.backup(saved, data), "exists already"),

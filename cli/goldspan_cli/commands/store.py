@@ -13,7 +13,9 @@ app = typer.Typer(
 )
 
 _FOLDER = Path("goldspan-data")
-_Backup = Annotated[Path, typer.Argument(metavar="BACKUP", help="The backup's folder.")]
+_Backup = Annotated[
+    Path, typer.Argument(metavar="BACKUP", help="The backup: a folder, or a .tar.gz file.")
+]
 _Data = Annotated[Path, typer.Option(metavar="DIR", help="The embedded store's folder.")]
 _STORE = "A data folder, or a DSN such as http://user:password@host:8123/goldspan"
 

@@ -31,7 +31,7 @@ def back_up(folder: Path, backup: Path) -> None:
 
 
 def restore(backup: Path, folder: Path) -> None:
-    if not (backup / ".backup").is_file():
+    if not (backup.is_file() or (backup / ".backup").is_file()):  # An archive, or a folder.
         raise InputError(f"{backup} is not a backup: it has no file .backup")
     with _filling(folder), _engine(folder, backup) as (engine, file):
         engine.execute(f"RESTORE DATABASE {DATABASE} FROM {file}")
@@ -84,6 +84,7 @@ def _filling(folder: Path) -> Iterator[None]:
         yield
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
+        folder.unlink(missing_ok=True)
         raise
 
 
