@@ -1,5 +1,6 @@
 """Help, the version, and what is said of a configuration that is wrong."""
 
+import itertools
 import subprocess
 import sys
 from importlib.metadata import version
@@ -73,3 +74,22 @@ def test_a_wrong_key_is_named_with_the_right_one_and_its_table(tmp_path, text, m
         load_config(tmp_path / "goldspan.toml", Config)
 
     assert message in str(refusal.value)
+
+
+ODD = ["true", "-1", "nan", "1e308", str(2**64), '""', '"\\u0000"', '"http://["', "2026-01-02"]
+ODD += ["[]", "[[]]", '[""]', "[{}]", "{}", "{ a = {} }"]
+
+
+@pytest.mark.parametrize("model", [Config, EvalConfig])
+def test_any_value_under_any_key_is_taken_or_refused_with_its_table(tmp_path, model):
+    path, refusals = tmp_path / "goldspan.toml", []
+    for table, defaults in model().model_dump().items():
+        for key, value in itertools.product(defaults or ["name"], ODD):
+            path.write_text(f"[{table}]\n{key} = {value}")
+            try:
+                load_config(path, model)
+            except InputError as error:
+                refusals.append((str(error), f"{path}: {table}"))
+
+    assert len(refusals) > 300
+    assert [message for message, start in refusals if not message.startswith(start)] == []
