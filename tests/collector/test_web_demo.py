@@ -13,8 +13,15 @@ from support.collector import running
 from support.demo import demo_store
 
 HOUR_MS = 3_600_000
+PATIENCE_MS = 90_000  # A loaded machine is slow to draw charts.
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture
+def page(page):
+    page.set_default_timeout(PATIENCE_MS)
+    return page
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import time
 from html import unescape
 
 import pytest
+from playwright.sync_api import expect
 
 from goldspan_collector.api import coverage
 from goldspan_collector.store import StoreError, alerts, panels, retention
@@ -231,8 +232,8 @@ def test_markup_and_script_in_traced_text_show_as_text(collector, page):
     assert legend.text_content() == MARKUP
     check()
     page.get_by_label("Version", exact=False).first.select_option(MARKUP)
-    page.wait_for_url("**/?version=*")
-    assert page.locator("#volume .stat").inner_text().strip() == "1"
+    page.wait_for_url("**/?version=*", wait_until="commit")  # Its charts are not needed.
+    expect(page.locator("#volume .stat")).to_have_text("1", timeout=30_000)
 
 
 def test_markup_is_escaped_on_the_other_dashboards(collector):
