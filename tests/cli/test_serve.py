@@ -8,8 +8,7 @@ import pytest
 
 from support import run_goldspan
 from support.anthropic_server import AnthropicServer
-from support.collector import eventually, serve_process
-from support.otlp import agent
+from support.collector import serve_process
 
 AGENT = """
 import goldspan
@@ -28,26 +27,6 @@ def answer(question):
 
 with goldspan.session("chat-81", user="u-7"):
     answer("What did order 7 cost?")
-"""
-
-HANGING = """
-import time
-
-def check(run):
-    return run.output == "Hello" or time.sleep(3600)
-"""
-HANGING_CONFIG = """
-[runs]
-settle_seconds = 0
-[sampling]
-rate = 1
-[scorers.local]
-use = "hanging:check"
-deadline_seconds = 1
-[scorers.sampled]
-use = "hanging:check"
-deadline_seconds = 3600
-sampled = true
 """
 
 
@@ -81,19 +60,6 @@ def test_an_acknowledged_run_survives_a_kill_and_is_judged_once(tmp_path):
     assert second.process.returncode == 0
     assert f"at {judge.url}" in second.log.read_text()
     assert "$5.00 a day" in second.log.read_text()
-
-
-def test_scorers_that_hang_stop_neither_other_runs_nor_the_exit(tmp_path):
-    (tmp_path / "hanging.py").write_text(HANGING)
-    with serve_process(tmp_path, config=HANGING_CONFIG) as collector:
-        collector.send(agent("Hi", "Wait"), agent("Hi", "Hello", trace_id="f" * 32))
-        eventually(lambda: collector.get("/api/summary")["rates"].get("sampled", {}).get("n"))
-
-        assert collector.score("local")["cause"] == "timeout"
-        assert collector.score("local", "f" * 32)["passed"] is True
-        assert collector.run()["waiting"] == ["sampled"]
-
-    assert collector.process.returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,11 @@
 import gzip
 import json
 import secrets
+import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import grpc
 import httpx2
@@ -21,8 +24,9 @@ from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
+from goldspan_collector import room
 from goldspan_collector.ingest import MAX_BODY_BYTES
-from support.collector import free_port, running
+from support.collector import PROTOBUF, eventually, free_port, running
 from support.otlp import agent, chat, json_lines, request
 
 KEY = "a-test-key"
@@ -169,6 +173,67 @@ def test_a_gzip_body_of_several_streams_is_read_whole(collector):
 def test_grpc_takes_more_than_its_default_of_four_megabytes(collector):
     assert grpc_status(collector, body_of(new_run("x" * 5_000_000))) == grpc.StatusCode.OK
     assert grpc_status(collector, b"\x0a\xff") == grpc.StatusCode.INVALID_ARGUMENT
+
+
+def test_the_largest_request_fits_an_idle_collector(collector):
+    body = body_of(new_run())
+    size = MAX_BODY_BYTES - len(body) - 5
+    length = bytes([size & 127 | 128, size >> 7 & 127 | 128, size >> 14 & 127 | 128, size >> 21])
+    body += b"\x7a" + length + bytes(size)  # A field that OTLP does not know.
+
+    assert (len(body), collector.post(body).status_code) == (MAX_BODY_BYTES, 200)
+    assert collector.post(gzip.compress(body, 1), content_encoding="gzip").status_code == 200
+    assert grpc_status(collector, body) == grpc.StatusCode.OK
+    assert grpc_status(collector, body + b"0") == grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+def begin_post(collector, length, part=b""):
+    connection = HTTPConnection(collector.url.removeprefix("http://"), timeout=60)
+    headers = PROTOBUF | AUTHORIZATION | {"content-length": length}
+    connection.request("POST", "/v1/traces", part, headers)
+    return closing(connection)
+
+
+def test_what_has_no_room_is_refused_before_it_is_read_or_inflated(collector):
+    ingest, body = collector.collector.ingest, body_of(new_run("x" * 5000))
+    with ingest.room.place() as take:
+        take(room.MAX_BYTES - 1000)
+        with begin_post(collector, 1001) as connection:
+            unread = connection.getresponse()
+        packed = collector.post(gzip.compress(body), content_encoding="gzip")
+        status = grpc_status(collector, body)
+        collector.send(new_run())
+
+    assert (unread.status, unread.headers["retry-after"], packed.status_code) == (503, "1", 503)
+    assert status == grpc.StatusCode.UNAVAILABLE
+    assert (ingest.totals()["overloaded", "refused_requests"], ingest.bytes_in_flight) == (3, 0)
+
+
+def test_a_stalled_sender_holds_only_what_it_sent_and_a_place(collector, monkeypatch):
+    ingest = collector.collector.ingest
+    with begin_post(collector, MAX_BODY_BYTES, b"12345"):
+        eventually(lambda: ingest.bytes_in_flight == 5)
+        monkeypatch.setattr(room, "MAX_REQUESTS", 1)
+        assert collector.post(b"").status_code == 503
+        assert grpc_status(collector, b"") == grpc.StatusCode.UNAVAILABLE
+
+    eventually(lambda: collector.post(b"").status_code == 200)
+
+
+def test_a_stalled_sender_is_told_to_try_again(collector, monkeypatch):
+    monkeypatch.setattr(room, "READ_SECONDS", 0.1)
+    over = threading.Event()
+
+    with begin_post(collector, 100, b"12345") as connection:
+        reply = connection.getresponse()
+    with grpc.insecure_channel(collector.grpc) as channel:
+        silence = iter(over.wait, True)
+        call = channel.stream_unary(EXPORT).future(silence, metadata=list(AUTHORIZATION.items()))
+        status = call.code()
+        over.set()
+
+    assert (reply.status, reply.will_close, status) == (503, True, grpc.StatusCode.UNAVAILABLE)
+    assert collector.collector.ingest.totals()["too_slow", "refused_requests"] == 2
 
 
 def test_every_acknowledged_span_is_stored_when_requests_share_an_insert(collector):

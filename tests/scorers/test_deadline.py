@@ -1,5 +1,6 @@
 """Custom scorers that hang."""
 
+import asyncio
 import sys
 import threading
 import time
@@ -42,6 +43,33 @@ def test_a_scorer_that_keeps_hanging_is_paused_for_a_while(scorer, monkeypatch):
     monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 3))
 
     assert causes(scorer, "fine") == [None]
+
+
+def test_a_call_that_spins_is_stopped_in_the_end():
+    ended = threading.Event()
+
+    def spin():
+        try:
+            while True:
+                time.sleep(0.001)
+        finally:
+            ended.set()
+
+    assert deadline.Deadline(0.02).call(spin).cause == "timeout"
+    assert ended.wait(60)
+
+
+def test_a_coroutine_that_blocks_the_loop_does_not_take_other_scorers_with_it():
+    over = threading.Event()
+
+    async def blocking():
+        over.wait()
+
+    try:
+        assert deadline.Deadline(0.3).call(blocking).cause == "timeout"
+        assert deadline.Deadline(30).call(lambda: asyncio.sleep(0, "done")) == "done"
+    finally:
+        over.set()
 
 
 @pytest.mark.parametrize("seconds", [0, "soon", True, float("nan"), float("inf")])

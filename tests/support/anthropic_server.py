@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass
 class Response:
-    body: object
+    body: object  # None closes the connection with no answer.
     status: int = 200
     headers: dict = field(default_factory=dict)
     delay: float = 0
@@ -121,6 +121,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         response = self.server.answer(request)
+        if response.body is None:
+            return
         body, kind = response.body, "text/html"
         if isinstance(body, dict):
             model = {"model": request["model"]} if response.status == 200 else {}
