@@ -69,7 +69,7 @@ class Collector:
 
         self.liveness = Liveness()
         self.presence = Presence(store, role, shard, self.liveness.stalled)
-        self._heart = self._loop("heartbeat", self.presence.beat)
+        self._heart = self._loop("heartbeat", self.presence.step)
         self._loops = [self._loop("counter", self._store_counts)]
         if assembles:
             judge = self._loop("judge", self._judging.step, "works")
@@ -101,6 +101,8 @@ class Collector:
         return judge_notice(self.config) + (f" It sees {terms}." if self._pays else "")
 
     def start(self) -> None:
+        with suppress(StoreError):  # So that health is right from the first request on.
+            self.presence.beat()
         for loop in (self._heart, *self._loops):
             loop.start()
 

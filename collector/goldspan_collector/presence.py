@@ -53,11 +53,15 @@ class Presence:
         self._lock = threading.Lock()
         self._beating = threading.RLock()
 
-    def beat(self) -> float:
+    def step(self) -> float:
+        self._beat_after(BEAT_SECONDS)
+        return BEAT_SECONDS
+
+    def beat(self) -> None:
         with self._beating:
             began = time.monotonic()
             if self._own.stopped:
-                return BEAT_SECONDS
+                return
             if not self._own.beat:
                 self._claim(self._others())
             while True:
@@ -66,16 +70,13 @@ class Presence:
                     break
             self._beaten = began
             self.unworked_shards = processes.unworked_shards(self._store)
-        return BEAT_SECONDS
 
     def only_with(self, duty: Duty, step: Step) -> Step:
         """The step, which is now passed over while this process does not hold the duty."""
 
         def guarded() -> float:
-            if self._may_have_lapsed():
-                with self._beating:
-                    if self._may_have_lapsed():
-                        self.beat()
+            if not self._alone:
+                self._beat_after(LEASE_SECONDS * 2 / 3)  # Or the claim may have lapsed.
             with self._lock:
                 if duty not in self._held:
                     return _WAIT_SECONDS
@@ -95,8 +96,11 @@ class Presence:
                 self._held.clear()
             self._write(replace(self._own, works=False, schedules=False, stopped=True))
 
-    def _may_have_lapsed(self) -> bool:
-        return not self._alone and time.monotonic() - self._beaten > LEASE_SECONDS * 2 / 3
+    def _beat_after(self, seconds: float) -> None:
+        if time.monotonic() - self._beaten >= seconds:
+            with self._beating:
+                if time.monotonic() - self._beaten >= seconds:
+                    self.beat()
 
     def _write(self, heartbeat: Heartbeat) -> None:
         self._own = replace(heartbeat, beat=heartbeat.beat + 1)

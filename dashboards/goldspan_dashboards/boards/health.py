@@ -12,7 +12,7 @@ SILENT_SECONDS = """(
 SHARDS = Panel(
     id="shards",
     title="Shards without a worker",
-    description="Shares of the traces that no live worker takes. Those traces are kept, and wait.",
+    description="Shares of the traces that no live worker takes, which are kept and wait.",
     kind="stat",
     empty="No collector has run yet.",
     sql="SELECT countIf(NOT worked) AS unworked, count() AS total FROM shards HAVING total > 0",
@@ -22,8 +22,8 @@ SHARDS = Panel(
 PROCESSES = Panel(
     id="processes",
     title="Processes",
-    description="Collectors heard from in the last hour, and shards that none of them works. "
-    "A worker waits while another has its shard.",
+    description="Collectors heard from in the last hour, and shards that none of them works; "
+    "a worker waits while another has its shard.",
     kind="table",
     empty="No collector has run yet.",
     sql="""
