@@ -1,6 +1,9 @@
 """The documented way of a store: to a folder, through a backup, and on to a cluster."""
 
+import os
 import re
+import shutil
+import subprocess
 from contextlib import closing
 from dataclasses import replace
 
@@ -11,7 +14,7 @@ from goldspan_collector.store import backup, queue
 from goldspan_collector.store.connect import open_folder, open_server
 from goldspan_collector.store.migrate import migrate, tables
 from goldspan_traces import InputError
-from support import grafana, run_goldspan
+from support import GOLDSPAN, grafana, run_goldspan
 from support.alerting import check, store_runs
 from support.clickhouse_server import ClickHouseServer
 from support.collector import folder, new_store, running
@@ -176,6 +179,22 @@ def test_nothing_is_overwritten_merged_or_made_by_a_slip(moved, tmp_path):
 
     assert (busy.returncode, "is in use" in busy.stderr) == (2, True)
     assert (contents(moved["place"]), contents(tmp_path)) == (before, {})
+
+
+def test_a_backup_that_does_not_fit_is_an_error_and_is_not_left_behind(moved, tmp_path):
+    """A limit on the size of a file stands in for a full disk."""
+    shutil.copytree(moved["place"] / "restored", tmp_path / "goldspan-data", symlinks=True)
+    done = subprocess.run(
+        ["bash", "-c", 'ulimit -f 16; exec "$@"', "-", *GOLDSPAN, "store", "backup", "b.tar"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+    assert (done.returncode, "is the disk full?" in done.stderr) == (2, True)
+    assert not (tmp_path / "b.tar").exists()
 
 
 def test_a_folder_of_a_newer_version_stays_as_it_is_byte_for_byte(moved, tmp_path):
