@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
@@ -11,6 +12,7 @@ import clickhouse_connect
 from clickhouse_connect.driver import Client
 
 from goldspan_collector.store.client import Store, StoreError
+from goldspan_collector.store.embedded import EmbeddedStore
 from goldspan_collector.store.layout import Layout, Settings
 from goldspan_collector.store.migrate import migrate, refuse_newer
 from goldspan_collector.store.schema import MIGRATIONS
@@ -26,7 +28,8 @@ def open_folder(folder: Path, database: str = DATABASE) -> Store:
     try:
         with closing(start_engine(folder)) as outside:
             layout = Layout(kind="embedded", database=_checked(database))
-            store = Store(lambda: _embedded(folder, database, layout.settings()), layout)
+            connect = partial(_embedded, folder, database, layout.settings())
+            store = EmbeddedStore(connect, layout, folder)
             _prepare(store, outside)
     except StoreError as error:
         raise InputError(f"cannot open the data folder {folder}: {error}") from error
