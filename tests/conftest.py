@@ -56,17 +56,16 @@ def page():
     faults = []
     local = ("http://127.0.0.1:", "file:", "data:", "blob:")
 
-    def guard(route):
-        if route.request.url.startswith(local):
-            route.continue_()
-        else:
-            faults.append(f"outside request: {route.request.url}")
-            route.abort()
+    def guard(request):
+        if not request.url.startswith(local):
+            faults.append(f"outside request: {request.url}")
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        # Routing requests would block them too, but turns the cache off.
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[offline])
         tab = browser.new_page(viewport={"width": 1280, "height": 900})
-        tab.route("**/*", guard)
+        tab.on("request", guard)
         tab.on("console", lambda entry: entry.type == "error" and faults.append(entry.text))
         tab.on("pageerror", lambda error: faults.append(str(error)))
         yield tab

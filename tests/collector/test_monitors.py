@@ -235,7 +235,8 @@ def test_a_slack_message_keeps_names_from_traces_as_text(store, monkeypatch):
         hooks = [{"url_env": "HOOK", "format": "slack"}]
         check(store, delivery={"min_minutes": 0, "webhooks": hooks, "public_url": url})
     text = bodies[0]["text"]
-    assert text.startswith("*Firing* in shop: canary is at 20.0%, against 2.0%")
+    assert text.startswith("*Firing* in shop: Failure rate of canary is at 20.0%, against 2.0%")
+    assert f"Alert <{url}/alerts/" in text
     assert "version &lt;!channel&gt; x" in text
     assert "/runs/ab12|ab12>" in text
 

@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 from goldspan_collector.api import coverage
+from goldspan_collector.monitor.meanings import MEANINGS
 from goldspan_collector.store import StoreError, alerts, panels, retention
 from goldspan_collector.web import formats
-from goldspan_collector.web.meanings import MEANINGS
 from goldspan_collector.web.waterfall import MAX_STEPS, waterfall
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_scorers import Score

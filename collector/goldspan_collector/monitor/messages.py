@@ -3,6 +3,7 @@
 from html import escape
 from typing import Any
 
+from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.times import iso
 from goldspan_scorers.drift.incidents import Alert, Finding
 from goldspan_scorers.drift.traffic import Slice
@@ -30,8 +31,8 @@ def as_slack(alert: Alert, public_url: str | None) -> dict[str, Any]:
         # Values come from traces, and Slack reads <!channel> or <address|text> as commands.
         return escape(" ".join(text.split()), quote=False)
 
-    def link(trace_id: str) -> str:
-        return f"<{public_url.rstrip('/')}/runs/{trace_id}|{trace_id}>" if public_url else trace_id
+    def link(key: str, kind: str = "runs") -> str:
+        return f"<{public_url.rstrip('/')}/{kind}/{key}|{key}>" if public_url else key
 
     state = "Accepted" if alert.accepted_ns else "Withdrawn" if alert.withdrawn else alert.state
     stream = "/".join(filter(None, (alert.service, alert.environment))) or "unnamed service"
@@ -43,7 +44,7 @@ def as_slack(alert: Alert, public_url: str | None) -> dict[str, Any]:
     lines += [f"Also: {plain(summary(f))}" for f in alert.findings if f is not alert.lead]
     if alert.lead.examples:
         lines.append(f"Examples: {', '.join(map(link, alert.lead.examples))}")
-    lines.append(f"Alert {alert.id}")
+    lines.append(f"Alert {link(alert.id, 'alerts')}")
     return {"text": "\n".join(lines)}
 
 
@@ -51,7 +52,8 @@ def summary(finding: Finding) -> str:
     before, after = (_figure(value, finding.unit) for value in (finding.baseline, finding.current))
     learnt = finding.found_ns is not None
     change = f"went from {before} to {after}" if learnt else f"is at {after}, against {before}"
-    return f"{finding.monitor} {change}" + (f" ({finding.detail})" if finding.detail else "")
+    figure = meaning_of(finding.monitor).figure  # "grounding went up" would read as good news.
+    return f"{figure} {change}" + (f" ({finding.detail})" if finding.detail else "")
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

@@ -9,13 +9,13 @@ from fastapi.responses import RedirectResponse
 from goldspan_collector.api.alerts import accept_alert, list_alerts
 from goldspan_collector.api.shared import CollectorDep
 from goldspan_collector.lookup import look_up
+from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.monitor.messages import summary
 from goldspan_collector.monitor.readings import LIMIT_SUFFIX
 from goldspan_collector.store import Store, alerts, browse
 from goldspan_collector.times import Period
 from goldspan_collector.web.claims import exchange
 from goldspan_collector.web.drawing import draw
-from goldspan_collector.web.meanings import meaning_of
 from goldspan_collector.web.pages import page_router, render
 from goldspan_collector.web.scope import MINUTE_NS, Scope, is_scripted, stamp, whole_minutes
 from goldspan_dashboards.boards import DASHBOARDS
@@ -64,7 +64,7 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
         request,
         "alert",
         alert=alert,
-        findings=[(each.monitor, summary(each)) for each in (alert.lead, *others)],
+        findings=[summary(each) for each in (alert.lead, *others)],
         meaning=meaning.sentence,
         scope=scope,
         drawn=draw(store, shown, scope),

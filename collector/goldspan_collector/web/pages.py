@@ -10,8 +10,9 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 
+from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.store import StoreError
-from goldspan_collector.web import assets, formats, meanings
+from goldspan_collector.web import assets, formats
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.sql import FILTERS
 from goldspan_traces import InputError
@@ -41,7 +42,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters.update(show=formats.show, ago=formats.ago, content=formats.content)
 _TEMPLATES.globals.update(address=address, assets=assets, boards=DASHBOARDS, board_path=board_path)
-_TEMPLATES.globals.update(meaning_of=meanings.meaning_of, in_words=meanings.in_words)
+_TEMPLATES.globals.update(meaning_of=meaning_of)
 
 
 def render(request: Request, template: str, status: int = 200, **context: Any) -> Response:

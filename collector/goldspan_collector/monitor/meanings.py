@@ -67,8 +67,3 @@ def meaning_of(monitor: str) -> Meaning:
         return Meaning(f"Failure rate of {name}", sentence, "evaluations")
     sentence = "The share of runs that fail this scorer."
     return MEANINGS.get(name, Meaning(f"Failure rate of {name}", sentence, "scorers-over-time"))
-
-
-def in_words(monitor: str, summary: str) -> str:
-    """Under a scorer's bare name, a rise from 3% to 29% would read as good news."""
-    return meaning_of(monitor).figure + summary.removeprefix(monitor)
