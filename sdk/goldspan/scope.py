@@ -49,6 +49,7 @@ class Scope:
 # The scope, and the innermost call in progress.
 State = tuple[Scope, "Recording | None"]
 _outside: Any = [Scope(), None]  # The state of a thread that has none; see `everywhere`.
+_extended: dict[object, Scope] = {}
 state: contextvars.ContextVar[State] = contextvars.ContextVar("goldspan", default=_outside)
 
 
@@ -108,11 +109,13 @@ def everywhere() -> Iterator[None]:
     For a process that runs one thing at a time, such as a replay: without it, a tool that the
     agent calls from a bare thread pool would run live.
     """
-    before, _outside[0] = _outside[0], state.get()[0]
+    key = object()  # Two threads may leave in another order than they came.
+    _outside[0] = _extended[key] = state.get()[0]
     try:
         yield
     finally:
-        _outside[0] = before
+        del _extended[key]
+        _outside[0] = [Scope(), *_extended.values()][-1]
 
 
 @contextmanager

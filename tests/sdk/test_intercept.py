@@ -8,7 +8,7 @@ from opentelemetry import propagate
 import goldspan
 from goldspan.capture import capture
 from goldspan.intercept import Answer, intercept
-from goldspan.scope import everywhere
+from goldspan.scope import everywhere, state
 from support.sdk_spans import failed
 
 
@@ -156,3 +156,15 @@ def test_origin_and_trace_travel_in_a_requests_headers(receiver):
     assert goldspan.flush()
     assert [span["goldspan.origin"] for span in receiver.spans] == ["eval"]
     assert int(served, 16) == captured.spans[0].context.trace_id
+
+
+def test_two_evaluations_that_overlap_leave_the_process_as_they_found_it():
+    before, first, second = state.get()[0], everywhere(), everywhere()
+    with capture(origin="eval"):
+        first.__enter__()
+        second.__enter__()
+
+    first.__exit__(None, None, None)
+    assert state.get()[0].origin == "eval"
+    second.__exit__(None, None, None)
+    assert state.get()[0] == before
