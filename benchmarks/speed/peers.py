@@ -79,8 +79,10 @@ def installed(packages: str) -> Path:
     folder = WORK / packages.split()[0].replace("==", "-")
     if not (folder / "installed").exists():
         print(f"Installing {packages.split()[0]}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", *packages.split()], check=True)
+        uv = [sys.executable, "-m", "uv", "--quiet"]  # pip gives up on some of these.
+        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
+        install = [*uv, "pip", "install", "--compile-bytecode", "--python", folder]
+        subprocess.run([*install, *packages.split()], check=True)
         (folder / "installed").touch()
     return folder / "bin"
 

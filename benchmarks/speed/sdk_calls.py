@@ -75,6 +75,7 @@ def langfuse(url):
 def mlflow(url):
     os.environ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = f"{url}/v1/traces"
     os.environ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] = "http/protobuf"
+    os.environ["MLFLOW_TRACKING_URI"] = url  # Or it looks for a local store, and traces nothing.
     import mlflow
     from mlflow.tracing.provider import provider
 
