@@ -89,9 +89,9 @@ def read_case(row: Row, folder: Path) -> Case:
     """Paths in the row start from `folder`."""
     row = Row(_resolve(row), row.where)
     turns = tuple(_turns(row, folder))
-    file, recording = row.text("file"), row.text("recording")
-    if file and not (folder / file).is_file():
-        raise InputError(f"{row.where}: there is no file {str(folder / file)!r}")
+    file, recording = _path(row, "file", folder), _path(row, "recording", folder)
+    if file and not Path(file).is_file():
+        raise InputError(f"{row.where}: there is no file {file!r}")
     split, priority = _label(row, "split"), _label(row, "priority")
     if split and split.lower() not in _SPLITS:
         raise InputError(f"{row.where}: {unknown('split', split, ['train', 'dev', 'test'])}")
@@ -117,11 +117,21 @@ def read_case(row: Row, folder: Path) -> Case:
         expected_fields=_object(row, "expected_fields"),
         expected_documents=_names(row, "expected_documents"),
         rubric=row.text("rubric"),
-        file=str((folder / file).resolve()) if file else None,
-        recording=str((folder / recording).resolve()) if recording else None,
+        file=file,
+        recording=recording,
         turns=turns,
         metadata=(_object(row, "metadata") or {}) | _extras(row),
     )
+
+
+def _path(row: Row, key: str, folder: Path) -> str | None:
+    if (name := row.text(key)) is None:
+        return None
+    try:
+        (path := (folder / name).resolve()).exists()  # Raises if the name is too long.
+    except (OSError, ValueError):
+        raise InputError(f"{row.where}: {name[:40]!r} cannot be a file's name") from None
+    return str(path)
 
 
 def _resolve(row: Row) -> dict[str, Any]:

@@ -63,6 +63,7 @@ def test_one_file_serves_every_command():
         ("[runs.sampling]\nrate = 1", "'sampling' is in the wrong place; it belongs at the top"),
         ("xyz = 1", "the key 'xyz' is under no table"),
         ("[scorer.x]\nuse = 'a:b'", "unknown table 'scorer'; did you mean 'scorers'?"),
+        ("[redaction]\npatterns = ['a{99999999999}']", "is not a regular expression"),
         pytest.param("[runs]\nx = " + "[" * 5000, "nested too deeply", id="deep"),
         pytest.param("[runs]\nsettle_seconds = " + "9" * 5000, "not valid TOML", id="long"),
     ],

@@ -23,7 +23,7 @@ CASES = st.fixed_dictionaries(
     },
 )
 FIELDS = """input id golden_output context priority split expected expected_keywords expected_tools
-    forbidden_tools expected_fields expected_documents rubric turns metadata"""
+    forbidden_tools expected_fields expected_documents rubric turns metadata file recording"""
 ODD = [None, True, -1, 0.5, 10**400, "", " ", "\0", "\ud83d", "[", "{}", [], {}, [None], [[]], [{}]]
 ODD += [{"name": 1}, [{"name": "a", "arguments": 1}], [{"input": None}], [{"turns": []}]]
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.sdk.trace import TracerProvider
 
-from goldspan_traces import InputError, otlp, otlp_json
+from goldspan_traces import InputError, otlp
 from goldspan_traces.span import read_trace
 from support.otlp import TRACE_ID, json_lines, log, records, request, span
 
@@ -260,12 +260,12 @@ def test_json_nested_beyond_any_parser_costs_only_its_depths():
     spans = [json_span(1, "DEEP"), json_span(2, {"stringValue": '\\"[{\\'})]
     body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})
 
-    document = otlp_json.parse(body.replace('"DEEP"', deep).encode())
+    batch = otlp.decode(body.replace('"DEEP"', deep).encode(), kind="traces", json=True)
 
-    cut, whole = values_of(otlp.decode_document(document, "traces"))
+    cut, whole = values_of(batch)
     assert ("[nested too deeply]" in str(cut), whole) == (True, '\\"[{\\')
-    with pytest.raises(ValueError, match="nested too deeply"):
-        otlp_json.parse(body.replace('"DEEP"', deep[:-99]))
+    with pytest.raises(InputError, match="nested too deeply"):
+        otlp.decode(body.replace('"DEEP"', deep[:-99]).encode(), kind="traces", json=True)
 
 
 def test_long_spans_are_written_as_lines_that_a_collector_takes():

@@ -17,9 +17,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan.attributes import FEEDBACK_SPAN
 from goldspan_traces.errors import InputError
-from goldspan_traces.otlp_json import fill, to_json
+from goldspan_traces.otlp_json import fill, parse, to_json
 from goldspan_traces.record import EVALUATION_EVENT, MAX_TIME_NS, Record, Signal
-from goldspan_traces.values import loads
 from goldspan_traces.wire import Mender
 
 Kind = Literal["traces", "logs"]
@@ -80,7 +79,7 @@ def decode(body: bytes, *, kind: Kind, json: bool) -> Batch:
     """The records of one request. A bad span is rejected alone; InputError if nothing reads."""
     if json:
         try:
-            document = loads(body) if body else {}
+            document = parse(body) if body else {}
         except ValueError as error:
             raise InputError(f"not valid JSON: {error}") from error
         return decode_document(document, kind)

@@ -48,7 +48,7 @@ class Redaction(BaseModel):
         for pattern in patterns:
             try:
                 matches_nothing = re.fullmatch(pattern, "")
-            except re.error as error:
+            except (re.error, OverflowError, RecursionError) as error:
                 raise ValueError(f"{pattern!r} is not a regular expression: {error}") from error
             if matches_nothing:
                 raise ValueError(f"{pattern!r} matches the empty text")
