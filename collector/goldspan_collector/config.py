@@ -10,7 +10,6 @@ from goldspan_collector.sampling import SamplingConfig
 from goldspan_scorers.config import Section
 from goldspan_scorers.matching import DEFAULT_THRESHOLD
 from goldspan_scorers.registry import ScoringConfig
-from goldspan_traces.redact import Redaction
 
 
 class RunsConfig(Section):
@@ -28,7 +27,6 @@ class Config(ScoringConfig):
     runs: RunsConfig = RunsConfig()
     sampling: SamplingConfig = SamplingConfig()
     cases: CasesConfig = CasesConfig()
-    redaction: Redaction = Redaction()
     retention: RetentionConfig = RetentionConfig()
     monitors: MonitorsConfig = MonitorsConfig()
     alerts: AlertsConfig = AlertsConfig()

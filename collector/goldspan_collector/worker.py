@@ -13,6 +13,7 @@ from goldspan_collector.store import Store, StoreError, queue, records, rows, ru
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.queue import Receipt, Settled, Shard
 from goldspan_collector.store.records import Place, Size
+from goldspan_collector.store.retention import has_expired
 from goldspan_collector.store.rows import Assembly
 from goldspan_collector.store.schema import FEEDBACK, RUNS, SCORES
 from goldspan_traces.assemble import assemble, has_top
@@ -72,6 +73,8 @@ class Worker:
             if key not in readable:
                 logger.warning("Trace %s is stored but not read, since %s", key, _TOO_LARGE)
                 places[key] = replace(places[key], fault=_TOO_LARGE)
+                continue
+            if has_expired(stored[key]):  # A late span alone would make a wrong run.
                 continue
             try:
                 trace = read_trace(stored[key])

@@ -23,6 +23,7 @@ from goldspan_scorers.judge.transcript import GUIDE
 from goldspan_scorers.scorer import Scorer, fingerprint
 from goldspan_traces import InputError, Run
 from goldspan_traces.prices import Price, Prices
+from goldspan_traces.redact import Redaction
 
 
 class ScorerConfig(Section):
@@ -65,11 +66,12 @@ class ScoringConfig(Section):
     judge: JudgeConfig = JudgeConfig()
     scorers: dict[str, ScorerConfig] = Field(default_factory=dict)
     intent: ClassifierConfig = ClassifierConfig()
+    redaction: Redaction = Redaction()
 
     @cached_property
     def judge_client(self) -> Judge:
         """One for all scorers, which so share its verdicts and its limit on concurrent calls."""
-        return Judge(self.judge, Prices(self.prices))
+        return Judge(self.judge, Prices(self.prices), self.redaction)
 
 
 _BUILT_IN: dict[str, type[Section]] = {

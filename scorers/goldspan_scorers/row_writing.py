@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from goldspan_scorers.rows import decode, find_header, snake_case
+from goldspan_scorers.rows import FORMULA, decode, find_header, snake_case
 
 
 def with_row(path: Path, old: bytes, row: dict[str, Any], aliases: Mapping[str, str]) -> bytes:
@@ -72,5 +72,6 @@ def _table(text: str, row: dict[str, Any], aliases: Mapping[str, str], usual: st
 def _cell(value: Any) -> str:
     if not isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
-    # A spreadsheet would run a user's message as a formula. The reader drops the space.
-    return f" {value}" if value.startswith(("=", "+", "-", "@")) else value
+    # As the reader would make it. A bare carriage return would not be quoted, and start a row.
+    text = re.sub(r"\r\n?", "\n", value).strip()
+    return f"'{text}" if FORMULA.match(text) else text

@@ -23,6 +23,8 @@ _WRAPPERS = ("cases", "test_cases", "rows", "examples", "data", "items", "tests"
 _SPACE = re.compile(r"\s*")
 # Prose and then a fence. A fence inside a cell or a string would come after a quotation mark.
 _FENCE = re.compile(r'(?:[^"\n]{0,500}\n){0,10}?```\w*[ \t]*(?=\n)')
+# What a spreadsheet would run. An apostrophe before it makes it text, and is no part of the cell.
+FORMULA = re.compile(r"'*[=+@\uff1d\uff0b\uff20\uff0d-]")
 _Items = Iterator[tuple[int, Any]]  # Each with its line.
 
 
@@ -222,7 +224,7 @@ def _table_items(
     while True:
         line = start + reader.line_num + 1
         try:
-            cells = [cell.strip() for cell in next(reader)]
+            cells = [_unescaped(cell.strip()) for cell in next(reader)]
         except StopIteration:
             return
         except csv.Error as error:
@@ -237,6 +239,10 @@ def _table_items(
                 f"put quotation marks around text that contains {delimiter!r}"
             )
         yield line, {name: cell or None for name, cell in pairs if name}
+
+
+def _unescaped(cell: str) -> str:
+    return cell.removeprefix("'") if FORMULA.match(cell) else cell
 
 
 def find_header(

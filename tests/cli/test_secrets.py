@@ -6,7 +6,12 @@ from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 
+import pytest
+
 from goldspan_collector.store.connect import open_server
+from goldspan_dashboards.grafana.push import push
+from goldspan_dashboards.grafana.setup import Setup
+from goldspan_traces import InputError
 from support.clickhouse_server import PASSWORD, ClickHouseServer
 from support.collector import eventually, serve_process
 from support.otlp import TRACE_ID, agent, tool
@@ -78,6 +83,17 @@ def test_no_secret_is_in_a_log_an_error_or_an_answer(tmp_path):
             assert replies[-1].status_code == 503
             database.down = False
 
+        with pytest.raises(InputError, match="HTTP 400") as refusal:
+            list(
+                push(
+                    peer,
+                    Setup(clickhouse="clickhouse://db/goldspan", page_url=peer, daily_budget_usd=5),
+                    token="grafana-kvwxzq",
+                    password=None,
+                )
+            )
+
+    assert "kvwxzq" not in str(refusal.value)
     assert {"/v1/messages", f"/{HOOK}"} <= set(asked)
     shown = [f"{reply.headers.raw} {reply.text}" for reply in replies]
     shown.append(collector.log.read_text())

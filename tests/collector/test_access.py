@@ -17,9 +17,11 @@ from goldspan_collector.api.otlp import PATHS
 from goldspan_replay.evaluation import Evaluation, read_results
 from goldspan_replay.result import Outcome, Result
 from goldspan_scorers import Score
+from goldspan_scorers.registry import ScoringConfig, online_scorers
+from goldspan_scorers.scorer import apply
 from goldspan_traces import InputError, ToolCall
 from support import otlp
-from support.anthropic_server import AnthropicServer
+from support.anthropic_server import AnthropicServer, prompt_of
 from support.collector import PROTOBUF, free_port, running
 from support.disk import tables_on_disk_with
 
@@ -133,6 +135,18 @@ def test_keys_that_would_protect_nothing_are_refused(monkeypatch, host, key, ing
     with pytest.raises(InputError, match=message) as refusal:
         Access.from_environment(host)
     assert "writer-7" not in str(refusal.value)
+
+
+def test_a_run_that_never_met_a_collector_is_redacted_for_the_judge(collector):
+    root = otlp.agent("Which card?", "Your card is 5555 5555 5555 4444.")
+    run = otlp.run_of(root, otlp.tool("payment", {}, {"card": 5555555555554444}, parent=root))
+    (scorer,) = (s for s in online_scorers(ScoringConfig()) if s.name == "hallucination")
+
+    assert apply(scorer, run).passed
+
+    shown = prompt_of(collector.judge.requests[-1])
+    in_tool, in_answer = re.findall(r"CARD_\w+", shown)
+    assert (in_tool, "5555" in shown) == (in_answer, False)
 
 
 def test_every_way_in_is_redacted_before_the_disk_and_the_judge(collector, tmp_path):

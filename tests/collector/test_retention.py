@@ -79,9 +79,22 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
                 *("/labels", f"/alerts/{alert['id']}", "/api/verdicts"),
             ):
                 assert collector.http.get(path).status_code == 200
+            assert "expired" in collector.http.get("/labels").text
+
+            store.execute(
+                "INSERT INTO score_rows SELECT * REPLACE ('0' AS scorer_version) FROM score_texts"
+            )
+            plan = collector.get("/api/rescore", scorer="grounding")
+            assert plan["runs"] == 0
+            late = kim.turn()[0]
+            late.trace_id = bytes.fromhex(kim.traces[1])
+            kept = collector.run(kim.traces[1])
+            collector.send(late)
+            summary = collector.settle()
+            assert collector.run(kim.traces[1]) == kept
 
             collector.send(*spans)  # As `goldspan import` would.
-            assert collector.settle() == before[0]
+            assert collector.settle() == summary
             assert collector.run(kim.traces[0])["input"] == run["input"]
 
         past = alerts.find(store, alert["id"])

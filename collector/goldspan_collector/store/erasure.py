@@ -1,7 +1,6 @@
 """Finding a person's traces, and taking traces out of every table.
 
 ClickHouse keeps the text of each mutation in a file, so a mutation names rows only by hash.
-The queries that do hold an id are kept out of the query log.
 """
 
 import re
@@ -30,8 +29,7 @@ _BY_TRACE = [
     and step not in (ERASURES, SPEND)
 ]
 _LISTED = "(SELECT trace_id FROM erasures)"
-_UNLOGGED = "SETTINGS log_queries = 0"
-_EVERY_ROW = f"{_UNLOGGED}, apply_deleted_mask = 0"
+_EVERY_ROW = "SETTINGS apply_deleted_mask = 0"
 _HASHES = "{hashes:Array(UInt64)}"
 _PIECES = """splitByChar('"', findings)"""
 _IN_FINDINGS = (
@@ -110,6 +108,10 @@ def listed(store: Store) -> list[Entry]:
     sql = """SELECT trace_id, step, stage, toUInt32(since), toInt64(now() - since)
         FROM erasures FINAL"""
     return [Entry(*row) for row in store.tuples(sql)]
+
+
+def is_listed(store: Store, trace_id: str) -> bool:
+    return bool(store.tuples("SELECT 1 FROM erasures WHERE trace_id = {id:String}", id=trace_id))
 
 
 def by_stage(store: Store) -> dict[Stage, int]:

@@ -1,5 +1,6 @@
 """The same as `export`, through a running Grafana's API. Pushing again changes nothing more."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +20,16 @@ TOKEN_VARIABLE = "GRAFANA_TOKEN"
 
 def push(url: str, setup: Setup, *, token: str | None, password: str | None) -> Iterator[str]:
     """Yields a line for each thing done. Without a password, a data source keeps its own."""
+    try:
+        yield from _push(url, setup, token, password)
+    except InputError as error:  # Grafana, or a proxy before it, may quote what it was sent.
+        message = str(error)
+        for secret in filter(None, (token, password)):
+            message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[secret]", message)
+        raise InputError(message) from None
+
+
+def _push(url: str, setup: Setup, token: str | None, password: str | None) -> Iterator[str]:
     grafana, address = _connect(url, token)
     with grafana.client.s:
         with _step(address, "list its plugins"):

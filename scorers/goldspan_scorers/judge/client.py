@@ -21,6 +21,7 @@ from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import NoVerdictError, encodable
 from goldspan_traces import Usage
 from goldspan_traces.prices import Prices
+from goldspan_traces.redact import Redaction, Redactor
 
 if TYPE_CHECKING:
     import anthropic
@@ -49,8 +50,11 @@ class Reply:
 class Judge:
     """One model behind ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL. Safe to share among threads."""
 
-    def __init__(self, config: JudgeConfig, prices: Prices) -> None:
+    def __init__(
+        self, config: JudgeConfig, prices: Prices, redaction: Redaction | None = None
+    ) -> None:
         self.config = config
+        self.redactor = Redactor(redaction or Redaction(), os.urandom(32))
         self._prices = prices
         self._key = os.environ.get("ANTHROPIC_API_KEY", "").strip() or None
         self._token = os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip() or None

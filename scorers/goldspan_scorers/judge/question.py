@@ -35,7 +35,9 @@ class Question(Section):
         raise NotImplementedError
 
     def ask(self, judge: Judge, run: Run, case: Case) -> Score:
-        transcript = render(self.material(run, case), judge.config.max_characters)
+        # A collector's runs are redacted already; golden cases and runs from files are not.
+        parts = [replace(p, text=judge.redactor.text(p.text)) for p in self.material(run, case)]
+        transcript = render(parts, judge.config.max_characters)
         reply = judge.ask(f"{GUIDE}\n\n{self.task()}", transcript.text, self.reply_schema())
         score = self.read(reply.verdict, run)
         reason = score.reason
