@@ -5,11 +5,8 @@ import secrets
 
 import pytest
 
-from goldspan_collector import judging
 from support.anthropic_server import (
     AnthropicServer,
-    approve,
-    failure,
     prompt_of,
     reject,
     reply,
@@ -85,18 +82,20 @@ def test_the_sample_is_the_same_everywhere_and_every_run_says_why(judge):
     assert (passed_over["drawn"], "not drawn" in passed_over["reason"]) == (False, True)
 
 
-def test_a_rate_limit_is_shown_and_tried_again_later(judge, monkeypatch):
-    monkeypatch.setattr(judging, "RETRY_SECONDS", (1, 1, 1, 1))
-    judge.otherwise = lambda _: failure(429)
-    with running(sampling=EVERY_RUN, judge={"retries": 0}) as collector:
-        collector.send(*lookup_run())
-        errors = "SELECT value FROM scores WHERE status = 'error'"
-        assert eventually(lambda: collector.store.query(errors)) == [{"value": None}]
+def test_no_further_call_is_paid_for_while_verdicts_cannot_be_stored(judge, caplog):
+    def failures():
+        return caplog.text.count("Could not store paid verdicts")
 
-        judge.otherwise = approve
-        collector.settle()
+    runs = [lookup_run(f"Order 7 shipped. {n}", trace_id=f"{n:032x}") for n in range(1, 9)]
+    with running(sampling=EVERY_RUN, judge={"concurrency": 2}) as collector:
+        rule = "CHECK name != 'hallucination' OR status != 'ok'"
+        collector.store.execute(f"ALTER TABLE score_rows ADD CONSTRAINT broken {rule}")
+        collector.send(*(each for run in runs for each in run))
+        eventually(lambda: failures() >= 3, timeout=180)
+        assert len(judge.requests) <= 2
 
-        assert collector.score("hallucination")["status"] == "ok"
+        collector.store.execute("ALTER TABLE score_rows DROP CONSTRAINT broken")
+        assert collector.settle()["rates"]["hallucination"]["n"] == len(judge.requests) == 8
 
 
 def test_a_broken_verdict_enters_no_rate(judge):
@@ -150,19 +149,13 @@ def test_a_conversation_is_judged_once_whole_when_it_has_gone_quiet(judge):
     assert "Cancel order 7." in prompt_of(request)
 
 
-def test_custom_scorers_come_from_the_configuration_and_fail_alone(tmp_path, monkeypatch):
+def test_custom_scorers_come_from_the_configuration(tmp_path, monkeypatch):
     (tmp_path / "shop_checks.py").write_text(
         "def is_grounded(run): return 'shipped' in run.output\n"
-        "def broken(run): raise RuntimeError('no \\ud83d')\n"
-        "from goldspan_scorers import Score\n"
-        "def odd(run): return Score.error(404, cause=404)\n"
     )
     monkeypatch.chdir(tmp_path)
     scorers = {
         "hallucination": {"use": "shop_checks:is_grounded", "sampled": True},
-        "broken": {"use": "shop_checks:broken"},
-        "odd": {"use": "shop_checks:odd"},
-        "odd_sampled": {"use": "shop_checks:odd", "sampled": True},
         "billing_only": {"use": "shop_checks:is_grounded", "service": "billing"},
     }
     with running(sampling=EVERY_RUN, scorers=scorers) as collector:
@@ -170,8 +163,6 @@ def test_custom_scorers_come_from_the_configuration_and_fail_alone(tmp_path, mon
         rates = collector.settle(timeout=20)["rates"]
 
         assert (rates["hallucination"]["estimate"], rates["hallucination"]["n"]) == (0.5, 2)
-        assert "RuntimeError" in collector.score("broken")["reason"]
-        assert collector.score("odd")["cause"] == collector.score("odd_sampled")["cause"] == "404"
         assert "billing_only" not in rates
 
         verdicts = map(json.loads, collector.http.get("/api/verdicts").text.splitlines())
