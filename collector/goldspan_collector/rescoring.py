@@ -6,7 +6,7 @@ from statistics import fmean
 from goldspan_collector.collector import Collector
 from goldspan_collector.lookup import look_up
 from goldspan_collector.store import queue, retention, selection
-from goldspan_collector.store.rows import Assembly
+from goldspan_collector.store.rows import SLICED, Assembly
 from goldspan_collector.store.schema import SCORES
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_scorers.config import unknown
@@ -68,6 +68,7 @@ def rescore_page(
             written=max(row["written"] for row in (each.row, *each.scores)) + 1,
             revision=each.row["revision"],
             upstream_rate=each.row["upstream_rate"],
+            slices={column: each.row[column] for column in (*SLICED, "dimensions")},
         )
         for each in found.values()
         if each.run

@@ -1,18 +1,18 @@
 """From settled traces to stored, scored runs."""
 
 import logging
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 
+from goldspan_collector.batch import Batch, read_batch
 from goldspan_collector.config import Config
 from goldspan_collector.crowding import Crowding
 from goldspan_collector.scoring import Scoring
 from goldspan_collector.store import Store, StoreError, queue, records, rows, runs
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.queue import Receipt, Settled, Shard
-from goldspan_collector.store.records import Place, Size
+from goldspan_collector.store.records import Place
 from goldspan_collector.store.retention import has_expired
 from goldspan_collector.store.rows import Assembly
 from goldspan_collector.store.schema import FEEDBACK, RUNS, SCORES
@@ -24,11 +24,6 @@ from goldspan_traces.span import read_trace
 logger = logging.getLogger(__name__)
 
 BATCH_TRACES = 1000
-BATCH_BYTES = 64 * 2**20
-MAX_TRACE_SPANS = 50_000  # Log records count too.
-MAX_TRACE_BYTES = 256 * 2**20
-_TOO_LARGE = f"it has over {MAX_TRACE_SPANS:,} spans or {MAX_TRACE_BYTES >> 20} MiB"
-_SURELY_FEW_SPANS = 2**20  # Bytes. The ids of a span alone take 28.
 # A run that claims to start this long after it arrived is placed at its arrival.
 _MAX_CLOCK_LEAD_NS = 3600 * 10**9
 
@@ -52,29 +47,21 @@ class Worker:
             orphan_seconds=self.config.runs.orphan_seconds,
             limit=BATCH_TRACES,
         )
-        done = self._work(waiting) if waiting else 0
-        more = len(waiting) == BATCH_TRACES or done < len(waiting)
+        more = len(waiting) == BATCH_TRACES
+        if waiting:
+            batch = read_batch(self.store, waiting)
+            self._work(batch)
+            more |= len(batch.traces) < len(waiting)
         return 0 if more else min(max(settle / 4, 0.1), 0.5)
 
-    def _work(self, waiting: Sequence[Settled]) -> int:
-        """Takes as many of the traces as fit in memory, and says how many."""
-        known = records.places(self.store, [trace.trace_id for trace in waiting])
-        places = {trace.trace_id: _place(trace, known.get(trace.trace_id)) for trace in waiting}
-        sizes = self._sizes(waiting, places, known)
-        batch = _within_bytes(waiting, sizes)
-        places = {trace.trace_id: places[trace.trace_id] for trace in batch}
-        readable = {key: place.minutes for key, place in places.items() if _fits(sizes[key])}
-        stored = records.read(self.store, readable)
-
+    def _work(self, batch: Batch) -> None:
+        places, stored = dict(batch.places), batch.records
         assemblies: dict[str, Assembly] = {}
         incomplete: set[str] = set()
-        for settled in batch:
+        for settled in batch.traces:
             key = settled.trace_id
-            if key not in readable:
-                logger.warning("Trace %s is stored but not read, since %s", key, _TOO_LARGE)
-                places[key] = replace(places[key], fault=_TOO_LARGE)
-                continue
-            if has_expired(stored[key]):  # A late span alone would make a wrong run.
+            # Once earlier spans have expired, a late one alone would make a wrong run.
+            if key not in stored or has_expired(stored[key]):
                 continue
             try:
                 trace = read_trace(stored[key])
@@ -99,28 +86,18 @@ class Worker:
 
         # Written first, since it fixes each run's time, and with it the key of all that follows.
         records.write_places(self.store, places.values())
-        earlier = [known[key] for key in places if key in known]
-        to_judge, faults = self._write_sound(list(assemblies.values()), earlier)
+        to_judge, faults = self._write_sound(list(assemblies.values()), batch.earlier)
         for key in faults:
             del assemblies[key]
         records.write_places(self.store, (_at_fault(places[key], faults[key]) for key in faults))
         moved = [
             receipt
-            for settled in batch
+            for settled in batch.traces
             for receipt in _onward(settled, assemblies.get(settled.trace_id), incomplete, to_judge)
         ]
         queue.move(self.store, moved)
         if to_judge:
             self.wake_judge()
-        return len(batch)
-
-    def _sizes(
-        self, waiting: Sequence[Settled], places: Mapping[str, Place], known: Mapping[str, Place]
-    ) -> dict[str, Size]:
-        """Receipts tell enough of a small, new trace. The others are measured."""
-        sizes = {t.trace_id: Size(0, sum(receipt.size for receipt in t.receipts)) for t in waiting}
-        unsure = [k for k, size in sizes.items() if k in known or size.bytes > _SURELY_FEW_SPANS]
-        return sizes | records.sizes(self.store, {key: places[key].minutes for key in unsure})
 
     def _uncrowded(self, assembly: Assembly) -> Assembly:
         columns = rows.dimension_columns(assembly)
@@ -167,34 +144,6 @@ class Worker:
         self.store.insert(RUNS, run_rows)
         earlier: list[Row] = [row for each in earlier_scores.values() for row in each.values()]
         return {row["trace_id"] for row in scores + earlier if row["status"] == "waiting"}
-
-
-def _fits(size: Size) -> bool:
-    return size.records <= MAX_TRACE_SPANS and size.bytes <= MAX_TRACE_BYTES
-
-
-def _within_bytes(waiting: Sequence[Settled], sizes: Mapping[str, Size]) -> Sequence[Settled]:
-    total = 0
-    for count, trace in enumerate(waiting, start=1):
-        total += sizes[trace.trace_id].bytes
-        if total >= BATCH_BYTES:
-            return waiting[:count]
-    return waiting
-
-
-def _place(trace: Settled, known: Place | None) -> Place:
-    minutes = {receipt.minute_s for receipt in trace.receipts}
-    if known is None:
-        return Place(
-            trace_id=trace.trace_id,
-            minutes=sorted(minutes),
-            time_ns=None,
-            arrived_ns=min(receipt.arrived_ns for receipt in trace.receipts),
-            written=time.time_ns(),
-        )
-    # The gap leaves room for the verdicts of the last assembly, even if the clock went back.
-    written = max(time.time_ns(), known.written + 10**6)
-    return replace(known, minutes=sorted({*minutes, *known.minutes}), written=written, fault=None)
 
 
 def _at_fault(place: Place, error: Exception) -> Place:

@@ -6,7 +6,7 @@ import secrets
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from goldspan_collector import crowding, worker
+from goldspan_collector import batch, crowding
 from goldspan_collector.crowding import OTHER, Crowding
 from goldspan_collector.store.rows import SLICED
 from goldspan_traces import InputError, otlp
@@ -61,8 +61,8 @@ def test_a_small_request_cannot_grow_without_bound_through_its_resource():
 def test_a_trace_that_outgrows_its_limit_keeps_its_spans_and_its_last_run(
     monkeypatch, limit, value
 ):
-    monkeypatch.setattr(worker, limit, value)
-    monkeypatch.setattr(worker, "_SURELY_FEW_SPANS", 100)
+    monkeypatch.setattr(batch, limit, value)
+    monkeypatch.setattr(batch, "_SURELY_FEW_SPANS", 100)
     root, big = agent("Hi", "Hello"), new_agent()
 
     with running() as collector:
