@@ -58,7 +58,7 @@ class Evaluation:
         return Counter(edge for r in self.results for run in r.attempts for edge in run.edges)
 
     def to_json(self) -> dict[str, Any]:
-        """The document that `--json` prints, `--baseline` reads and `--send` posts."""
+        """The document that `--json` prints, `--baseline` reads and `--collector` posts."""
         head = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,

@@ -85,7 +85,7 @@ def test_a_canary_sends_every_round_and_outlives_failures(project):
         serving(lambda request: (503, "down")) as collector,
     ):
         options = (
-            "--send",
+            "--collector",
             collector.url,
             "--service",
             "shop",

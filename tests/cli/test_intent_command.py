@@ -41,7 +41,15 @@ def test_train_writes_the_model_and_reports_held_out_figures(folder, trained):
 
 
 def test_eval_prints_accuracy_the_curve_and_what_to_beware_of(folder, trained):
-    options = ("--json", "--baseline-from", "train.csv", "--call-cost", "0.01", "--plot", "c.html")
+    options = (
+        "--json",
+        "--baseline-from",
+        "train.csv",
+        "--call-cost",
+        "0.01",
+        "--report",
+        "c.html",
+    )
     done = intent_command("eval", "new/model", "dev.jsonl", *options, cwd=folder)
     found = json.loads(done.stdout)
     assert (found["accuracy"], found["version"]) == (4 / 5, trained["version"])

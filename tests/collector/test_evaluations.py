@@ -41,7 +41,7 @@ def test_the_command_stores_its_results_apart_from_production(collector, tmp_pat
     cases = [{"input": "When?", "expected_keywords": [word]} for word in ("nine", "ten")]
     (tmp_path / "cases.json").write_text(json.dumps(cases))
 
-    options = ["--agent", "shop:answer", "--version", "2.0", "--json", "--send", collector.url]
+    options = ["--agent", "shop:answer", "--version", "2.0", "--json", "--collector", collector.url]
     printed = json.loads(run_goldspan("eval", "cases.json", *options, cwd=tmp_path).stdout)
     collector.http.post("/api/evaluations", json=printed).raise_for_status()
 

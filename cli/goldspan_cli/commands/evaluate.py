@@ -45,7 +45,7 @@ def evaluate(
     warm: Annotated[
         bool, typer.Option("--warm", help="Measure cache hits in a second pass.")
     ] = False,
-    send: Annotated[
+    collector: Annotated[
         str | None, typer.Option(metavar="URL", help="Store the results in this collector.")
     ] = None,
     service: Annotated[
@@ -79,11 +79,11 @@ def evaluate(
                 found, service=service or found.service, version=version or found.version
             )
             outputs.publish(found, out)
-            if send:
+            if collector:
                 from goldspan_cli.client import call
 
                 canary = {"canary": period is not None}
-                call(send, "POST", "/api/evaluations", params=canary, json=found.to_json())
+                call(collector, "POST", "/api/evaluations", params=canary, json=found.to_json())
             return found.ok
 
         if period is None:

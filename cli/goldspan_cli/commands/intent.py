@@ -38,7 +38,7 @@ Wanted = Annotated[
 CallCost = Annotated[
     float, typer.Option(min=0, callback=_finite, metavar="USD", help="The cost of one model call.")
 ]
-Plot = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Plot the curve.")]
+Plot = Annotated[Path | None, typer.Option("--report", metavar="FILE.html", help="Plot the curve.")]
 Encoder = Annotated[
     str | None,
     typer.Option(metavar="NAME|DIR", help="An ONNX encoder: its name on the hub, or its folder."),

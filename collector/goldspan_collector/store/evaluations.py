@@ -1,4 +1,4 @@
-"""Results of `goldspan eval --send`."""
+"""Results of `goldspan eval --collector`."""
 
 from goldspan_collector.store.client import Row, Store
 
