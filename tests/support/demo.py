@@ -55,5 +55,5 @@ def demo_store():
     dumps = list(demo_folder().glob("*.native"))
     with new_store() as store:
         for dump in dumps:
-            store.execute(f"INSERT INTO {dump.stem} SELECT * FROM file('{dump}', Native)")
+            store.insert_native(dump.stem, [dump.read_bytes()])
         yield store

@@ -26,7 +26,12 @@ def tables_on_disk_with(store, *texts):
     """The tables in whose files any of the texts is: masked, replaced, detached or in a mutation.
 
     A file outside all tables is given by its path.
+    A server shows no files, so there its rows are searched, the masked ones too.
     """
+    if store.layout.kind != "embedded":
+        sql = """SELECT 1 FROM {} WHERE multiSearchAny(toString(tuple(*)), {{texts:Array(String)}})
+            LIMIT 1 SETTINGS apply_deleted_mask = 0"""
+        return {name for name in tables_of(store) if store.tuples(sql.format(name), texts=[*texts])}
     root = folder() / "clickhouse"
     owners = {
         link.resolve(): link.name for link in (root / "data" / store.layout.database).iterdir()

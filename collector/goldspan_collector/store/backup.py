@@ -9,16 +9,13 @@ from xml.sax.saxutils import escape
 
 from goldspan_collector.store.client import Store, StoreError
 from goldspan_collector.store.connect import DATABASE, FORMAT_MARK, open_folder, start_engine
+from goldspan_collector.store.embedded import FAILED_WRITES
 from goldspan_collector.store.migrate import tables
 from goldspan_collector.store.process_schema import HEARTBEATS
 from goldspan_collector.store.table import Table
 from goldspan_traces import InputError
 
 _START_OVER = "drop the target's database, or delete its folder, and copy again"
-# On a full disk the embedded engine cuts files short and reports success, but it counts them.
-_FAILED_WRITES = """
-    SELECT sum(value) FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'
-"""
 
 
 def check_folder(folder: Path) -> None:
@@ -103,9 +100,9 @@ def _engine(folder: Path, backup: Path) -> Iterator[tuple[Store, str]]:
         config.write_text(f"<clickhouse><backups>{allowed}</backups></clickhouse>", "utf-8")
         with closing(start_engine(folder, config)) as engine:
             try:
-                failed = engine.tuples(_FAILED_WRITES)
+                failed = engine.tuples(FAILED_WRITES)
                 yield engine, f"File('{quoted}')"
-                if engine.tuples(_FAILED_WRITES) != failed:
+                if engine.tuples(FAILED_WRITES) != failed:
                     raise StoreError("a write failed; is the disk full?")
             except StoreError as error:
                 raise InputError(f"cannot use {backup} as a backup: {error}") from error

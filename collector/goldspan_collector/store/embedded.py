@@ -18,7 +18,7 @@ from goldspan_collector.store.client import Store, StoreError
 from goldspan_collector.store.layout import Layout
 from goldspan_collector.store.table import Table
 
-_FAILED_WRITES = """
+FAILED_WRITES = """
     SELECT sum(value) FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'
 """
 _LOADED = """
@@ -70,7 +70,7 @@ class EmbeddedStore(Store):
 
     def _failed_writes(self) -> int:
         with self._client() as client:
-            return int(client.raw_query(_FAILED_WRITES, fmt="TabSeparated"))
+            return int(client.raw_query(FAILED_WRITES, fmt="TabSeparated"))
 
     def _load_again(self) -> None:
         """A broken part fails every read. The parts that a broken merge replaced come back."""

@@ -245,4 +245,6 @@ def _hurry_cleanup(store: Store, table: str) -> None:
 
 def _system(store: Store, table: str) -> str:
     cluster = store.layout.cluster
-    return f"clusterAllReplicas('{cluster}', system.{table})" if cluster else f"system.{table}"
+    # A virtual column does not pass through a cluster's table function by itself.
+    rows = "view(SELECT *, _state FROM system.parts)" if table == "parts" else f"system.{table}"
+    return f"clusterAllReplicas('{cluster}', {rows})" if cluster else f"system.{table}"

@@ -7,6 +7,7 @@ Settings = dict[str, int | str]
 
 _EVERYWHERE: Settings = {
     "session_timezone": "UTC",
+    "log_queries": 0,  # Queries name users and conversations, and no erasure reaches that log.
     "async_insert": 0,  # We batch by ourselves, and acknowledge only what is written.
     "max_partitions_per_insert_block": 0,  # Marks for a long backlog touch many partitions.
     # Compiling a query to machine code takes up to a second, far more than ours would gain.

@@ -40,6 +40,7 @@ class Table:
         # Or an acknowledged insert would not survive a power cut. Cloud writes to object storage.
         if layout.kind != "cloud":
             settings += ", fsync_after_insert = 1, fsync_part_directory = 1"
+            settings += ", min_rows_to_fsync_after_merge = 1"  # A merge deletes the synced parts.
         rows = f"""
             CREATE TABLE IF NOT EXISTS {name}{layout.on_cluster} ({self.columns})
             ENGINE = {engine}({", ".join(arguments)})

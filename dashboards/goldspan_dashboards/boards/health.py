@@ -14,6 +14,7 @@ SHARDS = Panel(
     title="Shards without a worker",
     description="Shares of the traces that no live worker takes, which are kept and wait.",
     kind="stat",
+    width=4,
     empty="No collector has run yet.",
     sql="SELECT countIf(NOT worked) AS unworked, count() AS total FROM shards HAVING total > 0",
     columns=(Column("unworked", "Without a worker", "count"), Column("total", "Shards", "count")),
@@ -25,6 +26,7 @@ PROCESSES = Panel(
     description="Collectors heard from in the last hour, and shards that none of them works; "
     "a worker waits while another has its shard.",
     kind="table",
+    width=12,
     empty="No collector has run yet.",
     sql="""
         SELECT * FROM (
@@ -55,6 +57,7 @@ BACKLOG = Panel(
     description="Traces with work to do now, whatever the period and filters, and those put off "
     "until a conversation ends or a judge can be tried again.",
     kind="stat",
+    width=4,
     sql="""
         SELECT uniqExactIf(trace_id, NOT deferred) AS pending,
             maxOrNullIf(waited_seconds, NOT deferred) AS longest,
@@ -72,6 +75,7 @@ SILENCE = Panel(
     title="Since the last span",
     description="How long ago any receiver last took a span or log record.",
     kind="stat",
+    width=4,
     empty="Nothing has arrived yet.",
     sql=f"SELECT {SILENT_SECONDS} AS silent WHERE silent IS NOT NULL",
     columns=(Column("silent", "Silent for", "seconds"),),
