@@ -78,7 +78,10 @@ def memory(options):
             idle = peak_mib(rig)
             attempt(rig, faults.overload, senders, 4 * 2**20)
             peaks.append(peak_mib(rig))
-            print(f"  {4 * senders} MiB offered: a peak of {peaks[-1]} MiB, from {idle} MiB")
+            print(
+                f"  {4 * senders} MiB offered: a peak of {peaks[-1]} MiB, from {idle} MiB",
+                flush=True,
+            )
     print(f"  four times the load took {peaks[1] / peaks[0]:.2f} times the memory")
     assert peaks[1] < 1.5 * peaks[0]
 

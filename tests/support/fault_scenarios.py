@@ -306,7 +306,7 @@ def poisonous_trace(rig, others):
 def overload(rig, senders, size):
     """While no insert returns, each sender offers a request of `size` bytes, over HTTP or gRPC."""
     rig.start()
-    padding = min(size, 32_000)
+    padding = min(size, 500_000)
     parcels = [
         Parcel.of([span for _ in range(size // padding) for span in new_run(padding=padding)])
         for _ in range(senders)
