@@ -14,7 +14,9 @@ from goldspan_collector.scoring import Scoring
 from goldspan_collector.shared_writes import SharedWrites
 from goldspan_collector.store import Store, StoreError, queue, records, runs
 from goldspan_collector.store.client import Row
+from goldspan_collector.store.erasure import is_listed
 from goldspan_collector.store.queue import Receipt, Shard
+from goldspan_collector.store.retention import has_expired
 from goldspan_collector.store.rows import score_columns
 from goldspan_collector.store.schema import SCORES
 from goldspan_scorers import Score
@@ -152,7 +154,8 @@ class Judging:
     def _score(self, scorer: Scorer | None, stored: list[Record], row: Row) -> Score:
         if scorer is None or scorer.unavailable:
             return Score.error("the scorer was turned off before this run's turn", cause="disabled")
-        if not (run := assemble(read_trace(stored), self._prices)):
+        gone = has_expired(stored) or is_listed(self._store, row["trace_id"])
+        if gone or not (run := assemble(read_trace(stored), self._prices)):
             return Score.error("the run's spans are no longer stored", cause="expired")
         if scorer.per_conversation and went_on(self._store, row["time"], run):
             reason = "the conversation went on, and is judged at its last turn"

@@ -101,9 +101,18 @@ def test_a_verdict_or_a_span_that_comes_after_the_erasure_goes_too(monkeypatch):
 
     with AnthropicServer(otherwise=slow) as judge:
         judge.install(monkeypatch)
-        with running(sampling={"rate": 1}) as collector:
+        with running(sampling={"rate": 1}, judge={"concurrency": 1}) as collector:
             spans = kim.turn()
-            collector.send(*spans)
+            collector.send(
+                *spans,
+                otlp.agent(
+                    "And now?",
+                    "Soon.",
+                    trace_id=kim.new_trace(),
+                    attributes={"session.id": kim.session},
+                ),
+                otlp.tool("find_order", {}, "soon", trace_id=kim.traces[1]),
+            )
             eventually(lambda: judge.requests)
             erase(collector, conversations=[kim.session])
 
@@ -115,6 +124,7 @@ def test_a_verdict_or_a_span_that_comes_after_the_erasure_goes_too(monkeypatch):
             private = (kim.user, kim.session, kim.words)
             eventually(lambda: not tables_on_disk_with(collector.store, *private))
             assert collector.settle()["runs"] == 0
+            assert len(judge.requests) == 1  # The other run was held, and never sent.
 
 
 def test_who_is_meant_is_read_from_spans_and_logs_that_no_worker_has_seen():

@@ -27,4 +27,5 @@ def test_sigterm_drains_and_pays_for_nothing_twice(rig):
 def test_passing_faults_need_no_restart(rig):
     for fault in faults.JUDGE_FAULTS:
         faults.judge_fault(rig, fault, runs=2)
+    faults.embedded_store_out_of_disk(rig, times=1)
     rig.check()
