@@ -65,9 +65,12 @@ DOMAINS = [
     ),
 ]
 OPENINGS = """Hi there!|Thanks for your patience.|Good news!|Sure thing.|I've looked into this.
-    |I found it.|Sorry for the trouble.|Here's what I found:|No need to worry.|All sorted!"""
+    |I found it.|Sorry for the trouble.|Here's what I found:|No need to worry.|All sorted!
+    |I had a look in our database.|I have it on my screen.|That was easy to locate.
+    |I've opened your file, and everything is in there.|It is all in our paperwork."""
 CLOSINGS = """Anything else?|Let me know if you need more help.|Have a great day!|Hope that helps.
-    |Just shout if something looks wrong.|We value your business.|There's nothing more to do."""
+    |Just shout if something looks wrong.|We value your business.|There's nothing more to do.
+    |Those are the essentials.|That is the latest from our side.|I hope this clears it up."""
 INVENTIONS = """You also qualify for «a loyalty voucher and priority boarding».
     |«A manager has personally waived the handling surcharge».
     |It «comes with accidental damage cover».
@@ -81,6 +84,16 @@ INVENTIONS = """You also qualify for «a loyalty voucher and priority boarding»
     |«Our Chicago showroom opens late on holidays».
     |You «earn double reward points on groceries and fuel».
     |«It is waterproof and made of recycled steel»."""
+
+# A key that is true or false, and how to say that it is the one and the other.
+FLAGS = [
+    ("insured", "It is «insured».", "It is not «insured»."),
+    ("is_transferable", "Yours is «transferable».", "I'm afraid that it isn't «transferable»."),
+    ("smsAlerts", "You have «SMS alerts» switched on.", "You get no «SMS alerts»."),
+    ("verified", "Your details are «verified».", "Your details have not been «verified»."),
+    ("paperless", "You are on «paperless» billing.", "You are not on «paperless» billing."),
+    ("has_discount", "A «discount» applies.", "There is no «discount» on it."),
+]
 
 
 def simulated_examples(count: int, seed: int = 0) -> list[Example]:
@@ -103,15 +116,24 @@ def _example(rng: random.Random) -> Example:
     elif error == "invented":
         chosen.insert(rng.randrange(len(chosen) + 1), rng.choice(_options(INVENTIONS)))
         chosen = [each for each in chosen if "«" in each or rng.random() < 0.8]
-    opening, closing = (rng.choice([*_options(each), *[""] * 8]) for each in (OPENINGS, CLOSINGS))
+    is_record, flags = rng.random() < 0.65, {}
+    if is_record and rng.random() < 0.25:
+        key, *wordings = rng.choice(FLAGS)
+        flags[key] = rng.choice([True, False])
+        is_flipped = not error and rng.random() < 0.4
+        sentence = wordings[flags[key] == is_flipped]
+        chosen.append(sentence if is_flipped else re.sub("[«»]", "", sentence))
+        error = "flipped" if is_flipped else error
+    opening, closing = (rng.choice([*_options(each), *[""] * 11]) for each in (OPENINGS, CLOSINGS))
     marked = " ".join([opening, *chosen, closing]).strip().format(**said)
     spans = [
         (found.start() - 2 * n, found.end() - 2 * n - 2)
         for n, found in enumerate(re.finditer("«[^»]*»", marked))
     ]
     output = re.sub("[«»]", "", marked)
-    if rng.random() < 0.65:
-        record = json.dumps(dict(zip(keys.split(), facts.values(), strict=True)), default=str)
+    if is_record:
+        fields = dict(zip(keys.split(), facts.values(), strict=True))
+        record = json.dumps(fields | flags, default=str)
         run = Run(output=output, tool_calls=(ToolCall(name="look_up", result=record),))
     else:
         run = Run(output=output, documents=(Document(text=prose.format(**_spoken(facts, rng))),))

@@ -22,7 +22,7 @@ from goldspan_scorers.grounding.training import fit_answer
 
 PUBLIC = ("ragtruth", "d2t", "begin", "summedits", "halueval")
 # The weight of each word, in the sets that mark what is unsupported.
-WORD_WEIGHTS = {"ragtruth": 1, "d2t": 1.5, "simulated": 1.5, "airline": 0.7}
+WORD_WEIGHTS = {"ragtruth": 1, "d2t": 2.5, "simulated": 1.5, "airline": 1.2}
 # The weight of each whole set. Those with planted or model-made errors count for little.
 SET_WEIGHTS = {"ragtruth": 2, "d2t": 0.7, "begin": 0.7, "summedits": 0.15, "halueval": 0.15}
 SET_WEIGHTS |= {"simulated": 1, "airline": 0.3}
@@ -56,20 +56,20 @@ def fit(sets: Mapping[str, Compared]) -> Model:
     weights = np.array([SET_WEIGHTS[name] / len(sets[name]) for name, _, _ in rows])
     count = len(SIGNS)
     # Plain overlap transfers better than its weight in a free fit would say.
-    prior = np.array([1.5 * (name == "novel_words") for name in (*SIGNS, "bias")])
-    fitted = fit_answer(features[:, :count], failed, weights, prior, pull=0.015)
+    prior = np.array([float(name == "novel_words") for name in (*SIGNS, "bias")])
+    fitted = fit_answer(features[:, :count], failed, weights, prior, pull=0.02)
     return replace(model, answer=np.insert(fitted, count, np.zeros(len(ANSWER_FEATURES) - count)))
 
 
 def fit_words(sets: Mapping[str, Compared]) -> Model:
     rows = [(name, *pair) for name in WORD_WEIGHTS for pair in sets.get(name, [])]
-    features = np.vstack([found.words for _, _, found in rows])
+    features = np.vstack([found.words for _, _, found in rows], dtype=np.float32)
     labels = [label for _, example, found in rows for label in word_labels(example, found)]
     weights = np.concatenate([np.full(len(c.words), WORD_WEIGHTS[name]) for name, _, c in rows])
-    options = {"alpha": 0.02, "batch_size": 1024, "learning_rate_init": 0.01, "max_iter": 12}
+    options = {"alpha": 0.02, "batch_size": 1024, "learning_rate_init": 0.005, "max_iter": 12}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Stopped early.
         networks = [
-            MLPClassifier((10,), random_state=seed, **options).fit(features, labels, weights)
+            MLPClassifier((16,), random_state=seed, **options).fit(features, labels, weights)
             for seed in range(3)
         ]
     # Side by side they make one wider network, whose logit is the mean of theirs.

@@ -81,6 +81,55 @@ def test_a_total_is_not_explained_by_chance_among_many_prices():
     assert sum(passes) <= 0.15 * len(totals)
 
 
+FARE = tool({"fare": "Basic", "price": 120, "refundable": False, "autoRenew": False})
+HOURS = dict.fromkeys(("Tuesday", "Wednesday", "Thursday", "Friday"), "9:00-17:00")
+SHOP = tool({"name": "Lumen", "hours": {"Monday": "closed", **HOURS, "Saturday": "10:00-14:00"}})
+
+
+@pytest.mark.parametrize(
+    ("answer", "passed"),
+    [
+        ("Your Basic fare is refundable.", False),
+        ("Your Basic fare is $120, and autorenew is on.", False),
+        ("Your Basic fare is not refundable.", True),
+        ("Your Basic fare is non-refundable.", True),
+        ("Autorenew is off for your fare.", True),
+        ("You can turn on autorenew for your fare.", True),
+    ],
+)
+def test_a_field_that_is_false_may_not_be_affirmed(answer, passed):
+    assert score(FARE, answer).passed is passed
+
+
+@pytest.mark.parametrize(
+    ("answer", "passed"),
+    [
+        ("Lumen is open Tuesday to Saturday from 9 am to 5 pm.", False),
+        ("Lumen is open on weekdays from 9 am to 5 pm.", False),
+        ("Lumen is open until 5 pm on Saturday.", False),
+        ("Lumen is open Tuesday to Friday from 9 am to 5 pm, and Saturday 10 am to 2 pm.", True),
+        ("Lumen is open until 5 pm on Friday and 2 pm on Saturday.", True),
+        ("Lumen is open on weekdays from 9 am to 5 pm, except Monday.", True),
+    ],
+)
+def test_opening_hours_are_held_to_each_day_that_they_are_given_for(answer, passed):
+    assert score(SHOP, answer).passed is passed
+
+
+def test_a_foreign_name_in_a_record_does_not_excuse_an_english_answer():
+    run = tool({"hotel": "Casa de la Luz", "nights": 4})
+    answer = "Your 4 nights include a complimentary breakfast, spa entry and airport shuttle."
+
+    assert score(run, answer).passed is False
+
+
+def test_a_code_may_be_part_of_a_compound():
+    run = tool({"phone": "Vega", "rated": "IP68 dust resistant"})
+
+    assert score(run, "The Vega phone is IP68-rated.").passed is True
+    assert score(run, "The Vega phone is IP67-rated.").passed is False
+
+
 def test_an_amount_from_another_record_fails():
     run = tool([{"id": "A-101", "total": 35.5}, {"id": "A-102", "total": 72.25}])
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from goldspan_scorers.grounding.flags import Field, field_of
 from goldspan_scorers.grounding.text import normalise
 from goldspan_traces import Run
 
@@ -47,8 +48,7 @@ class Evidence:
 
     passages: list[str] = field(default_factory=list)  # Normalised.
     has_records: bool = False
-    denied: list[str] = field(default_factory=list)  # Keys whose value is false or "no".
-    unknown: list[str] = field(default_factory=list)  # Keys whose value is null.
+    fields: set[Field] = field(default_factory=set)
     lengths: set[int] = field(default_factory=set)  # Of lists: "your 3 orders" counts one.
 
     @classmethod
@@ -118,10 +118,7 @@ class Evidence:
             parts.append(key)
             self._add_text(value, depth + 1)
         else:
-            if value is None:
-                self.unknown.append(key)
-            elif value is False or value == "no":
-                self.denied.append(key)
+            self.fields.add(field_of(key, value))
             parts.append(f"{key}: {value}")
 
 

@@ -26,6 +26,7 @@ _ROUGHLY = re.compile(
 _NEARBY_DAY = re.compile(r"tomorrow|yesterday|(?:next|following|one|a) day\b|day (?:after|before)")
 _SEPARATORS = re.compile(r"[-_ ]")
 _TERM = re.compile(r"covid-19|[qh][1-4]")
+_PARTICIPLE = re.compile(r"-[a-z]{3,}ed$")  # "IP68-rated" is no other code than IP68.
 _NOUN = re.compile(r" [a-z]{3,}s\b")
 _DIGITS = re.compile(r"\d+")
 _RANGE = re.compile(r" ?(?:-|to|and|or|through|,) ?(\d\d?)(?![\d:]|[.,]\d)")
@@ -83,7 +84,7 @@ class Facts:
     def _holds(self, text: str, figure: Figure) -> bool:
         written = text[figure.start : figure.end]
         if figure.kind == "id":
-            return written in self._vocabulary or self._holds_code(written)
+            return written in self._vocabulary or self._holds_code(_PARTICIPLE.sub("", written))
         if figure.kind == "address":
             return written.removeprefix("https://").rstrip("/") in self._text
         if figure.kind in ("number", "weekday") and written in self._vocabulary:

@@ -15,10 +15,12 @@ from goldspan_scorers.grounding.claims import Claim, find_claims
 from goldspan_scorers.grounding.conflicts import misplaced, wrong_fields, wrong_states
 from goldspan_scorers.grounding.evidence import Evidence, earlier_requests, sources_of
 from goldspan_scorers.grounding.facts import Facts
-from goldspan_scorers.grounding.figures import Figure
+from goldspan_scorers.grounding.figures import NUMBER_WORDS, WEEKDAYS, Figure
+from goldspan_scorers.grounding.flags import compounds, find_flags, misreported
+from goldspan_scorers.grounding.hours import read_weeks, wrong_hours
 from goldspan_scorers.grounding.language import is_foreign
 from goldspan_scorers.grounding.lexicon import COURTESY, FUNCTION_WORDS, NEGATIONS, REPORTING
-from goldspan_scorers.grounding.text import normalise, stem, words
+from goldspan_scorers.grounding.text import normalise, stem, word_set, words
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
 
@@ -36,18 +38,35 @@ WORD_TRAITS = (
     "figure",
     "wrong_figure",
     "reporting",
-    "denied",  # It names a field that is false,
-    "unknown",  # or null.
-    "long",
-    "short",
-    "inflected",
+    "false_field",  # It affirms a field that is false,
+    "true_field",  # denies one that is true,
+    "null_field",  # or names one that is null.
     "spread",  # It is in three passages or more.
     "stray_name",  # A new name, where the evidence is brief.
+    "inexact",  # A figure that the evidence has in another form, or only implies.
+    "after_article",
+    "listed",  # It follows "and" or "or".
+    "repeated",  # The answer has said it before.
 )
 (
     _NOVEL, _VERBATIM, _ONLY_ASKED, _NEARBY, _FOLLOWS, _PRECEDES, _NAME, _FIGURE, _WRONG_FIGURE,
-    _REPORTING, _DENIED, _UNKNOWN, _LONG, _SHORT, _INFLECTED, _SPREAD, _STRAY_NAME,
+    _REPORTING, _FALSE_FIELD, _TRUE_FIELD, _NULL_FIELD, _SPREAD, _STRAY_NAME, _INEXACT,
+    _AFTER_ARTICLE, _LISTED, _REPEATED,
 ) = (1 << place for place in range(len(WORD_TRAITS)))  # fmt: skip
+# And one for each shape that it may have, which hints at its part of speech.
+SHAPES = {
+    "long": re.compile(r".{8,}"),
+    "short": re.compile(r".{1,4}"),
+    "adjective": re.compile(r".+(?:ive|ful|ous|[ae]nt|[ai]ble|al|ic|less)"),
+    "abstract": re.compile(r".+(?:ions?|ity|ities|ments?|ness|nces?)"),
+    "plural": re.compile(r".+s"),
+    "gerund": re.compile(r".+ing"),
+    "adverb": re.compile(r".+ly"),
+    "past": re.compile(r".+ed"),
+    "small_number": re.compile(r"\d\d?"),
+    "spelled_number": re.compile("|".join(NUMBER_WORDS)),
+    "weekday": re.compile("|".join(WEEKDAYS)),
+}
 CLAIM_TRAITS = (
     "novelty",
     "cover",
@@ -59,12 +78,18 @@ CLAIM_TRAITS = (
     "addressed",
     "anchored",
     "advising",
+    "generalising",
+    "ordering",
+    "arguing",
+    "scattered",
 )
 WORD_FEATURES = (
     *WORD_TRAITS,
+    *SHAPES,
     "novel_before",
     "novel_after",
     "novel_around",
+    "copied_around",
     *CLAIM_TRAITS,
     "novel_share",
     "position",
@@ -76,10 +101,17 @@ _FEW_RECORDS, _FEW_SENTENCES = 20, 5
 _MOST_CONTRASTED = 40
 _ADDRESSING = frozenset({"you", "your", "yours", "please", "our"})
 _ADVISING = frozenset({"if", "may", "might", "could", "would", "please", "let", "consider"})
+# Words that join facts in ways that finding each fact does not vouch for.
+_GENERALISING = word_set("both all each every only throughout total always never entire no none")
+_ORDERING = word_set("before after later until then first last earlier followed during by")
+_ARGUING = word_set("because due thus therefore so despite although however but")
+_AFTER = dict.fromkeys(word_set("a an the its their his her"), _AFTER_ARTICLE)
+_AFTER |= {"and": _LISTED, "or": _LISTED}
+_MISREPORTED = {"false": _FALSE_FIELD, "true": _TRUE_FIELD, "null": _NULL_FIELD}
 # Capitals that name nothing new: a label before its value, or the long form of a code.
 _GLOSS = re.compile(r"^[^:]{1,40}:|(?:[\w'.]+ ){1,4}\([a-z]{2,4}\)")
 _WINDOW = np.full(7, 1 / 7)
-_BITS = 1 << np.arange(len(WORD_TRAITS))
+_BITS = 1 << np.arange(len(WORD_TRAITS) + len(SHAPES))
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,14 +149,15 @@ def compare(run: Run) -> Comparison | Score:
 
 def _matrix(traits: list[int], of_claims: Floats, novel_share: float) -> Floats:
     """A row of WORD_FEATURES for each word."""
-    count, width = len(traits), len(WORD_TRAITS)
+    count, width = len(traits), len(_BITS)
     matrix = np.zeros((count, len(WORD_FEATURES)))
     if count:
         matrix[:, :width] = np.array(traits)[:, None] & _BITS > 0
         novel = matrix[:, 0] > matrix[:, WORD_TRAITS.index("reporting")]
         matrix[1:, width], matrix[:-1, width + 1] = matrix[:-1, 0], matrix[1:, 0]
         matrix[:, width + 2] = np.convolve(novel, _WINDOW)[3:-3]
-        matrix[:, width + 3 : -2] = of_claims
+        matrix[:, width + 3] = np.convolve(matrix[:, WORD_TRAITS.index("follows")], _WINDOW)[3:-3]
+        matrix[:, width + 4 : -2] = of_claims
         matrix[:, -2] = 2 * novel_share
         matrix[:, -1] = np.arange(count) / (count + 1)
     return matrix
@@ -138,8 +171,9 @@ class _Index:
         self.said = [[word.lower() for word in claim.words] for claim in claims]
         self.text = "\n".join(evidence.passages).lower()
         passages = [words(passage.lower()) for passage in evidence.passages]
-        self.vocabulary = set(chain.from_iterable(passages))
-        self.foreign = is_foreign(list(chain.from_iterable(self.said)), self.vocabulary)
+        self.vocabulary = compounds(evidence.fields).union(*passages)
+        all_said = list(chain.from_iterable(self.said))
+        self.foreign = is_foreign(all_said, self.vocabulary, evidence.has_records)
         # An answer that speaks to the user has words that no source would.
         self.addressed = not _ADDRESSING.isdisjoint(words(" ".join(c.text for c in claims)))
         self.stems = {word: stem(word) for word in set().union(*self.said) - FUNCTION_WORDS}
@@ -149,14 +183,16 @@ class _Index:
         self.found = sum(set(forms.values()))
         asked_words = set(words(asked))
         self.asked = self._mask(asked_words)
-        self.denied = self._mask(set(words(" ".join(set(evidence.denied)).lower())))
-        self.unknown = self._mask(set(words(" ".join(set(evidence.unknown)).lower())))
+        flags = find_flags(evidence.fields)
+        self.flags = {root: flags[root] for root in flags.keys() & self.bits.keys()}
+        self.weeks = read_weeks(evidence.passages) if "day: " in self.text else []
+        self.seen = 0  # The stems that the claims so far have used.
         self.facts = Facts(f"{self.text}\n{asked}", self.vocabulary | asked_words, evidence.lengths)
 
         pairs = set(chain.from_iterable(map(pairwise, self.said)))
         self.pairs = pairs.intersection(pairwise(chain.from_iterable(passages)))
         self.passages = passages
-        masks = [sum(set(filter(None, map(forms.get, passage)))) for passage in passages]
+        masks = [sum({forms[word] for word in passage if word in forms}) for passage in passages]
         once = twice = self.spread = 0
         for mask in masks:
             self.spread |= twice & mask
@@ -175,10 +211,6 @@ class _Index:
             row |= _ONLY_ASKED if bit & self.asked else _NOVEL
         if word in self.vocabulary:
             row |= _VERBATIM
-        if bit & self.denied:
-            row |= _DENIED
-        if bit & self.unknown:
-            row |= _UNKNOWN
         if bit & self.spread:
             row |= _SPREAD
         return bit, row
@@ -208,6 +240,8 @@ class _Index:
                     *wrong_fields(claim, self.text),
                     *misplaced(claim, self.evidence.passages),
                 ]
+                if self.weeks:
+                    wrong += wrong_hours(claim, self.weeks, self.text)
             nearest, nearby = self._nearest(said)
             right = {w for f in claim.figures for w in words(claim.text[f.start : f.end])}
             positions, rows = self._word_traits(claim, said, right, wrong, nearby)
@@ -233,7 +267,8 @@ class _Index:
             return None, 0
         best = list(self.masks)[shared.index(max(shared))]
         rest = wanted & ~best & self.found
-        second = max(map(rest.__and__, self.masks), key=int.bit_count) if rest else 0
+        is_split = rest.bit_count() > 1
+        second = max([mask & rest for mask in self.masks], key=int.bit_count) if is_split else 0
         return self.masks[best], best | (second if second.bit_count() > 1 else 0)
 
     def _word_traits(
@@ -248,13 +283,14 @@ class _Index:
             _FEW_RECORDS if self.evidence.has_records else _FEW_SENTENCES
         )
         positions, rows = [], []
-        known = self.known
+        known, seen = self.known, self.seen
+        flagged = dict(misreported(said, self.flags)) if self.flags else {}
         for at, word in enumerate(said):
             if word not in known or (self.foreign and word not in figures):
                 continue
             bit, row = known[word]
             if word in figures or word.isdigit():
-                row = row & ~(_NOVEL | _ONLY_ASKED) | _FIGURE
+                row = row & ~(_NOVEL | _ONLY_ASKED) | _FIGURE | _INEXACT * (not row & _VERBATIM)
                 row |= _NOVEL if word in unbacked else _VERBATIM | _NEARBY * (not bit & self.found)
             elif at and claim.words[at][0].isupper():
                 is_stray = is_brief and row & (_NOVEL | _REPORTING) == _NOVEL
@@ -269,20 +305,33 @@ class _Index:
                 row |= _WRONG_FIGURE
             if word in glosses:
                 row |= _REPORTING
+            if at in flagged:
+                row |= _MISREPORTED[flagged[at]]
+            row |= _AFTER.get(said[at - 1], 0) if at else 0
+            if bit & seen:
+                row |= _REPEATED
+            seen |= bit
             positions.append(at)
             rows.append(row)
+        self.seen = seen
         return positions, rows
 
     def _claim_traits(self, said: list[str], rows: list[int], nearest: int | None) -> list[float]:
         size = len(rows) + 1
         negated = not NEGATIONS.isdisjoint(said)
         opposed = nearest is not None and negated == NEGATIONS.isdisjoint(self.passages[nearest])
-        novel = near = following = anchored = 0
+        novel = near = following = anchored = scattered = 0
         for row in rows:
-            novel += row & (_NOVEL | _REPORTING) == _NOVEL
-            near += row & _NEARBY != 0
-            following += row & _FOLLOWS != 0
-            anchored += row & (_FIGURE | _WRONG_FIGURE) == _FIGURE
+            if row & _NEARBY:
+                near += 1
+            elif not row & _NOVEL:
+                scattered += 1
+            if row & _NOVEL and not row & _REPORTING:
+                novel += 1
+            if row & _FOLLOWS:
+                following += 1
+            if row & _FIGURE and not row & _WRONG_FIGURE:
+                anchored += 1
         return [
             novel / size,
             near / size,
@@ -294,15 +343,16 @@ class _Index:
             self.addressed,
             anchored / size,
             not _ADVISING.isdisjoint(said),
+            not _GENERALISING.isdisjoint(said),
+            not _ORDERING.isdisjoint(said),
+            not _ARGUING.isdisjoint(said),
+            2 * scattered / size,
         ]
 
 
 @lru_cache(maxsize=50_000)
 def _own_traits(word: str) -> int:
     """Those that a word has in any text."""
-    return (
-        _REPORTING * (stem(word) in REPORTING or word in COURTESY)
-        | _LONG * (len(word) > 7)
-        | _SHORT * (len(word) < 5)
-        | _INFLECTED * word.endswith(("ing", "ly", "ed"))
-    )
+    shapes = enumerate(SHAPES.values(), start=len(WORD_TRAITS))
+    row = sum(1 << place for place, shape in shapes if shape.fullmatch(word))
+    return row | _REPORTING * (stem(word) in REPORTING or word in COURTESY)

@@ -11,9 +11,10 @@ _SHARED_WITH_OTHERS = frozenset(
     {"a", "am", "an", "in", "i", "no", "on", "me", "d", "s", "do", "is"}
 )
 _ONLY_ENGLISH = ENGLISH - _SHARED_WITH_OTHERS
+_FEW_WORDS = 5
 
 
-def is_foreign(said: list[str], vocabulary: set[str]) -> bool:
+def is_foreign(said: list[str], vocabulary: set[str], has_records: bool) -> bool:
     """Whether the answer's words are in another script or language than the evidence's."""
     if not said:
         return False
@@ -24,7 +25,10 @@ def is_foreign(said: list[str], vocabulary: set[str]) -> bool:
     if not "".join(vocabulary).isascii() and not _is_written_in(script, vocabulary, share=0.2):
         return True
     spoken, written = _language(set(said)), _language(vocabulary)
-    return spoken is not written and len(spoken & vocabulary) < 5
+    # Records have no English grammar to outweigh a "de la" in a name, or the "com" of an address.
+    if has_records and spoken is ENGLISH and len(written & vocabulary) < _FEW_WORDS:
+        return False
+    return spoken is not written and len(spoken & vocabulary) < _FEW_WORDS
 
 
 def _language(vocabulary: set[str]) -> frozenset[str]:
