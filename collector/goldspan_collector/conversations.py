@@ -1,8 +1,7 @@
 """The earlier turns of a conversation, for agents whose traces hold only the current one."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from goldspan_collector.store import Store
 from goldspan_collector.store.rows import label
@@ -16,39 +15,47 @@ MAX_TURNS = 100
 _Key = tuple[str | None, ...]
 
 
-def with_earlier_turns(store: Store, timed: Sequence[tuple[int, Run]]) -> list[Run]:
-    """The runs, each with a history: its own, else one made of the turns before its time."""
-    lacking = [(time, run) for time, run in timed if run.session_id and not run.history]
-    if not lacking:
-        return [run for _, run in timed]
-    times = [time for time, _ in lacking]
-    sessions = {label(run.session_id) or "" for _, run in lacking}
-    known: dict[_Key, dict[tuple[int, str], tuple[Message, ...]]] = defaultdict(dict)
-    for row in turns(store, sessions, min(times) - SPAN_NS, max(times)):
-        key = row["session_id"], row["service"], row["origin"]
-        messages = _messages(row["input"], row["tools"], row["output"])
-        known[key][row["time_ns"], row["trace_id"]] = messages
-    for time, run in timed:  # Turns that arrive together are not stored yet.
-        tools = [tool.name for tool in run.tool_calls]
-        known[_key(run)][time, run.trace_id] = _messages(run.input, tools, run.output)
+@dataclass(frozen=True)
+class Conversations:
+    """Stored turns, by conversation and then by time and trace id. One query serves a batch."""
 
-    def completed(time: int, run: Run) -> Run:
+    turns: dict[_Key, dict[tuple[int, str], tuple[Message, ...]]]
+
+    @classmethod
+    def read(
+        cls, store: Store, timed: Collection[tuple[int, str]], *, later: bool = False
+    ) -> "Conversations":
+        """The turns before these times in these conversations and, if asked, those after."""
+        known = cls({})
+        if timed:
+            times, sessions = zip(*timed, strict=True)
+            until_ns = max(times) + (SPAN_NS if later else 0)
+            for row in turns(store, set(sessions), min(times) - SPAN_NS, until_ns):
+                key = row["session_id"], row["service"], row["origin"]
+                messages = _messages(row["input"], row["tools"], row["output"])
+                known.turns.setdefault(key, {})[row["time_ns"], row["trace_id"]] = messages
+        return known
+
+    def completed(self, time_ns: int, run: Run) -> Run:
+        """The run with a history: its own, else one made of the turns before its time."""
         if run.history or not run.session_id:
             return run
-        conversation = known[_key(run)]
-        earlier = sorted(turn for turn in conversation if time - SPAN_NS <= turn[0] < time)
+        conversation = self.turns.get(_key(run), {})
+        earlier = sorted(turn for turn in conversation if time_ns - SPAN_NS <= turn[0] < time_ns)
         history = (message for turn in earlier[-MAX_TURNS:] for message in conversation[turn])
         return replace(run, history=tuple(history))
 
-    return [completed(time, run) for time, run in timed]
+    def went_on(self, time_ns: int, run: Run) -> bool:
+        return any(time_ns < at <= time_ns + SPAN_NS for at, _ in self.turns.get(_key(run), ()))
 
 
-def went_on(store: Store, time_ns: int, run: Run) -> bool:
-    """Whether a later turn of the run's conversation is stored."""
-    if not (session := label(run.session_id)):
-        return False
-    later = turns(store, [session], time_ns + 1, time_ns + SPAN_NS)
-    return any((session, row["service"], row["origin"]) == _key(run) for row in later)
+def with_earlier_turns(store: Store, timed: Sequence[tuple[int, Run]]) -> list[Run]:
+    lacking = [(time, label(run.session_id)) for time, run in timed if not run.history]
+    known = Conversations.read(store, [(time, session) for time, session in lacking if session])
+    for time, run in timed:  # Turns that arrive together are not stored yet.
+        messages = _messages(run.input, [tool.name for tool in run.tool_calls], run.output)
+        known.turns.setdefault(_key(run), {})[time, run.trace_id] = messages
+    return [known.completed(time, run) for time, run in timed]
 
 
 def _key(run: Run) -> _Key:

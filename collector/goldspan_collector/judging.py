@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from goldspan_collector.config import Config
-from goldspan_collector.conversations import went_on, with_earlier_turns
+from goldspan_collector.conversations import Conversations
 from goldspan_collector.loops import Pool
 from goldspan_collector.scoring import Scoring
 from goldspan_collector.shared_writes import SharedWrites
@@ -88,10 +88,18 @@ class Judging:
         scores = runs.find_scores(self._store, records.places(self._store, due).values())
         # Looked up anew, so that they hold every span of the revision whose scores wait.
         stored = records.read_by_id(self._store, due)
+        rows = {key: [row for row in scores[key].values() if _is_open(row)] for key in due}
+        conversations = self._conversations([row for each in rows.values() for row in each])
         for key, receipts in due.items():
-            rows = [row for row in scores[key].values() if _is_open(row)]
-            judge = partial(self._judge, rows, stored.get(key, []))
+            judge = partial(self._judge, rows[key], stored.get(key, []), conversations)
             self._held[key] = receipts, self._pool.submit(judge)
+
+    def _conversations(self, rows: list[Row]) -> Conversations:
+        whole = {name for name, s in self._scorers.items() if s.per_conversation or s.needs_case}
+        timed = [
+            (r["time"], r["session_id"]) for r in rows if r["session_id"] and r["name"] in whole
+        ]
+        return Conversations.read(self._store, timed, later=True)
 
     def _store_finished(self) -> None:
         finished = {key: held for key, held in self._held.items() if held[1].done()}
@@ -110,7 +118,7 @@ class Judging:
         for key in finished:
             del self._held[key]
 
-    def _judge(self, rows: list[Row], stored: list[Record]) -> _Outcome:
+    def _judge(self, rows: list[Row], stored: list[Record], known: Conversations) -> _Outcome:
         verdicts, delays = [], []
         for row in rows:
             scorer = self._scorers.get(row["name"])
@@ -119,7 +127,7 @@ class Judging:
                 delays.append(quiet_in)
                 continue
             try:
-                score = self._score(scorer, stored, row)
+                score = self._score(scorer, stored, row, known)
             except StoreError as error:  # The run's verdicts so far are kept.
                 logger.warning("The judge will try trace %s again: %s", row["trace_id"], error)
                 delays.append(RETRY_SECONDS[0])
@@ -151,17 +159,20 @@ class Judging:
             else:
                 return True
 
-    def _score(self, scorer: Scorer | None, stored: list[Record], row: Row) -> Score:
+    def _score(
+        self, scorer: Scorer | None, stored: list[Record], row: Row, known: Conversations
+    ) -> Score:
         if scorer is None or scorer.unavailable:
             return Score.error("the scorer was turned off before this run's turn", cause="disabled")
-        gone = has_expired(stored) or is_listed(self._store, row["trace_id"])
-        if gone or not (run := assemble(read_trace(stored), self._prices)):
+        # A judge is shown nothing that was erased while it waited here.
+        erased = (scorer.paid or scorer.sampled) and is_listed(self._store, row["trace_id"])
+        if erased or has_expired(stored) or not (run := assemble(read_trace(stored), self._prices)):
             return Score.error("the run's spans are no longer stored", cause="expired")
-        if scorer.per_conversation and went_on(self._store, row["time"], run):
+        if scorer.per_conversation and known.went_on(row["time"], run):
             reason = "the conversation went on, and is judged at its last turn"
             return Score.skipped(reason, cause="not_last_turn")
         if scorer.per_conversation or scorer.needs_case:
-            (run,) = with_earlier_turns(self._store, [(row["time"], run)])
+            run = known.completed(row["time"], run)
         if scorer.paid and not self._scoring.sampler.may_spend():
             # An error, not a skip: the verdict is missing, and the rate is reweighted for it.
             return Score.error("the day's budget was spent first", cause="over_budget")

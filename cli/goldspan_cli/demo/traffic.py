@@ -20,7 +20,7 @@ from goldspan_traces import InputError, Run
 
 SERVICE = "scripted-demo"
 HOURS = 6
-_BATCH = 100
+_BATCH = 250  # Runs in a request.
 _SECONDS = {"llm": 0.7, "tool": 0.09, "retriever": 0.04}  # What each would typically take.
 
 
