@@ -73,10 +73,13 @@ class Collector:
         self._loops = [self._loop("counter", self._store_counts)]
         if assembles:
             judge = self._loop("judge", self._judging.step, "works")
-            worker = Worker(store, config, self.prices, scoring, shard, judge.wake)
+            work = Worker(store, config, self.prices, scoring, shard, judge.wake).step
+            worker = self._loop("worker", work, "works")
+            if not config.runs.settle_seconds:  # There is nothing to wait for.
+                self.ingest.on_write = worker.wake
             retention = Retention(store, config.retention)
             self._loops += [
-                self._loop("worker", worker.step, "works"),
+                worker,
                 judge,
                 # Monitors need all of a service's runs, and alerts one writer.
                 self._loop("monitor", self._monitor, "schedules"),

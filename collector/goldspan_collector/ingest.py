@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
@@ -32,6 +33,7 @@ class Ingest:
         self._counting = threading.Lock()
         self._records = SharedWrites("what senders sent", partial(records.write, store))
         self.room = Room()  # A receiver takes a place before it reads a body.
+        self.on_write: Callable[[], None] | None = None
 
     @property
     def bytes_in_flight(self) -> int:
@@ -41,6 +43,8 @@ class Ingest:
         """The reply to an export, once it is durable. Raises InputError or StoreError."""
         batch = otlp.decode(body, kind=kind, json=json)
         self._records.write([self._redactor.record(record) for record in batch.records])
+        if self.on_write:
+            self.on_write()
         self._count(None, "accepted", len(batch.records))
         self._count("invalid", "rejected", batch.rejected)
         if kind == "logs":

@@ -24,6 +24,7 @@ from goldspan_traces.span import read_trace
 logger = logging.getLogger(__name__)
 
 BATCH_TRACES = 1000
+POLL_SECONDS = 0.5
 # A run that claims to start this long after it arrived is placed at its arrival.
 _MAX_CLOCK_LEAD_NS = 3600 * 10**9
 
@@ -39,11 +40,10 @@ class Worker:
     _crowding: Crowding = field(default_factory=Crowding)
 
     def step(self) -> float:
-        settle = self.config.runs.settle_seconds
         waiting = queue.settled(
             self.store,
             self.shard,
-            settle_seconds=settle,
+            settle_seconds=self.config.runs.settle_seconds,
             orphan_seconds=self.config.runs.orphan_seconds,
             limit=BATCH_TRACES,
         )
@@ -52,7 +52,7 @@ class Worker:
             batch = read_batch(self.store, waiting)
             self._work(batch)
             more |= len(batch.traces) < len(waiting)
-        return 0 if more else min(max(settle / 4, 0.1), 0.5)
+        return 0 if more else POLL_SECONDS
 
     def _work(self, batch: Batch) -> None:
         places, stored = dict(batch.places), batch.records

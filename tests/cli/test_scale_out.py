@@ -86,8 +86,8 @@ def test_two_receivers_and_two_workers_killed_and_resharded_match_one_process(
         placeholders = {left.run(f"{n:032x}")["input"].partition(",")[2] for n in (1, 40)}
         assert len(placeholders) == 1
         assert CARD not in str(placeholders)
-        owners = [each.log.read_text().count("Takes the monitors") for each in (even, odd)]
-        assert sorted(owners) == [0, 1]
+        owners = "SELECT role FROM heartbeats WHERE schedules"
+        eventually(lambda: store.query(owners) == [{"role": "worker"}])
 
         right.send(*spans(range(51, 81)))
         for each in (right, odd):

@@ -84,10 +84,11 @@ def free_port():
 
 def eventually(condition, timeout=60):
     """The first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
+    deadline, pause = time.monotonic() + timeout, 0.1
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.1)
+        time.sleep(pause)
+        pause = min(1.5 * pause, 0.5)  # Asking takes CPU from the work that is waited for.
     return result
 
 

@@ -92,6 +92,7 @@ class Rig:
         self.random = random.Random(seed)
         self.ledger = Ledger()
         self.answers = Counter()  # What senders were told: "acknowledged", "refused", "no answer".
+        self.pause = 0.2  # Between a sender's requests, on average.
         self.log = []
         self.prelude = ""  # Python that the process runs before the command.
         self.room_bytes = room.MAX_BYTES
@@ -191,13 +192,13 @@ class Rig:
         self.deliver(Parcel.of([span for run in runs for span in run], service))
 
     @contextmanager
-    def load(self, pause=0.2):
+    def load(self):
         """Three senders over HTTP and one over gRPC. A root comes a request after its children."""
         over = threading.Event()
 
         def keep_sending(over_grpc):
             roots = []
-            while not over.wait(random.uniform(0, 2 * pause)):
+            while not over.wait(random.uniform(0, 2 * self.pause)):
                 runs = [new_run() for _ in range(2)]
                 children = [span for run in runs for span in run[:-1]]
                 self.deliver(Parcel.of(roots + children), over_grpc=over_grpc)
@@ -243,7 +244,7 @@ def new_rig(folder, *, seed=0, server=False, judge=False, quick=False, scripted=
         rig.prelude += _SCRIPTED
     if quick:
         rig.prelude += _QUICK
-        rig.room_bytes = _QUICK_ROOM_BYTES
+        rig.room_bytes, rig.pause = _QUICK_ROOM_BYTES, 0.8
     (folder / "fragile.py").write_text(_FRAGILE)
     (folder / "goldspan.toml").write_text(_CONFIG + ("" if judge else _NO_JUDGE))
     with ExitStack() as stack:
