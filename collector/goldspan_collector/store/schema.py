@@ -26,7 +26,7 @@ RECORDS = Table(
         time_ns UInt64 CODEC(Delta, ZSTD),
         resource String CODEC(ZSTD),
         scope String CODEC(ZSTD),
-        payload String CODEC(ZSTD(3))
+        payload String CODEC(ZSTD(1))
     """,
     partition_by="toDate(minute)",
     order_by="minute, trace_id",
