@@ -10,7 +10,7 @@ from goldspan_collector.store import queue
 from goldspan_collector.store.client import Store
 from goldspan_collector.store.schema import RECORDS, TRACES
 from goldspan_collector.times import Period
-from goldspan_traces.record import Record
+from goldspan_traces.record import MAX_TIME_NS, Record
 from goldspan_traces.span import distinct
 
 _OF_TRACES = "minute IN {minutes:Array(UInt32)} AND trace_id IN {ids:Array(String)}"
@@ -114,9 +114,12 @@ def write_places(store: Store, places: Iterable[Place]) -> None:
 def count_spans(store: Store, period: Period) -> int:
     """Distinct spans that started in the period, whether or not they belong to a run."""
     (row,) = store.query(
-        f"""
-        WITH fromUnixTimestamp64Nano(toInt64(least(time_ns, {2**63 - 2}))) AS time
-        SELECT uniqExact(trace_id, id) AS spans FROM records WHERE signal = 'span' AND {period.sql}
         """
+        SELECT uniqExact(trace_id, id) AS spans FROM records
+        WHERE signal = 'span' AND time_ns >= {since:Int64} AND time_ns <= {last:Int64}
+        """,
+        since=period.since_ns,
+        # An open end also takes the times that were too great to store as they came.
+        last=MAX_TIME_NS if period.until_ns == Period().until_ns else period.until_ns - 1,
     )
     return int(row["spans"])

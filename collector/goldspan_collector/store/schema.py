@@ -26,7 +26,8 @@ RECORDS = Table(
         time_ns UInt64 CODEC(Delta, ZSTD),
         resource String CODEC(ZSTD),
         scope String CODEC(ZSTD),
-        payload String CODEC(ZSTD(1))
+        payload String CODEC(ZSTD(1)),
+        INDEX started time_ns TYPE minmax GRANULARITY 8
     """,
     partition_by="toDate(minute)",
     order_by="minute, trace_id",
