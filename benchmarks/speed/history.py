@@ -6,6 +6,7 @@ The history is the demo's runs and scores, copied under new ids to 100,000 runs 
 import statistics
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import load
@@ -13,8 +14,10 @@ from meter import cpu_seconds, header, memory_mb, require, row, scratch, until_q
 
 from goldspan_collector.store import Store, panels
 from goldspan_collector.store.connect import open_folder
+from goldspan_collector.store.migrate import tables
 from goldspan_collector.times import Period
 from goldspan_dashboards.boards import DASHBOARDS
+from goldspan_dashboards.panel import Panel
 from support import run_goldspan
 from support.collector import Remote, serve_process
 
@@ -61,24 +64,29 @@ def grow(store: Store, first: int, last: int, until_ns: int) -> None:
         )
     (found,) = store.query("SELECT count() AS runs FROM runs")
     require(found["runs"] >= last, f"the history has only {found['runs']} runs")
+
+
+def until_merged(store: Store) -> None:
     wait_for(lambda: not store.query("SELECT 1 FROM system.merges"), pause=5)
 
 
-def panel_ms(store: Store, days: int, until_ns: int) -> dict[str, float]:
-    """Each panel's wall time, as the median of a few tries."""
-    period = Period(until_ns - days * DAY_NS, until_ns)
-    (latest,) = store.query(
-        f"SELECT trace_id FROM runs WHERE {period.sql} ORDER BY time DESC LIMIT 1"
-    )
-    times = {}
+def panel_ms(store: Store, panel: Panel, days: int, until_ns: int, trace_id: str) -> float:
+    """CPU time, that of the engine's threads included."""
+    period, started = Period(until_ns - days * DAY_NS, until_ns), time.process_time()
+    panels.rows(store, panel, period, {"trace": trace_id, "budget": "5"})
+    return 1000 * (time.process_time() - started)
+
+
+def compare_panels(small: Store, large: Store, until_ns: int) -> None:
+    """The two histories take turns, and each figure for a day is the median of five."""
+    (latest,) = small.query("SELECT trace_id FROM run_rows ORDER BY time DESC LIMIT 1")
+    header("panel", *(f"a day of {size:,}, ms" for size in SIZES), "ratio", "30 days, ms")
     for panel in {panel.id: panel for board in DASHBOARDS for panel in board.panels}.values():
-        tries = []
-        for _ in range(7 if days == 1 else 1):
-            started = time.perf_counter()
-            panels.rows(store, panel, period, {"trace": latest["trace_id"], "budget": "5"})
-            tries.append(1000 * (time.perf_counter() - started))
-        times[panel.id] = statistics.median(tries)
-    return times
+        timed = partial(panel_ms, panel=panel, until_ns=until_ns, trace_id=latest["trace_id"])
+        tries = [(timed(small, days=1), timed(large, days=1)) for _ in range(5)]
+        less, more = map(statistics.median, zip(*tries, strict=True))
+        month = timed(large, days=30)
+        row(panel.id, f"{less:.0f}", f"{more:.0f}", f"{more / less:.2f}", f"{month:,.0f}")
 
 
 def pending(collector: Remote) -> int:
@@ -129,21 +137,22 @@ def compare(name: str, small: tuple[float, float], large: tuple[float, float]) -
 
 
 def main() -> None:
-    until_ns, days, costs = time.time_ns() - DAY_NS // 12, [], []
+    until_ns = time.time_ns() - DAY_NS // 12
     with scratch() as folder:
         data = folder / "goldspan-data"
         demo = run_goldspan("demo", "--data", data, "--port", 0)
         require(demo.returncode == 0, f"the demo failed: {demo.stderr}")
-        for first, last in zip((0, *SIZES), SIZES, strict=False):
-            with closing(open_folder(data)) as store:
-                grow(store, first, last, until_ns)
-                days.append(panel_ms(store, 1, until_ns))
-                month = panel_ms(store, 30, until_ns) if last == SIZES[-1] else {}
-            costs.append(with_history(folder, seed=last))
-    header("panel", *(f"a day of {size:,}, ms" for size in SIZES), "ratio", "30 days, ms")
-    for name, small in days[0].items():
-        large = days[1][name]
-        row(name, f"{small:.0f}", f"{large:.0f}", f"{large / small:.2f}", f"{month[name]:,.0f}")
+        with closing(open_folder(data)) as store, closing(open_folder(data, "small")) as small:
+            grow(store, 0, SIZES[0], until_ns)
+            for table in tables():
+                small.execute(f"INSERT INTO {table.name} SELECT * FROM goldspan.{table.name}")
+            until_merged(store)
+        costs = [with_history(folder, seed=1)]
+        with closing(open_folder(data)) as store, closing(open_folder(data, "small")) as small:
+            grow(store, *SIZES, until_ns)
+            until_merged(store)
+            compare_panels(small, store, until_ns)
+        costs.append(with_history(folder, seed=2))
     header("tenfold", "CPU for a run, ms", "ratio", "memory, MB", "ratio")
     compare("history", *costs)
     compare("backlog", *map(with_backlog, BACKLOGS))

@@ -52,7 +52,7 @@ def drain(collector: Remote) -> None:
 
 
 def of_peer(server: peers.Server, runs: int, seed: int) -> Figures:
-    warm_up = list(load.requests(_WARM_UP, -1, _WARM_UP))
+    warm_up = list(load.requests(_WARM_UP, seed + 1000, _WARM_UP))
     sent = list(load.requests(runs, seed))
     spans, *tokens = totals(warm_up + sent)
     with scratch() as folder, peers.serving(server, folder) as peer:
@@ -71,7 +71,7 @@ def of_peer(server: peers.Server, runs: int, seed: int) -> Figures:
 
 def of_goldspan(runs: int, seed: int) -> Figures:
     """The burst is stored before its first trace has settled, which tells the two costs apart."""
-    warm_up = list(load.requests(_WARM_UP, -1, _WARM_UP))
+    warm_up = list(load.requests(_WARM_UP, seed + 1000, _WARM_UP))
     sent = list(load.requests(runs, seed))
     spans, all_spans = totals(sent)[0], totals(warm_up + sent)[0]
     with scratch() as folder:
