@@ -7,7 +7,7 @@ run: .venv/all.installed
 	$(BIN)/goldspan demo
 
 test: .venv/dev.installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
