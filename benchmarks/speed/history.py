@@ -29,17 +29,18 @@ DAY_NS = 86_400 * 10**9
 KEEP_ALL = '[retention]\ncontent_days = "forever"\nfigures_days = "forever"\n'
 
 
+def set_demo_aside(store: Store) -> None:
+    for table in ("run_rows", "score_rows"):
+        store.execute(
+            f"""CREATE TABLE demo_{table} ENGINE = Log AS
+            SELECT *, dense_rank() OVER (ORDER BY time, trace_id) - 1 AS place FROM {table} FINAL"""
+        )
+        store.execute(f"TRUNCATE TABLE {table}")
+
+
 def grow(store: Store, first: int, last: int, until_ns: int) -> None:
-    """Adds the runs from the `first` latest to the `last` latest."""
-    if not first:
-        for table in ("run_rows", "score_rows"):
-            store.execute(
-                f"""CREATE TABLE demo_{table} ENGINE = Log AS
-                SELECT *, dense_rank() OVER (ORDER BY time, trace_id) - 1 AS place
-                FROM {table} FINAL"""
-            )
-            store.execute(f"TRUNCATE TABLE {table}")
-    (demo,) = store.query("SELECT count() AS runs FROM demo_run_rows")
+    """Adds the runs from the `first` latest to the `last` latest, a day at a time."""
+    (demo,) = store.query("SELECT count() AS runs FROM goldspan.demo_run_rows")
     stream = ", ".join(f"'bench' AS {column}" for column in ("service", "environment"))
     for start in range(first, last, RUNS_A_DAY):
         age = f"({start} + (number + 1) * {demo['runs']} - place)"
@@ -49,7 +50,8 @@ def grow(store: Store, first: int, last: int, until_ns: int) -> None:
                 f"""INSERT INTO {table} SELECT * EXCEPT (place, number) REPLACE (
                     {when} AS time, {when} AS arrived, lower(hex(sipHash128({age}))) AS trace_id,
                     concat(session_id, '-', toString({start} + number)) AS session_id, {stream})
-                FROM demo_{table} CROSS JOIN numbers({RUNS_A_DAY // demo["runs"]}) AS copies"""
+                FROM goldspan.demo_{table}
+                CROSS JOIN numbers({RUNS_A_DAY // demo["runs"]}) AS copies"""
             )
         ends_ns = until_ns - start * DAY_NS // RUNS_A_DAY
         day = f"FROM run_rows WHERE {Period(ends_ns - DAY_NS, ends_ns).sql}"
@@ -143,9 +145,11 @@ def main() -> None:
         demo = run_goldspan("demo", "--data", data, "--port", 0)
         require(demo.returncode == 0, f"the demo failed: {demo.stderr}")
         with closing(open_folder(data)) as store, closing(open_folder(data, "small")) as small:
-            grow(store, 0, SIZES[0], until_ns)
-            for table in tables():
+            set_demo_aside(store)
+            for table in tables():  # Alerts, readings and the like.
                 small.execute(f"INSERT INTO {table.name} SELECT * FROM goldspan.{table.name}")
+            for each in (store, small):
+                grow(each, 0, SIZES[0], until_ns)
             until_merged(store)
         costs = [with_history(folder, seed=1)]
         with closing(open_folder(data)) as store, closing(open_folder(data, "small")) as small:
