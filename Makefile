@@ -15,7 +15,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# About 40 minutes on Linux. The peers and the stores go into .bench.
+# Under an hour, on Linux. The peers and the stores go into .bench.
 bench: export PYTHONPATH := tests
 bench: .venv/dev.installed
 	for part in throughput sdk growth history; do $(BIN)/python benchmarks/speed/$$part.py || exit; done

@@ -1,6 +1,7 @@
 """Keeps tests away from the developer's own services, and leaves out what cannot run here."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ from hypothesis import settings
 
 from support import CHROMIUM, SHARED
 
+gc.set_threshold(50_000)  # As in the command itself.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -41,6 +43,10 @@ def can_run(item):
 def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not can_run(item)])
     items[:] = filter(can_run, items)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full pass would visit every module.
 
 
 def pytest_terminal_summary(terminalreporter):

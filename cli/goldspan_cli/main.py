@@ -1,5 +1,6 @@
 """The entry point. It loads in a base install too, where it can only name the missing extra."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -20,6 +21,7 @@ _SERVER_COMMANDS = {"demo", "serve"}
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # Imports and batches make many objects, and few cycles.
     try:
         sys.exit(_run())
     except InputError as error:

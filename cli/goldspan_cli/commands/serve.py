@@ -91,9 +91,7 @@ def serve(
         except StoreError as error:
             raise InputError(f"cannot use the store: {error}") from error
         with serving(collector, host=host, port=port, grpc_port=grpc_port, access=access) as url:
-            # A batch makes many objects and few cycles, and a full pass visits every module.
-            gc.freeze()
-            gc.set_threshold(50_000)
+            gc.freeze()  # Or each full pass would visit every module.
             logger.info(
                 "Listening on %s%s", url, f", gRPC on port {grpc_port}" if grpc_port else ""
             )
