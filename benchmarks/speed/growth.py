@@ -4,7 +4,6 @@ Each goes through a fresh `goldspan serve`, from the request to its scores in th
 """
 
 import random
-import statistics
 import time
 from pathlib import Path
 
@@ -75,8 +74,7 @@ def main() -> None:
         ("10,000 spans", many_spans, 10_000),
         ("5 MB prompt", long_prompt, 5 * 10**6),
     ):
-        rounds = [(*cost(make(size)), *cost(make(size // 10))) for _ in range(3)]
-        cpu, memory, small_cpu, small_memory = map(statistics.median, zip(*rounds, strict=True))
+        (cpu, memory), (small_cpu, small_memory) = cost(make(size)), cost(make(size // 10))
         times = (f"{cpu:.2f}", f"{small_cpu:.2f}", f"{cpu / small_cpu:.1f}")
         row(name, *times, f"{memory:.0f}", f"{small_memory:.0f}", f"{memory / small_memory:.1f}")
 

@@ -106,32 +106,32 @@ def bytes_on_disk(folder: Path) -> int:
         return store.query(f"SELECT sum(bytes_on_disk) AS size FROM {parts}")[0]["size"]
 
 
-def delays(runs_a_second: float, seconds: int = 60) -> list[float]:
-    """From sending a trace until the API has its grounding score, for one in every few requests."""
-    size = max(round(runs_a_second / 10), 1)
-    sent, rng = list(load.requests(size * 10 * seconds, 0, size)), random.Random(0)
+def delays(runs_a_second: float, seconds: int = 45) -> list[float]:
+    """From sending a trace until the API has its grounding score, for one in each request."""
+    sent, rng = list(load.requests(round(runs_a_second * seconds), 0)), random.Random(0)
+    gap = len(sent[0].trace_ids) / runs_a_second
     with scratch() as folder, serve_process(folder, config="") as collector:
 
-        def follow(request: load.Request, watched: str | None) -> float | None:
+        def follow(request: load.Request, watched: str) -> float:
             started = time.monotonic()
             load.post(collector.http, request)
-            if watched is None:
-                return None
             time.sleep(max(started + SETTLE_SECONDS - time.monotonic(), 0))
-            wait_for(lambda: collector.http.get(f"/api/runs/{watched}").is_success, pause=0.1)
+            wait_for(lambda: collector.http.get(f"/api/runs/{watched}").is_success, pause=0.2)
             delay = time.monotonic() - started
             require(collector.score("grounding", watched)["status"] == "ok", "a score is missing")
             return delay
 
+        warm_up = list(load.requests(_WARM_UP, 1000, _WARM_UP))
+        load.send(collector.http, warm_up)
+        drain(collector)
         with ThreadPoolExecutor(64) as pool:
             started, followed = time.monotonic(), []
             for tick, request in enumerate(sent):
-                time.sleep(max(started + tick / 10 - time.monotonic(), 0))
-                watched = rng.choice(request.trace_ids) if rng.random() < 0.2 else None
-                followed.append(pool.submit(follow, request, watched))
+                time.sleep(max(started + tick * gap - time.monotonic(), 0))
+                followed.append(pool.submit(follow, request, rng.choice(request.trace_ids)))
         drain(collector)
-        check_work(collector, sent)
-    return [delay for each in followed if (delay := each.result())]
+        check_work(collector, warm_up + sent)
+    return [each.result() for each in followed]
 
 
 def median(rounds: Sequence[Figures]) -> Figures:
