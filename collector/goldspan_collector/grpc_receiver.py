@@ -9,10 +9,11 @@ import grpc
 
 from goldspan_collector import room
 from goldspan_collector.access import Access
-from goldspan_collector.ingest import MAX_BODY_BYTES, Ingest, Kind
+from goldspan_collector.ingest import MAX_BODY_BYTES, Ingest
 from goldspan_collector.loops import Pool
 from goldspan_collector.store import StoreError
 from goldspan_traces import InputError
+from goldspan_traces.otlp import Kind
 
 _SERVICES: dict[Kind, str] = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",

@@ -4,7 +4,6 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
@@ -16,8 +15,6 @@ from goldspan_collector.store import Store, records
 from goldspan_collector.store.schema import INGEST
 from goldspan_traces import otlp
 from goldspan_traces.redact import Redactor
-
-Kind = Literal["traces", "logs"]
 
 MAX_BODY_BYTES = 64 * 2**20  # Before and after decompression, as OTLP recommends.
 RETRY_AFTER_SECONDS = 1  # Exporters drop a batch at once if told to wait past their deadline.
@@ -39,7 +36,7 @@ class Ingest:
     def bytes_in_flight(self) -> int:
         return self.room.bytes
 
-    def receive(self, body: bytes, kind: Kind, *, json: bool = False) -> Message:
+    def receive(self, body: bytes, kind: otlp.Kind, *, json: bool = False) -> Message:
         """The reply to an export, once it is durable. Raises InputError or StoreError."""
         batch = otlp.decode(body, kind=kind, json=json)
         self._records.write([self._redactor.record(record) for record in batch.records])

@@ -32,12 +32,22 @@ _OF_THE_TRANSPORT = ("query", "query_id", "wait_end_of_query", "client_protocol_
 _OF_THE_TRANSPORT += ("prefer_localhost_replica",)  # There is no other.
 
 
+def read_body(handler):
+    if "content-length" in handler.headers:
+        return handler.rfile.read(int(handler.headers["content-length"]))
+    chunks = []
+    while size := int(handler.rfile.readline(), 16):
+        chunks.append(handler.rfile.read(size + 2)[:-2])
+    handler.rfile.readline()
+    return b"".join(chunks)
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        body = self._body()
+        body = read_body(self)
         if self.server.down:
             self.close_connection = True
             return
@@ -51,15 +61,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("X-ClickHouse-Exception-Code", re.search(rb"\d+", answer)[0].decode())
         self.end_headers()
         self.wfile.write(answer)
-
-    def _body(self):
-        if "content-length" in self.headers:
-            return self.rfile.read(int(self.headers["content-length"]))
-        chunks = []
-        while size := int(self.rfile.readline(), 16):
-            chunks.append(self.rfile.read(size + 2)[:-2])
-        self.rfile.readline()
-        return b"".join(chunks)
 
     def _answer(self, body):
         credentials = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()

@@ -8,6 +8,8 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from support.clickhouse_server import read_body
+
 _NO_SPACE = b"Code: 243. DB::Exception: Cannot reserve 1.00 MiB. (NOT_ENOUGH_SPACE)"
 _OF_ONE_HOP = ("connection", "keep-alive", "transfer-encoding", "content-length")
 _SHARE = 0.4  # Of replies that are lost or cut, so that work gets to each of its steps.
@@ -49,7 +51,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self):
-        proxy, body = self.server, self._body()
+        proxy, body = self.server, read_body(self)
         inserts = self.headers.get("content-type") == "application/octet-stream"
         if proxy.meets("away"):
             raise ConnectionResetError
@@ -67,15 +69,6 @@ class _Handler(BaseHTTPRequestHandler):
         return self._reply(
             status, headers, answer, proxy.random.randrange(len(answer)) if cut else None
         )
-
-    def _body(self):
-        if "content-length" in self.headers:
-            return self.rfile.read(int(self.headers["content-length"]))
-        chunks = []
-        while size := int(self.rfile.readline(), 16):
-            chunks.append(self.rfile.read(size + 2)[:-2])
-        self.rfile.readline()
-        return b"".join(chunks)
 
     def _forward(self, body):
         target = self.server.target

@@ -14,9 +14,10 @@ from google.rpc.status_pb2 import Status
 from starlette.requests import ClientDisconnect
 
 from goldspan_collector import room
-from goldspan_collector.ingest import MAX_BODY_BYTES, RETRY_AFTER_SECONDS, Ingest, Kind
+from goldspan_collector.ingest import MAX_BODY_BYTES, RETRY_AFTER_SECONDS, Ingest
 from goldspan_collector.store import StoreError
 from goldspan_traces import InputError
+from goldspan_traces.otlp import Kind
 
 PATHS: dict[str, Kind] = {
     "/v1/traces": "traces",
