@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from opentelemetry import baggage, context
 from opentelemetry.sdk.trace import ReadableSpan
@@ -30,11 +30,8 @@ def capture(*, origin: str | None = None, allow_side_effects: bool = False) -> I
         carried = baggage.set_baggage(attributes.ORIGIN, origin, carried)
         allowed = str(allow_side_effects).lower()
         carried = baggage.set_baggage(attributes.ALLOW_SIDE_EFFECTS, allowed, carried)
-    scope = replace(
-        state.get()[0],
-        origin=origin,
-        allow_side_effects=allow_side_effects,
-        captured=captured.spans,
+    scope = state.get()[0]._replace(
+        origin=origin, allow_side_effects=allow_side_effects, captured=captured.spans
     )
     with within(scope, carried):
         yield captured

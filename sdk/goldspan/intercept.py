@@ -14,8 +14,7 @@ An answered call is traced like a live one, and marked `goldspan.replayed`. Its 
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opentelemetry import baggage
 
@@ -27,8 +26,7 @@ if TYPE_CHECKING:
     from goldspan.recording import Recording
 
 
-@dataclass(frozen=True, kw_only=True)
-class Call:
+class Call(NamedTuple):
     kind: str  # agent, tool, retriever, llm or step
     name: str  # For a wrapped client: "anthropic.messages", "openai.chat" or "openai.responses".
     function: Callable[..., Any] | None  # Undecorated. None for a wrapped client.
@@ -39,8 +37,7 @@ class Call:
     side_effects: bool
 
 
-@dataclass(frozen=True, kw_only=True)
-class Answer:
+class Answer(NamedTuple):
     """Stands in for a call: it returns `value`, or yields `items`; then `error` is raised, if any.
 
     For a wrapped client, `value` is the response's JSON and `items` are the stream's events, as
@@ -65,7 +62,7 @@ class SideEffectError(RuntimeError):
 @contextmanager
 def intercept(interceptor: Interceptor) -> Iterator[None]:
     """Shows `interceptor` each call made inside, also in threads that it is carried to."""
-    with within(replace(state.get()[0], interceptor=interceptor)):
+    with within(state.get()[0]._replace(interceptor=interceptor)):
         yield
 
 

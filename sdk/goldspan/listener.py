@@ -1,53 +1,41 @@
 """Picks out other libraries' model spans, and hands finished spans to a capture or the sender."""
 
-import json
-import re
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 from weakref import WeakValueDictionary
 
 from opentelemetry import context, trace
-from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from goldspan import settings
 from goldspan.scope import Scope, state
+from goldspan.screening import copy_of
 from goldspan.settings import Settings
-from goldspan.values import Export, dumps, valid
 
 SCOPE_NAME = "goldspan"
 _ABOUT_MODELS = (
     *("gen_ai.", "llm.", "ai.", "openinference.", "traceloop.", "langfuse.", "langsmith."),
     *("mlflow.", "gcp.vertex.agent.", "goldspan."),
 )
-# Every library names its content differently, so text counts as content unless it is known not to.
-_NOT_CONTENT = (
-    r"(gen_ai|llm)\.(system|provider|usage\..*|token_count\..*)|goldspan\.(intent|origin|dimension\..*)"
-    r"|(gen_ai\.(operation|provider|agent|tool|workflow|evaluation)|tool|agent|ai\.toolCall"
-    r"|traceloop\.(entity|workflow))\.name|(error|exception|llm\.request|langfuse\.observation)\.type"
-    r"|(gen_ai\.(conversation|response|tool\.call)|user|session)\.id|.*\.span\.kind|mlflow\.spanType"
-    r"|.*[._](model|model_name|model\.name|model\.id|version|(finish|stop)_reasons?|usage_details)"
-    r"|ai\.operationId|ai\.model\.provider|mlflow\.chat\.tokenUsage|http\.(route|request\.method)"
-    r"|gen_ai\.evaluation\.score\.label|.*\.(role|mime_type)"
-)
 
 
-@dataclass
 class _Note:
     """What was true when another library's span started."""
 
-    scope: Scope
-    settings: Settings
-    labels: dict[str, str]
-    parent: "_Note | None"
-    wanted: bool = False
+    def __init__(self, scope: Scope, carried: context.Context) -> None:
+        self.scope, self.settings, self.labels = scope, settings.current, scope.labels(carried)
+        self.parent = _note_of(trace.get_current_span(carried))
+        self.wanted = False
+
+
+def _note_of(span: trace.Span) -> _Note | None:
+    return getattr(span, "_goldspan_note", None)
 
 
 def want(span: trace.Span) -> None:
     """Asks for a span and its ancestors, without which the collector would see a broken tree."""
-    _want(getattr(span, "_goldspan_note", None))
+    _want(_note_of(span))
 
 
 def _want(note: _Note | None) -> None:
@@ -71,9 +59,7 @@ class Listener(SpanProcessor):
         scope = state.get()[0]
         if scope.captured is None and not settings.current.sender:
             return
-        carried = context.get_current() if parent_context is None else parent_context
-        parent = getattr(trace.get_current_span(carried), "_goldspan_note", None)
-        note = _Note(scope, settings.current, scope.labels(carried), parent)
+        note = _Note(scope, context.get_current() if parent_context is None else parent_context)
         self._notes[id(span.context)] = span._goldspan_note = note  # type: ignore[attr-defined]
         if _about_models(span):
             _want(note)
@@ -112,75 +98,3 @@ def deliver_as_is(
     holders = (span.attributes, *(event.attributes for event in span.events))
     size = sum(len(str(value)) for holder in holders for value in (holder or {}).values())
     deliver(render, size, scope, given)
-
-
-def screen(attributes: Mapping[str, Any] | None, policy: Settings) -> dict[str, Any]:
-    """Attributes that we did not write, with their content left out or redacted as asked."""
-    screened = {}
-    for key, value in (attributes or {}).items():
-        if isinstance(value, bool | int | float):
-            screened[key] = value
-        elif (policy.content and not policy.redact) or re.fullmatch(_NOT_CONTENT, key):
-            screened[key] = Export().of(value)
-        elif policy.content and not isinstance(value, bytes):
-            screened[key] = _redacted(value, Export(policy.redact))
-    return screened
-
-
-def _redacted(value: Any, export: Export) -> Any:
-    if isinstance(value, str) and value.startswith(("{", "[")):
-        try:
-            return dumps(export.of(json.loads(value)))  # So that it is still JSON afterwards.
-        except (ValueError, RecursionError):
-            pass
-    return export.of(value)
-
-
-def copy_of(
-    span: ReadableSpan,
-    policy: Settings,
-    attributes: Mapping[str, Any],
-    events: Sequence[Event] = (),
-    status: trace.Status | None = None,
-) -> ReadableSpan:
-    """Our copy of a span: screened, with our additions, and under the resource given to `init`."""
-    ours = {event.name for event in events}
-    theirs = [
-        Event(valid(event.name), screen(event.attributes, policy), event.timestamp)
-        for event in span.events
-        if event.name not in ours
-    ]
-    if status is None or status.is_unset:
-        text = screen({"description": span.status.description or ""}, policy).get("description")
-        status = trace.Status(span.status.status_code, text if span.status.description else None)
-    ids = span.context
-    if ids and "ot" in ids.trace_state:
-        # That entry says how the application samples. We send every run, so it would mislead.
-        kept = ids.trace_state.delete("ot")
-        ids = trace.SpanContext(ids.trace_id, ids.span_id, False, ids.trace_flags, kept)
-    return ReadableSpan(
-        name=valid(span.name),
-        context=ids,
-        parent=span.parent,
-        resource=_merged(span.resource, policy.resource) if policy.resource else span.resource,
-        attributes={**screen(span.attributes, policy), **attributes},
-        events=[*theirs, *events],
-        links=span.links,
-        kind=span.kind,
-        status=status,
-        start_time=span.start_time,
-        end_time=span.end_time,
-        instrumentation_scope=span.instrumentation_scope,
-    )
-
-
-_last_merge: tuple[Any, Any, Any] = (None, None, None)
-
-
-def _merged(theirs: Any, ours: Any) -> Any:
-    """Remembers the last merge by identity, since hashing a resource costs more than a span."""
-    global _last_merge
-    last = _last_merge
-    if last[0] is not theirs or last[1] is not ours:
-        last = _last_merge = (theirs, ours, theirs.merge(ours))
-    return last[2]

@@ -13,6 +13,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from goldspan import attributes, listener, provider, settings
 from goldspan.protocols import usage_facts
 from goldspan.scope import state
+from goldspan.screening import screen
 from goldspan.settings import log
 from goldspan.values import Export, Snapshot, dumps, valid
 
@@ -130,5 +131,5 @@ def feedback(
     elif tracer := provider.route(ours=False)[0]:
         parent = trace.set_span_in_context(trace.NonRecordingSpan(ids))
         with tracer.start_span(attributes.FEEDBACK_SPAN, parent) as live:
-            live.add_event("gen_ai.evaluation.result", listener.screen(result, given))
+            live.add_event("gen_ai.evaluation.result", screen(result, given))
     return True

@@ -6,7 +6,6 @@ application's exporters see too, and goes on our own copy when that is rendered.
 
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from opentelemetry import context, trace
@@ -14,6 +13,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan import attributes, listener, provider, render, settings
 from goldspan.scope import Place, state
+from goldspan.screening import copy_of
 from goldspan.settings import Settings, log
 from goldspan.values import MARK, Omitted, Snapshot, valid
 
@@ -190,7 +190,7 @@ class Recording:
         """Fills in the span that the application's own exporters get."""
         policy = self.settings
         if not policy.share_content:
-            policy = replace(policy, content=False)
+            policy = policy._replace(content=False)
         described, events, status = render.describe(self, policy)
         self.span.set_attributes(described)
         self.span.set_status(status)
@@ -201,4 +201,4 @@ class Recording:
         span = self.span
         assert isinstance(span, ReadableSpan)
         described, events, status = render.describe(self, policy, span.end_time)
-        return listener.copy_of(span, policy, described, events, status)
+        return copy_of(span, policy, described, events, status)

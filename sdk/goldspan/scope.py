@@ -4,8 +4,7 @@ import contextvars
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
@@ -22,8 +21,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     session: str | None = None
     user: str | None = None
     origin: str | None = None
@@ -86,7 +84,7 @@ class Place:
 def within(scope: Scope, carried: Context | None = None) -> Iterator[None]:
     # Restores by value and not by token, which fails in a generator that changes threads.
     before, carried_before = state.get(), context.get_current()
-    scope = replace(scope, outer=before[0])
+    scope = scope._replace(outer=before[0])
     state.set((scope, before[1]))
     if carried is not None:
         context.attach(carried)
@@ -123,9 +121,8 @@ def session(id: object, *, user: object = None) -> Iterator[None]:
     """Marks the runs inside as turns of one conversation, and of one user."""
     scope = state.get()[0]
     conversation = scope.session if id is None else str(id)
-    with within(
-        replace(scope, session=conversation, user=scope.user if user is None else str(user))
-    ):
+    person = scope.user if user is None else str(user)
+    with within(scope._replace(session=conversation, user=person)):
         yield
 
 

@@ -15,10 +15,13 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
 
 from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+if TYPE_CHECKING:  # Slow to import.
+    from opentelemetry.sdk.trace.export import SpanExporter
 
 log = logging.getLogger("goldspan")
 
@@ -32,7 +35,7 @@ _senders: list["Sender"] = []  # The current one, and earlier ones until they ar
 
 
 class Sender:
-    def __init__(self, connect: Callable[[], SpanExporter]) -> None:
+    def __init__(self, connect: Callable[[], "SpanExporter"]) -> None:
         self._connect = connect
         self._retired = False
         self.reset()
@@ -91,7 +94,7 @@ class Sender:
             # Its forked workers leave by os._exit, which skips atexit.
             processes.util.Finalize(None, flush, args=(EXIT_SECONDS,), exitpriority=0)
 
-    def _open(self) -> SpanExporter | None:
+    def _open(self) -> "SpanExporter | None":
         try:
             self._exporter = self._exporter or self._connect()
         except Exception as error:
@@ -139,7 +142,7 @@ class Sender:
     def _export(self, spans: list[ReadableSpan]) -> bool:
         try:
             exporter = self._open()
-            return exporter is not None and exporter.export(spans) is SpanExportResult.SUCCESS
+            return exporter is not None and exporter.export(spans).name == "SUCCESS"
         except Exception as error:
             log.warning("goldspan cannot export spans: %s", error)
             return False

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from opentelemetry.sdk.resources import Resource
 
@@ -13,8 +13,7 @@ log = logging.getLogger("goldspan")
 MAX_CHARACTERS = 100_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(NamedTuple):
     sender: Sender | None = None  # None until `init`.
     resource: Resource | None = None  # Laid over the resource of the application's provider.
     content: bool = True

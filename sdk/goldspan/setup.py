@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable
-from functools import partial
-from pathlib import Path
 
 from opentelemetry.sdk.resources import Resource
 
@@ -35,14 +33,8 @@ def init(
     """
     from goldspan import exporters
 
-    sender = None
     disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
-    if not disabled:
-        sender = Sender(
-            partial(exporters.FileExporter, Path(file).absolute())
-            if file
-            else partial(exporters.to_endpoint, endpoint, api_key)
-        )
+    sender = None if disabled else Sender(exporters.opener(file, endpoint, api_key))
     given = {
         "service.name": service,
         "service.version": version,

@@ -12,7 +12,6 @@ import math
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, MappingView
-from pathlib import PurePath
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
@@ -22,7 +21,11 @@ _NODE_COST = 16  # In characters, so that a million empty items run out of room 
 _SHORT = 500  # A string this short is never cut.
 _MARGIN = 256  # Kept past a cut until redaction, which must see a secret that straddles the cut.
 _SEQUENCES = (list, tuple, deque, MappingView)
-_PRINTABLE = {"Decimal", "Fraction", "UUID", "SecretStr", "Url", "AnyUrl", "_IPAddressBase"}
+# By name, so that their modules need not be imported.
+_PRINTABLE = {
+    *("Decimal", "Fraction", "UUID", "PurePath", "_IPAddressBase"),
+    *("SecretStr", "Url", "AnyUrl"),
+}
 # The words that give a list of messages its shape. Redaction leaves them alone.
 _SHAPE = (
     r"user|assistant|system|developer|human|ai|tool(_use|_result|_call|_call_response)?"
@@ -170,7 +173,7 @@ def _scalar(value: Any, limit: int) -> Any:
         return value.decode()
     if kind.__module__ == "numpy" and value.size <= limit // _NODE_COST:
         return value.tolist()
-    if issubclass(kind, PurePath) or any(base.__name__ in _PRINTABLE for base in kind.__mro__):
+    if any(base.__name__ in _PRINTABLE for base in kind.__mro__):
         return str(value)
     raise TypeError(kind.__name__)
 
@@ -221,4 +224,4 @@ def valid(text: str) -> str:
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
-dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode

@@ -7,7 +7,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -258,7 +257,7 @@ def test_a_recording_that_the_sdk_redacted_replays(recorded, monkeypatch):
         return goldspan.agent(lambda question: f"{find(name)} for {name}")
 
     file = recorded(agent_with("[name]"), "hi")
-    hiding = replace(settings.current, redact=lambda text: text.replace("Kim", "[name]"))
+    hiding = settings.current._replace(redact=lambda text: text.replace("Kim", "[name]"))
     monkeypatch.setattr(settings, "current", hiding)
 
     assert replayed(file, agent_with("Kim"))["status"] == "same"

@@ -130,7 +130,9 @@ def leak_everywhere():
         "gen_ai.input.messages": json.dumps([{"role": "user", "content": CARD}]),
         "input.value": CARD,
     }
-    with pytest.raises(KeyError), tracer.start_as_current_span("chat", attributes=attributes):
+    link = trace.Link(trace.SpanContext(1, 1, is_remote=True), {"earlier.question": CARD})
+    chat = tracer.start_as_current_span("chat", attributes=attributes, links=[link])
+    with pytest.raises(KeyError), chat:
         raise KeyError(CARD)
     assert goldspan.flush()
 
