@@ -1,31 +1,25 @@
 """A live HTTP endpoint as the agent."""
 
 import json
-import os
-import re
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import httpx2
 
 from goldspan import attributes
-from goldspan_replay import deadline
+from goldspan_replay import deadline, request
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.events import read_events
 from goldspan_replay.gate import Check
 from goldspan_replay.reply import ORIGIN, Conversation, Reply, at, read_data
 from goldspan_scorers.case import Case
-from goldspan_scorers.config import unknown
 from goldspan_traces import InputError, Run
 from goldspan_traces.prices import Prices
 
 MAX_REPLY_BYTES = 16 << 20
-_PLACEHOLDERS = ["input", "context", "history", "messages", "session_id", "id"]
-_PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}|\{(\w+)\}")
 _HEALTHY = ("ok", "healthy", "up", "pass", "ready", "true")
 _REFUSALS = (400, 413, 422)  # A 401, 404 or 429 says nothing of the input.
 
@@ -38,28 +32,16 @@ class Endpoint:
     def __init__(self, url: str, config: EvalConfig) -> None:
         try:
             self._url = httpx2.URL(url)
-            self._headers = httpx2.Headers(_expand(config.target.headers))
+            self._headers = httpx2.Headers(request.expand_headers(config.target.headers))
         except (httpx2.InvalidURL, UnicodeError) as error:
             raise InputError(f"the agent's URL or headers are not valid: {error}") from error
         if not self._url.host:
-            raise InputError(f"{url!r} names no host")
+            raise InputError(f"{url!r} names no host; give one, as in http://127.0.0.1:8000/chat")
         # Credentials and query strings stay out of reports.
         self.name = f"{self._url.scheme}://{self._url.netloc.decode()}{self._url.path}"
         self._config, self._target = config, config.target
         self._prices = Prices(config.prices)
         self._tls = httpx2.create_ssl_context()  # Slow to make, and each turn has its own client.
-
-    def check(self, cases: Sequence[Case]) -> None:
-        """Refuses a request template with a slip in it."""
-        if self._target.request is None:
-            return
-        used = {
-            a or b for a, b in _PLACEHOLDER.findall(json.dumps(self._target.request, default=str))
-        }
-        for name in used.difference(_PLACEHOLDERS):
-            raise InputError(f"target.request: {unknown('placeholder', name, _PLACEHOLDERS)}")
-        if used.isdisjoint({"input", "messages"}) and not all(case.file for case in cases):
-            raise InputError('target.request: it never uses "{input}" or "{messages}"')
 
     def ask(self, turn: Case, conversation: Conversation) -> Reply:
         timeout, started = self._config.eval.timeout, time.perf_counter()
@@ -119,7 +101,7 @@ class Endpoint:
     def _exchange(self, reply: Reply, turn: Case, conversation: Conversation) -> Reply:
         started = time.monotonic()
         headers = {"traceparent": f"00-{reply.run.trace_id}-{secrets.token_hex(8)}-01"}
-        content = self._content(turn, conversation)
+        content = request.content(self._target, turn, conversation)
         with (
             self._client(conversation.cookies) as client,
             client.stream("POST", self._url, headers=headers, **content) as response,
@@ -148,60 +130,6 @@ class Endpoint:
                 text = "".join(chunks)
                 data = json.loads(text) if "json" in kind else _parse(text)
         return read_data(reply, data, turn, config, self._prices)
-
-    def _content(self, turn: Case, conversation: Conversation) -> dict[str, Any]:
-        case, history = conversation.case, conversation.history
-        values = {
-            "input": turn.input if turn.structured_input is None else turn.structured_input,
-            "context": turn.context or case.context,
-            "history": history,
-            "messages": [*history, {"role": "user", "content": turn.input}],
-            "session_id": conversation.id,
-            "id": case.id,
-        }
-        usual = ["input", "context", *(["history", "session_id"] if case.turns else [])]
-        template = self._target.request
-        body = _fill(
-            {name: f"{{{name}}}" for name in usual} if template is None else template, values
-        )
-        if not turn.file:
-            return {"json": body}
-        file = Path(turn.file)
-        fields = {name: _text(value) for name, value in body.items()}
-        return {"data": fields, "files": {self._target.file_field: (file.name, file.read_bytes())}}
-
-
-def _expand(headers: Mapping[str, str]) -> dict[str, str]:
-    def variable(found: re.Match[str]) -> str:
-        if found[1] not in os.environ:
-            raise InputError(f"target.headers: the environment variable {found[1]} is not set")
-        return os.environ[found[1]].strip()
-
-    expanded = {
-        name: re.sub(r"\$\{(\w+)\}", variable, text).strip() for name, text in headers.items()
-    }
-    for name, text in expanded.items():
-        if not (text.isascii() and text.isprintable()):  # The client's own error would quote it.
-            raise InputError(f"target.headers: {name} holds a character that no header can")
-    return expanded
-
-
-def _fill(template: Any, values: Mapping[str, Any]) -> Any:
-    """A placeholder on its own keeps its value's type, and its key goes if there is no value."""
-    if isinstance(template, dict):
-        filled = {key: _fill(item, values) for key, item in template.items()}
-        return {key: item for key, item in filled.items() if item is not None}
-    if isinstance(template, list):
-        return [_fill(item, values) for item in template]
-    if not isinstance(template, str):
-        return template if isinstance(template, int | float) else str(template)
-    if whole := _PLACEHOLDER.fullmatch(template):
-        return values[whole[1] or whole[2]]
-    return _PLACEHOLDER.sub(lambda found: _text(values[found[1] or found[2]] or ""), template)
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _parse(text: str) -> Any:

@@ -13,19 +13,22 @@ from pydantic import ValidationError
 from goldspan_replay import caveats
 from goldspan_replay.baseline import changed_scorers, compare_results
 from goldspan_replay.benchmark import Benchmark, read_benchmark
-from goldspan_replay.cases import CaseSet, load_cases
+from goldspan_replay.cases import CaseSet
 from goldspan_replay.comparison import Comparison
 from goldspan_replay.config import EvalConfig, Settings
 from goldspan_replay.endpoint import Endpoint
 from goldspan_replay.evaluation import Evaluation, read_results
-from goldspan_replay.function import FunctionTarget, agent_from, is_factory, load_agent
+from goldspan_replay.function import FunctionTarget
 from goldspan_replay.gate import Check, check_limits, decide, essentials, listing
 from goldspan_replay.grading import Grader, converse
+from goldspan_replay.loading import Agent, agent_from, is_factory, is_url, load_agent, name_of
 from goldspan_replay.metrics import summarise, totals
 from goldspan_replay.playback.promoted import converse_recorded, recorded_call
 from goldspan_replay.reply import Reply
+from goldspan_replay.request import check_template
 from goldspan_replay.result import Outcome, Result
 from goldspan_replay.runner import Journal, Progress, run_cases
+from goldspan_replay.selection import case_set, select
 from goldspan_replay.threads import bare_threads
 from goldspan_scorers.case import Case
 from goldspan_scorers.config import explain, load_config
@@ -33,7 +36,6 @@ from goldspan_scorers.registry import judge_is_priced
 from goldspan_scorers.scorer import fingerprint
 from goldspan_traces import InputError
 
-Agent = Callable[..., Any] | str  # A function, "module:function" or a URL.
 Cases = Path | str | Benchmark | CaseSet | Iterable[Case]
 AnyTarget = FunctionTarget | Endpoint
 Config = Path | str | EvalConfig | None
@@ -103,8 +105,8 @@ class Suite:
             general = any(
                 ":" in uses.get(s.name, s.name) or not s.needs_case for s in grader.deciding
             )
-            everything = _case_set(source, allow_unchecked=general)
-        cases = replace(everything, cases=_select(everything, settings))
+            everything = case_set(source, allow_unchecked=general)
+        cases = replace(everything, cases=select(everything, settings))
         check_limits(
             config.gate,
             [s.name for s in (*grader.deciding, *grader.advisory)],
@@ -121,10 +123,10 @@ class Suite:
 
     def target(self, agent: Agent, cases: Sequence[Case] = ()) -> AnyTarget:
         cases = cases or self.cases.cases
-        name = agent if isinstance(agent, str) else getattr(agent, "__name__", type(agent).__name__)
+        name = name_of(agent)
         if is_url(name):
             endpoint = Endpoint(name, self.config)
-            endpoint.check(cases)
+            check_template(self.config.target, cases)
             return endpoint
         if re.match(r"[\w.-]+:\d+(/|$)", name):
             raise InputError(f"the URL of an agent starts with its scheme, as in http://{name}")
@@ -144,7 +146,7 @@ class Suite:
             names[name := name or target.name] += 1
             target.name = name if names[name] == 1 else f"{name} ({names[name]})"
         if len(targets) < 2:
-            raise InputError("a comparison needs at least two agents")
+            raise InputError("a comparison needs at least two agents; give --agent once for each")
         return targets
 
     def baseline(self, source: Path | str | Evaluation | None) -> Sequence[Result] | None:
@@ -152,7 +154,9 @@ class Suite:
             return None
         results = source.results if isinstance(source, Evaluation) else read_results(Path(source))
         if {result.id for result in results}.isdisjoint(case.id for case in self.cases.cases):
-            raise InputError("the baseline has none of these cases")
+            raise InputError(
+                "the baseline has none of these cases; make it from the same file, split and sample"
+            )
         return results
 
     def key(self, target: AnyTarget) -> str:
@@ -244,38 +248,6 @@ class Suite:
             ),
             version=next((run.version for run in runs if run.version), None),
         )
-
-
-def is_url(agent: str) -> bool:
-    return agent.lower().startswith(("http://", "https://"))
-
-
-def _case_set(source: Path | str | CaseSet | Iterable[Case], *, allow_unchecked: bool) -> CaseSet:
-    if isinstance(source, CaseSet):
-        return source
-    if isinstance(source, Path | str):
-        return load_cases(source, allow_unchecked=allow_unchecked)
-    cases = [replace(case, id=case.id or str(number)) for number, case in enumerate(source, 1)]
-    for id_, count in Counter(case.id for case in cases).items():
-        if count > 1:
-            raise InputError(f"{count} cases have the id {id_!r}")
-    return CaseSet(tuple(cases))
-
-
-def _select(everything: CaseSet, settings: Settings) -> tuple[Case, ...]:
-    split = settings.split
-    cases = [case for case in everything.cases if split is None or case.split == split]
-    if not cases:
-        raise InputError(
-            f"{everything.name or 'the set'} has no cases"
-            + (f" in the split {split!r}" if split else "")
-        )
-    if settings.sample and settings.sample < len(cases):
-        # Drawn by id, so that an added case does not reshuffle the sample under a baseline.
-        drawn = sorted(cases, key=lambda case: fingerprint(settings.seed, case.id))
-        chosen = {case.id for case in drawn[: settings.sample]}
-        cases = [case for case in cases if case.id in chosen]
-    return tuple(cases)
 
 
 def _free_without_a_model(results: list[Result]) -> list[Result]:

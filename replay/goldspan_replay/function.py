@@ -19,7 +19,6 @@ from goldspan_replay.config import EvalConfig
 from goldspan_replay.reply import ORIGIN, Conversation, Reply, numbers_in, read_data
 from goldspan_replay.result import plain
 from goldspan_scorers.case import Case
-from goldspan_scorers.loading import load_object
 from goldspan_traces import InputError, Run
 from goldspan_traces.assemble import assemble
 from goldspan_traces.otlp import from_sdk
@@ -27,41 +26,7 @@ from goldspan_traces.prices import Prices
 from goldspan_traces.span import read_trace
 
 _RETRIES = 5  # For a call that another case's hang has held up.
-_FACTORY_SECONDS = 600
 _OFFERED = ("context", "history", "session_id", "file")
-
-
-def load_agent(name: str) -> Any:
-    """Imports on the thread that will call it, unless the module insists on the main one."""
-    try:
-        return deadline.call(lambda: load_object(name), None)
-    except InputError as error:
-        if "thread" not in str(error):
-            raise
-        return load_object(name)
-
-
-def is_factory(function: Any) -> bool:
-    """A function that takes nothing and is not traced can only be there to make the agent."""
-    if not inspect.isfunction(function) or hasattr(function, "goldspan"):
-        return False
-    return not inspect.signature(function).parameters
-
-
-def agent_from(factory: Callable[[], Any], name: str) -> Any:
-    """Calls the factory where the agent will run: on its thread or, if async, on its loop."""
-    try:
-        made = deadline.call(factory, None)
-        if inspect.isawaitable(made):
-            made = deadline.finish(made, _FACTORY_SECONDS)
-    except Exception as error:
-        raise InputError(f"the factory {name} raised {type(error).__name__}: {error}") from error
-    if not callable(made):
-        raise InputError(
-            f"{name} cannot be called as agent(input), and is no factory: it takes no "
-            f"arguments and returns {type(made).__name__}, not a function"
-        )
-    return made
 
 
 class FunctionTarget:
@@ -69,7 +34,7 @@ class FunctionTarget:
         if inspect.isclass(function):
             raise InputError(f"{name} is a class; name a function that returns its agent's method")
         if not callable(function):
-            raise InputError(f"{name} is not a function")
+            raise InputError(f"{name} is not a function; name the one that answers a question")
         self.name, self.function = name, function
 
         # Behind a plain function, a decorated generator starts inside our span and not beside it.

@@ -53,14 +53,14 @@ def decide(
         unpaired = set(change.unpaired)
         new = [result for result in results if result.id in unpaired]
         if strict and new:
-            checks.append(_all_pass("cases that the baseline lacks", new))
+            checks.append(all_pass("cases that the baseline lacks", new))
     elif strict:
-        checks.append(_all_pass("every case", results))
+        checks.append(all_pass("every case", results))
     elif limits.keys().isdisjoint({"pass_rate", "pass_all", "error_rate"}):
         # A crashed run has no scores, so it would drop out of every scorer's mean.
         checks += _none("errors", results, lambda run: run.error if run.status == "error" else None)
     if critical := [result for result in results if result.priority == "critical"]:
-        checks.append(_all_pass("critical cases", critical))
+        checks.append(all_pass("critical cases", critical))
     return checks
 
 
@@ -77,10 +77,10 @@ def listing(ids: Sequence[str], most: int = 8) -> str:
     return ", ".join(ids[:most]) + (f" and {len(ids) - most} more" if len(ids) > most else "")
 
 
-def _all_pass(name: str, results: Sequence[Result]) -> Check:
+def all_pass(name: str, results: Sequence[Result], named: int = 8) -> Check:
     failed = [result.id for result in results if not result.passed]
     detail = f"{len(results) - len(failed)} of {len(results)} passed"
-    return Check(name, not failed, f"{detail}; not {listing(failed)}" if failed else detail)
+    return Check(name, not failed, f"{detail}; not {listing(failed, named)}" if failed else detail)
 
 
 def _none(

@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from goldspan_replay.evaluator import Agent, Config, Suite
+    from goldspan_replay.evaluator import Config, Suite
+    from goldspan_replay.loading import Agent
     from goldspan_replay.playback.replayer import Replayer
     from goldspan_replay.result import Result
     from goldspan_scorers.case import Case

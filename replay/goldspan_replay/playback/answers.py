@@ -11,10 +11,12 @@ from goldspan import streams
 from goldspan.intercept import Answer, Call
 from goldspan.protocols import PROTOCOLS
 from goldspan_replay.playback import foreign
+from goldspan_replay.playback.exceptions import exception
 from goldspan_replay.playback.log import Difference
 from goldspan_replay.playback.matching import differences, shorten
-from goldspan_replay.playback.rebuild import as_data, exception, hints_of, item_hint, rebuild
+from goldspan_replay.playback.rebuild import as_data, hints_of, item_hint, rebuild
 from goldspan_replay.playback.recording import Recorded
+from goldspan_replay.playback.responses import response
 from goldspan_traces.values import text
 from goldspan_traces.words import final_text
 
@@ -134,5 +136,5 @@ class Request:
         if call.function:
             words = final_text(model.output)
             return Answer(items=[words]) if call.stream else Answer(value=words)
-        body = foreign.response(call.name, model, stream=call.stream)
+        body = response(call.name, model, stream=call.stream)
         return Answer(items=body) if call.stream else Answer(value=body)

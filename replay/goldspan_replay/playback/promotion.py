@@ -45,16 +45,22 @@ class PromotionConfig(Section):
 
 
 def is_run(records: Sequence[Record]) -> bool:
+    return _asked(records) is not None
+
+
+def _asked(records: Sequence[Record]) -> Run | None:
+    """The trace's run, if it holds a user's message."""
     recording = Recording.of(read_trace(records), Prices())
-    return bool(recording and (recording.run.input or "").strip())
+    return recording.run if recording and (recording.run.input or "").strip() else None
 
 
 def promote(records: Sequence[Record], path: Path) -> Promotion:
     """Adds one trace. The file is replaced at once, and only by one that loads."""
-    recording = Recording.of(read_trace(records), Prices())
-    if recording is None or not (recording.run.input or "").strip():
-        raise InputError(f"trace {records[0].trace_id} holds no user's message to make a case of")
-    run = recording.run
+    if (run := _asked(records)) is None:
+        raise InputError(
+            f"trace {records[0].trace_id} holds no user's message to make a case of; "
+            "was content turned off?"
+        )
     try:
         old = path.read_bytes() if path.exists() else b""
     except OSError as error:

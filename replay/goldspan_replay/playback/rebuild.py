@@ -1,14 +1,12 @@
-"""Recorded JSON as the objects that it was. Types come from the running code's annotations and
-from classes that are loaded already, never from importing what a recording names."""
+"""Recorded JSON as the objects that it was. Types come from the running code's annotations,
+never from importing what a recording names."""
 
-import ast
 import dataclasses
 import datetime
 import inspect
 import sys
 import typing
 from collections import abc, deque
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
@@ -16,8 +14,9 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from pydantic import BaseModel, RootModel, TypeAdapter
 from typing_extensions import is_typeddict
 
+from goldspan.settings import MAX_CHARACTERS
 from goldspan.values import Export, Snapshot
-from goldspan_replay.playback.recording import Raised, json_in
+from goldspan_replay.playback.recording import json_in
 
 _PLAIN = (Any, object, str, int, bool, type(None))
 _COLLECTIONS: dict[type, type] = {
@@ -165,11 +164,11 @@ def _instance(kind: type, values: dict[str, Any]) -> Any:
         made = kind(**{key: value for key, value in values.items() if key in taken})
     except Exception:
         made = object.__new__(kind)
-    _set(made, values)
+    set_fields(made, values)
     return made
 
 
-def _set(target: Any, values: dict[str, Any]) -> None:
+def set_fields(target: Any, values: dict[str, Any]) -> None:
     for key, value in values.items():
         if not key.startswith("__"):
             with suppress(AttributeError, TypeError):
@@ -201,52 +200,4 @@ def _from_array(kind: type, parts: tuple[Any, ...], data: list[Any]) -> Any:
 
 def as_data(value: Any) -> Any:
     """A value as the SDK would record it."""
-    return Export().of(Snapshot(100_000).of(value))
-
-
-def exception(raised: Raised, function: Callable[..., Any] | None) -> Exception:
-    """Of its own class if that is loaded, else of a new one by that name. No `__init__` runs."""
-    module, _, name = raised.type.rpartition(".")
-    kind = _loaded(raised.type, getattr(function, "__module__", None))
-    if kind is None:
-        name = "".join(filter(str.isprintable, name))
-        kind = type(name, (Exception,), {"__module__": module or "builtins"})
-    argument: Any = raised.message
-    if kind.__str__ is KeyError.__str__:  # It quotes its argument.
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            argument = ast.literal_eval(raised.message)
-    error = _blank(kind, argument, raised.fields)
-    with suppress(Exception):
-        if str(error) == raised.message:
-            return error
-    # Its own `__str__` needs what was not recorded, and the message may go into a prompt.
-    members = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
-    spoken = type(kind.__name__, (kind,), {**members, "__str__": lambda _: raised.message})
-    return _blank(spoken, argument, raised.fields)
-
-
-def _blank(kind: type[Exception], argument: Any, fields: Any) -> Exception:
-    base: Any = next(each for each in kind.__mro__ if each.__module__ == "builtins")
-    error: Exception = base.__new__(kind)
-    error.args = (argument,) if argument != "" else ()
-    _set(error, fields if isinstance(fields, dict) else {})
-    return error
-
-
-def _loaded(name: str, home: str | None) -> type[Exception] | None:
-    # A script that ran as `__main__` is imported now, and other libraries leave the module out.
-    bare = name.removeprefix("__main__.")
-    found = [
-        kind
-        for kind in _subclasses(Exception)
-        if bare == kind.__qualname__ or name == f"{kind.__module__}.{kind.__qualname__}"
-        if not issubclass(kind, BaseExceptionGroup)  # One cannot be made without its members.
-    ]
-    order = (home, "builtins") if bare != name else ("builtins", home)
-    return min(found, key=lambda k: [k.__module__ != each for each in order], default=None)
-
-
-def _subclasses(kind: type[Exception]) -> Iterator[type[Exception]]:
-    yield kind
-    for each in type.__subclasses__(kind):
-        yield from _subclasses(each)
+    return Export().of(Snapshot(MAX_CHARACTERS).of(value))

@@ -11,9 +11,10 @@ import goldspan
 from goldspan.capture import capture
 from goldspan.intercept import intercept
 from goldspan_replay.config import EvalConfig
-from goldspan_replay.evaluator import Agent, Config, configure, is_url
-from goldspan_replay.function import FunctionTarget, agent_from, is_factory, load_agent
-from goldspan_replay.gate import Check, listing
+from goldspan_replay.evaluator import Config, configure
+from goldspan_replay.function import FunctionTarget
+from goldspan_replay.gate import Check, all_pass
+from goldspan_replay.loading import Agent, agent_from, is_factory, is_url, load_agent, name_of
 from goldspan_replay.playback import verdict
 from goldspan_replay.playback.entry import arguments_for
 from goldspan_replay.playback.player import Player, sealed
@@ -77,7 +78,9 @@ class Replayer:
         prices = Prices(self._config.prices)
         found = [each for trace in traces if (each := Recording.of(trace, prices, agent))]
         if not found:
-            raise InputError("no trace here holds a run of an agent")
+            raise InputError(
+                "no trace here holds a run of an agent; record one that has @goldspan.agent"
+            )
         return found
 
     def load(self, agent: Agent) -> Any:
@@ -91,7 +94,7 @@ class Replayer:
     def replay(
         self, traces: Sequence[Trace], agent: Agent, progress: Progress | None = None
     ) -> Replay:
-        name = agent if isinstance(agent, str) else getattr(agent, "__name__", type(agent).__name__)
+        name = name_of(agent)
         function = self.load(agent)
         target_for = self._targets(function, name)
         recordings = self.recordings(traces, getattr(function, "goldspan", ""))
@@ -184,11 +187,7 @@ class Replayer:
         return before, verdict.decide(outcome, earlier, scores, self._fixed)
 
     def _checks(self, results: Sequence[Result]) -> Iterator[Check]:
-        failed = [result.id for result in results if not result.passed]
-        detail = f"{len(results) - len(failed)} of {len(results)} passed"
-        yield Check(
-            "every trace", not failed, detail + f"; not {listing(failed, 2)}" * bool(failed)
-        )
+        yield all_pass("every trace", results, named=2)
         for name in self._fixed:
             bad = [result for result in results if _fails(result.before, name)]
             mended = sum(_passes(result.outcome, name) for result in bad)

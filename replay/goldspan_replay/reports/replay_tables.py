@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from goldspan_replay.metrics import show
 from goldspan_replay.playback.log import Playback
 from goldspan_replay.playback.replay import Replay, playback_of
-from goldspan_replay.reports.table import Table, shorten
+from goldspan_replay.reports.table import Table, cut_short, gate_table, shorten
 from goldspan_replay.result import Outcome, Result
 from goldspan_scorers.score import Score
 
@@ -34,15 +34,10 @@ def tables(replay: Replay) -> Iterator[Table]:
     if len(results) > 1:
         rows = [
             (r.id, playback_of(r).status, "passed" if r.passed else "failed", shorten(r.input, 50))
-            for r in results[:_LISTED]
+            for r in results
         ]
-        more = [(f"and {len(results) - len(rows)} more", "", "", "")] * (len(results) > len(rows))
-        yield Table("Traces", ("trace", "status", "result", "input"), rows + more)
-    yield Table(
-        "Gate",
-        ("check", "result", "detail"),
-        [(c.name, "passed" if c.passed else "failed", c.detail) for c in replay.checks],
-    )
+        yield cut_short("Traces", ("trace", "status", "result", "input"), rows, _LISTED)
+    yield gate_table(replay.checks)
 
 
 def sides(result: Result, length: int) -> Iterator[tuple[str, str, str]]:

@@ -3,12 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from goldspan_replay.gate import Check
+
 
 @dataclass(frozen=True)
 class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+
+
+def cut_short(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> Table:
+    """The first rows, and one that counts the rest."""
+    more = [f"and {len(rows) - most} more", *[""] * (len(header) - 1)]
+    return Table(title, header, [*rows[:most], more] if len(rows) > most else rows)
+
+
+def gate_table(checks: Sequence[Check]) -> Table:
+    rows = [(c.name, "passed" if c.passed else "failed", shorten(c.detail, 600)) for c in checks]
+    return Table("Gate", ("check", "result", "detail"), rows)
 
 
 def shorten(text: str, length: int = 200) -> str:

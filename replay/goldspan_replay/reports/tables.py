@@ -10,7 +10,7 @@ from goldspan_replay.gate import listing
 from goldspan_replay.metrics import Metric, by_slice, confusion, rank_causes, show, tool_usage
 from goldspan_replay.playback.replay import Replay
 from goldspan_replay.reports import replay_tables
-from goldspan_replay.reports.table import Table, shorten
+from goldspan_replay.reports.table import Table, cut_short, gate_table, shorten
 
 Report = Evaluation | Comparison
 _MOST_ROWS = 20
@@ -114,18 +114,11 @@ def _of_evaluation(evaluation: Evaluation) -> Iterator[Table]:
         ("cause", "cases", "as the only cause"),
         [(cause.name, str(len(cause.cases)), str(cause.alone)) for cause in rank_causes(results)],
     )
-    failed = [result for result in results if not result.passed]
-    rows = [(r.id, r.outcome.status, shorten(r.outcome.explanation)) for r in failed[:_MOST_ROWS]]
-    more = [(f"and {len(failed) - len(rows)} more", "", "")] if len(failed) > len(rows) else []
-    yield Table("Cases that did not pass", ("case", "status", "why"), rows + more)
-    yield Table(
-        "Gate",
-        ("check", "result", "detail"),
-        [
-            (c.name, "passed" if c.passed else "failed", shorten(c.detail, 600))
-            for c in evaluation.checks
-        ],
-    )
+    failed = [
+        (r.id, r.outcome.status, shorten(r.outcome.explanation)) for r in results if not r.passed
+    ]
+    yield cut_short("Cases that did not pass", ("case", "status", "why"), failed, _MOST_ROWS)
+    yield gate_table(evaluation.checks)
 
 
 def _count(metric: Metric) -> str:
