@@ -39,6 +39,14 @@ def ratio(part: str, whole: str) -> str:
     return f"{part} / nullIf({whole}, 0)"
 
 
+ERROR_RATE = ratio("countIf(error)", "count()")
+# From rows of `rates(GROUNDEDNESS)` under the alias `r`: the judge's rate beside the classifier's.
+UNSUPPORTED = """anyIf(r.estimate, name = 'hallucination') AS hallucination,
+    anyIf(r.low, name = 'hallucination') AS low,
+    anyIf(r.high, name = 'hallucination') AS high,
+    anyIf(r.estimate, name = 'grounding') AS suspect"""
+
+
 def each(**arrays: str) -> str:
     """A source with a row for each of the runs' calls or tools; `arrays` gives its columns."""
     joined = ", ".join(f"{array} AS {alias}" for alias, array in arrays.items())

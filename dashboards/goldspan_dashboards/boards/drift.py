@@ -2,16 +2,17 @@
 
 from goldspan_dashboards.panel import HIGH, LOW, TIME, Column, Dashboard, Panel, label
 from goldspan_dashboards.sql import (
+    ERROR_RATE,
     FULLY_PRICED,
     GROUNDEDNESS,
     PERIOD,
     RUNS,
     STREAM,
+    UNSUPPORTED,
     figure,
     named,
     over_time,
     rates,
-    ratio,
     stacked,
 )
 from goldspan_scorers.drift.gauges import LEVELS, TOPICS
@@ -133,15 +134,12 @@ VERSIONS = Panel(
         FROM (
             SELECT {named("service")} AS service_name, {named("version")} AS release,
                 min(time) AS first, count() AS received,
-                {ratio("countIf(error)", "count()")} AS error_rate, avg(llm_fallback) AS fallback,
+                {ERROR_RATE} AS error_rate, avg(llm_fallback) AS fallback,
                 avg(confidence) AS mean_confidence, quantileExact(0.95)(latency_ms) AS p95,
                 avg({FULLY_PRICED}) AS cost_per_run
             FROM {RUNS} GROUP BY service_name, release
         ) AS figures LEFT JOIN (
-            SELECT service_name, release, anyIf(estimate, name = 'hallucination') AS hallucination,
-                anyIf(r.low, name = 'hallucination') AS low,
-                anyIf(r.high, name = 'hallucination') AS high,
-                anyIf(estimate, name = 'grounding') AS suspect
+            SELECT service_name, release, {UNSUPPORTED}
             FROM {_BY_VERSION} AS r
             GROUP BY service_name, release
         ) AS verdicts USING (service_name, release)

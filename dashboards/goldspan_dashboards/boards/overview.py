@@ -4,19 +4,19 @@ from goldspan_dashboards.panel import HIGH, LOW, TIME, Column, Dashboard, Panel,
 from goldspan_dashboards.sql import (
     CHANGE,
     CULPRITS,
+    ERROR_RATE,
     GROUNDEDNESS,
     RUNS,
     STREAM,
+    UNSUPPORTED,
     named,
     over_time,
     rates,
-    ratio,
     stacked,
 )
 
 _LATENCIES = ", ".join(f"quantileExact(0.{p})(latency_ms) AS p{p}" for p in (50, 95, 99))
 _P50, _P95, _P99 = (Column(f"p{p}", f"p{p}", "ms") for p in (50, 95, 99))
-_ERROR_RATE = ratio("countIf(error)", "count()")
 
 FIRING = Panel(
     id="firing",
@@ -71,7 +71,7 @@ VOLUME = Panel(
     description="Production runs received, and the share that ended in an error.",
     kind="stat",
     width=3,
-    sql=f"SELECT count() AS received, {_ERROR_RATE} AS error_rate FROM {RUNS}",
+    sql=f"SELECT count() AS received, {ERROR_RATE} AS error_rate FROM {RUNS}",
     columns=(Column("received", "Runs", "count"), Column("error_rate", "Errors", "share")),
 )
 
@@ -104,10 +104,7 @@ HALLUCINATIONS = Panel(
     points=24,
     empty="No answer was checked in this period.",
     sql=f"""
-        SELECT time, anyIf(r.estimate, name = 'hallucination') AS hallucination,
-            anyIf(r.low, name = 'hallucination') AS low,
-            anyIf(r.high, name = 'hallucination') AS high,
-            anyIf(r.estimate, name = 'grounding') AS suspect
+        SELECT time, {UNSUPPORTED}
         FROM {rates(GROUNDEDNESS, time="$__timeInterval(time)")} AS r
         WHERE n > 0 GROUP BY time ORDER BY time""",
     columns=(
@@ -135,7 +132,7 @@ ERRORS = Panel(
     description="The share of runs that ended in an error, and of those in which a tool failed.",
     kind="series",
     width=4,
-    sql=over_time(f"{_ERROR_RATE} AS failed, avg(has(tools.error, true)) AS tool_failed"),
+    sql=over_time(f"{ERROR_RATE} AS failed, avg(has(tools.error, true)) AS tool_failed"),
     columns=(
         TIME,
         Column("failed", "Run failed", "share"),

@@ -129,4 +129,6 @@ def _step(address: str, doing: str) -> Iterator[None]:
             f"(HTTP {error.status_code}{f': {str(said)[:300]}' if said else ''}){advice}"
         ) from error
     except OSError as error:  # The errors of the client's HTTP library derive from it.
-        raise InputError(f"cannot reach Grafana at {address} ({type(error).__name__})") from error
+        raise InputError(
+            f"cannot reach Grafana at {address} ({type(error).__name__}); check --url"
+        ) from error
