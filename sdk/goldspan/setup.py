@@ -7,6 +7,7 @@ from opentelemetry.sdk.resources import Resource
 
 from goldspan import provider, settings
 from goldspan.sender import Sender
+from goldspan.settings import log
 from goldspan.values import valid
 
 
@@ -47,10 +48,19 @@ def init(
         content=settings.content_by_default() if content is None else content,
         redact=redact,
         share_content=share_content,
-        max_characters=max_characters,
+        max_characters=_limit(max_characters),
         not_errors=tuple(not_errors),
     )
     if previous:
         previous.retire()
     if sender:
         provider.join()
+
+
+def _limit(characters: int) -> int:
+    """Such as 1e6, or text from a variable. Left as it is, it would raise in each traced call."""
+    try:
+        return int(characters)
+    except (TypeError, ValueError, OverflowError):
+        log.warning("goldspan.init ignores max_characters=%r: give a number", characters)
+        return settings.MAX_CHARACTERS

@@ -67,6 +67,16 @@ def test_the_standard_variables_apply_but_a_vendors_key_goes_to_the_vendor_only(
     assert "secret" not in receiver.requests[0][1].values()
 
 
+@pytest.mark.parametrize(("limit", "lost"), [(1e3, 199_000), ("1000", 199_000), (None, 100_000)])
+def test_a_limit_that_is_no_integer_does_not_raise_in_the_host(receiver, limit, lost):
+    goldspan.init(endpoint=receiver.url, max_characters=limit)
+
+    assert goldspan.step(lambda: "x" * 200_000)() == "x" * 200_000
+
+    assert goldspan.flush()
+    assert f"[truncated {lost} characters]" in receiver.spans[0]["goldspan.result"]
+
+
 def test_otel_sdk_disabled_is_obeyed(receiver, monkeypatch):
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     goldspan.init(endpoint=receiver.url)
