@@ -15,7 +15,7 @@ from simulated_support import simulated_examples
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from goldspan_scorers.grounding.features import Comparison, compare
+from goldspan_scorers.grounding.comparison import Comparison, compare
 from goldspan_scorers.grounding.model import ANSWER_FEATURES, SHIPPED, SIGNS, Model, answer_features
 from goldspan_scorers.grounding.text import normalise, words
 from goldspan_scorers.grounding.training import fit_answer

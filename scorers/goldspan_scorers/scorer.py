@@ -22,6 +22,11 @@ from goldspan_scorers.score import Score
 from goldspan_traces import Run
 
 OWN_ORIGIN = "goldspan"  # Of whatever is traced while a scorer runs.
+_to_json = json.JSONEncoder(
+    ensure_ascii=False,
+    default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value),
+).encode
+_from_json = json.JSONDecoder(parse_constant=lambda _: None).decode
 
 
 class NoVerdictError(Exception):
@@ -119,24 +124,20 @@ def _settle(result: object, threshold: float | None) -> Score:
         return Score(value=float(result), passed=result, reason=f"the scorer returned {result}")
     if not isinstance(result, Score):
         result = Score(value=result, reason=f"the scorer returned {reprlib.repr(result)}")
-    score = dataclasses.replace(
-        result,
-        reason=str(result.reason or ""),
-        cause=None if result.cause is None else str(result.cause),
-        details=_json_values(result.details),
-        cost_usd=_within(result.cost_usd, 1e9),
-    )
-    if score.status in ("skipped", "error"):
-        return dataclasses.replace(score, value=None, passed=None, cause=score.cause or "unstated")
-    return _with_verdict(score, threshold)
-
-
-def _with_verdict(score: Score, threshold: float | None) -> Score:
-    passed = _native(score.passed)
-    given = passed if score.value is None else score.value
+    said: dict[str, Any] = {
+        "reason": str(result.reason or ""),
+        "cause": None if result.cause is None else str(result.cause),
+        "details": _json_values(result.details),
+        "cost_usd": _within(result.cost_usd, 1e9),
+    }
+    if result.status in ("skipped", "error"):
+        said["cause"] = said["cause"] or "unstated"
+        return Score(status=result.status, **said)
+    passed = _native(result.passed)
+    given = passed if result.value is None else result.value
     value = _within(given, 1)
-    if score.status != "ok":
-        fault = f"the status {score.status!r} is not ok, skipped or error"
+    if result.status != "ok":
+        fault = f"the status {result.status!r} is not ok, skipped or error"
     elif value is None:
         fault = f"{reprlib.repr(given)} is not a bool, a number from 0 to 1 or a Score with one"
     elif not isinstance(passed, bool | None):
@@ -144,8 +145,8 @@ def _with_verdict(score: Score, threshold: float | None) -> Score:
     else:
         if passed is None or threshold is not None:
             passed = value >= (0.5 if threshold is None else threshold)
-        return dataclasses.replace(score, value=value, passed=passed)
-    return Score.error(f"bad result: {fault}", cause="bad_result", cost_usd=score.cost_usd)
+        return Score(value=value, passed=passed, **said)
+    return Score.error(f"bad result: {fault}", cause="bad_result", cost_usd=said["cost_usd"])
 
 
 def _native(value: Any) -> Any:
@@ -162,12 +163,7 @@ def _within(value: object, limit: float) -> float | None:
 def _json_values(details: Mapping[str, Any]) -> dict[str, Any]:
     if not details:
         return {}
-    text = json.dumps(
-        dict(details),
-        ensure_ascii=False,
-        default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value),
-    )
-    return dict(json.loads(encodable(text), parse_constant=lambda _: None))
+    return dict(_from_json(encodable(_to_json(dict(details)))))
 
 
 def _spelling(value: object) -> str:

@@ -22,16 +22,16 @@ _COUNT = re.compile("quantity|qty|count$|nights|units|seats$|months|guests")
 _RATE = re.compile("percent|pct|rate")
 _WORKED_OUT = re.compile(
     r"total|sum|together|combined|in all|overall|differen|remain|left|more|less|extra|sav|after"
-    r"|both|each|per |average|additional|refund|balance|owe|come|cost|pay|[=+×]|[^\x00-\u024f€]"
-    r"|gesamt|zusammen"
+    r"|both|each|per |average|additional|refund|balance|owe|come|cost|pay|=|\+|×|gesamt|zusammen"
 )
+_OTHER_SCRIPT = re.compile(r"[^\x00-\u024f€]")  # Whose words for a total are not known here.
 _MOST_OPERANDS = 40
 _MOST_CHANCE = 0.15
 
 
 def may_be_worked_out(text: str, figure: Figure) -> bool:
     """Whether a figure is a price, or its claim speaks of a total or the like."""
-    return bool(_prices([figure]) or _WORKED_OUT.search(text))
+    return _is_price(figure) or _speaks_of_sums(text)
 
 
 class Ledger:
@@ -43,7 +43,8 @@ class Ledger:
         self._counts = {float(length) for length in lengths if 1 < length < 10}
         self._rates: set[float] = set()
         for figure in figures:
-            keyed = _KEY.search(text[max(0, figure.start - 32) : figure.start])
+            before = text[max(0, figure.start - 32) : figure.start]
+            keyed = (":" in before or "=" in before) and _KEY.search(before)
             self._add(keyed[1].strip() if keyed else "", figure, text[figure.end : figure.end + 8])
 
     def _add(self, key: str, figure: Figure, after: str) -> None:
@@ -52,7 +53,7 @@ class Ledger:
             self._rates.add(value if value < 1 else value / 100)
         if _COUNT.search(key) and "discount" not in key:
             self._counts.add(value)
-        elif figure.kind == "amount" or _MONEY.search(key) or figure.step == 0.01:
+        elif _is_price(figure) or _MONEY.search(key):
             self._money.setdefault(key, []).append(value)
         elif not key and value in range(2, 13):
             self._counts.add(value)
@@ -63,7 +64,7 @@ class Ledger:
     ) -> bool:
         """`text` is the claim; the lists hold the answer's supported figures on either side."""
         value = figure.values[0]
-        priced = bool(_prices([figure]))
+        priced = _is_price(figure)
         if priced and any(value * 100 in self._columns[key] for key in self._cents_keys()):
             return True
         kinds = (
@@ -98,7 +99,7 @@ class Ledger:
         sums = [sum(column) for column in columns if len(column) > 1] + self._line_totals()
         yield sums
         yield _multiplied([each for each in shown if each not in totals], counts)
-        if not _WORKED_OUT.search(text):
+        if not _speaks_of_sums(text):
             return
         money = list(dict.fromkeys(each for column in columns for each in column))
         if "total" in text and totals and len(money) < 8 and not shown:
@@ -140,12 +141,20 @@ class Ledger:
         return [each * by for each in amounts for r in rates for by in (r, 1 + r, 1 - r)]
 
 
+def _speaks_of_sums(text: str) -> bool:
+    return bool(_WORKED_OUT.search(text) or (not text.isascii() and _OTHER_SCRIPT.search(text)))
+
+
 def _spelled(text: str) -> list[int]:
     return [count for word in set(words(text)) if (count := NUMBER_WORDS.get(word, 0)) > 1]
 
 
+def _is_price(figure: Figure) -> bool:
+    return figure.kind == "amount" or figure.step == 0.01
+
+
 def _prices(figures: Iterable[Figure]) -> list[float]:
-    return [each.values[0] for each in figures if each.kind == "amount" or each.step == 0.01]
+    return [each.values[0] for each in figures if _is_price(each)]
 
 
 def _runs(values: Sequence[float]) -> list[float]:

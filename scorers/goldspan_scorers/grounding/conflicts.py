@@ -20,7 +20,7 @@ _STATES = {
     "delayed": "delay| late|postpon",
     "expired": "expired|lapsed|inactive",
 }
-_STATE = re.compile("|".join(_STATES))
+_STATE = re.compile(f" (?:{'|'.join(_STATES)})")  # Far quicker to rule out than what follows.
 _ASSERTED = re.compile(
     rf"\b(?:is|was|were|been|has|have|'s|'ve) (?:now |already |\w+ly )?({'|'.join(_STATES)})\b"
 )
@@ -32,20 +32,21 @@ _NUMERIC_FIELD = re.compile(r"\b([a-z_]{1,40}): (\d+(?:\.\d+)?)(?:, |$)", re.MUL
 _MOST_RECORDS = 300
 
 
-def wrong_states(claim: Claim, evidence: str) -> Iterator[Figure]:
+def wrong_states(claim: Claim, evidence: str) -> list[Figure]:
     """A claim that "it was cancelled", where the evidence gives a status that does not say so."""
     asserted = _ASSERTED.search(claim.text) if _STATE.search(claim.text) and claim.words else None
     if not asserted or not _SUPPOSING.isdisjoint(words(claim.text)):
-        return
+        return []
     signs = next(signs for state, signs in _STATES.items() if asserted[1] in state.split("|"))
-    if not any(sign in evidence for sign in signs.split("|")) and _STATUS.search(evidence):
-        yield Figure("state", *asserted.span(1))
+    if any(sign in evidence for sign in signs.split("|")) or not _STATUS.search(evidence):
+        return []
+    return [Figure("state", *asserted.span(1))]
 
 
 def wrong_fields(claim: Claim, evidence: str) -> Iterator[Figure]:
     """A "total" that is the value of another field, where the evidence has a total of its own."""
-    for figure in (each for each in claim.figures if each.kind == "amount"):
-        named = _NAMED.search(claim.text[: figure.start][-40:])
+    for figure in claim.figures:
+        named = figure.kind == "amount" and _NAMED.search(claim.text[: figure.start][-40:])
         if not named or f"{named[1]}: " not in evidence:
             continue
         fields = [(key, float(value)) for key, value in _NUMERIC_FIELD.findall(evidence[:50_000])]

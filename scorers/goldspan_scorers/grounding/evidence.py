@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -16,6 +17,7 @@ _PASSAGE_END = re.compile(r"[\n。！？.!?](?:(?<![.!?])| +(?=[^a-z0-9]))")
 _LONGEST_PASSAGE = 600
 _DEEPEST = 40
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def evidence_of(run: Run) -> list[str]:
@@ -30,12 +32,10 @@ def sources_of(run: Run) -> list[str]:
     found += [call.result for call in run.tool_calls]
     found += [message.text for message in run.history if message.role in ("tool", "system")]
     found.append(run.system_prompt)
-    texts = (
-        each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str)
-        for each in found
-        if each is not None
-    )
-    return list(dict.fromkeys(text for text in texts if text and not text.isspace()))
+    texts = [
+        each if isinstance(each, str) else _as_json(each) for each in found if each is not None
+    ]
+    return [text for text in dict.fromkeys(texts) if text and not text.isspace()]
 
 
 def earlier_requests(run: Run) -> list[str]:
@@ -74,8 +74,12 @@ class Evidence:
             for part in text.split("\n" if depth or "\n\n" not in text else "\n\n"):
                 self._add_text(part, depth + 1)
             return
-        for passage in _PASSAGE_END.split(normalise(text)):
-            self._add_passage(passage)
+        passages = _PASSAGE_END.split(normalise(text))
+        if max(map(len, passages)) <= _LONGEST_PASSAGE:
+            self.passages += filter(None, passages)
+        else:
+            for passage in passages:
+                self._add_passage(passage)
 
     def _add_passage(self, passage: str) -> None:
         start = 0
@@ -107,22 +111,27 @@ class Evidence:
         """What belongs to one record stays in one passage, however it is nested."""
         if depth >= _DEEPEST:
             parts.append(f"{key}: {value}")
-        elif isinstance(value, list) and len(value) == 1:
-            self._add_field(parts, key, value[0], depth + 1)
-        elif isinstance(value, list) or (isinstance(value, dict) and not depth):
-            self._add_record(key, value, depth + 1)
-        elif isinstance(value, dict):
-            for inner, each in _pairs(key, value):
-                self._add_field(parts, f"{key[-40:]} {inner}", each, depth + 1)
         elif isinstance(value, str) and (len(value) > 200 or value[:2] in ('{"', "[{")):
             parts.append(key)
             self._add_text(value, depth + 1)
-        else:
+        elif not isinstance(value, (dict, list)):
             self.fields.add(field_of(key, value))
             parts.append(f"{key}: {value}")
+        elif isinstance(value, list) and len(value) == 1:
+            self._add_field(parts, key, value[0], depth + 1)
+        elif isinstance(value, list) or not depth:
+            self._add_record(key, value, depth + 1)
+        else:
+            for inner, each in _pairs(key, value):
+                self._add_field(parts, f"{key[-40:]} {inner}", each, depth + 1)
 
 
 def _pairs(name: str, record: Any) -> list[tuple[str, Any]]:
     if isinstance(record, list):
         return [(name, each) for each in record]
-    return [(key if key.islower() else _HUMP.sub(" ", key), each) for key, each in record.items()]
+    return [(key if key.islower() else _spaced(key), each) for key, each in record.items()]
+
+
+@lru_cache(maxsize=10_000)
+def _spaced(key: str) -> str:
+    return _HUMP.sub(" ", key)

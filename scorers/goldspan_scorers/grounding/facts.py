@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
 from itertools import combinations
 
 from goldspan_scorers.grounding.arithmetic import Ledger, may_be_worked_out
@@ -42,6 +43,7 @@ _CONVERSIONS = {
     "kg": (1000,),
     "percent": (0.01,),
 }
+_NUMERIC = ("amount", "measure", "number")
 _MOST_PAIRED = 12
 _MOST_DOUBTED = 30
 
@@ -56,23 +58,28 @@ class Facts:
         self._by_unit: dict[str, set[float]] = defaultdict(set)
         self._dates: set[Date] = set()
         self._times: set[float] = set()
-        self._ledger: Ledger | None = None
         self._codes = ""
         self._is_read = False
 
     def unsupported(self, claims: Sequence[Claim]) -> list[list[Figure]]:
         """For each claim, the figures that the evidence neither holds nor implies."""
         figures = [(n, figure) for n, claim in enumerate(claims) for figure in claim.figures]
+        if not figures:
+            return [[] for _ in claims]
         held = [self._holds(claims[n].text, figure) for n, figure in figures]
         # A total may come before its parts, or be a part of another: hence two rounds.
         doubted = [at for at, is_held in enumerate(held) if not is_held][:_MOST_DOUBTED]
         for _ in range(2):
             for at in doubted:
                 n, figure = figures[at]
-                near = [i for i in range(max(0, at - 80), min(at + 40, len(held))) if held[i]]
-                before = [figures[i][1] for i in near if i < at]
-                after = [figures[i][1] for i in near if i > at]
-                held[at] = self._implies(claims[n].text, figure, before, after)
+                text = claims[n].text
+                if self._implies(text, figure):
+                    held[at] = True
+                elif figure.kind in _NUMERIC and _may_be_sum(text, figure):
+                    near = [i for i in range(max(0, at - 80), min(at + 40, len(held))) if held[i]]
+                    before = [figures[i][1] for i in near if i < at]
+                    after = [figures[i][1] for i in near if i > at]
+                    held[at] = self._ledger.explains(text, figure, before, after)
             left = [at for at in doubted if not held[at]]
             doubted = left if len(left) < len(doubted) else []
         missing: list[list[Figure]] = [[] for _ in claims]
@@ -80,6 +87,11 @@ class Facts:
             if not is_held:
                 missing[n].append(figure)
         return missing
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        numbers = [figure for kind in _NUMERIC for figure in self._figures[kind]]
+        return Ledger(self._text, numbers, self._lengths)
 
     def _holds(self, text: str, figure: Figure) -> bool:
         written = text[figure.start : figure.end]
@@ -168,7 +180,7 @@ class Facts:
         self._is_read = True
         spelled = self._vocabulary & NUMBER_WORDS.keys()
         self._by_unit[""].update(NUMBER_WORDS[word] for word in spelled)
-        figures = list(find_figures(self._text))
+        figures = find_figures(self._text)
         if any(NUMBER_WORDS[word] >= 20 for word in spelled & SPELLED):
             figures += (each for each in find_spelled(self._text) if each.unit)
         for figure in figures:
@@ -197,12 +209,10 @@ class Facts:
         known = year or 0  # The year 0 stands for any year.
         self._dates |= {(known, month, day), (None, month, day), (known, month, None)}
 
-    def _implies(
-        self, text: str, figure: Figure, before: list[Figure], after: list[Figure]
-    ) -> bool:
+    def _implies(self, text: str, figure: Figure) -> bool:
         if figure.kind == "date":
             return self._is_nearby_day(figure)
-        if figure.kind in ("id", "address", "time", "weekday"):
+        if figure.kind not in _NUMERIC:
             return False
         value = figure.values[0]
         roughly = bool(_ROUGHLY.search(text[max(0, figure.start - 16) : figure.start]))
@@ -210,14 +220,9 @@ class Facts:
             return True
         if figure.kind == "number" and value in self._lengths:
             return True
-        if value % 10 == 0 and text.startswith("s", figure.end):  # A decade.
-            return any(0 <= number % 100 - value % 100 < 10 for number in self._numbers)
-        if not may_be_worked_out(text, figure):
-            return False
-        if self._ledger is None:
-            numbers = [self._figures[kind] for kind in ("amount", "measure", "number")]
-            self._ledger = Ledger(self._text, [f for kind in numbers for f in kind], self._lengths)
-        return self._ledger.explains(text, figure, before, after)
+        return _is_decade(text, figure) and any(
+            0 <= number % 100 - value % 100 < 10 for number in self._numbers
+        )
 
     def _rounds_to(self, figure: Figure, roughly: bool) -> bool:
         value = figure.values[0]
@@ -270,6 +275,14 @@ class Facts:
         return days
 
 
+def _is_decade(text: str, figure: Figure) -> bool:
+    return figure.values[0] % 10 == 0 and text.startswith("s", figure.end)
+
+
+def _may_be_sum(text: str, figure: Figure) -> bool:
+    return not _is_decade(text, figure) and may_be_worked_out(text, figure)
+
+
 def usual_forms(text: str, figure: Figure) -> list[str]:
     """How a record would hold the figure. Finding one of these spares reading all the others."""
     if figure.kind == "date":
@@ -279,6 +292,7 @@ def usual_forms(text: str, figure: Figure) -> list[str]:
     if figure.kind == "weekday":
         return []
     value = float(figure.values[0])
-    numerals = [value, int(value)] if value.is_integer() else [value]
-    with_unit = [f" {text[figure.start : figure.end + 4]}"] if figure.kind == "measure" else []
-    return [*with_unit, *(f": {numeral}{end}" for numeral in numerals for end in (", ", "\n"))]
+    forms = [f" {text[figure.start : figure.end + 4]}"] if figure.kind == "measure" else []
+    for numeral in (value, int(value)) if value.is_integer() else (value,):
+        forms += f": {numeral}, ", f": {numeral}\n"
+    return forms

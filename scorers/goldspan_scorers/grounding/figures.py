@@ -47,34 +47,37 @@ _NUMERAL = (
 # Tried where a run of digits starts, in lower-case text.
 _FIGURE = re.compile(
     rf"""(?P<iso>(?P<y>{_YEAR})\s?[-/.年년]\s?(?P<m>\d\d?)\s?[-/.月월]\s?(?P<d>\d\d?)(?!\d)t?)
-    |(?P<cjk>(?P<cm>\d\d?)\s?[月월]\s?(?P<cd>\d\d?)\s?[日号일])
+    |(?!\d\d\d)(?:(?P<cjk>(?P<cm>\d\d?)\s?[月월]\s?(?P<cd>\d\d?)\s?[日号일])
     |(?P<slashed>(?P<a>\d\d?)(?P<mark>[/.-])(?P<b>\d\d?)(?P=mark)
         (?P<sy>{_YEAR}|(?<=/)\d\d(?!\d)))
     |(?P<time>(?P<h>[012]?\d)(?:(?::|\.(?=\d\d\s?{_MERIDIEM})|h(?=\d\d))(?P<min>[0-5]?\d)(?!\d)
         (?::\d\d(?:\.\d+)?z?)?|(?=\s?{_MERIDIEM}))(?:\s?(?P<half>{_MERIDIEM}))?)
     |(?P<named>(?P<nd>{_DAY})(?:{_ORDINAL}|\.)?[ -](?:of\ |de\ )?(?P<nm>{_MONTH})
-        (?:\.?,?[ -](?:de\ )?(?P<ny>{_YEAR}))?)
+        (?:\.?,?[ -](?:de\ )?(?P<ny>{_YEAR}))?))
     |(?P<number>(?P<numeral>{_NUMERAL})(?:\s?(?P<scale>{"|".join(SCALES)})(?![a-z/]))?)""",
     re.VERBOSE,
 )
-_DIGIT = re.compile(r"[0-9]")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _MONTH_BEFORE = re.compile(r"([^\W\d_]{3,10})\.? (?:the )?$")
 _AFTER_MONTH = re.compile(
     rf"(?P<only>{_YEAR})|(?P<d>{_DAY})(?![\d:]|[.,]\d){_ORDINAL}?(?:\s?,?\s(?P<y>{_YEAR}))?"
 )
-_CODE_BEFORE = re.compile(r"[a-z0-9]*[a-z][a-z0-9]*[-_]?$")
+_CODE_BEFORE = re.compile(r"(?<![a-z0-9])[0-9]*+[a-z][a-z0-9]*+[-_]?$")
 _CODE_AFTER = re.compile(r"[a-z0-9]{1,64}(?:[-_][a-z0-9]{1,64}){0,8}")
 _NOT_CODE = re.compile(r"x\d\d?|(?:mid|early|late|pre|post|top|under|over)-\w+")
 _QUANTITY = re.compile(r"\d+(?:-\d{1,4})?(?:-[a-z-]+|[a-z]{1,4}(?:-[a-z-]+)?)?|\d+x\d+")
 _CURRENCIES = "usd|eur|gbp|jpy|cny|inr|chf|cad|aud"
-_CURRENCY_BEFORE = re.compile(rf"(?:[$€£¥₹₩₽]|\b(?:{_CURRENCIES}|rs\.?))\s?$")
-_CURRENCY_AFTER = re.compile(
-    rf"\s?(?:[$€£¥₹₩₽元円원]|美元|欧元|ドル|руб|доллар|(?:{_CURRENCIES}|dollars?|dolares|euros?|yen)\b)"
-)
+_SIGNS = "$€£¥₹₩₽"
+_CURRENCY_ENDS = frozenset(_SIGNS + _CURRENCIES + ".")  # Spares most numbers the search.
+_CURRENCY_BEFORE = re.compile(rf"(?:[{_SIGNS}]|\b(?:{_CURRENCIES}|rs\.?))\s?$")
 _UNIT = re.compile(
-    r"[ -]?(?:(?P<percent>%|per ?cent)|(?P<day>天|日|个工作日)|(?:business |working |calendar )?"
+    rf"(?P<money>\s?(?:[{_SIGNS}元円원]|美元|欧元|ドル|руб|доллар"
+    rf"|(?:{_CURRENCIES}|dollars?|dolares|euros?|yen)\b))"
+    r"|[ -]?(?:(?P<percent>%|per ?cent)|(?P<day>天|日|个工作日)|(?:business |working |calendar |)"
     r"(?P<unit>minute|hour|day|night|week|month|year|kg|lb|gb|tb|mb|point|mile)s?\b)"
 )
+# A short cut for the commonest figure in a record: a number that is the whole of its field.
+_PLAIN = re.compile(r"(?<=: )\d++(?:\.\d++)?(?=, )")
 _SPELLED = re.compile(
     rf"\b(?:(?P<weekday>{'|'.join(WEEKDAYS)})|(?P<first>{'|'.join(NUMBER_WORDS)})"
     rf"(?:[ -](?P<second>{'|'.join(NUMBER_WORDS)}))?)\b"
@@ -91,15 +94,21 @@ class Figure(NamedTuple):
     unit: str = ""  # "money" for an amount.
 
 
-def find_figures(text: str) -> Iterator[Figure]:
+def find_figures(text: str) -> list[Figure]:
     """The figures of normalised, lower-case text, in order."""
-    done = 0
-    while digit := _DIGIT.search(text, done):
-        at = digit.start()
-        before = text[max(done, at - 24) : at]
-        figure = _after_month(text, at, before) or _read(text, at, before)
-        yield figure
+    # One byte for each character: `find` is many times quicker than a pattern's search.
+    digits = text.encode("ascii", "replace").translate(_DIGITS_AS_ZERO)
+    figures, done = [], 0
+    while (at := digits.find(b"0", done)) >= 0:
+        if plain := _PLAIN.match(text, at):
+            values, step = _numbers(plain[0])
+            figure = Figure("number", at, plain.end(), values, (), step)
+        else:
+            before = text[max(done, at - 24) : at]
+            figure = _after_month(text, at, before) or _read(text, at, before)
+        figures.append(figure)
         done = figure.end
+    return figures
 
 
 def find_spelled(text: str) -> Iterator[Figure]:
@@ -122,13 +131,13 @@ def _is_tail(text: str, found: re.Match[str]) -> bool:
 
 
 def _unit(text: str, at: int) -> str:
-    if _CURRENCY_AFTER.match(text, at):
-        return "money"
     found = _UNIT.match(text, at)
     return (found["unit"] or found.lastgroup or "") if found else ""
 
 
 def _after_month(text: str, at: int, before: str) -> Figure | None:
+    if before[-1:] != " ":
+        return None
     word = before.removesuffix("the ").rstrip(". ").rpartition(" ")[2].lstrip("(*\"'")
     if word not in MONTHS or not (name := _MONTH_BEFORE.search(before)):
         return None
@@ -142,9 +151,10 @@ def _read(text: str, at: int, before: str) -> Figure:
     found = _FIGURE.match(text, at)
     assert found  # Any digit starts a number.
     end, form = found.end(), found.lastgroup
-    priced = before[-1:] != ":" and bool(_CURRENCY_BEFORE.search(before[-5:]))
-    glued = before[-1:].isalpha() or before[-1:] in ("-", "_") or text[end : end + 1].isalnum()
-    if not priced and (glued or text[end : end + 1] in ("-", "_")):
+    last, following = before[-1:], text[end : end + 1]
+    priced = before.rstrip()[-1:] in _CURRENCY_ENDS and _CURRENCY_BEFORE.search(before[-5:])
+    glued = last.isalpha() or last in ("-", "_") or following.isalnum() or following in ("-", "_")
+    if glued and not priced:
         code = _code(text, at, before, form)
         if code:
             return code
@@ -158,7 +168,7 @@ def _read(text: str, at: int, before: str) -> Figure:
     if scale := SCALES.get(found["scale"]):
         unscaled = values if kind != "amount" and len(found["scale"]) == 1 else ()  # 5 m: metres.
         values, step = (*(round(value * scale, 4) for value in values), *unscaled), step * scale
-    return Figure(kind, at, end, values, step=step, unit=unit)
+    return Figure(kind, at, end, values, (), step, unit)
 
 
 def _code(text: str, at: int, before: str, form: str | None) -> Figure | None:
@@ -199,7 +209,7 @@ def _numbers(numeral: str) -> tuple[tuple[float, ...], float]:
     """The readings of a numeral, likeliest first: 1.250 is a thousand times more in German."""
     if numeral.isdigit():
         return (float(numeral),), 1
-    *groups, last = re.split("[.,]", numeral.replace(" ", "").replace("'", ""))
+    *groups, last = numeral.replace(" ", "").replace("'", "").replace(",", ".").split(".")
     whole = float("".join(groups) + last)
     if not groups:
         return (whole,), 1

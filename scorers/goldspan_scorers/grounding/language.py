@@ -11,6 +11,7 @@ _SHARED_WITH_OTHERS = frozenset(
     {"a", "am", "an", "in", "i", "no", "on", "me", "d", "s", "do", "is"}
 )
 _ONLY_ENGLISH = ENGLISH - _SHARED_WITH_OTHERS
+_NOT_ENGLISH = frozenset[str]().union(*OTHER_LANGUAGES)
 _FEW_WORDS = 5
 
 
@@ -25,16 +26,21 @@ def is_foreign(said: list[str], vocabulary: set[str], has_records: bool) -> bool
     if not "".join(vocabulary).isascii() and not _is_written_in(script, vocabulary, share=0.2):
         return True
     spoken, written = _language(set(said)), _language(vocabulary)
+    if spoken is written:
+        return False
     # Records have no English grammar to outweigh a "de la" in a name, or the "com" of an address.
     if has_records and spoken is ENGLISH and len(written & vocabulary) < _FEW_WORDS:
         return False
-    return spoken is not written and len(spoken & vocabulary) < _FEW_WORDS
+    return len(spoken & vocabulary) < _FEW_WORDS
 
 
 def _language(vocabulary: set[str]) -> frozenset[str]:
     """The function words of the likeliest language. English, where there is little to go by."""
-    other = max(OTHER_LANGUAGES, key=lambda language: len(language & vocabulary))
-    return other if len(other & vocabulary) > max(1, len(_ONLY_ENGLISH & vocabulary)) else ENGLISH
+    foreign = _NOT_ENGLISH & vocabulary
+    if len(foreign) < 2:
+        return ENGLISH
+    other = max(OTHER_LANGUAGES, key=lambda language: len(language & foreign))
+    return other if len(other & foreign) > max(1, len(_ONLY_ENGLISH & vocabulary)) else ENGLISH
 
 
 def _main_script(said: list[str]) -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from goldspan_scorers.grounding.features import WORD_FEATURES, Comparison, Floats
+from goldspan_scorers.grounding.comparison import Comparison
+from goldspan_scorers.grounding.features import WORD_FEATURES, Floats
 from goldspan_traces import InputError
 
 SHIPPED = Path(__file__).with_name("weights.json")
@@ -17,6 +18,7 @@ SHIPPED = Path(__file__).with_name("weights.json")
 SIGNS = ("total_risk", "mean_risk", "worst_word", "novel_words", "novel_in_brief", "wrong")
 ANSWER_FEATURES = (*SIGNS, *WORD_FEATURES)
 _RECORDS, _ANCHORED, _ADDRESSED = map(WORD_FEATURES.index, ("records", "anchored", "addressed"))
+_WRONG = SIGNS.index("wrong")
 _FORMAT, _VERSION = "goldspan-grounding", 1
 _LARGEST_FILE = 1_000_000
 # However well the rest is supported, a wrong figure leaves at most this much of the value.
@@ -32,15 +34,17 @@ class Model:
     answer: Floats
 
     def word_risks(self, words: Floats) -> Floats:
-        hidden = np.maximum(words @ self.hidden[:-1] + self.hidden[-1], 0)
-        return logistic(hidden @ self.output[:-1] + self.output[-1])
+        hidden = words.dot(self.hidden[:-1])
+        hidden += self.hidden[-1]
+        np.maximum(hidden, 0.0, out=hidden)
+        return logistic(hidden.dot(self.output[:-1]) + self.output[-1])
 
-    def grounded(self, features: Floats) -> Floats:
-        """The probability of being grounded, for one row of ANSWER_FEATURES or for many."""
-        value = 1 - logistic(features @ self.answer[:-1] + self.answer[-1])
-        wrong = features[..., ANSWER_FEATURES.index("wrong")] > 0
-        capped = _WRONG_FIGURE_CAP * np.tanh(value / _WRONG_FIGURE_CAP)
-        return np.where(wrong, capped, value)
+    def grounded(self, features: Floats) -> float:
+        """The probability of being grounded, for a row of ANSWER_FEATURES."""
+        value = 1 - logistic(features.dot(self.answer[:-1]) + self.answer[-1])
+        if features[_WRONG]:
+            value = _WRONG_FIGURE_CAP * np.tanh(value / _WRONG_FIGURE_CAP)
+        return float(value)
 
     @property
     def digest(self) -> str:
@@ -86,17 +90,18 @@ class Model:
 
 def answer_features(comparison: Comparison, word_risks: Floats) -> Floats:
     """A row of ANSWER_FEATURES, each on a scale of a few units."""
-    total, count = word_risks.sum(), len(word_risks)
+    total, count = float(word_risks.sum()), len(word_risks)
     means = comparison.words.sum(axis=0) / max(count, 1)
     # New words count for more in a few words of prose with no figure to vouch for them, and for
     # nothing in themselves where a record is being retold to the user.
     brevity = math.exp(-count / 12)
-    vouched = min(1, means[_RECORDS] + 3 * means[_ANCHORED] + means[_ADDRESSED] / 3)
+    records, anchored, addressed = map(means.item, (_RECORDS, _ANCHORED, _ADDRESSED))
+    vouched = min(1, records + 3 * anchored + addressed / 3)
     signs = [
         math.log(total + 0.5),
         5 * total / (count + 2),
-        4 * word_risks.max(initial=0),
-        4 * comparison.novel_share * (1 - brevity) * (1 - means[_RECORDS] * means[_ADDRESSED]),
+        4 * max(word_risks.tolist(), default=0),
+        4 * comparison.novel_share * (1 - brevity) * (1 - records * addressed),
         10 * comparison.novel_share * (1 - vouched) * brevity,
         any(finding.wrong for finding in comparison.findings),
     ]

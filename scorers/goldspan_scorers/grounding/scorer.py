@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from goldspan_scorers.grounding.features import Finding, Floats, compare
+from goldspan_scorers.grounding.comparison import Finding, compare
 from goldspan_scorers.grounding.model import SHIPPED, Model, answer_features
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
@@ -26,9 +26,9 @@ class Grounding:
         if isinstance(comparison, Score):
             return comparison
         risks = self._model.word_risks(comparison.words)
-        value = float(self._model.grounded(answer_features(comparison, risks)))
+        value = self._model.grounded(answer_features(comparison, risks))
         passed = value >= 0.5
-        blamed = [] if passed else _to_blame(comparison.findings, risks)
+        blamed = [] if passed else _to_blame(comparison.findings, risks.tolist())
         answer = run.output or ""
         unsupported = [
             {
@@ -47,9 +47,9 @@ class Grounding:
         )
 
 
-def _to_blame(findings: list[Finding], word_risks: Floats) -> list[Finding]:
+def _to_blame(findings: list[Finding], word_risks: list[float]) -> list[Finding]:
     """The claims with a wrong figure, and those nearly as risky as the worst; the worst first."""
-    risks = [float(word_risks[finding.rows].sum()) for finding in findings]
+    risks = [sum(word_risks[finding.rows]) for finding in findings]
     bar = 0.6 * max(risks)
     if any(finding.wrong for finding in findings):
         bar = max(bar, 1.5)

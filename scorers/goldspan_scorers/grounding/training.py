@@ -10,8 +10,9 @@ from scipy.optimize import minimize
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 
+from goldspan_scorers.grounding.comparison import compare
 from goldspan_scorers.grounding.evidence import sources_of
-from goldspan_scorers.grounding.features import Floats, compare
+from goldspan_scorers.grounding.features import Floats
 from goldspan_scorers.grounding.model import SIGNS, Model, answer_features, logistic
 from goldspan_scorers.labelled import Labelled
 from goldspan_scorers.score import Score
@@ -62,10 +63,10 @@ def refit(base: Model, rows: Sequence[Labelled]) -> Refit:
         answer = fit_answer(features[part], failed[part], weights[part], base.answer, pull)
         return replace(base, answer=answer)
 
-    old, new = base.grounded(features), np.zeros(len(used))
+    old, new = np.array([base.grounded(row) for row in features]), np.zeros(len(used))
     folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0)
     for seen, held_out in folds.split(features, failed, sources):
-        new[held_out] = fit(seen).grounded(features[held_out])
+        new[held_out] = list(map(fit(seen).grounded, features[held_out]))
     before, after = quality(old, failed, weights), quality(new, failed, weights)
     # The gain must be more than its standard error, with each source counted as one draw.
     gains = np.bincount(sources, weights * (_losses(old, failed) - _losses(new, failed)))
