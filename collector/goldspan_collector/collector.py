@@ -14,18 +14,17 @@ from goldspan_collector.loops import Loop
 from goldspan_collector.monitor import Monitor
 from goldspan_collector.monitor.canary import ENVIRONMENT, check_canaries
 from goldspan_collector.presence import Duty, Presence, Step
+from goldspan_collector.redaction import redactor_of
 from goldspan_collector.retention import Retention
 from goldspan_collector.sampling import Sampler
 from goldspan_collector.scoring import Scoring
 from goldspan_collector.store import Store, StoreError, queue
 from goldspan_collector.store.queue import Shard
-from goldspan_collector.store.secret import shared_secret
 from goldspan_collector.worker import Worker
 from goldspan_scorers.intent import IntentAgreement, IntentRouter
 from goldspan_scorers.registry import judge_is_priced, judge_notice, online_scorers
 from goldspan_traces import InputError
 from goldspan_traces.prices import Prices
-from goldspan_traces.redact import Redactor
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +54,7 @@ class Collector:
                 f"the judge's model {config.judge.model!r} has no known price, so no budget can be "
                 f'kept; add a table [prices."{config.judge.model}"] with input and output'
             )
-        self.ingest = Ingest(store, Redactor(config.redaction, shared_secret(store, "redaction")))
+        self.ingest = Ingest(store, redactor_of(store, config.redaction))
         cases, model = config.cases, config.intent.model
         self.golden = GoldenSet(cases.path, cases.threshold) if cases.path else None
         # A receiver has the scorers for the API's sake, but assembles no runs.

@@ -1,4 +1,4 @@
-"""Redaction of what does not come as a trace, with the same placeholders as the traces have."""
+"""A store's redactor, whose placeholders are the same in every process, and for evaluations."""
 
 import json
 from typing import Any

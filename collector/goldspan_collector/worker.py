@@ -1,6 +1,7 @@
 """From settled traces to stored, scored runs."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
@@ -24,7 +25,8 @@ from goldspan_traces.span import read_trace
 logger = logging.getLogger(__name__)
 
 BATCH_TRACES = 1000
-POLL_SECONDS = 0.5
+POLL_SECONDS = 0.5  # Each batch has a fixed cost, so steady traffic is gathered for this long.
+_LONGEST_REST_SECONDS = 5
 # A run that claims to start this long after it arrived is placed at its arrival.
 _MAX_CLOCK_LEAD_NS = 3600 * 10**9
 
@@ -40,6 +42,7 @@ class Worker:
     _crowding: Crowding = field(default_factory=Crowding)
 
     def step(self) -> float:
+        started = time.monotonic()
         waiting = queue.settled(
             self.store,
             self.shard,
@@ -47,12 +50,20 @@ class Worker:
             orphan_seconds=self.config.runs.orphan_seconds,
             limit=BATCH_TRACES,
         )
-        more = len(waiting) == BATCH_TRACES
-        if waiting:
-            batch = read_batch(self.store, waiting)
-            self._work(batch)
-            more |= len(batch.traces) < len(waiting)
-        return 0 if more else POLL_SECONDS
+        if not waiting:
+            return self._until_one_can_settle()
+        batch = read_batch(self.store, waiting)
+        self._work(batch)
+        more = len(waiting) == BATCH_TRACES or len(batch.traces) < len(waiting)
+        return 0 if more else max(started + POLL_SECONDS - time.monotonic(), 0)
+
+    def _until_one_can_settle(self) -> float:
+        settle_seconds = self.config.runs.settle_seconds
+        if settle_seconds <= POLL_SECONDS:
+            return POLL_SECONDS
+        left = settle_seconds - (queue.longest_wait(self.store, self.shard) or 0)
+        # With no time left, the oldest receipt is that of a trace which is still getting spans.
+        return min(left, _LONGEST_REST_SECONDS) if left > 0 else POLL_SECONDS
 
     def _work(self, batch: Batch) -> None:
         places, stored = dict(batch.places), batch.records

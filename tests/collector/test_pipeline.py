@@ -7,7 +7,10 @@ from dataclasses import replace
 import pytest
 
 from goldspan_collector import worker
+from goldspan_collector.collector import Collector
+from goldspan_collector.config import Config
 from goldspan_collector.store import queue
+from goldspan_collector.store.schema import RECEIPTS
 from support.collector import eventually, new_store, running
 from support.otlp import TRACE_ID, agent, chat, log, span, tool
 
@@ -101,6 +104,24 @@ def test_a_trace_is_not_assembled_while_its_spans_keep_coming():
 
         assert not queue.settled(collector.store, queue.Shard(), settle_seconds=3600, **options)
         assert queue.settled(collector.store, queue.Shard(), settle_seconds=0, **options)
+
+
+def test_an_idle_worker_rests_until_a_trace_can_have_settled():
+    with new_store() as store:
+        config = Config.model_validate({"runs": {"settle_seconds": 600}})
+        parts = Collector(store, config)
+        step = worker.Worker(store, config, parts.prices, parts.scoring, queue.Shard(), print).step
+
+        def arrived(trace_id, ago):
+            row = {"trace_id": trace_id, "arrived": time.time_ns() - ago * 10**9}
+            store.insert(RECEIPTS, [row])
+
+        assert step() == 5
+        arrived("still talking", ago=0)
+        arrived("still talking", ago=596)
+        assert step() < 4
+        arrived("still talking", ago=700)
+        assert step() == worker.POLL_SECONDS
 
 
 def test_runs_whose_root_never_arrives_are_still_scored():

@@ -23,6 +23,9 @@ MAX_OPEN_SECONDS = 3600
 _COLUMNS = """trace_id, id, toUnixTimestamp64Nano(arrived) AS arrived_ns,
     toUInt32(minute) AS minute_s, size, step, stage, service, environment"""
 _IN_SHARD = "cityHash64(trace_id) % {shards:UInt32} = {shard:UInt32}"
+# Receipts are sorted by trace, so a backlog of any length can be grouped without holding it.
+_IN_PIECES = """optimize_aggregation_in_order = 1, max_block_size = 8192,
+    aggregation_in_order_max_block_bytes = 1000000"""
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,7 @@ def settled(
         HAVING overdue OR (quiet >= {{settle:Float64}} AND countIf(stage = 'received') > 0)
         ORDER BY min(minute), trace_id
         LIMIT {{limit:UInt32}}
+        SETTINGS {_IN_PIECES}
         """,
         shard=shard.index,
         shards=shard.count,
@@ -150,6 +154,17 @@ def settled(
         )
         for row in rows
     ]
+
+
+def longest_wait(store: Store, shard: Shard) -> float | None:
+    """Seconds since the oldest write that no worker has looked at."""
+    ((seconds,),) = store.tuples(
+        f"""SELECT toFloat64(now64(6)) - toFloat64(minOrNull(arrived)) FROM receipts FINAL
+        WHERE stage = 'received' AND {_IN_SHARD}""",
+        shard=shard.index,
+        shards=shard.count,
+    )
+    return None if seconds is None else float(seconds)
 
 
 def for_judge(
@@ -181,8 +196,8 @@ def backlog(store: Store) -> Backlog:
     soon = f"due <= now64(9) + {SOON_SECONDS}"
     (row,) = store.query(
         f"""
-        SELECT uniqExactIf(trace_id, {soon}) AS pending,
-            uniqExactIf(trace_id, NOT {soon}) AS deferred,
+        SELECT uniqExactIf(cityHash64(trace_id), {soon}) AS pending,
+            uniqExactIf(cityHash64(trace_id), NOT {soon}) AS deferred,
             toFloat64(now64(3)) - minOrNullIf(toFloat64(greatest(arrived, due)), {soon})
                 AS oldest_seconds
         FROM receipts FINAL WHERE stage != 'done'

@@ -14,6 +14,7 @@ from goldspan_traces.record import MAX_TIME_NS, Record
 from goldspan_traces.span import distinct
 
 _OF_TRACES = "minute IN {minutes:Array(UInt32)} AND trace_id IN {ids:Array(String)}"
+_COUNTING_BYTES = 64 * 2**20  # Of memory, past which counting spans goes on in temporary files.
 
 
 class Size(NamedTuple):
@@ -85,6 +86,8 @@ def read_by_id(store: Store, trace_ids: Collection[str]) -> dict[str, list[Recor
 
 
 def places(store: Store, trace_ids: Collection[str]) -> dict[str, Place]:
+    if not trace_ids:
+        return {}
     rows = store.query(
         """
         SELECT trace_id, CAST(t.minutes, 'Array(UInt32)') AS minutes, written, fault,
@@ -114,9 +117,12 @@ def write_places(store: Store, places: Iterable[Place]) -> None:
 def count_spans(store: Store, period: Period) -> int:
     """Distinct spans that started in the period, whether or not they belong to a run."""
     (row,) = store.query(
-        """
-        SELECT uniqExact(trace_id, id) AS spans FROM records
-        WHERE signal = 'span' AND time_ns >= {since:Int64} AND time_ns <= {last:Int64}
+        f"""
+        SELECT count() AS spans FROM (
+            SELECT 1 FROM records
+            WHERE signal = 'span' AND time_ns >= {{since:Int64}} AND time_ns <= {{last:Int64}}
+            GROUP BY sipHash128(trace_id, id))
+        SETTINGS max_bytes_before_external_group_by = {_COUNTING_BYTES}
         """,
         since=period.since_ns,
         # An open end also takes the times that were too great to store as they came.

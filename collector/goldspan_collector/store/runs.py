@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable
 
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.records import Place
+from goldspan_collector.store.schema import RUNS, SCORES
+from goldspan_collector.store.table import Table
 
 _BY_KEY = """
     time IN (SELECT fromUnixTimestamp64Nano(arrayJoin({times:Array(Int64)}), 'UTC'))
@@ -18,13 +20,13 @@ _SESSIONS = 120  # To a query: a server takes at most 128 KiB in a parameter.
 
 
 def find_runs(store: Store, places: Iterable[Place]) -> dict[str, Row]:
-    return {row["trace_id"]: row for row in _find(store, "run_texts", places)}
+    return {row["trace_id"]: row for row in _find(store, RUNS, places)}
 
 
 def find_scores(store: Store, places: Iterable[Place]) -> dict[str, dict[str, Row]]:
     """Rows by trace and scorer, ready to be inserted again."""
     scores: dict[str, dict[str, Row]] = defaultdict(dict)
-    for row in _find(store, "score_texts", places):
+    for row in _find(store, SCORES, places):
         scores[row["trace_id"]][row["name"]] = row
     return scores
 
@@ -57,11 +59,12 @@ def latest_verdicts(store: Store, scorer: str, limit: int) -> list[Row]:
     )
 
 
-def _find(store: Store, view: str, places: Iterable[Place]) -> list[Row]:
+def _find(store: Store, table: Table, places: Iterable[Place]) -> list[Row]:
     times = {place.trace_id: place.time_ns for place in places if place.time_ns is not None}
     if not times:
         return []
-    sql = f"SELECT *, {_EXACT_TIMES} FROM {view} WHERE {_BY_KEY}"
+    # Planning a read through a view of every column takes twice as long as all of this one.
+    sql = f"SELECT *, {_EXACT_TIMES} FROM {table.name} FINAL WHERE {_BY_KEY}"
     rows = store.query(sql, times=list(times.values()), ids=list(times))
     for row in rows:
         row["time"], row["arrived"] = row.pop("time_ns"), row.pop("arrived_ns")

@@ -75,7 +75,7 @@ def conversation(
     """The session's id is a parameter, since it may hold slashes and dots."""
     listed = list_runs(collector, search, after, _TURNS) if session else {"runs": []}
     ids = [row["trace_id"] for row in reversed(listed["runs"])]
-    found = look_up(collector.store, collector.prices, ids) if ids else {}
+    found = look_up(collector.store, collector.prices, ids)
     if not found:
         raise HTTPException(404, f"no run belongs to the conversation {session[:60]!r}")
     return render(
