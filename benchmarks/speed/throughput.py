@@ -81,10 +81,11 @@ def of_goldspan(runs: int, seed: int) -> Figures:
             drain(collector)
             before, started = cpu_seconds(pid), time.monotonic()
             load.send(collector.http, sent)
-            wait_for(lambda: collector.get("/api/summary")["spans"] == all_spans)
             sending = time.monotonic() - started
             until_quiet(pid, patience=max(int(SETTLE_SECONDS - sending) - 1, 0))  # Merges count.
             storing = cpu_seconds(pid) - before
+            found = collector.get("/api/summary")["spans"]  # Free, as counting is for the peers.
+            require(found == all_spans, f"goldspan has {found} spans, not {all_spans}")
             drain(collector)
             whole, working = cpu_seconds(pid) - before, time.monotonic() - started - SETTLE_SECONDS
             memory = memory_mb(pid)
@@ -106,29 +107,36 @@ def bytes_on_disk(folder: Path) -> int:
         return store.query(f"SELECT sum(bytes_on_disk) AS size FROM {parts}")[0]["size"]
 
 
-def delays(runs_a_second: float, seconds: int = 45) -> list[float]:
-    """From sending a trace until the API has its grounding score, for one in each request."""
-    sent, rng = list(load.requests(round(runs_a_second * seconds), 0)), random.Random(0)
-    gap = len(sent[0].trace_ids) / runs_a_second
+def delays(runs_a_second: float, size: int, seconds: int = 60) -> list[float]:
+    """From sending a trace until the API has its grounding score, for about one trace a second.
+
+    Asking is load too, so one observer follows the traces in turn. That can only add to a delay.
+    """
+    sent, rng = list(load.requests(round(runs_a_second * seconds), 0, size)), random.Random(0)
+    gap = size / runs_a_second
+    watched = set(rng.sample(range(len(sent)), min(seconds, len(sent))))
     with scratch() as folder, serve_process(folder, config="") as collector:
 
-        def follow(request: load.Request, watched: str) -> float:
-            started = time.monotonic()
-            load.post(collector.http, request)
-            time.sleep(max(started + SETTLE_SECONDS - time.monotonic(), 0))
-            wait_for(lambda: collector.http.get(f"/api/runs/{watched}").is_success, pause=0.2)
-            delay = time.monotonic() - started
-            require(collector.score("grounding", watched)["status"] == "ok", "a score is missing")
-            return delay
+        def follow(trace_id: str, due: float) -> float:
+            time.sleep(max(due + SETTLE_SECONDS - time.monotonic(), 0))
+            while (reply := collector.http.get(f"/api/runs/{trace_id}")).is_error:
+                require(time.monotonic() < due + 600, "a trace was not scored in time")
+                time.sleep(0.1)
+            scores = {score["name"]: score["status"] for score in reply.json()["scores"]}
+            require(scores.get("grounding") == "ok", "a score is missing")
+            return time.monotonic() - due
 
         warm_up = list(load.requests(_WARM_UP, 1000, _WARM_UP))
         load.send(collector.http, warm_up)
         drain(collector)
-        with ThreadPoolExecutor(64) as pool:
+        with ThreadPoolExecutor(16) as senders, ThreadPoolExecutor(1) as observer:
             started, followed = time.monotonic(), []
             for tick, request in enumerate(sent):
-                time.sleep(max(started + tick * gap - time.monotonic(), 0))
-                followed.append(pool.submit(follow, request, rng.choice(request.trace_ids)))
+                due = started + tick * gap
+                time.sleep(max(due - time.monotonic(), 0))
+                senders.submit(load.post, collector.http, request)
+                if tick in watched:
+                    followed.append(observer.submit(follow, rng.choice(request.trace_ids), due))
         drain(collector)
         check_work(collector, warm_up + sent)
     return [each.result() for each in followed]
@@ -162,12 +170,12 @@ def main() -> None:
         ratios = (f"{ours.stored / fastest:.1f}", "", f"{ours.scored / fastest:.2f}")
         row("times the best peer", *ratios, f"{ours.disk / smallest:.2f}", "")
 
-    found = delays(ours.runs_a_second / 2)
-    cuts = [cut - SETTLE_SECONDS for cut in statistics.quantiles(found, n=20)]
-    print(
-        f"\nFull load is {ours.runs_a_second:.0f} runs a second. At half of it, scores follow the"
-    )
-    print(f"settle time by {cuts[9]:.2f} s, and by {cuts[18]:.2f} s at p95 ({len(found)} traces).")
+    print(f"\nFull load is {ours.runs_a_second:.0f} runs a second. At half of it:")
+    header("runs in a request", "scores after the settle time: median, s", "p95, s", "traces")
+    for size in (100, 10):
+        found = delays(ours.runs_a_second / 2, size)
+        cuts = [cut - SETTLE_SECONDS for cut in statistics.quantiles(found, n=20)]
+        row(size, f"{cuts[9]:.2f}", f"{cuts[18]:.2f}", len(found))
 
 
 if __name__ == "__main__":
