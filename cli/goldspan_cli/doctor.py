@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from goldspan.attributes import ORIGIN
 from goldspan.exporters import to_endpoint
 from goldspan_cli.client import RefusalError, call, shown
+from goldspan_cli.terminal import plain
 from goldspan_traces import InputError
 
 _ORIGIN = "doctor"  # Only the origin "production" enters production figures, or is judged.
@@ -60,8 +61,7 @@ def examine(url: str, timeout: float) -> Iterator[Check]:
 
 
 def _check(name: str, status: str, detail: str) -> Check:
-    """Other servers' words must not reach the terminal as control codes."""
-    return Check(name, status, "".join(each if each.isprintable() else " " for each in detail))
+    return Check(name, status, plain(detail))
 
 
 def _otel(setting: str) -> tuple[str, str]:

@@ -19,9 +19,49 @@ CollectorUrl = Annotated[
     ),
 ]
 LOCAL_COLLECTOR = "http://127.0.0.1:4318"
+DATA_FOLDER = Path("goldspan-data")
 
 _TIME = "2026-03-18T09:00Z, or an age such as 6h."
 Since = Annotated[str | None, typer.Option("--since", metavar="TIME", help=f"From {_TIME}")]
 Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help=f"Up to {_TIME}")]
 Service = Annotated[str | None, typer.Option("--service", help="Only this service's runs.")]
 Version = Annotated[str | None, typer.Option("--version", help="Only this version's runs.")]
+
+# Of the commands that run an agent.
+CaseFile = Annotated[
+    Path, typer.Argument(metavar="CASES", help="Cases in JSON, JSON Lines, CSV or YAML.")
+]
+BenchmarkName = Annotated[
+    str | None,
+    typer.Option("--benchmark", metavar="NAME", help="Read CASES as hotpotqa or module:Class."),
+]
+Scorers = Annotated[
+    list[str] | None,
+    typer.Option("--scorer", metavar="NAME", help="One more scorer. May be repeated."),
+]
+Split = Annotated[str | None, typer.Option(metavar="NAME", help="Only the cases of this split.")]
+Sample = Annotated[int | None, typer.Option(metavar="K", help="Only K cases, drawn by --seed.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="For --sample. Default: 0.")]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="Cases at a time. Default: 1.")]
+Repeats = Annotated[int | None, typer.Option(metavar="K", help="Run each case K times.")]
+Timeout = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="For each call of the agent. Default: 60.")
+]
+MaxCost = Annotated[
+    float | None, typer.Option(metavar="USD", help="Start no case once this much is spent.")
+]
+SideEffects = Annotated[
+    bool, typer.Option("--allow-side-effects", help="Let tools with side effects run.")
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Keep the results of the same, interrupted command.")
+]
+HtmlFile = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Write the HTML report.")
+]
+JunitFile = Annotated[
+    Path | None, typer.Option("--junit", metavar="FILE.xml", help="Write JUnit XML.")
+]
+MarkdownFile = Annotated[
+    Path | None, typer.Option("--markdown", metavar="FILE.md", help="Write a summary in Markdown.")
+]

@@ -1,17 +1,11 @@
 """What `score` and `calibrate` share."""
 
-import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TextIO
 
-from rich.console import Console
-from rich.progress import track
-
+from goldspan_cli.terminal import progress_bar
 from goldspan_replay.cases import read_case
-from goldspan_replay.reports.table import shorten
 from goldspan_scorers import Case, Run, Score
 from goldspan_scorers.batch import Tally, score_all
 from goldspan_scorers.labelled import Labelled, read_labelled
@@ -19,20 +13,6 @@ from goldspan_scorers.registry import ScoringConfig, build_scorers, judge_notice
 from goldspan_scorers.rows import Row
 from goldspan_scorers.scorer import Scorer
 from goldspan_traces import InputError
-
-
-@contextmanager
-def own_stdout() -> Iterator[TextIO]:
-    """Standard output, while what a scorer or its child process prints goes to standard error."""
-    sys.stdout.flush()
-    with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace") as results:
-        os.dup2(2, 1)
-        try:
-            with redirect_stdout(sys.stderr):
-                yield results
-        finally:
-            sys.stdout.flush()
-            os.dup2(results.fileno(), 1)
 
 
 def chosen_scorers(config: ScoringConfig, names: Sequence[str]) -> list[Scorer]:
@@ -64,14 +44,10 @@ def scores_of(
 ) -> Iterator[Score]:
     if any(scorer.paid for scorer in scorers):
         print(judge_notice(config), file=sys.stderr)
-    yield from track(
-        score_all(scorers, runs, cases, config.judge.concurrency),
-        description="Scoring",
-        total=len(runs) * len(scorers),
-        console=Console(stderr=True),
-        transient=True,
-        disable=not (progress and sys.stderr.isatty()),
-    )
+    with progress_bar("Scoring", shown=progress) as advance:
+        for done, score in enumerate(score_all(scorers, runs, cases, config.judge.concurrency), 1):
+            advance(done, len(runs) * len(scorers))
+            yield score
 
 
 def beside_the_rate(counts: Tally) -> str:
@@ -83,8 +59,3 @@ def beside_the_rate(counts: Tally) -> str:
 
     cost = "" if counts.cost_usd is None else f"; ${counts.cost_usd:.4f}"
     return by_cause(counts.skipped, "skipped") + by_cause(counts.errors, "with an error") + cost
-
-
-def one_line(text: str, limit: int = 200) -> str:
-    """Traced text made safe for a terminal."""
-    return shorten("".join(c if c.isprintable() else " " for c in text[: 4 * limit]), limit)

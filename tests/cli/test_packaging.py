@@ -22,6 +22,7 @@ class Missing:
 
 sys.meta_path.insert(0, Missing())
 """
+MAIN = "from goldspan_cli.main import main; main()"
 
 
 def in_base_install(code, *arguments):
@@ -48,15 +49,24 @@ def test_the_wheel_has_every_file_of_the_packages_and_needs_only_opentelemetry(t
     assert {need.partition("-")[0] for need in base} == {"opentelemetry"}
 
 
-@pytest.mark.parametrize(("command", "extra"), [("demo", "all"), ("eval", "eval")])
+@pytest.mark.parametrize(
+    ("command", "extra"),
+    [
+        ("demo", "all"),
+        ("eval", "eval"),
+        ("store backup", "all"),
+        ("serve --clickhouse=dsn", "collector"),
+        ("dashboards push", "collector"),
+    ],
+)
 def test_a_command_that_lacks_its_extra_names_it(command, extra):
-    result = in_base_install("from goldspan_cli.main import main; main()", command)
+    result = in_base_install(MAIN, *command.split())
 
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert f"goldspan[{extra}]" in result.stderr
 
 
-def test_the_sdk_and_the_pytest_plugin_load_without_any_extra():
-    result = in_base_install("import goldspan, goldspan_replay.pytest_plugin")
+def test_the_sdk_the_pytest_plugin_and_the_version_work_without_any_extra():
+    result = in_base_install(f"import goldspan, goldspan_replay.pytest_plugin; {MAIN}", "--version")
 
     assert (result.returncode, result.stderr) == (0, "")

@@ -11,7 +11,6 @@ from goldspan_collector.config import Config
 from goldspan_replay.config import EvalConfig
 from goldspan_scorers.config import TABLES, load_config
 from goldspan_traces import InputError
-from support import run_goldspan
 
 HELP = """
 import contextlib, sys
@@ -31,14 +30,21 @@ def test_help_imports_nothing_heavy():
     assert (done.stdout.count("Usage:"), done.stderr) == (3, "[]\n")
 
 
-def test_the_version_is_one_line():
-    done = run_goldspan("--version")
+def test_the_version_is_one_line(goldspan):
+    done = goldspan("--version")
     assert (done.returncode, done.stdout) == (0, f"goldspan {version('goldspan')}\n")
 
 
-def test_a_group_without_its_command_names_the_commands():
-    done = run_goldspan("alerts")
+def test_a_group_without_its_command_names_the_commands(goldspan):
+    done = goldspan("alerts")
     assert (done.returncode, done.stderr) == (2, "goldspan: alerts needs one of: list, accept\n")
+
+
+def test_a_wrong_flag_leads_to_the_commands_help(goldspan):
+    done = goldspan("alerts list --fired")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert done.stderr.endswith("(see `goldspan alerts list --help`)\n")
+    assert "--firing" in goldspan("alerts list -h").stdout
 
 
 def test_one_file_serves_every_command():

@@ -5,7 +5,6 @@ cd tests && python -m support.surface    # Writes the lists into that page.
 
 import importlib
 import inspect
-import pkgutil
 import re
 import textwrap
 from typing import get_args, get_origin
@@ -15,7 +14,7 @@ from pydantic import BaseModel
 
 from goldspan import attributes
 from goldspan.decorators import Options
-from goldspan_cli import commands
+from goldspan_cli import app
 from goldspan_collector.config import Config
 from goldspan_replay.config import EvalConfig
 from goldspan_scorers import registry
@@ -82,10 +81,7 @@ def _usage(words, command):
 
 
 def command_line():
-    app = typer.Typer()
-    for module in pkgutil.iter_modules(commands.__path__):
-        app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
-    return _usage(["goldspan"], typer.main.get_command(app))
+    return _usage(["goldspan"], typer.main.get_command(app.build()))
 
 
 def variables():

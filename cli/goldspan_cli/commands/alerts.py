@@ -7,6 +7,7 @@ from urllib.parse import quote
 import typer
 
 from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl
+from goldspan_cli.terminal import plain
 
 app = typer.Typer(name="alerts", help="List alerts, or accept a change as the new baseline.")
 
@@ -26,7 +27,7 @@ def list_alerts(
     if as_json:
         print(json.dumps(alerts, indent=2))
     else:
-        print("\n\n".join(map(describe, alerts)) or "No alerts.")
+        print("\n\n".join(map(_describe, alerts)) or "No alerts.")
 
 
 @app.command()
@@ -39,10 +40,10 @@ def accept(
     from goldspan_cli.client import call
 
     alert = call(collector, "POST", f"/api/alerts/{quote(alert_id, safe='')}/accept").json()
-    print(json.dumps(alert, indent=2) if as_json else describe(alert))
+    print(json.dumps(alert, indent=2) if as_json else _describe(alert))
 
 
-def describe(alert: dict[str, Any]) -> str:
+def _describe(alert: dict[str, Any]) -> str:
     stream = "/".join(filter(None, (alert["service"], alert["environment"]))) or "unnamed service"
     state = "accepted" if alert["accepted"] else alert["state"]
     others = [each["summary"] for each in alert["findings"] if each["monitor"] != alert["monitor"]]
@@ -55,5 +56,4 @@ def describe(alert: dict[str, Any]) -> str:
     }
     lines = [f"{alert['id']}  {state}  {stream}: {alert['summary']}"]
     lines += [f"  {name:<9} {text}" for name, text in facts.items() if text]
-    # Names come from traces, and must not reach the terminal as control codes.
-    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+    return "\n".join(map(plain, lines))

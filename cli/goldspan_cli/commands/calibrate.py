@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from goldspan_cli.options import AsJson, ConfigFile
+from goldspan_cli.terminal import one_line
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:
@@ -48,14 +49,8 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Measure how well a scorer agrees with labels."""
-    from goldspan_cli.scoring import (
-        beside_the_rate,
-        chosen_scorers,
-        one_line,
-        own_stdout,
-        rows_for,
-        scores_of,
-    )
+    from goldspan_cli.process import own_stdout
+    from goldspan_cli.scoring import beside_the_rate, chosen_scorers, rows_for, scores_of
     from goldspan_scorers.batch import tally
     from goldspan_scorers.calibrate import agreement
     from goldspan_scorers.config import load_config
@@ -98,8 +93,6 @@ def calibrate(
 
 
 def _lines(result: "Agreement") -> Iterator[str]:
-    from goldspan_cli.scoring import one_line
-
     for key, title in _FIGURES.items():
         value, interval = getattr(result, key), result.intervals.get(key)
         figure = "needs scored rows of both labels" if value is None else f"{value:.3f}"

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli import running
-from goldspan_cli.options import AsJson, ConfigFile
+from goldspan_cli import options
 
 app = typer.Typer()
 
@@ -16,7 +15,7 @@ _NAMED = re.compile(r"(?:([^=:/]+)=)?(.*)", re.DOTALL)
 @app.command()
 def compare(
     context: typer.Context,
-    cases: running.CaseFile,
+    cases: options.CaseFile,
     agents: Annotated[
         list[str],
         typer.Option(
@@ -25,31 +24,34 @@ def compare(
             help="module:function, or a URL. Give two or more; the first is the reference.",
         ),
     ],
-    scorers: running.Scorers = None,
-    benchmark: running.BenchmarkName = None,
-    split: running.Split = None,
-    sample: running.Sample = None,
-    seed: running.Seed = None,
-    workers: running.Workers = None,
-    repeats: running.Repeats = None,
-    timeout: running.Timeout = None,
-    max_cost: running.MaxCost = None,
-    allow_side_effects: running.SideEffects = False,
-    resume: running.Resume = False,
-    html: running.HtmlFile = None,
-    junit: running.JunitFile = None,
-    markdown: running.MarkdownFile = None,
-    config_file: ConfigFile = None,
-    as_json: AsJson = False,
+    scorers: options.Scorers = None,
+    benchmark: options.BenchmarkName = None,
+    split: options.Split = None,
+    sample: options.Sample = None,
+    seed: options.Seed = None,
+    workers: options.Workers = None,
+    repeats: options.Repeats = None,
+    timeout: options.Timeout = None,
+    max_cost: options.MaxCost = None,
+    allow_side_effects: options.SideEffects = False,
+    resume: options.Resume = False,
+    html: options.HtmlFile = None,
+    junit: options.JunitFile = None,
+    markdown: options.MarkdownFile = None,
+    config_file: options.ConfigFile = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Run several agents on the same cases, and show them side by side."""
+    from goldspan_cli.evaluating import configured, evaluate_each, load_suite
+    from goldspan_cli.outputs import Outputs
+    from goldspan_cli.process import agent_process
     from goldspan_replay import Comparison
 
-    outputs = running.Outputs(as_json, html, junit, markdown)
-    config = running.configured(config_file, context)
-    with running.agent_process() as out:
-        suite = running.load_suite(cases, benchmark, config)
+    outputs = Outputs(as_json, html, junit, markdown)
+    config = configured(config_file, context)
+    with agent_process() as out:
+        suite = load_suite(cases, benchmark, config)
         targets = suite.targets((m[1], m[2]) for m in map(_NAMED.fullmatch, agents) if m)
-        comparison = Comparison(tuple(running.evaluate_each(suite, targets, resume=resume)))
+        comparison = Comparison(tuple(evaluate_each(suite, targets, resume=resume)))
         outputs.publish(comparison, out)
         raise typer.Exit(0 if comparison.ok else 1)

@@ -28,7 +28,12 @@ def demo(
     ] = False,
     collector_url: Annotated[
         str | None,
-        typer.Option("--collector", metavar="URL", help="Send to this collector; start none."),
+        # A variable that was set for production must not fill it with invented runs.
+        typer.Option(
+            "--collector",
+            metavar="URL",
+            help="Send to this collector, and start none. GOLDSPAN_URL is not read.",
+        ),
     ] = None,
 ) -> None:
     """Watch a bad release of an example agent get caught. Its model is scripted."""
@@ -48,7 +53,7 @@ def demo(
     if collector_url:
         if data or real_judge:
             raise InputError("with --collector, that collector's own store and judge are used")
-        show(collector_url.rstrip("/"), access.key, console)
+        show(collector_url, access.key, console)
         return
     with ExitStack() as stack:
         folder = data or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="goldspan-")))

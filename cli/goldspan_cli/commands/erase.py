@@ -1,12 +1,12 @@
 """`goldspan erase`"""
 
-import sys
 import time
 from typing import Annotated, Any
 
 import typer
 
 from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl
+from goldspan_cli.terminal import confirm
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -38,18 +38,18 @@ def erase(
     body = {"traces": traces, "conversations": conversations, "users": users, "service": service}
     body = {key: value for key, value in body.items() if value is not None}
 
-    def post(confirm: bool) -> Any:
+    def post(*, erasing: bool) -> Any:
         # The search reads all stored content, however long that takes.
-        options = {"json": body, "params": {"confirm": confirm}, "timeout": None}
+        options = {"json": body, "params": {"confirm": erasing}, "timeout": None}
         return call(collector, "POST", _PATH, **options).json()
 
-    found = post(confirm=yes)
+    found = post(erasing=yes)
     print(_described(found))
     if found["traces"] and not yes:
-        if not sys.stdin.isatty():
-            raise InputError("nothing was erased; this cannot be undone, so pass --yes to go on")
-        typer.confirm("Erase them? This cannot be undone.", abort=True)
-        found = post(confirm=True)
+        confirm(
+            "Erase them? This cannot be undone.", unasked="nothing was erased, as this is for good"
+        )
+        found = post(erasing=True)
 
     # Even with nothing found: an earlier erasure may have been interrupted.
     notice_at = time.monotonic() + _PATIENCE_SECONDS

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl, ConfigFile
+from goldspan_cli.terminal import one_line
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:
@@ -17,7 +18,10 @@ app = typer.Typer()
 
 @app.command()
 def promote(
-    trace_ids: Annotated[list[str] | None, typer.Argument(metavar="TRACE_ID...")] = None,
+    trace_ids: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TRACE_ID]...", help="Runs in the collector, or in --from."),
+    ] = None,
     cases: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Default: the configured case file, or golden.jsonl."),
@@ -65,8 +69,6 @@ def promote(
 
 
 def _describe(done: "list[Promotion]", path: Path) -> None:
-    from goldspan_cli.scoring import one_line
-
     for each in done:
         if each.row is None:
             print(f"{path} has this run already, as the case {one_line(each.id)}.")

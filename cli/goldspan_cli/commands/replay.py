@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli import running
-from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl, ConfigFile
+from goldspan_cli import options
+from goldspan_cli.terminal import progress_bar, say
 
 app = typer.Typer()
 
 
 @app.command()
 def replay(
+    context: typer.Context,
     sources: Annotated[
         list[str],
         typer.Argument(metavar="TRACES...", help="Trace files, folders of them, or trace ids."),
@@ -35,42 +36,38 @@ def replay(
         list[str] | None,
         typer.Option(metavar="SCORER", help="Fail unless this score failed and now passes."),
     ] = None,
-    scorers: running.Scorers = None,
-    timeout: running.Timeout = None,
-    max_cost: running.MaxCost = None,
-    allow_side_effects: running.SideEffects = False,
-    html: running.HtmlFile = None,
-    junit: running.JunitFile = None,
-    markdown: running.MarkdownFile = None,
-    collector: CollectorUrl = LOCAL_COLLECTOR,
-    config_file: ConfigFile = None,
-    as_json: AsJson = False,
+    scorers: options.Scorers = None,
+    timeout: options.Timeout = None,
+    max_cost: options.MaxCost = None,
+    allow_side_effects: options.SideEffects = False,
+    html: options.HtmlFile = None,
+    junit: options.JunitFile = None,
+    markdown: options.MarkdownFile = None,
+    collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
+    config_file: options.ConfigFile = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Run an agent again on recorded traces. Exits 1 if one diverges, fails or scores worse."""
+    from goldspan_cli.evaluating import configured
+    from goldspan_cli.outputs import Outputs
+    from goldspan_cli.process import agent_process, for_good
     from goldspan_cli.sources import read_sources
-    from goldspan_replay.evaluator import configure
     from goldspan_replay.playback.player import sealed
     from goldspan_replay.playback.recording import traces_of
     from goldspan_replay.playback.replayer import Replayer
     from goldspan_scorers.registry import judge_notice
 
-    outputs = running.Outputs(as_json, html, junit, markdown)
-    settings = {
-        "scorers": scorers,
-        "timeout": timeout,
-        "max_cost": max_cost,
-        "allow_side_effects": allow_side_effects or None,
-    }
-    config = configure(config_file, settings)
+    outputs = Outputs(as_json, html, junit, markdown)
+    config = configured(config_file, context)
     traces = traces_of(read_sources(sources, collector))
     os.environ["OTEL_SDK_DISABLED"] = "true"  # Whatever the agent's module sets up sends nothing.
-    with running.agent_process() as out:
+    with agent_process() as out:
         replayer = Replayer(config, live or (), ignore or (), expect_fixed or ())
         if any(scorer.paid for scorer in replayer.scorers):
-            running.say(judge_notice(config))
+            say(judge_notice(config))
         replayer.load(agent)
-        running.for_good.enter_context(sealed())  # The agent's threads may outlive the replay.
-        with running.progress_bar(agent) as progress:
+        for_good.enter_context(sealed())  # The agent's threads may outlive the replay.
+        with progress_bar(agent) as progress:
             report = replayer.replay(traces, agent, progress)
         outputs.publish(report, out)
         raise typer.Exit(0 if report.ok else 1)

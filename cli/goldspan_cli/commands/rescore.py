@@ -1,12 +1,11 @@
 """`goldspan rescore`"""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl, Service, Since, Until, Version
-from goldspan_traces import InputError
+from goldspan_cli.terminal import confirm, progress_bar
 
 app = typer.Typer()
 
@@ -22,8 +21,6 @@ def rescore(
     collector: CollectorUrl = LOCAL_COLLECTOR,
 ) -> None:
     """Score stored runs with a new or changed scorer. If interrupted, run it again."""
-    from rich.progress import Progress
-
     from goldspan_cli.client import call
 
     params = {
@@ -41,13 +38,12 @@ def rescore(
     print(f"{plan['runs']:,} runs lack this score.")
     print(f"{scorer} will see about {plan['judged']:,} of them, at {cost}.")
     if plan["cost_usd"] and not yes:
-        if not sys.stdin.isatty():
-            raise InputError("this spends from the daily budget; pass --yes to go on")
-        typer.confirm("Spend that from the daily budget?", abort=True)
+        confirm("Spend that from the daily budget?", unasked="this spends from the daily budget")
 
-    with Progress() as progress:
-        task = progress.add_task("Scoring", total=plan["runs"])
+    done = 0
+    with progress_bar("Scoring") as advance:
         while (page := call(collector, "POST", "/api/rescore", params=params).json())["next"]:
-            progress.advance(task, page["runs"])
+            done += page["runs"]
+            advance(done, plan["runs"])
             params["after"] = page["next"]
     print("Done. The collector works off sampled runs in the background.")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from goldspan_cli.options import AsJson, ConfigFile
+from goldspan_cli.terminal import one_line
 from goldspan_traces import InputError, Run
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score the runs in a file."""
-    from goldspan_cli.scoring import chosen_scorers, own_stdout, scores_of
+    from goldspan_cli.process import own_stdout
+    from goldspan_cli.scoring import chosen_scorers, scores_of
     from goldspan_scorers.batch import tally
     from goldspan_scorers.config import load_config
     from goldspan_scorers.registry import ScoringConfig
@@ -97,8 +99,6 @@ def _json_line(id_: str, result: "Score") -> str:
 
 
 def _text_line(id_: str, result: "Score") -> str:
-    from goldspan_cli.scoring import one_line
-
     verdict: str = result.status
     if result.value is not None:
         verdict = f"{'pass' if result.passed else 'FAIL'} {result.value:.2f}"

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from goldspan_cli.options import ConfigFile
+from goldspan_cli.options import DATA_FOLDER, ConfigFile
 from goldspan_cli.signals import stop_signal
 from goldspan_traces import InputError
 
@@ -22,7 +22,7 @@ def serve(
     data: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="The embedded store's folder.", show_default="goldspan-data"
+            metavar="DIR", help="The embedded store's folder.", show_default=str(DATA_FOLDER)
         ),
     ] = None,
     clickhouse: Annotated[
@@ -84,7 +84,7 @@ def serve(
     access = Access.from_environment(host, no_key=no_key)
     settings = load_config(config, Config)
     start_logging(log_format)
-    store = open_server(clickhouse) if clickhouse else open_folder(data or Path("goldspan-data"))
+    store = open_server(clickhouse) if clickhouse else open_folder(data or DATA_FOLDER)
     with closing(store), stop_signal() as stop:
         try:
             collector = Collector(store, settings, share, role)

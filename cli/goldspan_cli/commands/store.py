@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
+from goldspan_cli.options import DATA_FOLDER
 from goldspan_traces import InputError
 
 app = typer.Typer(
     name="store", help="Back up, restore or move the collector's data. Stop it first."
 )
 
-_FOLDER = Path("goldspan-data")
 _Backup = Annotated[
     Path, typer.Argument(metavar="BACKUP", help="The backup: a folder, or a .tar.gz file.")
 ]
@@ -21,7 +21,7 @@ _STORE = "A data folder, or a DSN such as http://user:password@host:8123/goldspa
 
 
 @app.command()
-def backup(folder: _Backup, data: _Data = _FOLDER) -> None:
+def backup(folder: _Backup, data: _Data = DATA_FOLDER) -> None:
     """Write a ClickHouse backup of a data folder."""
     from goldspan_collector.store.backup import back_up
 
@@ -30,7 +30,7 @@ def backup(folder: _Backup, data: _Data = _FOLDER) -> None:
 
 
 @app.command()
-def restore(folder: _Backup, data: _Data = _FOLDER) -> None:
+def restore(folder: _Backup, data: _Data = DATA_FOLDER) -> None:
     """Make a new data folder from a backup."""
     from goldspan_collector.store.backup import restore
 
@@ -42,7 +42,12 @@ def restore(folder: _Backup, data: _Data = _FOLDER) -> None:
 def copy(
     source: Annotated[str, typer.Argument(metavar="FROM", help=_STORE)],
     target: Annotated[
-        str, typer.Argument(metavar="TO", envvar="GOLDSPAN_CLICKHOUSE", help="The same, unused.")
+        str,
+        typer.Argument(
+            metavar="TO",
+            envvar="GOLDSPAN_CLICKHOUSE",
+            help="Another such place, which is still empty.",
+        ),
     ],
 ) -> None:
     """Copy all data to a server or a cluster, or back to a folder."""

@@ -5,11 +5,9 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl, Service, Since, Until
+from goldspan_cli.terminal import plain
 
 app = typer.Typer(name="versions", help="List and compare an agent's versions in production.")
 
@@ -91,9 +89,13 @@ def _row(name: str, figure: Mapping[str, Any], *, share: bool) -> list[str]:
 
 
 def _print(heads: list[str], rows: list[list[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False)
     for head in heads:
-        table.add_column(Text(head), overflow="fold")
+        table.add_column(Text(plain(head)), overflow="fold")
     for row in rows:
-        table.add_row(*map(Text, row))
+        table.add_row(*(Text(plain(cell)) for cell in row))
     Console().print(table)

@@ -22,21 +22,22 @@ _INTRODUCTION = (
 def show(url: str, key: str | None, console: Console) -> None:
     bad = traffic.RELEASES[-1].version
     console.print(_INTRODUCTION.format(runs=traffic.RUNS, hours=traffic.HOURS, bad=bad))
-    invented: Counter[str] = Counter()
-    turns = traffic.simulate()
-    if _summary(url)["runs"]:
+    sent_before = _summary(url)["runs"]
+    if sent_before:
         console.print("The collector has the demo's runs already, so they are not sent again.")
-    else:
-        turns = traffic.send(turns, url, key)
     with Progress(console=console, transient=console.is_terminal) as progress:
-        for turn in progress.track(turns, total=traffic.RUNS, description="Running the agent"):
-            invented[turn.version] += turn.invented
+        turns = list(
+            progress.track(traffic.simulate(), traffic.RUNS, description="Running the agent")
+        )
         scoring = progress.add_task("Scoring", total=traffic.RUNS)
+        if not sent_before:
+            traffic.send(turns, url, key)  # At once: each pass of the collector has a fixed cost.
         while pending := call(url, "GET", "/api/backlog").json()["pending"]:
             progress.update(scoring, completed=traffic.RUNS - pending)
-            time.sleep(0.3)
+            time.sleep(0.5)
         progress.update(scoring, completed=traffic.RUNS)
 
+    invented = Counter(turn.version for turn in turns if turn.invented)
     console.print(_table(url, invented))
     for alert in call(url, "GET", "/api/alerts", params={"service": traffic.SERVICE}).json():
         blamed = ", ".join(f"{each['dimension']} {each['value']}" for each in alert["culprits"][:1])

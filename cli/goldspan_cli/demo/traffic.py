@@ -5,14 +5,14 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.export import SpanExportResult
 
 import goldspan
 from goldspan import attributes
 from goldspan.capture import capture
+from goldspan.exporters import to_endpoint
 from goldspan_cli.demo import shop
 from goldspan_cli.demo.agent import INSTRUCTIONS, Support
 from goldspan_cli.demo.scripted_model import REASSURING, answer_key
@@ -59,18 +59,13 @@ def simulate() -> Iterator[Turn]:
             yield Turn(release.version, invented, _dated(run.spans, resource, start_ns, chance))
 
 
-def send(turns: Iterator[Turn], url: str, key: str | None) -> Iterator[Turn]:
-    """Passes the turns on, and exports their spans over OTLP/HTTP on the way."""
-    headers = {"authorization": f"Bearer {key}"} if key else {}
-    exporter: SpanExporter = OTLPSpanExporter(f"{url}/v1/traces", headers=headers, timeout=30)
-    spans: list[ReadableSpan] = []
-    for count, turn in enumerate(turns, start=1):
-        spans += turn.spans
-        if count % _BATCH == 0 or count == RUNS:
-            if exporter.export(spans) is not SpanExportResult.SUCCESS:
-                raise InputError("the collector did not take the demo's traces")
-            spans = []
-        yield turn
+def send(turns: Sequence[Turn], url: str, key: str | None) -> None:
+    """Exports the turns' spans over OTLP/HTTP."""
+    exporter = to_endpoint(url, key)
+    for start in range(0, len(turns), _BATCH):
+        spans = [span for turn in turns[start : start + _BATCH] for span in turn.spans]
+        if exporter.export(spans) is not SpanExportResult.SUCCESS:
+            raise InputError("the collector did not take the demo's traces; see its log")
     exporter.shutdown()
 
 

@@ -1,4 +1,4 @@
-"""`goldspan export` and `goldspan import`"""
+"""`goldspan export`"""
 
 import gzip
 import sys
@@ -17,7 +17,10 @@ app = typer.Typer()
 
 @app.command()
 def export(
-    trace_ids: Annotated[list[str] | None, typer.Argument(metavar="[TRACE_ID]...")] = None,
+    trace_ids: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TRACE_ID]...", help="These runs. Or search with the options."),
+    ] = None,
     alert: Annotated[str | None, typer.Option(metavar="ID", help="This alert's examples.")] = None,
     failed: Annotated[
         str | None, typer.Option(metavar="SCORER", help="Runs that failed this scorer.")
@@ -53,28 +56,6 @@ def export(
         with _output(out) as output:
             output.write(first)
             output.writelines(chunks)
-
-
-@app.command("import")
-def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
-    collector: CollectorUrl = LOCAL_COLLECTOR,
-) -> None:
-    """Load OTLP files into a collector. Loading one twice changes nothing."""
-    from goldspan_cli.client import call
-    from goldspan_traces.files import read_records
-    from goldspan_traces.otlp import encode_json
-
-    # Read through once first, so that a broken file stops the command before anything is sent.
-    traces = {record.trace_id for path in files for record in read_records(path)}
-    if not traces:
-        raise InputError(f"no spans in {', '.join(map(str, files))}")
-    for path in files:
-        for line in encode_json(read_records(path)):
-            route = "/v1/logs" if line.startswith('{"resourceLogs"') else "/v1/traces"
-            headers = {"Content-Type": "application/json"}
-            call(collector, "POST", route, content=line, headers=headers)
-    print(f"Imported {len(traces):,} traces.")
 
 
 @contextmanager

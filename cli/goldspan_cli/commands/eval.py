@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli import running
-from goldspan_cli.options import AsJson, ConfigFile
+from goldspan_cli import options
+from goldspan_cli.terminal import say
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -20,7 +20,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 @app.command("eval")
 def evaluate(
     context: typer.Context,
-    cases: running.CaseFile,
+    cases: options.CaseFile,
     agent: Annotated[
         str, typer.Option("--agent", metavar="AGENT", help="module:function, or a URL.")
     ],
@@ -28,17 +28,17 @@ def evaluate(
         Path | None,
         typer.Option(metavar="EARLIER.json", help="Fail on a regression from this --json output."),
     ] = None,
-    scorers: running.Scorers = None,
-    benchmark: running.BenchmarkName = None,
-    split: running.Split = None,
-    sample: running.Sample = None,
-    seed: running.Seed = None,
-    workers: running.Workers = None,
-    repeats: running.Repeats = None,
-    timeout: running.Timeout = None,
-    max_cost: running.MaxCost = None,
-    allow_side_effects: running.SideEffects = False,
-    resume: running.Resume = False,
+    scorers: options.Scorers = None,
+    benchmark: options.BenchmarkName = None,
+    split: options.Split = None,
+    sample: options.Sample = None,
+    seed: options.Seed = None,
+    workers: options.Workers = None,
+    repeats: options.Repeats = None,
+    timeout: options.Timeout = None,
+    max_cost: options.MaxCost = None,
+    allow_side_effects: options.SideEffects = False,
+    resume: options.Resume = False,
     preflight: Annotated[
         bool, typer.Option("--preflight", help="First check an endpoint's health and refusals.")
     ] = False,
@@ -46,7 +46,10 @@ def evaluate(
         bool, typer.Option("--warm", help="Measure cache hits in a second pass.")
     ] = False,
     collector: Annotated[
-        str | None, typer.Option(metavar="URL", help="Store the results in this collector.")
+        str | None,
+        typer.Option(
+            metavar="URL", help="Store the results in this collector. GOLDSPAN_URL is not read."
+        ),
     ] = None,
     service: Annotated[
         str | None, typer.Option(metavar="NAME", help="The service that the results are of.")
@@ -57,24 +60,28 @@ def evaluate(
     every: Annotated[
         str | None, typer.Option(metavar="PERIOD", help="Repeat until stopped: 90s, 15m, 1h, 1d.")
     ] = None,
-    html: running.HtmlFile = None,
-    junit: running.JunitFile = None,
-    markdown: running.MarkdownFile = None,
-    config_file: ConfigFile = None,
-    as_json: AsJson = False,
+    html: options.HtmlFile = None,
+    junit: options.JunitFile = None,
+    markdown: options.MarkdownFile = None,
+    config_file: options.ConfigFile = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Run an agent on golden cases. Exits 1 if the gate fails."""
+    from goldspan_cli.evaluating import configured, evaluate_each, load_suite
+    from goldspan_cli.outputs import Outputs
+    from goldspan_cli.process import agent_process
+
     period = None if every is None else _seconds(every)
     if period and resume:
         raise InputError("--resume and --every do not go together")
-    outputs = running.Outputs(as_json, html, junit, markdown)
-    config = running.configured(config_file, context)
-    with running.agent_process() as out:
-        suite = running.load_suite(cases, benchmark, config)
+    outputs = Outputs(as_json, html, junit, markdown)
+    config = configured(config_file, context)
+    with agent_process() as out:
+        suite = load_suite(cases, benchmark, config)
         target, earlier = suite.target(agent), suite.baseline(baseline)
 
         def once() -> bool:
-            [found] = running.evaluate_each(suite, [target], resume=resume, baseline=earlier)
+            [found] = evaluate_each(suite, [target], resume=resume, baseline=earlier)
             found = replace(
                 found, service=service or found.service, version=version or found.version
             )
@@ -108,5 +115,5 @@ def _repeat(once: Callable[[], bool], period: float) -> None:
         try:
             once()
         except InputError as error:
-            running.say(str(error))
+            say(str(error))
         time.sleep(max(0.0, due - time.monotonic()))

@@ -1,0 +1,33 @@
+"""`goldspan import`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl
+from goldspan_traces import InputError
+
+app = typer.Typer()
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Traces in OTLP.")],
+    collector: CollectorUrl = LOCAL_COLLECTOR,
+) -> None:
+    """Load OTLP files into a collector. Loading one twice changes nothing."""
+    from goldspan_cli.client import call
+    from goldspan_traces.files import read_records
+    from goldspan_traces.otlp import encode_json
+
+    # Read through once first, so that a broken file stops the command before anything is sent.
+    traces = {record.trace_id for path in files for record in read_records(path)}
+    if not traces:
+        raise InputError(f"no spans in {', '.join(map(str, files))}")
+    for path in files:
+        for line in encode_json(read_records(path)):
+            route = "/v1/logs" if line.startswith('{"resourceLogs"') else "/v1/traces"
+            headers = {"Content-Type": "application/json"}
+            call(collector, "POST", route, content=line, headers=headers)
+    print(f"Imported {len(traces):,} traces.")
