@@ -106,8 +106,8 @@ def test_a_sound_setup_passes_and_neither_spends_nor_counts(servers, doctor):
     assert servers.other.posts == []
 
 
-def test_without_a_collector_it_exits_1_and_says_how_to_start_one(servers):
-    done = run_goldspan("doctor", "--collector", f"{servers.other.url}/dead")
+def test_without_a_collector_it_exits_1_and_says_how_to_start_one(servers, goldspan):
+    done = goldspan("doctor", "--collector", f"{servers.other.url}/dead")
 
     first, *others = done.stdout.splitlines()
     assert (done.returncode, first.split()[:2]) == (1, ["failed", "collector"])

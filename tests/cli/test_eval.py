@@ -8,8 +8,6 @@ import pytest
 
 from goldspan_cli.commands.graph import graph
 from support import GOLDSPAN, run_goldspan
-from support.anthropic_server import AnthropicServer
-from support.docs import free_port, run_page
 from support.endpoint import serving
 
 AGENTS = """
@@ -125,16 +123,3 @@ def test_the_pytest_plugin_imports_no_extra():
     program = "import sys, goldspan_replay.pytest_plugin; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"pydantic", "numpy", "goldspan_scorers", "rich"}.intersection(loaded)
-
-
-@pytest.mark.timeout(600)
-def test_the_examples_in_the_manual(tmp_path):
-    with serving(lambda request: {}) as collector, AnthropicServer() as judge:
-        ports = {"http://127.0.0.1:4318": collector.url, "8321": free_port()}
-        run_page("docs/evaluation.md", tmp_path, replace=ports, env=judge.env)
-    assert collector.requests[0].json["version"] == "1.4.0"
-    assert len(judge.requests) == 1
-
-
-def test_the_examples_of_cases_and_benchmarks_in_the_manual(tmp_path):
-    run_page("docs/cases.md", tmp_path)

@@ -10,7 +10,6 @@ from goldspan_scorers.grounding.model import SHIPPED, Model
 from goldspan_scorers.grounding.training import refit
 from goldspan_scorers.labelled import read_labelled
 from goldspan_traces import InputError
-from support import run_goldspan
 
 
 def strict_rows(count=80):
@@ -30,10 +29,10 @@ def write(path, rows):
     return path
 
 
-def test_a_model_that_wins_is_written_and_follows_the_labels(tmp_path):
+def test_a_model_that_wins_is_written_and_follows_the_labels(goldspan, tmp_path):
     rows, out = write(tmp_path / "rows.jsonl", strict_rows()), tmp_path / "model.json"
 
-    done = run_goldspan("grounding", "train", rows, "--out", out, "--json")
+    done = goldspan("grounding train", rows, "--out", out, "--json")
 
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
@@ -44,14 +43,14 @@ def test_a_model_that_wins_is_written_and_follows_the_labels(tmp_path):
     assert Grounding(out).version != Grounding().version
 
 
-def test_a_model_that_does_not_win_leaves_the_old_file_alone(tmp_path):
+def test_a_model_that_does_not_win_leaves_the_old_file_alone(goldspan, tmp_path):
     rng = random.Random(0)
     rows = [row | {"hallucinated": rng.random() < 0.3} for row in strict_rows()]
     path, out = write(tmp_path / "rows.jsonl", rows), tmp_path / "model.json"
     refit(Model.load(SHIPPED), read_labelled(path)).model.save(out)
     before = out.read_bytes()
 
-    done = run_goldspan("grounding", "train", path, "--out", out, "--model", out)
+    done = goldspan("grounding train", path, "--out", out, "--model", out)
 
     assert (done.returncode, out.read_bytes()) == (1, before)
     assert "nothing was written" in done.stdout
@@ -85,7 +84,7 @@ def test_rows_that_cannot_train_a_model_are_refused(tmp_path, rows, message):
         refit(Model.load(SHIPPED), read_labelled(write(tmp_path / "rows.jsonl", rows)))
 
 
-def test_without_rows_it_trains_on_the_collectors_verdicts(tmp_path):
+def test_without_rows_it_trains_on_the_collectors_verdicts(goldspan, tmp_path):
     body, paths = write(tmp_path / "rows.jsonl", strict_rows()).read_bytes(), []
 
     class Verdicts(BaseHTTPRequestHandler):
@@ -98,7 +97,7 @@ def test_without_rows_it_trains_on_the_collectors_verdicts(tmp_path):
     with HTTPServer(("127.0.0.1", 0), Verdicts) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         url, out = f"http://127.0.0.1:{server.server_port}", tmp_path / "model.json"
-        done = run_goldspan("grounding", "train", "--collector", url, "--limit", 80, "--out", out)
+        done = goldspan("grounding train", "--collector", url, "--limit", 80, "--out", out)
 
     assert done.returncode == 0, done.stderr
     assert paths == ["/api/verdicts?scorer=hallucination&limit=80"]

@@ -6,7 +6,6 @@ from typer.testing import CliRunner
 
 from goldspan_cli.commands.intent import app
 from goldspan_traces import InputError
-from support import run_goldspan
 from support.intents import INTENTS, OFF_TOPIC, TEXTS, UNSEEN
 
 
@@ -79,7 +78,7 @@ def test_a_row_without_an_intent_is_named(folder):
         ("eval m dev.jsonl --accuracy nan", "--accuracy"),
     ],
 )
-def test_bad_input_exits_2_with_one_line(folder, arguments, message):
-    done = run_goldspan("intent", *arguments.split(), cwd=folder)
+def test_bad_input_exits_2_with_one_line(goldspan, arguments, message):
+    done = goldspan(f"intent {arguments}")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert message in done.stderr

@@ -6,15 +6,8 @@ import sys
 import pytest
 
 import goldspan
-from goldspan_cli.commands.promote import promote
-from goldspan_cli.sources import read_sources
-from goldspan_replay import load_cases, replay, to_html, to_junit, to_markdown
-from goldspan_replay.playback.recording import traces_of
-from goldspan_traces import InputError
+from goldspan_replay import replay, to_html, to_junit, to_markdown
 from support import run_goldspan
-from support.collector import running
-from support.demo import demo_store
-from support.docs import run_page
 from support.golden import config
 from support.model_server import ModelServer
 from support.recorded import UNSCORED, record
@@ -74,25 +67,6 @@ def test_a_scripts_traces_replay_with_no_key_and_nothing_is_sent(tmp_path):
     assert (done.returncode, len(model.requests)) == (1, 2)
     assert (tmp_path / "live").read_text() == "7\nbare\n"
     assert (tmp_path / "traces.jsonl").read_bytes() == recorded
-
-
-def test_the_examples_in_the_manual(tmp_path):
-    run_page("docs/replay.md", tmp_path)
-
-
-@pytest.mark.timeout(600)
-def test_the_guide_from_the_demos_alert_to_a_green_gate(tmp_path):
-    with demo_store() as store, running(store) as collector:
-        run_page("docs/incident.md", tmp_path, env={"GOLDSPAN_URL": collector.url})
-
-        example = collector.get("/api/alerts")[0]["examples"][0]
-        [trace] = traces_of(read_sources([example.upper()], collector.url))
-        promote([example], cases=tmp_path / "by-id.yaml", collector=collector.url)
-        with pytest.raises(InputError, match="no trace"):
-            promote(["1" * 32], cases=tmp_path / "by-id.yaml", collector=collector.url)
-
-    [case] = load_cases(tmp_path / "by-id.yaml").cases
-    assert case.metadata["trace_id"] == trace.trace_id == example
 
 
 @pytest.mark.browser

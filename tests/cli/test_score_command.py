@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from goldspan_cli.main import main
 from support import run_goldspan
 from support.anthropic_server import AnthropicServer, prompt_of, verdict
 
@@ -37,29 +36,19 @@ goldspan.flush()
 """
 
 
-@pytest.fixture
-def goldspan(tmp_path, monkeypatch, capfd):
-    """Runs a command in this process, which has the heavy imports already."""
+@pytest.fixture(autouse=True)
+def files(tmp_path):
     (tmp_path / "rows.csv").write_text(ROWS, encoding="utf-8-sig")
     (tmp_path / "checks.py").write_text(CHECKS)
-    monkeypatch.chdir(tmp_path)
-
-    def run(command):
-        monkeypatch.setattr(sys, "argv", ["goldspan", *command.split()])
-        with pytest.raises(SystemExit) as end:
-            main()
-        return subprocess.CompletedProcess(command, end.value.code, *capfd.readouterr())
-
-    return run
 
 
 def lines(done, *keys):
     return [tuple(json.loads(line)[key] for key in keys) for line in done.stdout.splitlines()]
 
 
-def test_a_line_of_json_for_each_row_and_scorer_whatever_the_scorer_prints(goldspan):
+def test_a_line_of_json_for_each_row_and_scorer_whatever_the_scorer_prints(tmp_path):
     scorers = ["--scorer", "keyword_precision", "--scorer", "checks:chatty"]
-    done = run_goldspan("score", "rows.csv", *scorers, "--json")
+    done = run_goldspan("score", "rows.csv", *scorers, "--json", cwd=tmp_path)
     assert done.returncode == 0
     assert lines(done, "id", "scorer", "value", "passed", "status") == [
         ("b", "keyword_precision", 1, True, "ok"),

@@ -71,10 +71,10 @@ def test_an_acknowledged_run_survives_a_kill_and_is_judged_once(tmp_path):
         ("[sampling", "not valid TOML"),
     ],
 )
-def test_a_fault_in_the_configuration_is_named(tmp_path, config, cause):
+def test_a_fault_in_the_configuration_is_named(goldspan, tmp_path, config, cause):
     (tmp_path / "goldspan.toml").write_text(config)
 
-    assert cause in one_line(run_goldspan("serve", "--config", "goldspan.toml", cwd=tmp_path))
+    assert cause in one_line(goldspan("serve --config goldspan.toml"))
 
 
 def test_a_busy_port_is_one_line(tmp_path):
@@ -92,8 +92,8 @@ def test_a_folder_of_a_newer_version_is_refused_untouched(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["goldspan-format"]
 
 
-def test_an_address_that_other_machines_reach_needs_a_key(tmp_path):
-    refused = run_goldspan("serve", "--host", "0.0.0.0", cwd=tmp_path)
+def test_an_address_that_other_machines_reach_needs_a_key(goldspan, tmp_path):
+    refused = goldspan("serve --host 0.0.0.0")
 
     assert "GOLDSPAN_API_KEY" in one_line(refused)
     assert list(tmp_path.iterdir()) == []

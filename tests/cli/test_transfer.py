@@ -1,6 +1,7 @@
 """export, import and rescore, against running collectors."""
 
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -9,7 +10,6 @@ from goldspan_collector.api import export
 from goldspan_collector.store import StoreError, retention
 from goldspan_collector.store.schema import SCORES
 from goldspan_traces.files import read_records
-from support import run_goldspan
 from support.anthropic_server import AnthropicServer
 from support.collector import new_store, running
 from support.otlp import agent, log, records, tool
@@ -25,13 +25,21 @@ def trace(number):
     return [root, tool("price", result={"cost": number + 10}, parent=root, events=[event])]
 
 
-@pytest.fixture
-def store():
+@contextmanager
+def five_runs():
     with new_store() as store:
         with running(store) as collector:
-            for number in range(5):
-                collector.send(*trace(number), resource={"service.version": f"1.{number // 4}"})
+            for version, numbers in (("1.0", range(4)), ("1.1", [4])):
+                spans = [span for number in numbers for span in trace(number)]
+                collector.send(*spans, resource={"service.version": version})
             collector.settle()
+        yield store
+
+
+@pytest.fixture(scope="module")
+def store():
+    """Shared, so a test adds only scores, under a name of its own."""
+    with five_runs() as store:
         yield store
 
 
@@ -40,7 +48,7 @@ def exported(collector, path, **params):
     return list(dict.fromkeys(record.trace_id for record in read_records(path)))
 
 
-def test_an_export_holds_the_spans_and_logs_as_they_came_and_imports_again(tmp_path):
+def test_an_export_holds_the_spans_and_logs_as_they_came_and_imports_again(goldspan, tmp_path):
     root, call = trace(0)
     note = log("gen_ai.user.message", {"content": "Hi"}, parent=root)
     file = tmp_path / "run.jsonl.gz"
@@ -49,17 +57,15 @@ def test_an_export_holds_the_spans_and_logs_as_they_came_and_imports_again(tmp_p
             first.send(*items)
         first.settle()
 
-        assert (
-            run_goldspan("export", IDS[0], "--out", file, "--collector", first.url).returncode == 0
-        )
-        assert run_goldspan("import", file, file, "--collector", second.url).returncode == 0
+        assert goldspan("export", IDS[0], "--out", file, "--collector", first.url).returncode == 0
+        assert goldspan("import", file, file, "--collector", second.url).returncode == 0
 
         assert sorted(read_records(file)) == sorted(records(root, call, note))
         assert second.settle()["spans"] == 2
         assert second.run(IDS[0]) == first.run(IDS[0])
 
 
-def test_runs_are_chosen_by_version_time_and_failed_scorer(store, tmp_path, monkeypatch):
+def test_runs_are_chosen_by_version_time_and_failed_scorer(goldspan, store, tmp_path, monkeypatch):
     monkeypatch.setattr(export, "_PAGE", 2)
     file = tmp_path / "runs.jsonl"
     with running(store) as collector:
@@ -69,34 +75,31 @@ def test_runs_are_chosen_by_version_time_and_failed_scorer(store, tmp_path, monk
         assert exported(collector, file, until=collector.run(IDS[2])["time"]) == IDS[1::-1]
         assert exported(collector, file, failed="grounding") == [IDS[3]]
 
-        nothing = run_goldspan(
-            "export", "--version", "9", "--out", file, "--collector", collector.url
-        )
-        unknown = run_goldspan("export", "f" * 32, "--collector", collector.url)
+        nothing = goldspan("export", "--version", "9", "--out", file, "--collector", collector.url)
+        unknown = goldspan("export", "f" * 32, "--collector", collector.url)
 
     assert (nothing.returncode, "no run matches" in nothing.stderr) == (2, True)
     assert (unknown.returncode, "no trace" in unknown.stderr) == (2, True)
     assert file.read_text()
 
 
-def test_secrets_are_redacted_before_they_are_stored(store):
-    with running(store) as collector:
-        collector.send(agent(f"My card is {CARD}", "Noted."))
-        collector.settle()
-        before = collector.run()["input"]
-    with running(store) as collector:
-        collector.send(agent(f"My card is {CARD}", "Noted.", trace_id="e" * 32))
-        collector.settle()
+def test_secrets_are_redacted_before_they_are_stored():
+    with new_store() as store:
+        with running(store) as collector:
+            collector.send(agent(f"My card is {CARD}", "Noted."))
+        with running(store) as collector:
+            collector.send(agent(f"My card is {CARD}", "Noted.", trace_id="e" * 32))
+            collector.settle()
 
-        assert collector.run("e" * 32)["input"] == before
-        assert "4111 1111" not in collector.http.get("/api/export").text
+            assert collector.run("e" * 32)["input"] == collector.run()["input"]
+            assert "4111 1111" not in collector.http.get("/api/export").text
 
 
-def test_stored_runs_get_a_new_scorer_once(store, monkeypatch):
+def test_stored_runs_get_a_new_scorer_once(goldspan, store, monkeypatch):
     monkeypatch.setattr(rescoring, "PAGE", 2)
     with running(store, scorers={"short": {"use": "regex", "pattern": "99"}}) as collector:
         options = ["rescore", "--scorer", "short", "--collector", collector.url]
-        first, second = run_goldspan(*options), run_goldspan(*options)
+        first, second = goldspan(*options), goldspan(*options)
         rates = collector.settle()["rates"]
 
     assert "5 runs lack" in first.stdout
@@ -104,16 +107,22 @@ def test_stored_runs_get_a_new_scorer_once(store, monkeypatch):
     assert (rates["short"]["n"], rates["short"]["estimate"], rates["grounding"]["n"]) == (5, 0.8, 5)
 
 
-def test_runs_whose_content_has_expired_are_not_offered_for_rescoring(store):
-    with running(store, scorers={"short": {"use": "regex", "pattern": "99"}}) as collector:
+def test_runs_whose_content_has_expired_are_not_offered_for_rescoring():
+    with (
+        five_runs() as store,
+        running(store, scorers={"short": {"use": "regex", "pattern": "99"}}) as collector,
+    ):
         before = collector.get("/api/rescore", scorer="short")["runs"]
         retention.expire_content(store, int(time.time()) + 60)
         assert (before, collector.get("/api/rescore", scorer="short")["runs"]) == (5, 0)
 
 
-def test_a_late_span_during_rescoring_has_the_last_word(store, monkeypatch):
+def test_a_late_span_during_rescoring_has_the_last_word(monkeypatch):
     real = rescoring.look_up
-    with running(store, scorers={"tools_work": {"use": "tool_errors"}}) as collector:
+    with (
+        five_runs() as store,
+        running(store, scorers={"tools_work": {"use": "tool_errors"}}) as collector,
+    ):
 
         def overtaken(*arguments):
             found = real(*arguments)
@@ -129,7 +138,7 @@ def test_a_late_span_during_rescoring_has_the_last_word(store, monkeypatch):
 
 def test_rescoring_that_is_cut_short_leaves_no_run_waiting_for_ever(store, monkeypatch):
     monkeypatch.setattr(rescoring, "_GRACE_SECONDS", 0.5)
-    scorers = {"short": {"use": "regex", "pattern": "99", "sampled": True}}
+    scorers = {"cut": {"use": "regex", "pattern": "99", "sampled": True}}
     real = store.insert
 
     def dies_after_scores(table, rows):
@@ -139,19 +148,19 @@ def test_rescoring_that_is_cut_short_leaves_no_run_waiting_for_ever(store, monke
 
     monkeypatch.setattr(store, "insert", dies_after_scores)
     with running(store, scorers=scorers, sampling={"rate": 1}) as collector:
-        assert collector.http.post("/api/rescore?scorer=short").status_code == 503
+        assert collector.http.post("/api/rescore?scorer=cut").status_code == 503
 
-        assert collector.settle()["rates"]["short"]["n"] == 5
+        assert collector.settle()["rates"]["cut"]["n"] == 5
 
 
-def test_a_judge_gives_its_estimate_before_anything_is_spent(store, monkeypatch):
+def test_a_judge_gives_its_estimate_before_anything_is_spent(goldspan, store, monkeypatch):
     with AnthropicServer() as judge:
         judge.install(monkeypatch)
         with running(store, sampling={"rate": 1}) as collector:
             options = ["rescore", "--scorer", "hallucination", "--collector", collector.url]
-            asked = run_goldspan(*options)
+            asked = goldspan(*options)
             assert (asked.returncode, "estimated $0.00" in asked.stdout) == (2, True)
             assert judge.requests == []
 
-            assert run_goldspan(*options, "--yes").returncode == 0
+            assert goldspan(*options, "--yes").returncode == 0
             assert collector.settle()["rates"]["hallucination"]["n"] == len(judge.requests) == 5
