@@ -82,7 +82,8 @@ class Series:
         return int(self.traffic.time_ns[self.rows[index]])
 
     def mean(self, rows: Rows) -> float:
-        return float(self.weight[rows] @ self.x[rows] / max(self.weight[rows].sum(), _TINY))
+        weight = self.weight[rows]
+        return _dot(weight, self.x[rows]) / max(float(weight.sum()), _TINY)
 
     def figure(self, x: float) -> float:
         """A value on the common scale, back in the figure's own unit."""
@@ -152,12 +153,12 @@ def dispersion(series: Series, *groups: Rows) -> float:
     for rows in groups:
         weight, mean = series.weight[rows], series.mean(rows)
         if _TINY < mean < 1 - _TINY:
-            centred = weight * (residuals[rows] - weight @ residuals[rows] / weight.sum())
+            centred = weight * (residuals[rows] - _dot(weight, residuals[rows]) / weight.sum())
             conversation = series.traffic.conversation[series.rows[rows]]
             sums = np.bincount(conversation - conversation.min(), centred)
             binomial = weight.sum() * weight.mean() * mean * (1 - mean)
             # A group that is one long conversation has no spread between conversations.
-            largest = max(largest, float(max(sums @ sums, centred @ centred) / binomial))
+            largest = max(largest, max(_dot(sums, sums), _dot(centred, centred)) / float(binomial))
     return largest
 
 
@@ -189,3 +190,8 @@ def divergence(p: Floats | float, q: Floats | float) -> Floats:
     """Kullback-Leibler: the evidence that one run gives, on average, for rate p against rate q."""
     q = np.clip(q, _TINY, 1 - _TINY)
     return np.asarray(rel_entr(p, q) + rel_entr(1 - p, 1 - q))
+
+
+def _dot(one: Floats, other: Floats) -> float:
+    # Not `@`: over 10,000 values BLAS wakes its threads, whose spinning costs more than the check.
+    return float((one * other).sum())

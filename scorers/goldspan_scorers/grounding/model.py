@@ -18,9 +18,12 @@ SHIPPED = Path(__file__).with_name("weights.json")
 SIGNS = ("total_risk", "mean_risk", "worst_word", "novel_words", "novel_in_brief", "wrong")
 ANSWER_FEATURES = (*SIGNS, *WORD_FEATURES)
 _RECORDS, _ANCHORED, _ADDRESSED = map(WORD_FEATURES.index, ("records", "anchored", "addressed"))
+_AGAIN = "make it again with `goldspan grounding train`"
 _WRONG = SIGNS.index("wrong")
 _FORMAT, _VERSION = "goldspan-grounding", 1
 _LARGEST_FILE = 1_000_000
+# Words at a time. For many more, BLAS wakes its threads, which then spin for some 50 ms.
+_BLOCK = 96
 # However well the rest is supported, a wrong figure leaves at most this much of the value.
 _WRONG_FIGURE_CAP = 0.4
 
@@ -34,6 +37,9 @@ class Model:
     answer: Floats
 
     def word_risks(self, words: Floats) -> Floats:
+        if len(words) > _BLOCK:
+            blocks = (words[at : at + _BLOCK] for at in range(0, len(words), _BLOCK))
+            return np.concatenate([self.word_risks(block) for block in blocks])
         hidden = words.dot(self.hidden[:-1])
         hidden += self.hidden[-1]
         np.maximum(hidden, 0.0, out=hidden)
@@ -81,10 +87,10 @@ class Model:
             arrays = [np.array(content[key], dtype=float) for key in ("hidden", "output", "answer")]
             units = len(arrays[1]) - 1
         except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is damaged: its weights cannot be read") from error
+            raise InputError(f"{path} is damaged: its weights cannot be read; {_AGAIN}") from error
         shapes = [(len(WORD_FEATURES) + 1, units), (units + 1,), (len(ANSWER_FEATURES) + 1,)]
         if [a.shape for a in arrays] != shapes or not all((abs(a) < 1e6).all() for a in arrays):
-            raise InputError(f"{path} is damaged: its weights do not fit the features")
+            raise InputError(f"{path} is damaged: its weights do not fit the features; {_AGAIN}")
         return cls(*arrays)
 
 
