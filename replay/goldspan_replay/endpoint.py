@@ -1,5 +1,6 @@
 """A live HTTP endpoint as the agent."""
 
+import functools
 import json
 import secrets
 import time
@@ -22,6 +23,7 @@ from goldspan_traces.prices import Prices
 MAX_REPLY_BYTES = 16 << 20
 _HEALTHY = ("ok", "healthy", "up", "pass", "ready", "true")
 _REFUSALS = (400, 413, 422)  # A 401, 404 or 429 says nothing of the input.
+_tls = functools.cache(httpx2.create_ssl_context)  # Slow to make, and each turn has its own client.
 
 
 class ReplyError(Exception):
@@ -41,7 +43,7 @@ class Endpoint:
         self.name = f"{self._url.scheme}://{self._url.netloc.decode()}{self._url.path}"
         self._config, self._target = config, config.target
         self._prices = Prices(config.prices)
-        self._tls = httpx2.create_ssl_context()  # Slow to make, and each turn has its own client.
+        _tls()  # Now, or it would count as the latency of the first case.
 
     def ask(self, turn: Case, conversation: Conversation) -> Reply:
         timeout, started = self._config.eval.timeout, time.perf_counter()
@@ -95,7 +97,7 @@ class Endpoint:
         marks = f"{attributes.ORIGIN}={ORIGIN},{attributes.ALLOW_SIDE_EFFECTS}={allowed}"
         headers["baggage"] = ",".join(filter(None, [headers.get("baggage"), marks]))
         return httpx2.Client(
-            headers=headers, cookies=cookies, timeout=settings.timeout, verify=self._tls
+            headers=headers, cookies=cookies, timeout=settings.timeout, verify=_tls()
         )
 
     def _exchange(self, reply: Reply, turn: Case, conversation: Conversation) -> Reply:

@@ -15,12 +15,13 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models import alerting, common, dashboard, expr
 
+from goldspan_cli.app import run
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.grafana.export import export
 from goldspan_dashboards.grafana.push import push
 from goldspan_dashboards.grafana.setup import DATA_SOURCE, Setup
 from goldspan_traces import InputError
-from support import grafana, run_goldspan
+from support import grafana
 from support.collector import free_port
 from support.docs import run_page
 from support.grafana import GrafanaServer
@@ -41,9 +42,8 @@ def pushed(url, token=GrafanaServer.token, password="secret"):
 
 
 def test_the_checked_in_files_are_current(tmp_path):
-    done = run_goldspan("dashboards", "export", tmp_path)
+    assert run(["dashboards", "export", str(tmp_path)]) == 0
 
-    assert done.returncode == 0, done.stderr
     stale = [name for name, data in files(tmp_path).items() - files(grafana.PROVISIONING).items()]
     assert not stale, "run: goldspan dashboards export deploy/grafana"
     assert set(files(tmp_path)) == set(files(grafana.PROVISIONING))
@@ -179,11 +179,11 @@ def test_a_folder_that_cannot_be_written_is_named(tmp_path):
         export(tmp_path / "file", Setup(**DEFAULTS))
 
 
-def test_push_saves_what_export_writes_and_a_second_changes_nothing():
+def test_push_saves_what_export_writes_and_a_second_changes_nothing(monkeypatch):
     with GrafanaServer(prefix="/grafana") as server:
-        env = {"GRAFANA_TOKEN": f"{server.token}\n", "GOLDSPAN_READER_PASSWORD": "secret"}
-        done = run_goldspan("dashboards", "push", "--url", f"{server.url}/", env=env)
-        assert done.returncode == 0, done.stderr
+        monkeypatch.setenv("GRAFANA_TOKEN", f"{server.token}\n")
+        monkeypatch.setenv("GOLDSPAN_READER_PASSWORD", "secret")
+        assert run(["dashboards", "push", "--url", f"{server.url}/"]) == 0
         first = copy.deepcopy(server.saved)
         pushed(server.url, password=None)
 

@@ -11,12 +11,12 @@ from goldspan_collector.times import Period
 from goldspan_dashboards import macros
 from goldspan_dashboards.boards import DASHBOARDS
 from support import grafana
-from support.collector import new_store
 from support.otlp import EPOCH_NS
 from support.sampled import census
 from support.stored import write_runs, write_scores
 
 PANELS = {panel.id: panel for board in DASHBOARDS for panel in board.panels}
+OVERVIEW = grafana.dashboards()["overview"]
 START_MS = EPOCH_NS // 10**6
 WINDOW = START_MS, START_MS + 60_000
 AWKWARD = [
@@ -25,10 +25,10 @@ AWKWARD = [
 ]
 
 
-@pytest.fixture
-def store():
-    with new_store() as store:
-        yield store
+def as_sent(title, *window, **chosen):
+    """The query of one of the overview's panels."""
+    (panel,) = [each for each in OVERVIEW["panels"] if each["title"] == title]
+    return grafana.as_sent(OVERVIEW, panel["targets"][0]["rawSql"], *window, **chosen)
 
 
 def rows(store, panel, **filters):
@@ -54,7 +54,7 @@ def test_any_value_can_be_chosen_alone_or_with_others(store):
     values = [row["value"] for row in offered]
 
     def received(**chosen):
-        return store.query(grafana.every_query(*WINDOW, **chosen)["Runs"])[0]["received"]
+        return store.query(as_sent("Runs", *WINDOW, **chosen))[0]["received"]
 
     assert sorted(row["text"] for row in offered) == sorted(AWKWARD)
     assert received() == received(service=values) == len(AWKWARD)
@@ -77,7 +77,7 @@ def test_every_query_takes_several_awkward_values(store):
 
 def test_only_production_counts_and_a_period_leaves_out_its_end(store):
     write_runs(store, 4, origin=["production", "replay", "production", "production"])
-    (row,) = store.query(grafana.every_query(START_MS, START_MS + 3000)["Runs"])
+    (row,) = store.query(as_sent("Runs", START_MS, START_MS + 3000))
     assert row["received"] == 2
 
 
@@ -139,9 +139,7 @@ def test_a_chart_keeps_eight_slices_and_loses_no_run(store):
 
 def test_a_point_stands_in_the_middle_of_its_interval_and_inside_the_period(store):
     write_runs(store, 25)
-    board = grafana.dashboards()["overview"]
-    (panel,) = [each for each in board["panels"] if each["title"] == "Runs by version"]
-    sql = grafana.as_sent(board, panel["targets"][0]["rawSql"], START_MS, START_MS + 22_000, 10)
+    sql = as_sent("Runs by version", START_MS, START_MS + 22_000, 10)
 
     points = [
         (row["time"].timestamp() - START_MS / 1000, row["amount"]) for row in store.query(sql)

@@ -12,7 +12,7 @@ from goldspan_collector.store.schema import INGEST, SPEND
 from goldspan_collector.times import Period, iso
 from goldspan_dashboards.boards import DASHBOARDS
 from support import grafana, otlp
-from support.collector import new_store, running
+from support.collector import running
 from support.demo import demo_store
 from support.sampled import census
 from support.stored import write_runs, write_scores
@@ -127,9 +127,8 @@ def test_annotations_and_rules_have_the_shape_that_grafana_needs(collector, wind
         assert (set(labels), value) == ({"String"}, "Float64")
 
 
-def test_with_no_data_nothing_is_known_but_that_there_are_no_runs(window):
-    with new_store() as store:
-        found = {title: store.query(sql) for title, sql in grafana.every_query(*window).items()}
+def test_with_no_data_nothing_is_known_but_that_there_are_no_runs(store, window):
+    found = {title: store.query(sql) for title, sql in grafana.every_query(*window).items()}
 
     known = {
         (title, name): value
@@ -230,21 +229,20 @@ def test_the_page_and_grafana_get_the_same_rows(collector, window, shown):
         assert rows == [pytest.approx(row) if title == "Latency" else row for row in shown[title]]
 
 
-def test_a_last_day_reads_no_history():
+def test_a_last_day_reads_no_history(store):
     start_ms = otlp.EPOCH_NS // 10**6
-    with new_store() as store:
-        write_runs(store, 10)
-        for table in ("run_rows", "score_rows", "label_rows", "spend_rows", INGEST.name):
-            store.execute(
-                f"INSERT INTO {table} (time) "
-                f"SELECT {start_ms // 1000 - 3 * 86_400} - number FROM numbers(60000)"
-            )
-        store.insert(INGEST, [{"time": start_ms // 1000, "accepted": 1}])
+    write_runs(store, 10)
+    for table in ("run_rows", "score_rows", "label_rows", "spend_rows", INGEST.name):
+        store.execute(
+            f"INSERT INTO {table} (time) "
+            f"SELECT {start_ms // 1000 - 3 * 86_400} - number FROM numbers(60000)"
+        )
+    store.insert(INGEST, [{"time": start_ms // 1000, "accepted": 1}])
 
-        def limited(sql):
-            return store.query(f"SELECT * FROM ({sql}) SETTINGS max_rows_to_read = 50000")
+    def limited(sql):
+        return store.query(f"SELECT * FROM ({sql}) SETTINGS max_rows_to_read = 50000")
 
-        for sql in grafana.every_query(start_ms, start_ms + 24 * HOUR_MS).values():
-            limited(sql)
-        with pytest.raises(StoreError, match="max_rows_to_read"):
-            limited(grafana.every_query(0, start_ms)["Runs"])
+    for sql in grafana.every_query(start_ms, start_ms + 24 * HOUR_MS).values():
+        limited(sql)
+    with pytest.raises(StoreError, match="max_rows_to_read"):
+        limited(grafana.every_query(0, start_ms)["Runs"])

@@ -6,15 +6,8 @@ import pytest
 from goldspan_dashboards.rates import rate_query
 from goldspan_scorers.stats.clustered import group_of
 from goldspan_scorers.stats.rates import Sample, estimate_rate
-from support.collector import new_store
 from support.sampled import census, sample, traffic
 from support.stored import trace_id, write_scores
-
-
-@pytest.fixture
-def store():
-    with new_store() as store:
-        yield store
 
 
 def part(whole, rows):

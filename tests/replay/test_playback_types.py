@@ -3,6 +3,7 @@
 import asyncio
 import datetime
 import enum
+import functools
 import json
 import sys
 from collections.abc import AsyncIterator, Iterator
@@ -192,10 +193,12 @@ def server():
         yield running
 
 
+@functools.cache
 def claude(url):
     return goldspan.wrap(anthropic.Anthropic(api_key="test", base_url=url, max_retries=0))
 
 
+@functools.cache
 def gpt(url):
     return goldspan.wrap(openai.OpenAI(api_key="test", base_url=url, max_retries=0))
 

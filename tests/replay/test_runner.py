@@ -65,6 +65,8 @@ def test_a_split_is_chosen_and_a_case_seen_in_training_is_named(tmp_path):
         "Also in the training rows of model: a",
         "Also in the train split: b",
     )
+    with pytest.raises(InputError, match="no cases in the split 'dev'; it has test, train"):
+        evaluate(suite, str, split="dev")
 
 
 def test_percentiles_say_when_the_runs_are_too_few_and_throughput_counts_overlap():

@@ -156,19 +156,26 @@ def test_a_silent_collector_holds_up_no_call_and_the_queue_is_bounded(receiver, 
     assert 5 < len(receiver.spans) <= 11
 
 
-def test_the_process_exits_in_five_seconds_though_the_collector_hangs(receiver):
+def test_the_process_waits_three_seconds_at_most_though_the_collector_hangs(receiver, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "3600")  # The exporter never gives up.
     receiver.hang = True
     code = """if True:
-        import sys, time, goldspan
+        import sys, threading, goldspan
         goldspan.init(endpoint=sys.argv[1])
         goldspan.agent(str)("hi")
-        print(time.time())
+        goldspan.flush(0)
+        input()
+        threading.Event.wait = lambda _, timeout: print(timeout)  # The time passes at once.
     """
+    command = [sys.executable, "-c", code, receiver.url]
 
-    last_line = float(run_python(code, receiver.url))
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        while not receiver.requests and process.poll() is None:
+            time.sleep(0.01)
+        waited, _ = process.communicate(b"\n", timeout=60)
 
-    assert receiver.requests
-    assert time.time() - last_line < 5
+    assert process.returncode == 0
+    assert 0 < float(waited) <= 3
 
 
 def test_forked_children_send_their_own_spans_once_and_at_exit(tmp_path):
