@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from goldspan_replay.cases import fingerprint
 from goldspan_replay.playback.log import Playback
@@ -111,7 +111,7 @@ class Result:
     """A case with its attempts, and the old run beside them where there is one."""
 
     id: str
-    attempts: tuple[Outcome, ...]
+    attempts: Annotated[tuple[Outcome, ...], Field(min_length=1)]
     before: Outcome | None = None
     warm: Outcome | None = None  # Of the second pass, which is not scored.
     fingerprint: str = ""

@@ -47,8 +47,15 @@ class Journal:
 
     @contextmanager
     def writer(self) -> Iterator[Callable[[_Key, Outcome], object]]:
-        self.path.parent.mkdir(exist_ok=True)
-        with self.path.open("a" if self.resume else "w", buffering=1) as file:
+        try:
+            self.path.parent.mkdir(exist_ok=True)
+            file = self.path.open("a" if self.resume else "w", buffering=1)
+        except OSError as error:
+            raise InputError(
+                f"cannot keep finished cases in {self.path.parent}: {error.strerror}; "
+                "remove it, or run from another folder"
+            ) from error
+        with file:
             yield lambda key, outcome: file.write(
                 f"\n{json.dumps([_JOURNAL_VERSION, *key, plain(outcome)])}\n"
             )

@@ -184,6 +184,7 @@ def test_a_doubled_cost_is_a_regression():
         ({"results": [{"id": "0"}]}, "a result is damaged"),
         ({"results": [3]}, "not a list of objects"),
         ({"results": []}, "none of these cases"),
+        ({"results": [{"id": "0", "attempts": []}]}, "a result is damaged: attempts"),
     ],
 )
 def test_an_unusable_baseline_is_refused(baseline, tmp_path, change, message):

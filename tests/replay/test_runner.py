@@ -43,6 +43,12 @@ def test_a_resumed_run_repeats_only_what_is_missing_or_unscored(tmp_path):
     assert [(r.passed, r.outcome.output) for r in results] == [(True, n) for n in "0123"]
 
 
+def test_a_journal_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "taken").touch()
+    with pytest.raises(InputError, match=r"finished cases in .*taken: File exists; remove it"):
+        run_cases(cases(1), str, Settings(), journal=Journal(tmp_path / "taken" / "journal"))
+
+
 def test_a_sample_is_seeded_and_keeps_its_cases_as_the_set_grows():
     def drawn(count, seed):
         return {r.id for r in evaluate(cases(count), failing(), sample=5, seed=seed).results}
