@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from goldspan_scorers.tfidf import NUMBER, Tfidf
+from goldspan_scorers.tfidf import Tfidf
+from goldspan_scorers.tokens import NUMBER
 from goldspan_scorers.turns import stem, topic_words, wording
 
 MAX_TEXTS = 3000  # Comparing all pairs is quadratic, so more than this are sampled.

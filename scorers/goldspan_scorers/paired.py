@@ -8,6 +8,7 @@ from scipy.special import bdtr, gammaln, xlog1py, xlogy
 
 from goldspan_scorers.stats.intervals import Estimate, Z, mean_interval
 
+_POWER = 0.8
 _DRAWS, _BLOCK = 10_000, 200
 _ENOUGH = 50  # So many draws in each tail settle that the result is nothing unusual.
 
@@ -49,8 +50,8 @@ def mean_difference(differences: Sequence[float], *, share: bool) -> Estimate | 
     return Estimate(mean, max(-1.0, centre - margin), min(1.0, centre + margin))
 
 
-def detectable_drop(cases: int, noise: float, alpha: float, power: float = 0.8) -> float | None:
-    """The least drop in pass rate that the test finds with that power; None if there is none.
+def detectable_drop(cases: int, noise: float, alpha: float) -> float | None:
+    """The least drop in pass rate that the test finds with a power of 80%; None if there is none.
 
     `noise` is the share of cases that flip each way by chance.
     """
@@ -68,7 +69,7 @@ def detectable_drop(cases: int, noise: float, alpha: float, power: float = 0.8) 
         rate = min(1.0, 2 * noise + drop)
         chance = np.exp(ways + xlogy(flips, rate) + xlog1py(cases - flips, -rate))
         caught = bdtr(np.maximum(gains, 0), flips, noise / rate) * (gains >= 0)
-        return bool(chance @ caught >= power)
+        return bool(chance @ caught >= _POWER)
 
     low, high = 0.0, 1 - 2 * noise
     if not found(high):

@@ -109,7 +109,9 @@ def _read(path: Path) -> bytes:
             while chunk := stream.read(1 << 20):
                 data.write(chunk)
                 if data.tell() > MAX_BYTES:
-                    raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
+                    raise InputError(
+                        f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB; split it"
+                    )
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
     if data.getvalue().startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):

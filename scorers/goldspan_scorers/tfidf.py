@@ -5,8 +5,6 @@ seen, so that a text with one familiar word looks wholly familiar; and they cost
 milliseconds a call, which a router pays on every request.
 """
 
-import re
-import unicodedata
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,41 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-MAX_CHARACTERS = 2000  # What is asked stands at either end of a long message.
-NUMBER = "0"  # Stands for any id, amount or date.
-
 Floats = NDArray[np.floating[Any]]
-
-# Vowel signs of the scripts of South and South-East Asia are no letters to `\w`.
-_WORD = re.compile(r"[\w\u0900-\u0963\u0966-\u0eff]+")
-_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w.-]+|https?://\S+")
-_ID = re.compile(
-    r"(?<![a-z\d_])(?:[a-z]{1,4}-(?=\d))?(?=[a-z_]*\d)[a-z\d_]+(?:[-.,:/](?=[a-z]*\d)[a-z\d]+)*|\d+"
-)
-_TERM_WITH_DIGIT = re.compile(r"\d(?!st|nd|rd|th|am|pm)[a-z]{2}|[a-z]{2}\d|[a-z]\d[a-z]")
-_ACCENTS_AND_APOSTROPHES = re.compile("[\u0300-\u036f'’]")
-
-
-def ends(text: str) -> str:
-    """The text, without its middle if it is long."""
-    half = MAX_CHARACTERS // 2
-    return text if len(text) <= MAX_CHARACTERS else f"{text[:half]} {text[-half:]}"
-
-
-def words(text: str) -> list[str]:
-    """Lower-cased words without accents, with `NUMBER` for ids, amounts and addresses."""
-    plain = _ACCENTS_AND_APOSTROPHES.sub("", unicodedata.normalize("NFKD", ends(text)).casefold())
-    masked = _ID.sub(_mask, _ADDRESS.sub(NUMBER, unicodedata.normalize("NFC", plain)))
-    return _WORD.findall(masked)
-
-
-def _mask(match: re.Match[str]) -> str:
-    token = match[0]
-    if _TERM_WITH_DIGIT.fullmatch(token):  # 2fa, mp3, b2b
-        return token
-    # A short one keeps its letters, for w2 and 401k.
-    shape = re.sub(r"\d+", NUMBER, token) if len(token) <= 4 and token.isalnum() else NUMBER
-    return f" {shape} "
 
 
 @dataclass(frozen=True, eq=False)

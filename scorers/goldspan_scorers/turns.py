@@ -4,8 +4,9 @@ The word lists are English. In other languages, only a turn of bare ids or amoun
 """
 
 import re
+from functools import lru_cache
 
-from goldspan_scorers.tfidf import NUMBER, ends, words
+from goldspan_scorers.tokens import NUMBER, ends, words
 from goldspan_traces import Run
 
 
@@ -96,6 +97,7 @@ def frame_words(text: list[str]) -> list[str]:
     return [word for word in text if word in _PADDING or word in _ASKING]
 
 
+@lru_cache(maxsize=10_000)
 def stem(word: str) -> str:
     """The same for "cancel", "cancelled" and "cancellation"."""
     return _DOUBLED.sub(r"\1", _ENDING.sub("", word))

@@ -36,7 +36,7 @@ def yaml_items(path: Path, text: str) -> Iterator[tuple[int, Any]]:
 
 def _convert(path: Path, node: yaml.Node, allowance: Iterator[int]) -> Any:
     if not next(allowance, 0):
-        raise InputError(f"{path}: its aliases expand too far")
+        raise InputError(f"{path}: its aliases expand too far; write the rows out in full")
     if isinstance(node, yaml.ScalarNode):
         return node.value if node.style else _scalar(node.value)
     if isinstance(node, yaml.SequenceNode):

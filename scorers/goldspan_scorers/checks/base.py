@@ -12,6 +12,7 @@ from goldspan_scorers.scorer import NoVerdictError
 from goldspan_traces import Run
 
 _Value = TypeVar("_Value")
+_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 OneOrMore = Annotated[
     tuple[_Value, ...],
@@ -20,13 +21,17 @@ OneOrMore = Annotated[
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Check(Section):
+class BuiltIn(Section):
+    """A built-in scorer. Its fields are its settings."""
+
     revision: ClassVar[int] = 1  # Raised when a change to the code can change a verdict.
 
     @property
     def needs_case(self) -> bool:
         return False
 
+
+class Check(BuiltIn):
     def __call__(self, run: Run, case: Case) -> Score:
         raise NotImplementedError
 
@@ -62,7 +67,7 @@ def expected(value: _Value | None, what: str) -> _Value:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return value if isinstance(value, str) else _to_json(value)
 
 
 def listed(items: list[str], limit: int = 5) -> str:

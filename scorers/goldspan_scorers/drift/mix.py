@@ -15,7 +15,7 @@ from goldspan_scorers.drift.incidents import Finding, History
 from goldspan_scorers.drift.series import Gauge, Series, contrast, divergence
 from goldspan_scorers.drift.traffic import DAY_NS, MINUTE_NS, Floats, Ints, Slice, Traffic
 from goldspan_scorers.drift.watch import Reading
-from goldspan_scorers.tfidf import words
+from goldspan_scorers.tokens import words
 from goldspan_scorers.turns import stem, topic_words
 
 Texts = Callable[[Ints], Sequence[str | None]]  # The inputs of the runs in these rows.

@@ -155,7 +155,7 @@ def dispersion(series: Series, *groups: Rows) -> float:
         if _TINY < mean < 1 - _TINY:
             centred = weight * (residuals[rows] - _dot(weight, residuals[rows]) / weight.sum())
             conversation = series.traffic.conversation[series.rows[rows]]
-            sums = np.bincount(conversation - conversation.min(), centred)
+            sums = np.bincount(conversation - conversation.min(), centred).astype(np.float64)
             binomial = weight.sum() * weight.mean() * mean * (1 - mean)
             # A group that is one long conversation has no spread between conversations.
             largest = max(largest, max(_dot(sums, sums), _dot(centred, centred)) / float(binomial))

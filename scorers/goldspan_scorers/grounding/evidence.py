@@ -1,6 +1,5 @@
 """What an answer may rest on, cut into passages."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from goldspan_scorers.checks.base import as_text
 from goldspan_scorers.grounding.flags import Field, field_of
 from goldspan_scorers.grounding.text import normalise
 from goldspan_traces import Run
@@ -17,7 +17,6 @@ _PASSAGE_END = re.compile(r"[\n。！？.!?](?:(?<![.!?])| +(?=[^a-z0-9]))")
 _LONGEST_PASSAGE = 600
 _DEEPEST = 40
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def evidence_of(run: Run) -> list[str]:
@@ -32,9 +31,7 @@ def sources_of(run: Run) -> list[str]:
     found += [call.result for call in run.tool_calls]
     found += [message.text for message in run.history if message.role in ("tool", "system")]
     found.append(run.system_prompt)
-    texts = [
-        each if isinstance(each, str) else _as_json(each) for each in found if each is not None
-    ]
+    texts = [as_text(each) for each in found if each is not None]
     return [text for text in dict.fromkeys(texts) if text and not text.isspace()]
 
 

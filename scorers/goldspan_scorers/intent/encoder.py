@@ -9,7 +9,9 @@ import onnxruntime
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from tokenizers import Tokenizer, Truncation
 
-from goldspan_scorers.tfidf import Floats, ends
+from goldspan_scorers.scorer import encodable
+from goldspan_scorers.tfidf import Floats
+from goldspan_scorers.tokens import ends
 from goldspan_traces import InputError
 
 _MAX_TOKENS = 128
@@ -42,7 +44,7 @@ class Encoder:
         return embeddings
 
     def _tokens(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(ends(text).encode(errors="replace").decode()).ids)
+        return list(self._tokenizer.encode(encodable(ends(text))).ids)
 
     def _embed(self, tokens: list[list[int]]) -> Floats:
         ids = np.array(tokens, dtype=np.int64)
@@ -64,7 +66,10 @@ def load_encoder(source: str) -> Encoder:
         return Encoder(source)
     except Exception as error:  # The three libraries share no narrower class.
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"cannot load the encoder {source}: {cause}") from error
+        raise InputError(
+            f"cannot load the encoder {source}: {cause}; give a model's name on the Hugging Face "
+            "hub, or a folder with tokenizer.json and model.onnx"
+        ) from error
 
 
 def _find(source: str, name: str) -> str:

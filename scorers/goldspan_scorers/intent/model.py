@@ -110,7 +110,9 @@ def read_model(path: Path) -> Model:
 
 def _unpack(arrays: Any, path: Path) -> Model:
     if sum(member.file_size for member in arrays.zip.infolist()) > MAX_BYTES:
-        raise InputError(f"{path}: an intent model may hold at most {MAX_BYTES >> 20} MB")
+        raise InputError(
+            f"{path}: an intent model may hold at most {MAX_BYTES >> 20} MB; train on fewer intents"
+        )
     header = json.loads(bytes(arrays["header"]))
     if header["format"] != FORMAT:
         raise ValueError("another kind of file")

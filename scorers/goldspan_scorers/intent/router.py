@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from goldspan_scorers.intent.model import Model, read_model, write_model
 from goldspan_scorers.intent_names import OUT_OF_SCOPE, intent_key
-from goldspan_scorers.tfidf import Floats, words
+from goldspan_scorers.tfidf import Floats
+from goldspan_scorers.tokens import words
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:
@@ -81,7 +82,10 @@ class IntentRouter:
         loaded = _load_encoder(model.encoder and (_source(encoder) or model.encoder))
         probe = _embed(loaded, [_PROBE])
         if probe.shape != model.probe.shape or np.linalg.norm(probe - model.probe) > _PROBE_DRIFT:
-            raise InputError(f"{path}: this is not the encoder that the model was trained with")
+            raise InputError(
+                f"{path}: this is not the encoder that the model was trained with; "
+                f"give a copy of {model.encoder}, or train the model again"
+            )
         return cls(model, loaded)
 
     def save(self, path: str | Path) -> None:
@@ -141,7 +145,9 @@ def _number_intents(
     if len(spellings) < 2:
         raise InputError(f"training needs at least two intents, and found {len(spellings)}")
     if len(spellings) > MAX_INTENTS:
-        raise InputError(f"{len(spellings)} intents; the limit is {MAX_INTENTS}")
+        raise InputError(
+            f"{len(spellings)} intents; the limit is {MAX_INTENTS}, so merge the rarest"
+        )
     keys = sorted(spellings.keys() - {OUT_OF_SCOPE})
     numbers = {key: number for number, key in enumerate([*keys, OUT_OF_SCOPE])}
     labels = np.array([numbers[intent_key(intent)] for intent in intents])

@@ -20,7 +20,6 @@ Labels = NDArray[np.intp]  # Positions among the intents; one past the last is o
 _FOLDS = 8
 _ENOUGH_HELD_OUT = 1500  # Rows that pin three coefficients down; further folds only cost time.
 _NEGLIGIBLE_WEIGHT = 0.002
-_EMBEDDING_SCALE = 1.0
 _EMPTY_IMPORTANCE = 20
 _FEW_ROWS = 1000
 # What a few dozen rows cannot settle is taken from here; thousands of rows overrule it.
@@ -43,7 +42,7 @@ def fit(texts: list[list[str]], embeddings: Floats, labels: Labels, intents: int
     """One support vector machine for each intent, against all other rows."""
     tfidf = Tfidf.fit(texts)
     blanks = _blanks(texts)
-    dense = sparse.csr_matrix(np.pad(embeddings, ((0, len(blanks)), (0, 0))) * _EMBEDDING_SCALE)
+    dense = sparse.csr_matrix(np.pad(embeddings, ((0, len(blanks)), (0, 0))))
     features = sparse.hstack([tfidf.vectors(texts + blanks), dense], format="csr", dtype=np.float64)
     sizes = np.bincount(labels)
     # Rare intents count for more, but not so much that one odd row outweighs a hundred.
@@ -61,7 +60,7 @@ def fit(texts: list[list[str]], embeddings: Floats, labels: Labels, intents: int
         columns.append(sparse.csr_matrix(weights * (abs(weights) > _NEGLIGIBLE_WEIGHT)))
     table = sparse.vstack(columns).T.tocsr()
     terms = len(tfidf.terms)
-    return Classifier(tfidf, table[:terms], table[terms:].toarray() * _EMBEDDING_SCALE, bias)
+    return Classifier(tfidf, table[:terms], table[terms:].toarray(), bias)
 
 
 def hold_out(texts: list[list[str]], embeddings: Floats, labels: Labels, intents: int) -> HeldOut:

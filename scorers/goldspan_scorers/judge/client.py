@@ -114,10 +114,12 @@ class Judge:
             with self._slots:
                 message = wait_for(self._send(instructions, material, output), loop="judge")
         except TimeoutError:
-            reason = f"the judge gave no verdict within {self.config.deadline_seconds:g} s"
+            seconds = self.config.deadline_seconds
+            reason = f"the judge gave no verdict within {seconds:g} s (judge.deadline_seconds)"
             return Score.error(reason, cause=UNAVAILABLE)
         except anthropic.APIConnectionError:
-            return Score.error(f"cannot reach the judge at {self.address}", cause=UNAVAILABLE)
+            reason = f"cannot reach the judge at {self.address}; check ANTHROPIC_BASE_URL"
+            return Score.error(reason, cause=UNAVAILABLE)
         except anthropic.APIStatusError as error:
             passing = error.status_code in (408, 409, 429) or error.status_code >= 500
             reason = f"the judge answered {error.status_code}: {self._message_of(error)}"
@@ -182,6 +184,8 @@ def _read(
     if message.stop_reason != "end_turn":
         cause = "refusal" if message.stop_reason == "refusal" else "cut_reply"
         reason = f"the judge stopped with {message.stop_reason}"
+        if message.stop_reason == "max_tokens":
+            reason += "; raise judge.max_tokens"
         return Score.error(reason, cause=cause, cost_usd=cost)
     # The whole text must be the verdict. An object found inside it could be a quotation.
     text = "".join(block.text for block in message.content or () if block.type == "text")

@@ -1,24 +1,18 @@
 """What every judge scorer does: show the run, ask, and account for the reply."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 from goldspan_scorers.case import Case
-from goldspan_scorers.config import Section
+from goldspan_scorers.checks.base import BuiltIn
 from goldspan_scorers.judge.client import Judge
 from goldspan_scorers.judge.transcript import GUIDE, Part, render
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
 
 
-class Question(Section):
+class Question(BuiltIn):
     """The settings of a judge scorer, and what follows from them."""
-
-    revision: ClassVar[int] = 1  # Raised when a change to the code can change a verdict.
-
-    @property
-    def needs_case(self) -> bool:
-        return False
 
     def task(self) -> str:
         """The instructions, which hold no text of the run."""
