@@ -4,12 +4,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from goldspan_scorers.grounding import Grounding, evidence_of
-from goldspan_scorers.grounding.model import SHIPPED
+from goldspan_scorers.grounding.features import WORD_FEATURES
+from goldspan_scorers.grounding.model import SHIPPED, Model
 from goldspan_traces import InputError
 from goldspan_traces.run import Document, Message, Run, ToolCall
 from support import ROOT, SHARED
@@ -179,6 +181,15 @@ def test_evidence_at_the_end_of_a_large_context_is_found():
 
     assert score(run, "The gate code is XK-4471.").passed
     assert not score(run, "The gate code is XK-4417.").passed
+
+
+def test_a_long_answers_words_get_the_risks_that_each_gets_alone():
+    model = Model.load(SHIPPED)
+    words = np.random.default_rng(0).random((250, len(WORD_FEATURES)))
+
+    alone = [model.word_risks(words[at : at + 1])[0] for at in range(len(words))]
+
+    assert model.word_risks(words) == pytest.approx(alone)
 
 
 def test_threads_share_one_scorer():

@@ -25,13 +25,6 @@ from support.scoring import RUN, score_with, scorer_named
 COST = pytest.approx(1000 * 0.10e-6 + 100 * 0.50e-6)  # Of a scripted reply, on the default model.
 
 
-@pytest.fixture
-def server(monkeypatch):
-    with AnthropicServer() as server:
-        server.install(monkeypatch)
-        yield server
-
-
 def claims(*pairs):
     return {"claims": [{"text": t, "reasoning": "why", "supported": s} for t, s in pairs]}
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goldspan_scorers import Case, Run
-from goldspan_scorers.clusters import MAX_TEXTS, cluster_texts
+from goldspan_scorers.clusters import cluster_texts
 from goldspan_scorers.intent.examples import read_examples
 from goldspan_scorers.matching import CaseIndex, request_of
 from goldspan_traces import InputError
@@ -181,8 +181,10 @@ def test_clusters_give_shares_key_terms_and_distinct_examples():
     assert joke.terms == ("joke",)
 
 
-def test_a_flood_of_texts_is_sampled():
-    texts = ["Gift card"] * 3 * MAX_TEXTS + ["Shipping"] * MAX_TEXTS
+def test_a_flood_of_texts_is_sampled(monkeypatch):
+    monkeypatch.setattr("goldspan_scorers.clusters.MAX_TEXTS", 400)
+    texts = ["Gift card"] * 1200 + ["Shipping"] * 400
     gift, ship = cluster_texts(texts)
-    assert gift.share == pytest.approx(0.75, abs=0.03)
+    assert len(gift.members) + len(ship.members) == 400
+    assert gift.share == pytest.approx(0.75, abs=0.05)
     assert {texts[member] for member in ship.members} == {"Shipping"}

@@ -9,7 +9,7 @@ from goldspan_scorers import Case
 from goldspan_scorers.judge.transcript import Part, render
 from goldspan_scorers.registry import ScoringConfig, case_scorers
 from goldspan_scorers.scorer import apply
-from support.anthropic_server import AnthropicServer, approve, prompt_of, reject, reply
+from support.anthropic_server import approve, prompt_of, reject, reply
 from support.scoring import RUN, score_with
 
 CRITERIA = {
@@ -17,13 +17,6 @@ CRITERIA = {
     "tone": {"description": "Is warm.", "weight": 0.2},
     "safety": {"description": "Is safe.", "weight": 0.1, "critical": True},
 }
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with AnthropicServer() as server:
-        server.install(monkeypatch)
-        yield server
 
 
 def marks(*values):

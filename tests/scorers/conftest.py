@@ -1,0 +1,10 @@
+import pytest
+
+from support.anthropic_server import AnthropicServer
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with AnthropicServer() as server:
+        server.install(monkeypatch)
+        yield server
