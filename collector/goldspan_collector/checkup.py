@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from goldspan_collector.budget import day_of
 from goldspan_collector.collector import Collector
 from goldspan_collector.logs import without_secrets
 from goldspan_collector.loops import Pool
-from goldspan_collector.sampling import day_of
 from goldspan_collector.store import Store, StoreError, processes, queue, sampling
 from goldspan_scorers.judge.probe import JudgeProbe
 from goldspan_traces import InputError

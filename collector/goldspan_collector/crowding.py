@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.rows import SLICED
+from goldspan_collector.times import midnight
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class Crowding:
 
     def slices(self, columns: Row) -> Row:
         """A run's sliced columns, in which a value that came too late is OTHER."""
-        if self._day != (today := int(self._clock() // 86_400)):
+        if self._day != (today := midnight(self._clock())):
             self._day = today
             self._seen.clear()
             self._full.clear()

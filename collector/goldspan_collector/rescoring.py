@@ -40,11 +40,11 @@ def find_scorer(collector: Collector, name: str) -> Scorer:
 
 def estimate(collector: Collector, scorer: Scorer, chosen: Selection) -> Estimate:
     chosen = _readable(collector, chosen)
-    runs = selection.count(collector.store, chosen)
+    runs = selection.count(collector.store, chosen)["runs"]
     judged = round(runs * (collector.config.sampling.rate if scorer.sampled else 1))
     if not scorer.paid or not runs:
         return Estimate(runs, judged, 0.0)
-    latest = [trace_id for _, trace_id in selection.page(collector.store, chosen, 50)]
+    latest = [trace_id for _, trace_id in selection.keys(collector.store, chosen, 50)]
     found = look_up(collector.store, collector.prices, latest).values()
     costs = [_verdict_cost(collector, each.run) for each in found if each.run]
     return Estimate(runs, judged, judged * fmean(costs or [0]))
@@ -55,7 +55,7 @@ def rescore_page(
 ) -> list[Key]:
     """Scores the next runs, or queues them for the judge. Gives their keys; none at the end."""
     store = collector.store
-    keys = selection.page(store, _readable(collector, chosen), PAGE, before)
+    keys = selection.keys(store, _readable(collector, chosen), PAGE, before)
     found = look_up(store, collector.prices, [trace_id for _, trace_id in keys])
     batch = [
         Assembly(

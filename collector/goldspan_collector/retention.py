@@ -8,12 +8,12 @@ from pydantic import ValidatorFunctionWrapHandler, field_validator, model_valida
 
 from goldspan_collector import erasure
 from goldspan_collector.store import Store, retention
+from goldspan_collector.times import DAY_SECONDS, midnight
 from goldspan_scorers.config import Section
 
 logger = logging.getLogger(__name__)
 
-_DAY = 86_400
-_FIRST_MONDAY = 4 * _DAY
+_FIRST_MONDAY = 4 * DAY_SECONDS
 _POLL_SECONDS = 2  # For erasures, which any process may ask for.
 _FIRST_SECONDS = 60  # A start is busy enough.
 _RETRY_SECONDS = 600
@@ -51,7 +51,7 @@ class Retention:
         if (now := time.time()) >= self._next:
             self._next = now + _RETRY_SECONDS
             if expire(self._store, self._config, now):
-                self._next = _midnight(now) + _DAY
+                self._next = midnight(now) + DAY_SECONDS
         erasure.carry_out(self._store)
         return _POLL_SECONDS
 
@@ -60,18 +60,14 @@ def expire(store: Store, config: RetentionConfig, now: float) -> bool:
     """Content goes by whole days and figures by whole weeks (UTC). False if some had to wait."""
     if config.content_days == "forever":
         return True
-    due = _midnight(now - config.content_days * _DAY)
+    due = midnight(now - config.content_days * DAY_SECONDS)
     # After a long stop, spans are made into runs first, or their figures would be lost.
     unread = retention.oldest_unread(store)
-    before = due if unread is None else min(due, _midnight(unread))
+    before = due if unread is None else min(due, midnight(unread))
     if before < due:
         logger.warning("Content is kept past its time, since traces of then wait for a worker")
     retention.expire_content(store, before)
     if config.figures_days != "forever":
-        day = min(_midnight(now - config.figures_days * _DAY), before)
-        retention.expire_figures(store, max(day - (day - _FIRST_MONDAY) % (7 * _DAY), 0))
+        day = min(midnight(now - config.figures_days * DAY_SECONDS), before)
+        retention.expire_figures(store, max(day - (day - _FIRST_MONDAY) % (7 * DAY_SECONDS), 0))
     return before == due
-
-
-def _midnight(seconds: float) -> int:
-    return max(int(seconds) // _DAY * _DAY, 0)

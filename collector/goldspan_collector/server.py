@@ -62,6 +62,12 @@ def serving(
             thread.join()
 
 
+def refuse_busy_ports(host: str, port: int, grpc_port: int = 0) -> None:
+    """For before a store is opened, which takes seconds and may make a data folder."""
+    _listen(host, port, "--port").close()
+    _listen(host, grpc_port, "--grpc-port").close()
+
+
 def _finish(collector: Collector) -> None:
     """A store or a scorer that hangs does not hold up the exit: the queue keeps the work."""
     stopping = threading.Thread(target=collector.stop, name="stop", daemon=True)

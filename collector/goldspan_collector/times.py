@@ -7,9 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 from goldspan_traces import InputError
 
+DAY_SECONDS = 86_400
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_NS = 2**63 - 1
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY_SECONDS, "w": 7 * DAY_SECONDS}
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ def parse_time(text: str) -> int:
     else:
         time_ns = (_moment(text) - _EPOCH) // timedelta(microseconds=1) * 1000
     return min(max(time_ns, 0), _LAST_NS)
+
+
+def midnight(seconds: float) -> int:
+    """The start of a moment's day in UTC, in Unix seconds like the moment."""
+    return max(int(seconds) // DAY_SECONDS * DAY_SECONDS, 0)
 
 
 def iso(time_ns: int) -> str:

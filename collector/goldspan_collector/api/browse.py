@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query
 
-from goldspan_collector.api.shared import CollectorDep, FiltersDep, PeriodDep
-from goldspan_collector.store import browse
+from goldspan_collector.api.shared import AfterDep, CollectorDep, FiltersDep, PeriodDep, cursor
+from goldspan_collector.store import browse, selection
+from goldspan_collector.store.selection import Selection
 from goldspan_collector.times import iso
 from goldspan_scorers.drift.traffic import Slice
 from goldspan_traces import InputError
@@ -29,14 +30,14 @@ class _Narrower:
 
 def _search(
     period: PeriodDep, filters: FiltersDep, asked: Annotated[_Narrower, Depends()]
-) -> browse.Search:
+) -> Selection:
     key, _, value = asked.slice.partition("=")
     if asked.slice and not (key and value):
         raise InputError(f"write a slice as DIMENSION=VALUE, not {asked.slice[:60]!r}")
     columns = {"session_id": asked.session, "user_id": asked.user, "case_id": asked.case}
-    return browse.Search(
+    return Selection(
         period=period,
-        equal=filters | {column: value for column, value in columns.items() if value},
+        filters=filters | {column: value for column, value in columns.items() if value},
         origin=asked.origin or PRODUCTION,
         failed=asked.failed,
         errors=asked.errors,
@@ -45,25 +46,22 @@ def _search(
     )
 
 
-SearchDep = Annotated[browse.Search, Depends(_search)]
-After = Annotated[str | None, Query(pattern=r"^[0-8]?[0-9]{1,18}-[0-9a-f]{32}$")]
+SearchDep = Annotated[Selection, Depends(_search)]
 
 
 @router.get("/runs")
 def list_runs(
     collector: CollectorDep,
     search: SearchDep,
-    after: After = None,
+    after: AfterDep,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> dict[str, Any]:
     """The latest runs first. Pass `next` as `after`, until that is null."""
-    time_ns, _, trace_id = (after or "").partition("-")
-    before = (int(time_ns), trace_id) if after else None
-    rows = browse.page(collector.store, search, limit + 1, before)
+    rows = browse.page(collector.store, search, limit + 1, after)
     last = rows[limit - 1] if len(rows) > limit else None
-    following = last and f"{last['time_ns']}-{last['trace_id']}"
+    following = last and cursor((last["time_ns"], last["trace_id"]))
     return {
-        "total": browse.count(collector.store, search)["runs"],
+        "total": selection.count(collector.store, search)["runs"],
         "runs": [{"time": iso(row.pop("time_ns"))} | row for row in rows[:limit]],
         "next": following,
     }

@@ -51,7 +51,7 @@ def export(
     else:
         chosen = Selection(period=period, filters=filters, failed=failed)
         readable = replace(chosen, period=retention.with_content(store, period))
-        if not selection.page(store, readable, 1) and selection.page(store, chosen, 1):
+        if not selection.keys(store, readable, 1) and selection.keys(store, chosen, 1):
             raise HTTPException(410, f"the content of every run that matches {_EXPIRED}")
         pages = _pages(store, readable, limit)
     return StreamingResponse(_lines(store, pages), media_type="application/jsonl")
@@ -66,7 +66,7 @@ def _expired(store: Store, trace_ids: Sequence[str]) -> set[str]:
 
 def _pages(store: Store, chosen: Selection, limit: int) -> Iterator[list[str]]:
     before = None
-    while limit and (keys := selection.page(store, chosen, min(limit, _PAGE), before)):
+    while limit and (keys := selection.keys(store, chosen, min(limit, _PAGE), before)):
         yield [trace_id for _, trace_id in keys]
         before, limit = keys[-1], limit - len(keys)
 

@@ -1,11 +1,11 @@
 """Scoring stored runs again. The caller asks page by page, so that it can show progress."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 
 from goldspan_collector import rescoring
-from goldspan_collector.api.shared import CollectorDep, FiltersDep, PeriodDep
+from goldspan_collector.api.shared import AfterDep, CollectorDep, FiltersDep, PeriodDep, cursor
 from goldspan_collector.store.selection import Selection
 
 router = APIRouter(prefix="/api/rescore")
@@ -27,13 +27,10 @@ def rescore(
     period: PeriodDep,
     filters: FiltersDep,
     scorer: str,
-    after: Annotated[str | None, Query(pattern=r"^[0-8]?\d{1,18}-[0-9a-f]{32}$")] = None,
+    after: AfterDep,
 ) -> dict[str, Any]:
     """Works off one page. Pass its `next` as `after`, until that is null."""
     found = rescoring.find_scorer(collector, scorer)
     chosen = Selection(period=period, filters=filters, lacking=(found.name, found.version))
-    time_ns, _, trace_id = (after or "").partition("-")
-    keys = rescoring.rescore_page(
-        collector, found, chosen, (int(time_ns), trace_id) if after else None
-    )
-    return {"runs": len(keys), "next": "{}-{}".format(*keys[-1]) if keys else None}
+    keys = rescoring.rescore_page(collector, found, chosen, after)
+    return {"runs": len(keys), "next": cursor(keys[-1]) if keys else None}

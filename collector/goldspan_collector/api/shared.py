@@ -3,9 +3,10 @@
 import re
 from typing import Annotated
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Query, Request
 
 from goldspan_collector.collector import Collector
+from goldspan_collector.store.selection import Key
 from goldspan_collector.times import Period
 
 
@@ -41,6 +42,19 @@ def _trace_id(trace_id: str) -> str:
     return trace_id.lower()
 
 
+def _after(
+    after: Annotated[str | None, Query(pattern=r"^[0-8]?[0-9]{1,18}-[0-9a-f]{32}$")] = None,
+) -> Key | None:
+    time_ns, _, trace_id = (after or "").partition("-")
+    return (int(time_ns), trace_id) if after else None
+
+
+def cursor(key: Key) -> str:
+    """What to pass as `after` for the runs before this one."""
+    return "{}-{}".format(*key)
+
+
+AfterDep = Annotated[Key | None, Depends(_after)]
 CollectorDep = Annotated[Collector, Depends(_collector)]
 PeriodDep = Annotated[Period, Depends(_period)]
 FiltersDep = Annotated[dict[str, str], Depends(_filters)]

@@ -2,68 +2,30 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
+from goldspan_collector.store import selection
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.retention import content_since
-from goldspan_collector.store.selection import Key
+from goldspan_collector.store.selection import FAILED, Key, Selection
 from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
-from goldspan_scorers.drift.traffic import Slice
-from goldspan_traces.run import PRODUCTION
 
 _PREVIEW_CHARS = 300
 _CLOCK_SLACK_NS = 300 * 10**9
-_FAILED = "status = 'ok' AND NOT passed"
-# A run's values in each dimension, as the monitors count them: any model called, say.
-_SLICES = {
-    **{name: f"[{name}]" for name in ("version", "prompt_version", "intent")},
-    "model": "calls.model",
-    "tool": "tools.name",
-    "agent": "arrayFilter((name, kind) -> kind = 'agent', steps.name, steps.kind)",
-}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Search:
-    period: Period = field(default_factory=Period)
-    equal: Mapping[str, str] = field(default_factory=dict)  # By our own column names.
-    origin: str = PRODUCTION
-    failed: str = ""  # A scorer.
-    errors: bool = False
-    part: Slice | None = None
-    text: str = ""  # Each word is in the input or the output, or is one of the run's ids.
-
-
-def page(store: Store, search: Search, limit: int, before: Key | None = None) -> list[Row]:
+def page(store: Store, chosen: Selection, limit: int, before: Key | None) -> list[Row]:
     """The latest runs first, each with the start of its text and the scorers that it failed."""
-    where, parameters = _where(search)
-    if before:
-        where += f""" AND {Period(0, before[0] + 1).sql}
-            AND (toUnixTimestamp64Nano(time), trace_id) < ({before[0]:d}, {{before:String}})"""
-        parameters["before"] = before[1]
-    rows = store.query(
-        f"""
-        SELECT toUnixTimestamp64Nano(time) AS time_ns, trace_id, service, environment, version,
-            model, intent, session_id, user_id, case_id, latency_ms, cost_usd, error,
-            toBool(has(tools.error, true)) AS tool_error,
-            toBool(arrived < toDateTime({content_since(store):d})) AS content_expired,
-            leftUTF8(input, {_PREVIEW_CHARS}) AS asked, leftUTF8(output, {_PREVIEW_CHARS}) AS said
-        FROM run_texts WHERE {where} ORDER BY time DESC, trace_id DESC LIMIT {limit:d}
-        """,
-        **parameters,
-    )
+    columns = f"""trace_id, service, environment, version, model, intent, session_id, user_id,
+        case_id, latency_ms, cost_usd, error, toBool(has(tools.error, true)) AS tool_error,
+        toBool(arrived < toDateTime({content_since(store):d})) AS content_expired,
+        leftUTF8(input, {_PREVIEW_CHARS}) AS asked, leftUTF8(output, {_PREVIEW_CHARS}) AS said"""
+    rows = selection.rows(store, chosen, columns, limit, before)
     failed = _failed_scorers(store, rows) if rows else {}
     for row in rows:
         row["input"], row["output"] = row.pop("asked"), row.pop("said")
         row["failed"] = failed.get(row["trace_id"], [])
     return rows
-
-
-def count(store: Store, search: Search) -> Row:
-    where, parameters = _where(search)
-    sql = f"SELECT count() AS runs, uniq(user_id) AS users FROM run_texts WHERE {where}"
-    return store.query(sql, **parameters)[0]
 
 
 def newest(store: Store) -> int | None:
@@ -131,36 +93,8 @@ def _failed_scorers(store: Store, runs: list[Row]) -> dict[str, list[str]]:
     rows = store.query(
         f"""
         SELECT trace_id, arraySort(groupArray(name)) AS names FROM scores
-        WHERE {period.sql} AND trace_id IN {{ids:Array(String)}} AND {_FAILED} GROUP BY trace_id
+        WHERE {period.sql} AND trace_id IN {{ids:Array(String)}} AND {FAILED} GROUP BY trace_id
         """,
         ids=[run["trace_id"] for run in runs],
     )
     return {row["trace_id"]: row["names"] for row in rows}
-
-
-def _where(search: Search) -> tuple[str, Row]:
-    parameters: Row = {**search.equal, "origin": search.origin}
-    conditions = [search.period.sql, *(f"{name} = {{{name}:String}}" for name in parameters)]
-    if search.failed:
-        conditions.append(
-            f"""trace_id IN (SELECT trace_id FROM scores
-                WHERE {search.period.sql} AND name = {{scorer:String}} AND {_FAILED})"""
-        )
-        parameters["scorer"] = search.failed
-    if search.errors:
-        conditions.append("(error OR has(tools.error, true))")
-    if search.part:
-        held = _SLICES.get(search.part.dimension, "[]")
-        conditions.append(
-            f"(has({held}, {{value:String}}) OR dimensions[{{key:String}}] = {{value:String}})"
-        )
-        parameters["key"], parameters["value"] = search.part
-    for number, word in enumerate(search.text.split()):
-        parameters[f"word{number}"] = word
-        bound = f"{{word{number}:String}}"
-        conditions.append(
-            f"""(positionCaseInsensitiveUTF8(ifNull(input, ''), {bound}) > 0
-                OR positionCaseInsensitiveUTF8(ifNull(output, ''), {bound}) > 0
-                OR trace_id = lower({bound}) OR session_id = {bound} OR user_id = {bound})"""
-        )
-    return " AND ".join(conditions), parameters

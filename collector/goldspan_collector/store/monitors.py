@@ -14,6 +14,8 @@ import numpy as np
 
 from goldspan_collector.store.client import Store
 from goldspan_collector.store.monitor_schema import READINGS, STREAMS
+from goldspan_collector.store.selection import SLICES
+from goldspan_collector.store.summary import TOOL_FAILED
 from goldspan_collector.times import Period
 from goldspan_scorers.drift.traffic import Ints, Profiles, Slice, Traffic, intent_strata, numbered
 from goldspan_scorers.drift.watch import Reading
@@ -25,17 +27,15 @@ _OF_SCORER = """name = {name:String} AND scorer_version = {version:String} AND s
     AND passed IS NOT NULL AND probability > 0"""
 _KEYS = """toUnixTimestamp64Nano(time), trace_id, cityHash64(ifNull(session_id, trace_id)),
     cityHash64(coalesce(user_id, session_id, trace_id)), intent"""
-_SLICES = """toJSONString(arrayFilter(part -> part[2] != '', arrayConcat(
-    [['version', ifNull(version, '')], ['prompt_version', ifNull(prompt_version, '')],
-        ['intent', ifNull(intent, '')]],
-    arrayMap(name -> ['model', ifNull(name, '')], arraySort(arrayDistinct(calls.model))),
-    arrayMap(name -> ['tool', name], arraySort(arrayDistinct(tools.name))),
-    arrayMap(name -> ['agent', name], arraySort(arrayDistinct(
-        arrayFilter((name, kind) -> kind = 'agent', steps.name, steps.kind)))),
+_NAMED = ", ".join(
+    f"arrayMap(name -> ['{dimension}', ifNull(name, '')], arraySort(arrayDistinct({values})))"
+    for dimension, values in SLICES.items()
+)
+_SLICES = f"""toJSONString(arrayFilter(part -> part[2] != '', arrayConcat({_NAMED},
     arrayMap((key, text) -> [key, text], mapKeys(dimensions), mapValues(dimensions)))))"""
 _FIGURES = {
     "errors": "error",
-    "tool_errors": "if(empty(tools.error), NULL, has(tools.error, true))",
+    "tool_errors": TOOL_FAILED,
     "llm_fallback": "llm_fallback",
     # A call failed, and the model that answered in the end was another than it had asked for.
     "failover": """if(llm_calls = 0, NULL, arrayExists(

@@ -22,7 +22,6 @@ MAX_OPEN_SECONDS = 3600
 
 _COLUMNS = """trace_id, id, toUnixTimestamp64Nano(arrived) AS arrived_ns,
     toUInt32(minute) AS minute_s, size, step, stage, service, environment"""
-_IN_SHARD = "cityHash64(trace_id) % {shards:UInt32} = {shard:UInt32}"
 # Receipts are sorted by trace, so a backlog of any length can be grouped without holding it.
 _IN_PIECES = """optimize_aggregation_in_order = 1, max_block_size = 8192,
     aggregation_in_order_max_block_bytes = 1000000"""
@@ -32,6 +31,11 @@ _IN_PIECES = """optimize_aggregation_in_order = 1, max_block_size = 8192,
 class Shard:
     index: int = 0
     count: int = 1
+
+    @property
+    def sql(self) -> str:
+        """A condition on the column `trace_id`."""
+        return f"cityHash64(trace_id) % {self.count:d} = {self.index:d}"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -120,15 +124,13 @@ def settled(
             toFloat64(now64(6)) - toFloat64(max(arrived)) AS quiet,
             quiet >= {{orphan:Float64}} OR min(arrived) < now() - {MAX_OPEN_SECONDS} AS overdue
         FROM receipts FINAL
-        WHERE stage IN ('received', 'incomplete') AND {_IN_SHARD}
+        WHERE stage IN ('received', 'incomplete') AND {shard.sql}
         GROUP BY trace_id
         HAVING overdue OR (quiet >= {{settle:Float64}} AND countIf(stage = 'received') > 0)
         ORDER BY min(minute), trace_id
         LIMIT {{limit:UInt32}}
         SETTINGS {_IN_PIECES}
         """,
-        shard=shard.index,
-        shards=shard.count,
         settle=settle_seconds,
         orphan=max(orphan_seconds, settle_seconds),
         limit=limit,
@@ -160,9 +162,7 @@ def longest_wait(store: Store, shard: Shard) -> float | None:
     """Seconds since the oldest write that no worker has looked at."""
     ((seconds,),) = store.tuples(
         f"""SELECT toFloat64(now64(6)) - toFloat64(minOrNull(arrived)) FROM receipts FINAL
-        WHERE stage = 'received' AND {_IN_SHARD}""",
-        shard=shard.index,
-        shards=shard.count,
+        WHERE stage = 'received' AND {shard.sql}""",
     )
     return None if seconds is None else float(seconds)
 
@@ -174,12 +174,10 @@ def for_judge(
     rows = store.query(
         f"""
         SELECT {_COLUMNS} FROM receipts FINAL
-        WHERE stage = 'judging' AND due <= now64(9) AND {_IN_SHARD}
+        WHERE stage = 'judging' AND due <= now64(9) AND {shard.sql}
             AND trace_id NOT IN {{but:Array(String)}}
         ORDER BY minute, trace_id LIMIT {{limit:UInt32}}
         """,
-        shard=shard.index,
-        shards=shard.count,
         but=list(but),
         limit=limit,
     )

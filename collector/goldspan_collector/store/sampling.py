@@ -67,7 +67,7 @@ def spend(store: Store, period: Period, shard: Shard) -> dict[str, Spend]:
     rows = store.tuples(
         f"""
         SELECT name, count(), sum(cost_usd) FROM spend
-        WHERE {period.sql} AND cityHash64(trace_id) % {shard.count:d} = {shard.index:d}
+        WHERE {period.sql} AND {shard.sql}
         GROUP BY name
         """
     )

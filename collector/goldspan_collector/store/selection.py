@@ -1,57 +1,93 @@
-"""Choosing stored runs, a page at a time, to export them or to score them again."""
+"""Choosing stored runs, a page at a time: to list them, export them or score them again."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
+from goldspan_scorers.drift.traffic import Slice
+from goldspan_traces.run import PRODUCTION
 
 Key = tuple[int, str]  # A run's time and trace id.
 
-_SCORED = """trace_id IN (
-    SELECT trace_id FROM scores WHERE {period} AND name = {{scorer:String}} AND {condition})"""
+FAILED = "status = 'ok' AND NOT passed"
+# A run's values in each dimension by which a culprit is named: any model called, say.
+SLICES = {
+    **{name: f"[{name}]" for name in ("version", "prompt_version", "intent")},
+    "model": "calls.model",
+    "tool": "tools.name",
+    "agent": "arrayFilter((name, kind) -> kind = 'agent', steps.name, steps.kind)",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
     period: Period
-    filters: Mapping[str, str] = field(default_factory=dict)
+    filters: Mapping[str, str] = field(default_factory=dict)  # By our own column names.
+    origin: str = PRODUCTION
     failed: str | None = None  # Only runs that failed this scorer.
     lacking: tuple[str, str] | None = None  # Only runs with no outcome of this scorer and version.
+    errors: bool = False
+    part: Slice | None = None
+    text: str = ""  # Each word is in the input or the output, or is one of the run's ids.
 
 
-def page(store: Store, selection: Selection, limit: int, before: Key | None = None) -> list[Key]:
-    """The latest runs first."""
+def rows(
+    store: Store, selection: Selection, columns: str, limit: int, before: Key | None
+) -> list[Row]:
+    """The latest runs first, each with its `time_ns` beside the columns asked for."""
     where, parameters = _where(selection)
     if before:
-        moment = f"fromUnixTimestamp64Nano(toInt64({before[0]:d}))"
-        where += f" AND time <= {moment} AND (time < {moment} OR trace_id < {{before:String}})"
+        where += f""" AND {Period(0, before[0] + 1).sql}
+            AND (toUnixTimestamp64Nano(time), trace_id) < ({before[0]:d}, {{before:String}})"""
         parameters["before"] = before[1]
-    rows = store.query(
-        f"""
-        SELECT toUnixTimestamp64Nano(time) AS time_ns, trace_id FROM runs WHERE {where}
-        ORDER BY time DESC, trace_id DESC LIMIT {limit:d}
-        """,
+    return store.query(
+        f"""SELECT toUnixTimestamp64Nano(time) AS time_ns, {columns} FROM run_texts
+        WHERE {where} ORDER BY time DESC, trace_id DESC LIMIT {limit:d}""",
         **parameters,
     )
-    return [(row["time_ns"], row["trace_id"]) for row in rows]
 
 
-def count(store: Store, selection: Selection) -> int:
+def keys(store: Store, selection: Selection, limit: int, before: Key | None = None) -> list[Key]:
+    found = rows(store, selection, "trace_id", limit, before)
+    return [(row["time_ns"], row["trace_id"]) for row in found]
+
+
+def count(store: Store, selection: Selection) -> Row:
     where, parameters = _where(selection)
-    return int(store.query(f"SELECT count() AS n FROM runs WHERE {where}", **parameters)[0]["n"])
+    sql = f"SELECT count() AS runs, uniq(user_id) AS users FROM run_texts WHERE {where}"
+    return store.query(sql, **parameters)[0]
 
 
 def _where(selection: Selection) -> tuple[str, Row]:
-    where, parameters = production(selection.period, selection.filters), dict(selection.filters)
-    period = selection.period.sql
+    parameters: Row = {**selection.filters, "origin": selection.origin}
+    conditions = [selection.period.sql, *(f"{name} = {{{name}:String}}" for name in parameters)]
+    scored = f"SELECT trace_id FROM scores WHERE {selection.period.sql}"
     if selection.failed:
-        where += " AND " + _SCORED.format(period=period, condition="status = 'ok' AND NOT passed")
-        parameters["scorer"] = selection.failed
-    elif selection.lacking:
+        conditions.append(f"trace_id IN ({scored} AND name = {{failed:String}} AND {FAILED})")
+        parameters["failed"] = selection.failed
+    if selection.lacking:
         # A run that had no chance, say for want of an API key, or an error, has no outcome yet.
-        done = "scorer_version = {scorer_version:String} AND probability > 0 AND status != 'error'"
-        where += " AND NOT " + _SCORED.format(period=period, condition=done)
+        conditions.append(
+            f"""trace_id NOT IN ({scored} AND name = {{scorer:String}}
+                AND scorer_version = {{scorer_version:String}}
+                AND probability > 0 AND status != 'error')"""
+        )
         parameters["scorer"], parameters["scorer_version"] = selection.lacking
-    return where, parameters
+    if selection.errors:
+        conditions.append("(error OR has(tools.error, true))")
+    if selection.part:
+        held = SLICES.get(selection.part.dimension, "[]")
+        conditions.append(
+            f"(has({held}, {{value:String}}) OR dimensions[{{key:String}}] = {{value:String}})"
+        )
+        parameters["key"], parameters["value"] = selection.part
+    for number, word in enumerate(selection.text.split()):
+        parameters[f"word{number}"] = word
+        bound = f"{{word{number}:String}}"
+        conditions.append(
+            f"""(positionCaseInsensitiveUTF8(ifNull(input, ''), {bound}) > 0
+                OR positionCaseInsensitiveUTF8(ifNull(output, ''), {bound}) > 0
+                OR trace_id = lower({bound}) OR session_id = {bound} OR user_id = {bound})"""
+        )
+    return " AND ".join(conditions), parameters

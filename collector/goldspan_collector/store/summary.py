@@ -6,6 +6,8 @@ from goldspan_collector.store.client import Row, Store
 from goldspan_collector.times import Period
 from goldspan_dashboards.rates import rate_query
 
+TOOL_FAILED = "if(empty(tools.error), NULL, has(tools.error, true))"  # Of runs that use tools.
+
 
 def totals(store: Store, period: Period, filters: Mapping[str, str]) -> Row:
     (row,) = store.query(

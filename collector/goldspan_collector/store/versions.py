@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.summary import production
+from goldspan_collector.store.summary import TOOL_FAILED, production
 from goldspan_collector.times import Period
 from goldspan_dashboards.rates import GROUP, rate_query
 from goldspan_scorers.stats.clustered import Floats
@@ -13,7 +13,7 @@ from goldspan_scorers.stats.clustered import Floats
 # A run for which a figure is NULL is outside it.
 SHARES = {
     "error_rate": "error",
-    "tool_error_rate": "if(empty(tools.error), NULL, has(tools.error, true))",
+    "tool_error_rate": TOOL_FAILED,
     "llm_fallback_rate": "llm_fallback",
 }
 MEANS = {

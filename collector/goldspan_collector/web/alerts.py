@@ -12,7 +12,8 @@ from goldspan_collector.lookup import look_up
 from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.monitor.messages import summary
 from goldspan_collector.monitor.readings import LIMIT_SUFFIX
-from goldspan_collector.store import Store, alerts, browse
+from goldspan_collector.store import Store, alerts, browse, selection
+from goldspan_collector.store.selection import Selection
 from goldspan_collector.times import Period
 from goldspan_collector.web.claims import exchange
 from goldspan_collector.web.drawing import draw
@@ -58,7 +59,7 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
     shown = [_PANELS[meaning.panel], _PANELS["volume-by-version"]]
     examples = alert.lead.examples[:_MAX_EXAMPLES]
     found = look_up(store, collector.prices, examples)
-    traffic, culprits = browse.Search(period=during, equal=stream), alert.culprits[:_MAX_CULPRITS]
+    traffic, culprits = Selection(period=during, filters=stream), alert.culprits[:_MAX_CULPRITS]
     others = [each for each in alert.findings if each is not alert.lead]
     return render(
         request,
@@ -68,8 +69,8 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
         meaning=meaning.sentence,
         scope=scope,
         drawn=draw(store, shown, scope),
-        traffic=browse.count(store, traffic),
-        culprits=[(part, browse.count(store, replace(traffic, part=part))) for part in culprits],
+        traffic=selection.count(store, traffic),
+        culprits=[(part, selection.count(store, replace(traffic, part=part))) for part in culprits],
         examples=[(found[k].row, exchange(found[k])) for k in examples if k in found],
         during=query,
         symptom=_symptom(store, monitor, during),

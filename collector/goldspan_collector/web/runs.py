@@ -6,9 +6,9 @@ from typing import Any
 from fastapi import HTTPException, Request, Response
 
 from goldspan_collector import labels
-from goldspan_collector.api.browse import After, SearchDep, list_runs
+from goldspan_collector.api.browse import SearchDep, list_runs
 from goldspan_collector.api.runs import describe
-from goldspan_collector.api.shared import CollectorDep, FiltersDep, TraceIdDep
+from goldspan_collector.api.shared import AfterDep, CollectorDep, FiltersDep, TraceIdDep
 from goldspan_collector.collector import Collector
 from goldspan_collector.lookup import StoredRun, look_up
 from goldspan_collector.store import browse, queue, retention
@@ -31,7 +31,7 @@ def run_list(
     collector: CollectorDep,
     search: SearchDep,
     filters: FiltersDep,
-    after: After = None,
+    after: AfterDep,
 ) -> Response:
     store, period = collector.store, search.period
     listed = list_runs(collector, search, after)
@@ -70,7 +70,7 @@ def run_page(request: Request, collector: CollectorDep, trace_id: TraceIdDep) ->
 
 @router.get("/conversation")
 def conversation(
-    request: Request, collector: CollectorDep, search: SearchDep, session: str, after: After = None
+    request: Request, collector: CollectorDep, search: SearchDep, session: str, after: AfterDep
 ) -> Response:
     """The session's id is a parameter, since it may hold slashes and dots."""
     listed = list_runs(collector, search, after, _TURNS) if session else {"runs": []}
