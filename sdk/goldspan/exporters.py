@@ -10,12 +10,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from google.protobuf.json_format import MessageToDict
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.util.re import parse_env_headers
 
-from goldspan.encoding import encode
 from goldspan.values import dumps
 
 
@@ -40,23 +40,12 @@ def to_endpoint(endpoint: str | None, api_key: str | None) -> SpanExporter:
             headers = dict.fromkeys(parse_env_headers(_variable("HEADERS"), liberal=True), "")
     if api_key:
         headers["authorization"] = f"Bearer {api_key.strip()}"
-    return _HttpExporter(endpoint=endpoint, headers=headers)
+    return OTLPSpanExporter(endpoint=endpoint, headers=headers)
 
 
 def _variable(name: str) -> str:
     names = (f"OTEL_EXPORTER_OTLP_TRACES_{name}", f"OTEL_EXPORTER_OTLP_{name}")
     return next(filter(None, map(os.environ.get, names)), "")
-
-
-class _HttpExporter(OTLPSpanExporter):
-    """OpenTelemetry's transport, with its TLS, compression and retries, and our encoding."""
-
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        send = getattr(getattr(self, "_client", None), "export", None)
-        if send is None:  # It is private, so a later release may lack it.
-            return super().export(spans)
-        sent = send(encode(spans).SerializeToString()).success
-        return SpanExportResult.SUCCESS if sent else SpanExportResult.FAILURE
 
 
 class _FileExporter(SpanExporter):
@@ -66,7 +55,7 @@ class _FileExporter(SpanExporter):
         path.touch()
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        request = MessageToDict(encode(spans), use_integers_for_enums=True)
+        request = MessageToDict(encode_spans(spans), use_integers_for_enums=True)
         for resource in request["resourceSpans"]:
             for scope in resource["scopeSpans"]:
                 for span in scope["spans"]:

@@ -6,12 +6,9 @@ import sys
 import time
 
 import pytest
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
 import goldspan
 from goldspan import sender
-from goldspan.capture import capture
-from goldspan.exporters import to_endpoint
 from support.sdk_spans import Receiver
 
 
@@ -82,18 +79,6 @@ def test_otel_sdk_disabled_is_obeyed(receiver, monkeypatch):
     goldspan.init(endpoint=receiver.url)
 
     assert answer("hi") is None
-
-
-def test_spans_arrive_though_opentelemetry_renames_its_private_client(receiver, monkeypatch):
-    exporter, stock = to_endpoint(receiver.url, None), OTLPSpanExporter(receiver.url)
-    monkeypatch.delattr(exporter, "_client")
-    monkeypatch.setattr(OTLPSpanExporter, "export", lambda _, spans, to=stock.export: to(spans))
-    with capture() as captured:
-        answer("hi")
-
-    exporter.export(captured.spans)
-
-    assert [span["name"] for span in receiver.spans] == ["invoke_agent answer"]
 
 
 @pytest.mark.parametrize("name", ["traces.jsonl", "new/traces.jsonl.gz"])
