@@ -42,22 +42,33 @@ def stream(url: str, method: str, path: str, **options: Any) -> Iterator[httpx2.
     url = shown(url)
     try:
         with _client().stream(method, target, headers=headers, params=params, **options) as reply:
-            if reply.status_code == 401:
-                fault = "refuses the key" if key else "needs its key"
-                raise InputError(f"the collector at {url} {fault} in GOLDSPAN_API_KEY")
-            if reply.headers.get("content-type", "").startswith("text/html"):
-                raise InputError(
-                    f"{url} answers {reply.status_code} with a web page, not as a collector does; "
-                    "check the address, and any proxy before it"
-                )
-            if not reply.is_success:
-                raise RefusalError(reply.status_code, _detail(reply))
+            _check(reply, url, has_key=bool(key))
             yield reply
     except (httpx2.RequestError, httpx2.InvalidURL, UnicodeError) as error:
         raise InputError(
             f"no collector answers at {url} ({error}); start one with `goldspan serve`, "
-            "or give its address"
+            "or give its address with --collector"
         ) from error
+
+
+def _check(reply: httpx2.Response, url: str, *, has_key: bool) -> None:
+    status, kind = reply.status_code, reply.headers.get("content-type", "")
+    if status == 401:
+        fault = "refuses the key" if has_key else "needs its key"
+        raise InputError(f"the collector at {url} {fault} in GOLDSPAN_API_KEY")
+    if kind.startswith("text/html"):
+        raise _foreign(url, f"{status} with a web page")
+    if reply.is_redirect:
+        raise _foreign(url, f"{status}, a redirect")
+    if not reply.is_success:
+        raise RefusalError(status, _detail(reply))
+    if kind.startswith("text/"):
+        raise _foreign(url, "with plain text")
+
+
+def _foreign(url: str, answer: str) -> InputError:
+    remedy = "check the address, and any proxy before it"
+    return InputError(f"{url} answers {answer}, not as a collector does; {remedy}")
 
 
 @cache

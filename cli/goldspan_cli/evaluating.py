@@ -20,8 +20,16 @@ from goldspan_traces import InputError
 
 def configured(path: Path | None, context: typer.Context) -> EvalConfig:
     """The configuration, with each flag that was given in place of its key in `[eval]`."""
-    flags = {name: context.params.get(name) for name in Settings.model_fields}
-    return configure(path, {k: v for k, v in flags.items() if v is not False and v not in ((), [])})
+    config = configure(path, {})
+    for name in Settings.model_fields:
+        value = context.params.get(name)
+        if value is not False and value not in (None, (), []):
+            try:
+                config = configure(config, {name: value})
+            except InputError as error:
+                flag = f"--{name.replace('_', '-')}"
+                raise InputError(str(error).replace(name, flag, 1)) from error
+    return config
 
 
 def load_suite(file: Path, benchmark: str | None, config: EvalConfig) -> Suite:

@@ -1,5 +1,6 @@
 """Sharing the process with a user's agent or scorer, which may print, start threads or hang."""
 
+import gc
 import os
 import signal
 import sys
@@ -33,6 +34,7 @@ def own_stdout() -> Iterator[TextIO]:
 @contextmanager
 def agent_process() -> Iterator[TextIO]:
     """Gives the real standard output, and ends the process even if the agent will not let it."""
+    gc.freeze()  # Or each full pass, and the exit, would visit every module of ours.
     out = for_good.enter_context(own_stdout())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = 0

@@ -1,7 +1,5 @@
 import json
 import random
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -10,6 +8,7 @@ from goldspan_scorers.grounding.model import SHIPPED, Model
 from goldspan_scorers.grounding.training import refit
 from goldspan_scorers.labelled import read_labelled
 from goldspan_traces import InputError
+from support.endpoint import serving
 
 
 def strict_rows(count=80):
@@ -85,20 +84,12 @@ def test_rows_that_cannot_train_a_model_are_refused(tmp_path, rows, message):
 
 
 def test_without_rows_it_trains_on_the_collectors_verdicts(goldspan, tmp_path):
-    body, paths = write(tmp_path / "rows.jsonl", strict_rows()).read_bytes(), []
+    rows, out = write(tmp_path / "rows.jsonl", strict_rows()).read_text(), tmp_path / "model.json"
 
-    class Verdicts(BaseHTTPRequestHandler):
-        def do_GET(self):
-            paths.append(self.path)
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(body)
-
-    with HTTPServer(("127.0.0.1", 0), Verdicts) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        url, out = f"http://127.0.0.1:{server.server_port}", tmp_path / "model.json"
-        done = goldspan("grounding train", "--collector", url, "--limit", 80, "--out", out)
+    with serving(lambda _: (200, rows, {"content-type": "application/jsonl"})) as collector:
+        done = goldspan("grounding train --limit 80 --collector", collector.url, "--out", out)
 
     assert done.returncode == 0, done.stderr
+    paths = [request.path for request in collector.requests]
     assert paths == ["/api/verdicts?scorer=hallucination&limit=80"]
     assert Grounding(out).version != Grounding().version

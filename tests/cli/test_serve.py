@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from goldspan_collector import logs
 from support import run_goldspan
 from support.anthropic_server import AnthropicServer
 from support.collector import serve_process
@@ -30,18 +31,23 @@ with goldspan.session("chat-81", user="u-7"):
 """
 
 
+@pytest.fixture(autouse=True)
+def logging_stays_with_pytest(monkeypatch):
+    monkeypatch.setattr(logs, "start_logging", lambda _: None)
+
+
 def one_line(process):
     assert (process.returncode, process.stdout, process.stderr.count("\n")) == (2, "", 1)
     return process.stderr
 
 
-def test_an_acknowledged_run_survives_a_kill_and_is_judged_once(tmp_path):
+def test_an_acknowledged_run_survives_a_kill_and_is_judged_once(goldspan, tmp_path):
     with AnthropicServer() as judge:
         env = {"GOLDSPAN_API_KEY": "a-test-key", "TZ": "Asia/Seoul", **judge.env}
         with serve_process(tmp_path, env=env, config="[runs]\nsettle_seconds = 600") as first:
             script = AGENT.format(url=first.url)
             trace_id = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
-            locked = run_goldspan("serve", "--port", 0, "--grpc-port", 0, cwd=tmp_path)
+            locked = goldspan("serve --port 0 --grpc-port 0")
             first.process.kill()
 
         config = "[runs]\nsettle_seconds = 0\n[sampling]\nrate = 1"
@@ -85,10 +91,10 @@ def test_a_busy_port_is_one_line(tmp_path):
     assert "choose another --grpc-port" in one_line(refused)
 
 
-def test_a_folder_of_a_newer_version_is_refused_untouched(tmp_path):
+def test_a_folder_of_a_newer_version_is_refused_untouched(goldspan, tmp_path):
     (tmp_path / "goldspan-format").write_text("999\n")
 
-    assert "upgrade goldspan" in one_line(run_goldspan("serve", "--data", tmp_path))
+    assert "upgrade goldspan" in one_line(goldspan("serve --port 0 --grpc-port 0 --data", tmp_path))
     assert [path.name for path in tmp_path.iterdir()] == ["goldspan-format"]
 
 

@@ -11,6 +11,7 @@ from goldspan_collector.config import Config
 from goldspan_replay.config import EvalConfig
 from goldspan_scorers.config import TABLES, load_config
 from goldspan_traces import InputError
+from support.endpoint import serving
 
 HELP = """
 import contextlib, sys
@@ -45,6 +46,32 @@ def test_a_wrong_flag_leads_to_the_commands_help(goldspan):
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert done.stderr.endswith("(see `goldspan alerts list --help`)\n")
     assert "--firing" in goldspan("alerts list -h").stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("eval cases.csv --agent a:b --report ./cases.csv", "would be overwritten"),
+        ("replay t.jsonl --agent a:b --report r --junit r", "would be overwritten"),
+        ("compare cases.csv --agent a:b --junit cases.csv/r.xml", "name another place"),
+        (f"grounding train cases.csv --out {'long' * 99}", "too long"),
+        ("export --out .", "is a folder"),
+        ("eval cases.csv --agent a:b --max-cost -1", "goldspan: --max-cost: "),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_work(goldspan, tmp_path, command, message):
+    (tmp_path / "cases.csv").write_text("input\nhi\n")
+    done = goldspan(command)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize("answer", ["ok", (302, {}, {"location": "/sign-in"})])
+def test_what_is_no_collector_is_named_and_not_exported(goldspan, tmp_path, answer):
+    with serving(lambda _: answer) as other:
+        done = goldspan("export --out runs.jsonl --collector", other.url)
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "not as a collector does" in done.stderr
 
 
 def test_one_file_serves_every_command():

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from goldspan_cli import options
+from goldspan_cli.paths import check_outputs
 
 app = typer.Typer()
 
@@ -43,15 +44,15 @@ def compare(
 ) -> None:
     """Run several agents on the same cases, and show them side by side."""
     from goldspan_cli.evaluating import configured, evaluate_each, load_suite
-    from goldspan_cli.outputs import Outputs
+    from goldspan_cli.outputs import publish
     from goldspan_cli.process import agent_process
     from goldspan_replay import Comparison
 
-    outputs = Outputs(as_json, html, junit, markdown)
+    check_outputs(html, junit, markdown, inputs=[cases, config_file])
     config = configured(config_file, context)
     with agent_process() as out:
         suite = load_suite(cases, benchmark, config)
         targets = suite.targets((m[1], m[2]) for m in map(_NAMED.fullmatch, agents) if m)
         comparison = Comparison(tuple(evaluate_each(suite, targets, resume=resume)))
-        outputs.publish(comparison, out)
+        publish(comparison, out, as_json=as_json, html=html, junit=junit, markdown=markdown)
         raise typer.Exit(0 if comparison.ok else 1)

@@ -1,6 +1,8 @@
 """`goldspan demo`"""
 
+import gc
 import os
+import shlex
 import sys
 import tempfile
 from contextlib import ExitStack, closing
@@ -48,6 +50,7 @@ def demo(
 
     if real_judge and not os.environ.get("ANTHROPIC_API_KEY"):
         raise InputError("--real-judge needs ANTHROPIC_API_KEY")
+    gc.freeze()  # Or each full pass would visit every module.
     console = Console()
     access = Access.from_environment("127.0.0.1")
     if collector_url:
@@ -67,6 +70,7 @@ def demo(
             console.print(f"The page is at {url} (Ctrl-C stops it).")
             stack.enter_context(stop_signal()).wait()
         elif data:
-            console.print(f"For the page at {url}: goldspan serve --data {data}", markup=False)
+            place = f"--data {shlex.quote(str(data))} --port {url.rpartition(':')[2]}"
+            print(f"For the page at {url}: goldspan serve {place}")
         else:
             console.print(f"The page was at {url}; in a terminal the demo keeps serving it.")

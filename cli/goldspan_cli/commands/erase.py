@@ -47,7 +47,8 @@ def erase(
     print(_described(found))
     if found["traces"] and not yes:
         confirm(
-            "Erase them? This cannot be undone.", unasked="nothing was erased, as this is for good"
+            "Erase them? This cannot be undone.",
+            unasked="erasing cannot be undone, so nothing was erased",
         )
         found = post(erasing=True)
 

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from goldspan_cli import options
+from goldspan_cli.paths import check_outputs
 from goldspan_cli.terminal import say
 from goldspan_traces import InputError
 
@@ -68,13 +69,13 @@ def evaluate(
 ) -> None:
     """Run an agent on golden cases. Exits 1 if the gate fails."""
     from goldspan_cli.evaluating import configured, evaluate_each, load_suite
-    from goldspan_cli.outputs import Outputs
+    from goldspan_cli.outputs import publish
     from goldspan_cli.process import agent_process
 
     period = None if every is None else _seconds(every)
     if period and resume:
         raise InputError("--resume and --every do not go together")
-    outputs = Outputs(as_json, html, junit, markdown)
+    check_outputs(html, junit, markdown, inputs=[cases, baseline, config_file])
     config = configured(config_file, context)
     with agent_process() as out:
         suite = load_suite(cases, benchmark, config)
@@ -85,7 +86,7 @@ def evaluate(
             found = replace(
                 found, service=service or found.service, version=version or found.version
             )
-            outputs.publish(found, out)
+            publish(found, out, as_json=as_json, html=html, junit=junit, markdown=markdown)
             if collector:
                 from goldspan_cli.client import call
 

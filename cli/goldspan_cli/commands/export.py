@@ -10,6 +10,7 @@ from typing import IO, Annotated
 import typer
 
 from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl, Service, Since, Until, Version
+from goldspan_cli.paths import check_outputs
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -39,6 +40,7 @@ def export(
     """Write runs from a collector as OTLP/JSON lines."""
     from goldspan_cli.client import stream
 
+    check_outputs(out)
     search = {
         "failed": failed,
         "since": since,

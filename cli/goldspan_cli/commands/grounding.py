@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl
+from goldspan_cli.paths import check_outputs
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:
@@ -45,8 +46,7 @@ def train(
     from goldspan_scorers.grounding.training import refit
     from goldspan_scorers.labelled import read_labelled
 
-    if rows and out.resolve() == rows.resolve():
-        raise InputError(f"{out} holds the rows, and would be overwritten")
+    check_outputs(out, inputs=[rows])
     base = Model.load(model or SHIPPED)
     found = refit(base, read_labelled(rows) if rows else _stored_verdicts(collector, limit))
     if found.wins:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from goldspan_cli.options import AsJson
-from goldspan_traces import InputError
+from goldspan_cli.paths import check_outputs
 
 if TYPE_CHECKING:
     from goldspan_scorers.intent.evaluation import Evaluation, Point
@@ -57,7 +57,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a router, and measure it by cross-validation."""
-    _check_outputs([out, plot], inputs=[rows])
+    check_outputs(out, plot, inputs=[rows])
     from goldspan_scorers.intent import IntentRouter
     from goldspan_scorers.intent.evaluation import evaluate
     from goldspan_scorers.intent.examples import read_examples
@@ -95,7 +95,7 @@ def measure(
     as_json: AsJson = False,
 ) -> None:
     """Measure a router on labelled rows, and recommend a confidence threshold."""
-    _check_outputs([plot], inputs=[model, rows, baseline_from])
+    check_outputs(plot, inputs=[model, rows, baseline_from])
     from goldspan_scorers.intent import IntentRouter
     from goldspan_scorers.intent.baseline import BASELINE, predict_baseline
     from goldspan_scorers.intent.evaluation import evaluate
@@ -118,17 +118,6 @@ def measure(
     if unknown:
         lines.append(f"Never trained on, and counted as wrong: {', '.join(map(repr, unknown))}.")
     _report(found, facts, lines, plot=plot, as_json=as_json)
-
-
-def _check_outputs(outputs: list[Path | None], *, inputs: list[Path | None]) -> None:
-    """Before the work, which can take minutes."""
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.is_dir():
-            raise InputError(f"{path} is a folder; name a file to write")
-        if path.resolve() in taken:
-            raise InputError(f"{path} is given twice, and would be overwritten")
-        taken.add(path.resolve())
 
 
 def _report(

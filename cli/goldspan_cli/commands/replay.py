@@ -1,11 +1,13 @@
 """`goldspan replay`: an agent on recorded traces, whose tools and models answer as they did."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from goldspan_cli import options
+from goldspan_cli.paths import check_outputs
 from goldspan_cli.terminal import progress_bar, say
 
 app = typer.Typer()
@@ -49,7 +51,7 @@ def replay(
 ) -> None:
     """Run an agent again on recorded traces. Exits 1 if one diverges, fails or scores worse."""
     from goldspan_cli.evaluating import configured
-    from goldspan_cli.outputs import Outputs
+    from goldspan_cli.outputs import publish
     from goldspan_cli.process import agent_process, for_good
     from goldspan_cli.sources import read_sources
     from goldspan_replay.playback.player import sealed
@@ -57,7 +59,7 @@ def replay(
     from goldspan_replay.playback.replayer import Replayer
     from goldspan_scorers.registry import judge_notice
 
-    outputs = Outputs(as_json, html, junit, markdown)
+    check_outputs(html, junit, markdown, inputs=[*map(Path, sources), config_file])
     config = configured(config_file, context)
     traces = traces_of(read_sources(sources, collector))
     os.environ["OTEL_SDK_DISABLED"] = "true"  # Whatever the agent's module sets up sends nothing.
@@ -69,5 +71,5 @@ def replay(
         for_good.enter_context(sealed())  # The agent's threads may outlive the replay.
         with progress_bar(agent) as progress:
             report = replayer.replay(traces, agent, progress)
-        outputs.publish(report, out)
+        publish(report, out, as_json=as_json, html=html, junit=junit, markdown=markdown)
         raise typer.Exit(0 if report.ok else 1)

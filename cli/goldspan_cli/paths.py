@@ -1,0 +1,24 @@
+"""Refusing a file that cannot be written, before the work that would fill it is paid for."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from goldspan_traces import InputError
+
+
+def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None] = ()) -> None:
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in filter(None, outputs):
+        real = Path(os.path.realpath(path))
+        if str(real) in taken:
+            raise InputError(f"{path} is given twice, and would be overwritten")
+        taken.add(str(real))
+        try:
+            nearest = next(each for each in (path, *real.parents) if each.exists())
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from error
+        if nearest == path and path.is_dir():
+            raise InputError(f"{path} is a folder; name a file to write")
+        if not (os.access(nearest, os.W_OK) and (nearest == path or nearest.is_dir())):
+            raise InputError(f"cannot write {path}; name another place")
