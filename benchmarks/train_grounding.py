@@ -1,6 +1,6 @@
 """Rebuilds the grounding classifier's shipped weights, from train parts only.
 
-python benchmarks/train_grounding.py DATA [--out FILE]
+OMP_NUM_THREADS=1 python benchmarks/train_grounding.py DATA [--out FILE]
 """
 
 import argparse
