@@ -1,4 +1,7 @@
-"""A support agent, instrumented with goldspan. Copy it, and give it a real client."""
+"""A support agent, instrumented with goldspan.
+
+Copy it, give it a real client, and call `goldspan.init(service=...)` when your program starts.
+"""
 
 import json
 from dataclasses import dataclass
