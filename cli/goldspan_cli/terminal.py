@@ -18,6 +18,10 @@ def one_line(text: str, limit: int = 200) -> str:
     return shorten(plain(text[: 4 * limit]), limit)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def say(message: str) -> None:
     print(f"goldspan: {plain(' '.join(message.split()))}", file=sys.stderr, flush=True)
 

@@ -56,7 +56,7 @@ def _store(collector: Collector) -> Finding:
         cause = without_secrets(str(error))[:300]
         remedy = "check that it runs and has disk space, and the DSN in --clickhouse"
         return Finding("failed", f"ClickHouse fails ({cause}); {remedy}")
-    state = f"ClickHouse answers, and {backlog.pending:,} traces are pending"
+    state = f"ClickHouse answers; traces pending: {backlog.pending:,}"
     if unworked:
         remedy = f"start `goldspan serve --role worker --shard {unworked[0]}`"
         return Finding("failed", f"{state}, but nobody works shard {', '.join(unworked)}; {remedy}")

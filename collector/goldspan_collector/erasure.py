@@ -90,7 +90,7 @@ def find(store: Store, redactor: Redactor, subjects: Subjects) -> Found:
 
 def request(store: Store, found: Found) -> None:
     erasure.add(store, found.trace_ids, time.time_ns())
-    logger.info("Asked to erase %d traces", len(found.trace_ids))
+    logger.info("Traces to erase: %d", len(found.trace_ids))
 
 
 def carry_out(store: Store) -> None:
@@ -107,7 +107,7 @@ def carry_out(store: Store) -> None:
     removed = [each for each in entries if each.stage == "files"]
     if removed and not erasure.old_files_remain(store, max(each.since for each in removed)):
         erasure.move(store, removed, "watching")
-        logger.info("Erased %d traces", len(removed))
+        logger.info("Traces erased: %d", len(removed))
     watched = [e for e in entries if e.stage == "watching" and e.age_seconds >= WATCH_SECONDS]
     # One more look at every table, for the work of a process that died before its receipt.
     if watched and not erasure.remove(store):

@@ -1,5 +1,6 @@
 """Puts a collector on its ports."""
 
+import errno
 import logging
 import socket
 import threading
@@ -84,6 +85,7 @@ def _listen(host: str, port: int, flag: str) -> socket.socket:
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         where = _address(host, port)
+        flag = flag if error.errno in (errno.EADDRINUSE, errno.EACCES) else "--host"
         raise InputError(f"cannot listen on {where}: {cause}; choose another {flag}") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -89,6 +89,7 @@ def test_a_busy_port_is_one_line(tmp_path):
         refused = run_goldspan("serve", "--port", 0, "--grpc-port", port, cwd=tmp_path)
 
     assert "choose another --grpc-port" in one_line(refused)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_folder_of_a_newer_version_is_refused_untouched(goldspan, tmp_path):

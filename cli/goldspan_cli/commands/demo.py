@@ -45,7 +45,7 @@ def demo(
     from goldspan_cli.demo.show import show
     from goldspan_collector.access import Access
     from goldspan_collector.collector import Collector
-    from goldspan_collector.server import serving
+    from goldspan_collector.server import refuse_busy_ports, serving
     from goldspan_collector.store.connect import open_folder
 
     if real_judge and not os.environ.get("ANTHROPIC_API_KEY"):
@@ -58,6 +58,7 @@ def demo(
             raise InputError("with --collector, that collector's own store and judge are used")
         show(collector_url, access.key, console)
         return
+    refuse_busy_ports("127.0.0.1", port)
     with ExitStack() as stack:
         folder = data or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="goldspan-")))
         store = stack.enter_context(closing(open_folder(folder)))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl
-from goldspan_cli.terminal import confirm
+from goldspan_cli.terminal import confirm, counted
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -60,7 +60,7 @@ def erase(
             print("Waiting for the collector, which goes on if you stop this.", flush=True)
         time.sleep(0.5)
     if found["traces"]:
-        print(f"Erased {_counted(found['traces'], 'trace')}.")
+        print(f"Erased {counted(found['traces'], 'trace')}.")
     if left["detached_parts"]:
         print("ClickHouse has set these folders aside. They may hold a copy, and were not touched:")
         print("\n".join(f"  {path}" for path in left["detached_parts"]))
@@ -72,13 +72,9 @@ def _described(found: dict[str, Any]) -> str:
     if not found["traces"]:
         return "No stored trace matches."
     parts = [
-        f"{_counted(count, 'run')} of {service!r}"
+        f"{counted(count, 'run')} of {service!r}"
         for service, count in sorted(found["runs"].items())
     ]
     if others := found["traces"] - sum(found["runs"].values()):
         parts.append(f"{others:,} still in the queue or without a run")
-    return f"Found {_counted(found['traces'], 'trace')}: {', '.join(parts)}."
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"Found {counted(found['traces'], 'trace')}: {', '.join(parts)}."

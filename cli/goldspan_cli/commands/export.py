@@ -54,7 +54,8 @@ def export(
     with stream(collector, "GET", "/api/export", params=params) as response:
         chunks = response.iter_bytes()
         if not (first := next(chunks, None)):
-            raise InputError("no run matches, so nothing was exported")
+            hint = f"; is {failed!r} a scorer's name, as on a run's page?" if failed else ""
+            raise InputError(f"no run matches, so nothing was exported{hint}")
         with _output(out) as output:
             output.write(first)
             output.writelines(chunks)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl
+from goldspan_cli.terminal import counted
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -30,4 +31,4 @@ def import_(
             route = "/v1/logs" if line.startswith('{"resourceLogs"') else "/v1/traces"
             headers = {"Content-Type": "application/json"}
             call(collector, "POST", route, content=line, headers=headers)
-    print(f"Imported {len(traces):,} traces.")
+    print(f"Imported {counted(len(traces), 'trace')}.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from goldspan_cli.options import AsJson, ConfigFile
-from goldspan_cli.terminal import one_line
+from goldspan_cli.terminal import counted, one_line
 from goldspan_traces import InputError, Run
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def _read(
     if not runs:
         raise InputError(f"{file}: none of its {len(traces)} traces is a run of an agent or model")
     if others := len(traces) - len(runs):
-        print(f"Left out {others} traces with no agent or model call.", file=sys.stderr)
+        print(f"Left out {counted(others, 'trace')} with no agent or model call.", file=sys.stderr)
     return [(run.trace_id, run, None) for run in runs]
 
 

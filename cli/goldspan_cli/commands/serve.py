@@ -66,7 +66,7 @@ def serve(
     from goldspan_collector.collector import Collector
     from goldspan_collector.config import Config
     from goldspan_collector.logs import start_logging
-    from goldspan_collector.server import serving
+    from goldspan_collector.server import refuse_busy_ports, serving
     from goldspan_collector.store import StoreError
     from goldspan_collector.store.connect import open_folder, open_server
     from goldspan_collector.store.queue import Shard
@@ -83,6 +83,7 @@ def serve(
         grpc_port = 0
     access = Access.from_environment(host, no_key=no_key)
     settings = load_config(config, Config)
+    refuse_busy_ports(host, port, grpc_port)
     start_logging(log_format)
     store = open_server(clickhouse) if clickhouse else open_folder(data or DATA_FOLDER)
     with closing(store), stop_signal() as stop:

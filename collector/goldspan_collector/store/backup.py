@@ -35,7 +35,10 @@ def restore(backup: Path, folder: Path) -> None:
     if not (backup.is_file() or (backup / ".backup").is_file()):  # An archive, or a folder.
         raise InputError(f"{backup} is not a backup: it has no file .backup")
     with _filling(folder), _engine(folder, backup) as (engine, file):
-        engine.execute(f"RESTORE DATABASE {DATABASE} FROM {file}")
+        try:
+            engine.execute(f"RESTORE DATABASE {DATABASE} FROM {file}")
+        except StoreError as error:
+            raise StoreError(f"is it all that `goldspan store backup` wrote? {error}") from error
         open_folder(folder).close()
 
 
