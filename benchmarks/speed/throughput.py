@@ -69,10 +69,10 @@ def of_peer(server: peers.Server, runs: int, seed: int) -> Figures:
         return Figures(stored=totals(sent)[0] / cpu, disk=disk, memory=memory_mb(peer.pid))
 
 
-def of_goldspan(runs: int, seed: int) -> Figures:
+def of_goldspan(runs: int, seed: int, size: int = 100) -> Figures:
     """The burst is stored before its first trace has settled, which tells the two costs apart."""
     warm_up = list(load.requests(_WARM_UP, seed + 1000, _WARM_UP))
-    sent = list(load.requests(runs, seed))
+    sent = list(load.requests(runs, seed, size))
     spans, all_spans = totals(sent)[0], totals(warm_up + sent)[0]
     with scratch() as folder:
         with serve_process(folder, config="") as collector:
@@ -170,12 +170,15 @@ def main() -> None:
         ratios = (f"{ours.stored / fastest:.1f}", "", f"{ours.scored / fastest:.2f}")
         row("times the best peer", *ratios, f"{ours.disk / smallest:.2f}", "")
 
-    print(f"\nFull load is {ours.runs_a_second:.0f} runs a second. At half of it:")
-    header("runs in a request", "scores after the settle time: median, s", "p95, s", "traces")
-    for size in (100, 10):
-        found = delays(ours.runs_a_second / 2, size)
+    small = median([of_goldspan(2000, seed, size=10) for seed in range(options.rounds)])
+    titles = ("stored / CPU-s", "full load, runs / s", "at half: median, s", "p95, s", "traces")
+    header("spans in a request", *titles)
+    for size, figures in ((100, ours), (10, small)):
+        found = delays(figures.runs_a_second / 2, size)
         cuts = [cut - SETTLE_SECONDS for cut in statistics.quantiles(found, n=20)]
-        row(size, f"{cuts[9]:.2f}", f"{cuts[18]:.2f}", len(found))
+        rates = (f"{figures.stored:,.0f}", f"{figures.runs_a_second:.0f}")
+        row(size * load.SPANS_IN_A_RUN, *rates, f"{cuts[9]:.2f}", f"{cuts[18]:.2f}", len(found))
+    print("\nThe times are those from a trace's settling to its scores.")
 
 
 if __name__ == "__main__":
