@@ -154,6 +154,8 @@ def main() -> None:
         costs = [with_history(folder, seed=1)]
         with closing(open_folder(data)) as store, closing(open_folder(data, "small")) as small:
             grow(store, *SIZES, until_ns)
+            small.execute("TRUNCATE TABLE receipts")  # The queue is no history: both get the same.
+            small.execute("INSERT INTO receipts SELECT * FROM goldspan.receipts")
             until_merged(store)
             compare_panels(small, store, until_ns)
         costs.append(with_history(folder, seed=2))

@@ -136,8 +136,8 @@ class Collector:
         queue.move(self.store, [receipt.at("done") for receipt in receipts])
         if len(receipts) == _MONITOR_BATCH:
             return 0
-        # However heavy a check is, monitoring takes a bounded share of the process's time.
-        return min(max(1.0, 4 * (time.monotonic() - started)), 15.0)
+        # However heavy a check is, monitoring takes about a tenth of the process's time.
+        return min(max(1.0, 9 * (time.monotonic() - started)), 15.0)
 
     def _store_counts(self) -> float:
         self.ingest.store_counts()

@@ -1,6 +1,6 @@
 """The tables, and the views through which figures are read.
 
-A change to a released table is a new entry of MIGRATIONS, never an edit of an earlier one.
+A change to what a released table holds is a new entry of MIGRATIONS, never an edit of an old one.
 Partitions follow our own clock, since a sender's may be anywhere. They are days or weeks, which
 retention drops whole.
 """
@@ -32,6 +32,7 @@ RECORDS = Table(
     partition_by="toDate(minute)",
     order_by="minute, trace_id",
     granularity=1024,
+    bulky=True,
 )
 
 # The work queue. A receipt moves on by being written again with a greater `step`.

@@ -22,6 +22,7 @@ class Table:
     version: str | None = None
     partition_by: str = "tuple()"
     granularity: int = 8192
+    bulky: bool = False  # Merging it costs more than reading it from a few more parts.
 
     @property
     def sharding_key(self) -> str:
@@ -41,6 +42,9 @@ class Table:
         if layout.kind != "cloud":
             settings += ", fsync_after_insert = 1, fsync_part_directory = 1"
             settings += ", min_rows_to_fsync_after_merge = 1"  # A merge deletes the synced parts.
+        # A server's merges are for its owner to tune, and older ones lack the setting.
+        if self.bulky and layout.kind == "embedded":
+            settings += ", merge_selector_base = 10"
         rows = f"""
             CREATE TABLE IF NOT EXISTS {name}{layout.on_cluster} ({self.columns})
             ENGINE = {engine}({", ".join(arguments)})
