@@ -67,7 +67,7 @@ def python_names():
 
 
 def span_attributes():
-    names = (value for value in vars(attributes).values() if isinstance(value, str))
+    names = (v for key, v in vars(attributes).items() if key.isupper() and isinstance(v, str))
     yield " ".join(sorted(name for name in names if name.startswith("goldspan.")))
 
 
