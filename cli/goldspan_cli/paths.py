@@ -6,10 +6,14 @@ from pathlib import Path
 
 from goldspan_traces import InputError
 
+_STREAMS = (Path("/dev"), Path("/dev/fd"))  # Such as /dev/stdout, which takes several reports.
+
 
 def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None] = ()) -> None:
     taken = {os.path.realpath(path) for path in inputs if path}
     for path in filter(None, outputs):
+        if path.parent in _STREAMS:
+            continue
         real = Path(os.path.realpath(path))
         if str(real) in taken:
             raise InputError(f"{path} is given twice, and would be overwritten")

@@ -25,9 +25,10 @@ def load_object(name: str) -> Any:
     try:
         module = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
-        raise InputError(
-            f"{name}: cannot import {module_name}: {type(error).__name__}: {error}"
-        ) from error
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, ModuleNotFoundError) and error.name == module_name.partition(".")[0]:
+            cause = f"it is neither in {folder} nor installed; run from its folder, or give a path"
+        raise InputError(f"{name}: cannot import {module_name}: {cause}") from error
     try:
         return functools.reduce(getattr, attribute.split("."), module)
     except AttributeError as error:

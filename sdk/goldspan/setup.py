@@ -1,6 +1,7 @@
 """`init`: says where spans go, and what they may hold."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 
 from opentelemetry.sdk.resources import Resource
@@ -60,7 +61,7 @@ def init(
 def _limit(characters: int) -> int:
     """Such as 1e6, or text from a variable. Left as it is, it would raise in each traced call."""
     try:
-        return int(characters)
+        return int(min(float(characters), sys.maxsize // 2))  # Infinity is no limit.
     except (TypeError, ValueError, OverflowError):
         log.warning("goldspan.init ignores max_characters=%r: give a number", characters)
         return settings.MAX_CHARACTERS

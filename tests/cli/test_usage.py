@@ -4,9 +4,11 @@ import itertools
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
+from goldspan_cli.paths import check_outputs
 from goldspan_collector.config import Config
 from goldspan_replay.config import EvalConfig
 from goldspan_scorers.config import TABLES, load_config
@@ -127,3 +129,9 @@ def test_any_value_under_any_key_is_taken_or_refused_with_its_table(tmp_path, mo
 
     assert len(refusals) > 300
     assert [message for message, start in refusals if not message.startswith(start)] == []
+
+
+def test_a_stream_takes_several_reports_and_a_file_one(tmp_path):
+    check_outputs(*map(Path, ["/dev/null", "/dev/null", "/dev/stdout", "/dev/stderr"]))
+    with pytest.raises(InputError, match="given twice"):
+        check_outputs(tmp_path / "report", tmp_path / "report")

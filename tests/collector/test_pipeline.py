@@ -106,7 +106,8 @@ def test_a_trace_is_not_assembled_while_its_spans_keep_coming():
         assert queue.settled(collector.store, queue.Shard(), settle_seconds=0, **options)
 
 
-def test_an_idle_worker_rests_until_a_trace_can_have_settled():
+def test_an_idle_worker_rests_until_a_trace_can_have_settled(monkeypatch):
+    monkeypatch.setattr(worker, "_LONGEST_REST_SECONDS", 300)
     with new_store() as store:
         config = Config.model_validate({"runs": {"settle_seconds": 600}})
         parts = Collector(store, config)
@@ -116,10 +117,10 @@ def test_an_idle_worker_rests_until_a_trace_can_have_settled():
             row = {"trace_id": trace_id, "arrived": time.time_ns() - ago * 10**9}
             store.insert(RECEIPTS, [row])
 
-        assert step() == 5
+        assert step() == 300
         arrived("still talking", ago=0)
-        arrived("still talking", ago=596)
-        assert step() < 4
+        arrived("still talking", ago=500)
+        assert 5 < step() < 100
         arrived("still talking", ago=700)
         assert step() == worker.POLL_SECONDS
 

@@ -74,6 +74,15 @@ def test_a_limit_that_is_no_integer_does_not_raise_in_the_host(receiver, limit, 
     assert f"[truncated {lost} characters]" in receiver.spans[0]["goldspan.result"]
 
 
+def test_an_infinite_limit_cuts_nothing(receiver):
+    goldspan.init(endpoint=receiver.url, max_characters=float("inf"))
+
+    goldspan.step(lambda: "x" * 200_000)()
+
+    assert goldspan.flush()
+    assert "x" * 200_000 in receiver.spans[0]["goldspan.result"]
+
+
 def test_otel_sdk_disabled_is_obeyed(receiver, monkeypatch):
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     goldspan.init(endpoint=receiver.url)

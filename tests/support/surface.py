@@ -26,6 +26,9 @@ MODULES = (
     *("goldspan_scorers.intent", "goldspan_replay"),
 )
 
+# A command, a route, a table, a member, or a Python name. Other lines are plain lists.
+_HEAD = re.compile(r"goldspan( [a-z]+)+|[A-Z]+ /\S*|\[\S+|\.\w+|\S+?(?=\(|$| =)|")
+
 
 def _parameters(function):
     """Their names and order, with `=` after those that are optional."""
@@ -99,7 +102,7 @@ def routes(openapi):
 
 def _tables(kind, path=()):
     if get_origin(kind) is None and inspect.isclass(kind) and issubclass(kind, BaseModel):
-        fields = {field.alias or name: field for name, field in kind.model_fields.items()}
+        fields = {f.alias or name.removesuffix("_"): f for name, f in kind.model_fields.items()}
         inner = {name: list(_tables(f.annotation, (*path, name))) for name, f in fields.items()}
         if keys := [name for name, tables in inner.items() if not tables]:
             yield " ".join([f"[{'.'.join(path)}]", *keys])
@@ -130,6 +133,22 @@ def current_page(openapi):
         start = page.index("```text\n", page.index(f"\n## {heading}\n")) + len("```text\n")
         page = page[:start] + block + page[page.index("```", start) :]
     return page
+
+
+def promises(page):
+    """Each name on the page, after what it belongs to: "goldspan serve --port"."""
+    found, owner = set(), ""
+    for block in re.findall(r"```text\n(.*?)```", page, re.DOTALL):
+        for line in block.replace("\n    ", " ").splitlines():
+            members = line.startswith("  .")
+            for entry in re.split(r" +(?=\.)", line)[1:] if members else [line]:
+                head = _HEAD.match(entry)[0]
+                words = re.findall(r"[-\w.]+=?", entry.removeprefix(head))
+                head, owner = (owner + head, owner) if members else (head, head)
+                # An optional parameter keeps the promise of a required one, but not the reverse.
+                words += [word.removesuffix("=") for word in words]
+                found |= {f"{head} {word}".strip() for word in ("", *words)}
+    return found - {""}
 
 
 if __name__ == "__main__":

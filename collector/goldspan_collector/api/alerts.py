@@ -29,7 +29,7 @@ def list_alerts(
 @router.get("/{alert_id}")
 def get_alert(collector: CollectorDep, alert_id: str) -> dict[str, Any]:
     """One alert, with the attempts to deliver it."""
-    described = as_json(_find(collector.store, alert_id))
+    described = as_json(find_alert(collector.store, alert_id))
     deliveries = [
         {
             "state": each.state,
@@ -47,7 +47,7 @@ def get_alert(collector: CollectorDep, alert_id: str) -> dict[str, Any]:
 def accept_alert(collector: CollectorDep, alert_id: str) -> dict[str, Any]:
     """Resolves the alert, and makes the traffic since its start the baseline."""
     store = collector.store
-    alert = _find(store, alert_id)
+    alert = find_alert(store, alert_id)
     if alert.accepted_ns is None:
         if alert.state == "resolved":
             raise HTTPException(409, "the alert has resolved, so there is no change to accept")
@@ -55,11 +55,11 @@ def accept_alert(collector: CollectorDep, alert_id: str) -> dict[str, Any]:
             store, monitors.Stream(alert.service, alert.environment), Period(), 1
         )
         alerts.accept(store, alert, latest.period.until_ns if latest else time.time_ns())
-    return as_json(_find(store, alert_id))
+    return as_json(find_alert(store, alert_id))
 
 
-def _find(store: Store, alert_id: str) -> Alert:
+def find_alert(store: Store, alert_id: str) -> Alert:
     alert = alerts.find(store, alert_id)
     if alert is None:
-        raise HTTPException(404, f"there is no alert {alert_id[:40]!r}")
+        raise HTTPException(404, f"there is no alert {alert_id[:40]!r}; see `goldspan alerts list`")
     return alert

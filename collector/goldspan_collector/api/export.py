@@ -7,8 +7,9 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import StreamingResponse
 
+from goldspan_collector.api.alerts import find_alert
 from goldspan_collector.api.shared import CollectorDep, FiltersDep, PeriodDep
-from goldspan_collector.store import Store, alerts, records, retention, selection
+from goldspan_collector.store import Store, records, retention, selection
 from goldspan_collector.store.selection import Selection
 from goldspan_traces.otlp import encode_json
 
@@ -39,9 +40,7 @@ def export(
     if expired := _expired(store, named):
         raise HTTPException(410, f"the content of trace {min(expired)} {_EXPIRED}")
     if alert:
-        found = alerts.find(store, alert)
-        if found is None:
-            raise HTTPException(404, f"there is no alert {alert[:40]!r}")
+        found = find_alert(store, alert)
         named += [key for finding in (found.lead, *found.findings) for key in finding.examples]
         if named and _expired(store, named) == set(named):
             raise HTTPException(410, f"the content of the alert's examples {_EXPIRED}")

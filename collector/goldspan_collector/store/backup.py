@@ -38,7 +38,9 @@ def restore(backup: Path, folder: Path) -> None:
         try:
             engine.execute(f"RESTORE DATABASE {DATABASE} FROM {file}")
         except StoreError as error:
-            raise StoreError(f"is it all that `goldspan store backup` wrote? {error}") from error
+            if "BACKUP_NOT_FOUND" in str(error):
+                raise StoreError("give what `goldspan store backup` wrote") from error
+            raise
         open_folder(folder).close()
 
 

@@ -49,6 +49,8 @@ def start_engine(folder: Path, config: Path | None = None) -> Store:
         folder.mkdir(parents=True, exist_ok=True)
         if mark.exists():
             refuse_newer(int(mark.read_text() or 0), f"the data folder {folder}")
+    except FileExistsError as error:
+        raise InputError(f"{folder} is a file; give a folder, new or goldspan's") from error
     except (OSError, ValueError) as error:
         raise InputError(f"cannot use {folder} as the data folder: {error}") from error
     if _held_by_another(folder / "clickhouse" / "status"):
