@@ -69,7 +69,7 @@ def test_no_secret_is_in_a_log_an_error_or_an_answer(tmp_path):
             collector.send(root, tool("find_order", {}, "shipped", parent=root))
             with closing(open_server(database.dsn)) as store:
                 raise_alert(store, "elsewhere", (TRACE_ID,))
-            collector.settle()
+            collector.drain()
             eventually(lambda: "send alert" in collector.log.read_text())
             assert "the judge answered 400" in collector.score("hallucination")["reason"]
             (alert,) = collector.get("/api/alerts")

@@ -25,7 +25,7 @@ WAITING = "ab" * 16
 
 
 def seen(collector):
-    collector.settle()
+    collector.drain()
     paths = ("summary", "alerts", f"runs/{TRACE_ID}", f"runs/{TRACE_ID}/labels", "export?limit=1")
     return [collector.http.get(f"/api/{path}").raise_for_status().text for path in paths]
 
@@ -51,7 +51,7 @@ def moved(tmp_path_factory):
             with running(store) as collector:
                 root = agent(ASKED, "Yes.")
                 collector.send(root, chat(parent=root, tokens=(40, 5)))
-                collector.settle()
+                collector.drain()
                 label = {"scorer": "grounding", "passed": False, "comment": "No evidence."}
                 collector.http.post(f"/api/runs/{TRACE_ID}/labels", json=label).raise_for_status()
                 before = seen(collector)
@@ -92,7 +92,7 @@ def test_figures_alerts_labels_and_the_redaction_salt_survive(moved):
         assert "No evidence." in moved["before"][3]
 
         collector.send(agent(ASKED, "Yes.", trace_id=WAITING))
-        collector.settle()
+        collector.drain()
         assert collector.run(WAITING)["input"] == collector.run()["input"] != ASKED
         queue.drop_finished(store, older_than_seconds=0)
         assert store.query("SELECT count() AS n FROM receipts") == [{"n": 0}]

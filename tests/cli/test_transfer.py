@@ -32,7 +32,7 @@ def five_runs():
             for version, numbers in (("1.0", range(4)), ("1.1", [4])):
                 spans = [span for number in numbers for span in trace(number)]
                 collector.send(*spans, resource={"service.version": version})
-            collector.settle()
+            collector.drain()
         yield store
 
 
@@ -55,7 +55,7 @@ def test_an_export_holds_the_spans_and_logs_as_they_came_and_imports_again(golds
     with running() as first, running() as second:
         for items in ([root, call], [call], [note]):
             first.send(*items)
-        first.settle()
+        first.drain()
 
         assert goldspan("export", IDS[0], "--out", file, "--collector", first.url).returncode == 0
         assert goldspan("import", file, file, "--collector", second.url).returncode == 0
@@ -89,7 +89,7 @@ def test_secrets_are_redacted_before_they_are_stored():
             collector.send(agent(f"My card is {CARD}", "Noted."))
         with running(store) as collector:
             collector.send(agent(f"My card is {CARD}", "Noted.", trace_id="e" * 32))
-            collector.settle()
+            collector.drain()
 
             assert collector.run("e" * 32)["input"] == collector.run()["input"]
             assert "4111 1111" not in collector.http.get("/api/export").text
@@ -127,7 +127,7 @@ def test_a_late_span_during_rescoring_has_the_last_word(monkeypatch):
         def overtaken(*arguments):
             found = real(*arguments)
             collector.send(tool("track", trace_id=IDS[0], error=True, start=0.5))
-            collector.settle()
+            collector.drain()
             return found
 
         monkeypatch.setattr(rescoring, "look_up", overtaken)

@@ -161,7 +161,7 @@ def test_every_way_in_is_redacted_before_the_disk_and_the_judge(collector, tmp_p
     )
     assert exporter.export([finished_span(said=said)]) == SpanExportResult.SUCCESS
     exporter.shutdown()
-    collector.settle()
+    collector.drain()
     label = {"passed": True, "comment": said}
     (labelled,) = collector.http.post(f"/api/runs/{otlp.TRACE_ID}/labels", json=label).json()
     attempt = Outcome(

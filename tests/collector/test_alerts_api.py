@@ -15,7 +15,7 @@ def test_a_backdated_burst_with_a_bad_release_gives_one_alert_that_names_it():
         for batch in batches:
             spans = [agent(trace_id=f"{n:032x}", start=n, error=n in failing) for n in batch]
             collector.send(*spans, resource={"service.version": "2" if batch[0] > 750 else "1"})
-        collector.settle()
+        collector.drain()
         (alert,) = collector.get("/api/alerts")
         assert (alert["monitor"], alert["state"]) == ("errors", "firing")
         assert alert["culprits"][0] == {"dimension": "version", "value": "2"}

@@ -21,7 +21,7 @@ def collector():
             for _ in range(2):
                 reply = collector.post(body.read_bytes(), f"/v1/{kind}", content_type=media)
                 assert reply.status_code == 200
-        collector.settle()
+        collector.drain()
         yield collector
 
 

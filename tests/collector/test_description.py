@@ -17,7 +17,7 @@ LABELS = "/api/runs/{trace_id}/labels"
 def collector():
     with running(key="a-test-key") as collector:
         collector.send(agent("Hi", "Hello"))
-        collector.settle()
+        collector.drain()
         collector.described = collector.get("/openapi.json")
         yield collector
 

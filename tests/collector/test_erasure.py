@@ -55,11 +55,11 @@ def test_a_user_is_gone_from_every_file_and_nobody_else_is(monkeypatch):
             store = collector.store
             first = kim.turn()
             collector.send(*first, *kim.turn(**{"user.id": None}), *other.turn())
-            collector.settle()
+            collector.drain()
             collector.send(otlp.tool("late", {}, kim.words, parent=first[0]))  # A second version.
             plain = {"user.id": kim.user, "http.body": kim.words}
             collector.send(otlp.span("GET /", plain, trace_id=kim.new_trace()))  # Never a run.
-            collector.settle()
+            collector.drain()
             collector.send(otlp.span("a", plain, trace_id=kim.new_trace(), parent=b"no top!!"))
             evaluations = [label_and_evaluate(collector, each) for each in (kim, other)]
             raise_alert(store, "elsewhere", (kim.traces[0], other.traces[0], kim.traces[1]))
@@ -171,7 +171,7 @@ def test_an_erasure_that_dies_at_any_write_is_finished_later(monkeypatch):
         store = open_server(server.dsn)
         with running(store) as collector:
             collector.send(*kim.turn())
-            collector.settle()
+            collector.drain()
         store.execute(f"INSERT INTO spend_rows VALUES (now(), '{kim.traces[0]}', 'judge', 0.25)")
         erasure.request(store, find(store, users=[kim.user]))
         alter, deaths = store.alter, []
@@ -203,11 +203,11 @@ def test_the_command_counts_first_and_names_what_it_cannot_reach(monkeypatch, ca
     kim = Person()
     with running(key="the key") as collector:
         records.write(collector.store, otlp.records(*Person().turn()))
-        collector.settle()
+        collector.drain()
         for (partition,) in collector.store.tuples("SELECT DISTINCT _partition_id FROM records"):
             collector.store.alter(RECORDS, f"DETACH PARTITION ID '{partition}'")
         collector.send(*kim.turn())
-        collector.settle()
+        collector.drain()
         monkeypatch.setenv("GOLDSPAN_API_KEY", "the key")
 
         def command(typed):

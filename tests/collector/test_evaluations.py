@@ -32,7 +32,7 @@ def send(collector, hour, version, *, broken=0, status="failed", canary=True):
     )
     reply = collector.http.post("/api/evaluations", params={"canary": canary}, json=sent.to_json())
     reply.raise_for_status()
-    collector.settle()
+    collector.drain()
     return collector.get("/api/alerts")
 
 

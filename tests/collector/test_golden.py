@@ -70,7 +70,7 @@ def test_required_tools_count_over_the_whole_conversation(cases, monkeypatch):
         with running(cases={"path": cases}, **tables) as collector:
             collector.send(*first)
             collector.send(*last)
-            collector.settle()
+            collector.drain()
 
             early = {"expected_intent": True, "forbidden_tools": True}
             final = {"expected_tools": True, "forbidden_tools": True, "golden_output": True}
@@ -88,7 +88,7 @@ def test_a_changed_file_is_picked_up_and_a_broken_one_leaves_the_last_set(cases)
         fault = eventually(lambda: collector.get("/api/summary")["cases"]["fault"])
         asked = turn("When do you open?")
         collector.send(*asked)
-        collector.settle()
+        collector.drain()
 
         assert "golden.jsonl" in fault
         assert verdicts(collector, asked)[0] == "hours"
@@ -104,7 +104,7 @@ def test_the_router_labels_runs_that_report_no_intent_and_checks_the_others(tmp_
 
     with running(intent={"model": tmp_path / "router"}) as collector:
         collector.send(unlabelled, *wrong)
-        collector.settle()
+        collector.drain()
 
         assert (collector.run()["intent"], collector.run()["intent_predicted"]) == ("track", True)
         assert collector.score("intent")["status"] == "skipped"

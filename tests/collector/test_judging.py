@@ -51,7 +51,7 @@ def test_a_resend_or_feedback_causes_no_second_call_but_a_late_span_does(judge):
             [span("goldspan.feedback", parent=root, events=[said])],
         ):
             collector.send(*spans)
-            collector.settle()
+            collector.drain()
         paid = collector.score("hallucination")
         assert (len(judge.requests), paid["passed"], paid["cost_usd"] > 0) == (1, True, True)
         assert collector.store.query("SELECT name FROM feedback") == [{"name": "thumbs"}]
@@ -71,7 +71,7 @@ def test_the_sample_is_the_same_everywhere_and_every_run_says_why(judge):
     for order in (spans, spans[::-1]):
         with running(sampling={"rate": 0.3}) as collector:
             collector.send(*order)
-            collector.settle()
+            collector.drain()
             rows = collector.store.query("SELECT * FROM scores WHERE name = 'hallucination'")
             samples.append({row["trace_id"] for row in rows if row["status"] == "ok"})
             passed_over = collector.run(min(set(ids) - samples[-1]))["sampling"]["hallucination"]
@@ -118,14 +118,14 @@ def test_a_slow_judge_holds_up_nothing_and_its_verdict_survives_a_stop(judge):
             assert (run["waiting"], run["scores"][0]["name"]) == (["hallucination"], "grounding")
 
         with running(store, sampling=EVERY_RUN) as collector:
-            collector.settle()
+            collector.drain()
             assert (collector.score("hallucination")["status"], len(judge.requests)) == ("ok", 1)
 
 
 def test_only_production_runs_reach_the_judge(judge):
     with running(sampling=EVERY_RUN) as collector:
         collector.send(*lookup_run(attributes={"goldspan.origin": "goldspan"}))
-        collector.settle()
+        collector.drain()
 
         assert {score["status"] for score in collector.run()["scores"]} == {"skipped"}
         assert judge.requests == []
@@ -141,7 +141,7 @@ def test_a_conversation_is_judged_once_whole_when_it_has_gone_quiet(judge):
             agent("Cancel order 7.", "Are you sure?", trace_id=first, attributes=session)
         )
         collector.send(agent("Yes.", "Cancelled.", trace_id=last, attributes=session, start=9))
-        collector.settle()
+        collector.drain()
 
         assert collector.score("conversation_success", first)["cause"] == "not_last_turn"
         assert collector.score("conversation_success", last)["passed"] is True

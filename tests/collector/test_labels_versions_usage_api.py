@@ -37,7 +37,7 @@ def collector():
                 events = [("gen_ai.evaluation.result", said)]
                 batch.append(span("goldspan.feedback", parent=batch[0], events=events))
                 collector.send(*batch, resource={"service.version": version})
-            collector.settle()
+            collector.drain()
             yield collector
 
 

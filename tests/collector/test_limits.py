@@ -67,7 +67,7 @@ def test_a_trace_that_outgrows_its_limit_keeps_its_spans_and_its_last_run(
 
     with running() as collector:
         collector.send(root, chat(parent=root, tokens=(7, 1)))
-        collector.settle()
+        collector.drain()
         calls = [
             chat(parent=top, tokens=(100, 1), start=n) for top in (root, big) for n in range(20)
         ]

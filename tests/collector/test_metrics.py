@@ -45,7 +45,7 @@ def test_metrics_count_what_came_in_what_was_spent_and_what_fires(monkeypatch):
             collector.post(b"not protobuf")
             httpx2.post(f"{collector.url}/v1/traces")
             assert httpx2.get(f"{collector.url}/metrics").status_code == 401
-            collector.settle()
+            collector.drain()
             store_runs(collector.store, range(1, 601), errors=0.02)
             store_runs(collector.store, range(601, 801), errors=0.5)
             check(collector.store)

@@ -21,7 +21,7 @@ def test_a_migration_that_was_cut_short_resumes_and_keeps_the_data():
     with new_store() as store:
         with running(store) as collector:
             collector.send(agent("Hi", "Hello"))
-            collector.settle()
+            collector.drain()
 
         with pytest.raises(StoreError):
             migrate(store, [*MIGRATIONS, [ADD_COLUMN, "not SQL"]])

@@ -60,7 +60,7 @@ def test_overlapping_requests_count_each_span_once(collector):
 def test_a_late_span_or_log_revises_the_run_and_keeps_its_time(collector):
     root = agent(end=5)
     collector.send(root)
-    collector.settle()
+    collector.drain()
     before = collector.run()
 
     late = chat(parent=root, tokens=(40, 5), start=-60)
@@ -92,7 +92,7 @@ def test_children_wait_for_their_root(collector):
     assert collector.get("/api/summary")["pending"] == 1
 
     collector.send(root)
-    collector.settle()
+    collector.drain()
 
     assert collector.run()["span_count"] == 2
 
@@ -173,7 +173,7 @@ def test_the_summary_takes_a_period_and_a_slice_of_production(collector):
 
     collector.send(run_at(23.5), run_at(24), resource={"service.version": "it's 1"})
     collector.send(run_at(25), run_at(25, **{"goldspan.origin": "eval"}))
-    collector.settle()
+    collector.drain()
 
     def runs(**params):
         return collector.get("/api/summary", **params)["runs"]
@@ -234,7 +234,7 @@ def test_only_finished_receipts_are_dropped(collector):
     assert collector.get("/api/summary")["pending"] == 1
 
     collector.send(root)
-    collector.settle()
+    collector.drain()
     queue.drop_finished(collector.store, older_than_seconds=0)
 
     assert collector.store.query("SELECT * FROM receipts") == []

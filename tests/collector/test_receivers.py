@@ -82,7 +82,7 @@ def test_the_stock_exporters_deliver_spans_and_logs(collector, transport):
         logs.get_logger("app").emit(event_name="gen_ai.user.message", body={"content": "Hi there"})
     traces.shutdown()
     logs.shutdown()
-    collector.settle()
+    collector.drain()
 
     run = collector.run(f"{span.context.trace_id:032x}")
     assert (run["input"], run["input_tokens"]) == ("Hi there", 12)
@@ -95,7 +95,7 @@ def test_json_is_answered_in_json_at_the_path_that_langfuse_uses(collector):
         "/api/public/otel/v1/traces",
         content_type="Application/JSON; charset=utf-8",
     )
-    collector.settle()
+    collector.drain()
 
     assert (reply.status_code, reply.json()) == (200, {})
     assert collector.run(span.trace_id.hex().upper())["output"] == "Hello"
@@ -106,7 +106,7 @@ def test_a_span_with_a_bad_id_is_reported_and_the_others_are_kept(collector):
     bad.trace_id = bytes(16)
 
     reply = collector.post(body_of(bad, good))
-    collector.settle()
+    collector.drain()
 
     assert ExportTraceServiceResponse.FromString(reply.content).partial_success.rejected_spans == 1
     assert collector.run(good.trace_id.hex())["input"] == "Hi"
@@ -119,7 +119,7 @@ def test_broken_characters_and_nan_cost_no_span(collector):
 
     body = body.replace("BROKEN", "\\ud83d").replace("0.125", '"NaN"')
     assert collector.post(body, content_type="application/json").json() == {}
-    collector.settle()
+    collector.drain()
 
     run = collector.run(root.trace_id.hex())
     assert (run["span_count"], run["confidence"]) == (3, None)
@@ -165,7 +165,7 @@ def test_a_gzip_body_of_several_streams_is_read_whole(collector):
     body = gzip.compress(body_of(first)) + gzip.compress(body_of(second))
 
     collector.post(body, content_encoding="gzip").raise_for_status()
-    collector.settle()
+    collector.drain()
 
     assert collector.run(second.trace_id.hex())["span_count"] == 1
 
@@ -255,7 +255,7 @@ def test_a_store_failure_is_answered_so_that_exporters_retry(collector, table):
     finally:
         collector.store.execute(f"RENAME TABLE away TO {table}")
     collector.send(span)
-    collector.settle()
+    collector.drain()
 
     assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
     assert status == grpc.StatusCode.UNAVAILABLE

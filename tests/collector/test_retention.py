@@ -41,7 +41,7 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
             spans = kim.turn()
             collector.send(*spans, *kim.turn())
             collector.send(*spans)
-            collector.settle()
+            collector.drain()
             evaluation = label_and_evaluate(collector, kim)
             assert len(collector.http.post("/api/labels/queue").json()) == 2
             about = f"new kinds of question, about: {kim.words}, parcel"

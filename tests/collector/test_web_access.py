@@ -16,7 +16,7 @@ LABEL = f"/labels/{TRACE_ID}", {"scorer": "grounding", "verdict": "pass"}
 def collector():
     with running(key=KEY) as collector:
         collector.send(agent("Where is order 7?", "It has shipped."))
-        collector.settle()
+        collector.drain()
         yield collector
 
 

@@ -88,7 +88,7 @@ def _send(collector):
     collector.send(
         top, *inner, retrieval(MARKUP, parent=top), resource=dict.fromkeys(resource, MARKUP)
     )
-    collector.settle()
+    collector.drain()
 
 
 def raise_alert(collector, monitor, service="elsewhere", **fields):
@@ -293,7 +293,7 @@ def test_pages_say_why_there_is_nothing_to_read_before_a_first_trace_and_after_e
         assert "No alert has fired" in empty.http.get("/alerts").text
 
         empty.send(agent("Hi", "Bye", trace_id=key(1), attributes={"gen_ai.conversation.id": "c"}))
-        empty.settle()
+        empty.drain()
         alert = raise_alert(empty, "errors", examples=(key(1),))
         retention.expire_content(empty.store, int(time.time()) + 60)
         for path in ("/runs", "/runs?text=Hi", f"/runs/{key(1)}", "/conversation?session=c", alert):

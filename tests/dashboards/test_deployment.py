@@ -77,7 +77,7 @@ def seoul(tmp_path_factory):
     with serve_process(folder, "--data", "data", env=SEOUL) as collector:
         root = otlp.agent(SECRET, SECRET, epoch_ns=seconds * 10**9)
         collector.send(root, otlp.chat(parent=root, tokens=(9, 1), epoch_ns=seconds * 10**9))
-        collector.settle()
+        collector.drain()
         days = [
             collector.get("/api/summary", since=f"2026-03-{day}", until=f"2026-03-{day + 1}")
             for day in (18, 19)

@@ -42,7 +42,7 @@ def collector():
         ]
         collector.send(root, *calls)
         assert collector.post(b"not protobuf").status_code == 400
-        collector.settle()
+        collector.drain()
         collector.collector.ingest.store_counts()
         queued = collector.http.post("/api/labels/queue", params={"size": 6}).json()
         for run in queued:

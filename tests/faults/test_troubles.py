@@ -44,7 +44,7 @@ def test_the_check_sees_each_kind_of_damage():
     with running(**tables) as collector:
         collector.post(parcel.body).raise_for_status()
         ledger.acknowledge(parcel)
-        collector.settle()
+        collector.drain()
 
         seen = set()
         for statement, names in damages:

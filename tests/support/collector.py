@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import socket
+import ssl
 import subprocess
 import tempfile
 import time
@@ -29,7 +30,7 @@ from goldspan_collector.store.connect import open_folder, open_server, start_eng
 from support import GOLDSPAN, otlp
 
 PROTOBUF = {"content-type": "application/x-protobuf"}
-
+_TLS = ssl.create_default_context()  # Or each client would read the certificates again.
 
 SERVER = os.environ.get("GOLDSPAN_TEST_CLICKHOUSE")  # A DSN, to test on in the folder's place.
 # The clusters' servers are all the engine itself, so no connection is ever made.
@@ -98,7 +99,7 @@ class Remote:
     def __init__(self, url, key=None):
         self.url = url
         headers = {"authorization": f"Bearer {key}"} if key else {}
-        self.http = httpx2.Client(base_url=url, headers=headers, timeout=60)
+        self.http = httpx2.Client(base_url=url, headers=headers, timeout=60, verify=_TLS)
 
     def post(self, body, path="/v1/traces", **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
@@ -113,9 +114,12 @@ class Remote:
     def get(self, path, **params):
         return self.http.get(path, params=params).raise_for_status().json()
 
+    def drain(self, timeout=60):
+        eventually(lambda: self.get("/api/backlog")["pending"] == 0, timeout)
+
     def settle(self, timeout=60):
         """The summary, once no work is pending."""
-        eventually(lambda: self.get("/api/backlog")["pending"] == 0, timeout)
+        self.drain(timeout)
         return self.get("/api/summary")
 
     def run(self, trace_id=otlp.TRACE_ID):
