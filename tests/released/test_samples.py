@@ -40,7 +40,8 @@ def limited_to(found, known):
 
 def test_a_data_folder_gives_the_same_answers(sample):
     with tarfile.open(sample / "data.tar.xz") as archive:
-        archive.extractall(sample, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4.
+        archive.extractall(sample)
     known = json.loads((sample / "answers.json").read_text())
 
     with serve_process(sample, config=KEEP_ALL) as collector:
