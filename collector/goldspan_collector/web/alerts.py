@@ -3,10 +3,10 @@
 import time
 from dataclasses import replace
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
-from goldspan_collector.api.alerts import accept_alert, list_alerts
+from goldspan_collector.api.alerts import accept_alert, find_alert, list_alerts
 from goldspan_collector.api.shared import CollectorDep
 from goldspan_collector.lookup import look_up
 from goldspan_collector.monitor.meanings import meaning_of
@@ -41,9 +41,7 @@ def alert_list(request: Request, collector: CollectorDep, service: str = "") -> 
 @router.get("/alerts/{alert_id}")
 def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Response:
     store = collector.store
-    alert = alerts.find(store, alert_id)
-    if alert is None:
-        raise HTTPException(404, f"there is no alert {alert_id[:40]!r}")
+    alert = find_alert(store, alert_id)
     monitor = alert.lead.monitor.removesuffix(LIMIT_SUFFIX)
     stream = {"service": alert.service, "environment": alert.environment}
     if monitor.startswith("canary:"):  # Its environment is one that no run has.
