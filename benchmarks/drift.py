@@ -17,8 +17,8 @@ from scipy.stats import chi2
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from goldspan_scorers.drift.incidents import Incidents
-from goldspan_scorers.drift.traffic import Slice
+from goldspan_stats.drift.incidents import Incidents
+from goldspan_stats.drift.traffic import Slice
 from support.drifting import Fault, follow, look, simulate
 
 RELEASE = Slice("version", "1.1")

@@ -16,8 +16,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support import fault_scenarios as faults
-from support.fault_rig import new_rig
+from support.faults import scenarios as faults
+from support.faults.rig import new_rig
 
 
 @contextmanager

@@ -23,16 +23,17 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["goldspan_traces", "goldspan_scorers", "goldspan_replay"]):
-    from goldspan_replay.cases import load_cases
+    from goldspan_files.config import load_config
     from goldspan_replay.config import EvalConfig
-    from goldspan_scorers.config import load_config
+    from goldspan_scorers.cases.load import load_cases
     from goldspan_scorers.registry import ScoringConfig, build_scorers
     from goldspan_scorers.scorer import apply
-    from goldspan_traces import InputError, files, otlp
-    from goldspan_traces.assemble import assemble
+    from goldspan_traces import InputError
+    from goldspan_traces.assembly.assemble import assemble
+    from goldspan_traces.otlp import codec, files
+    from goldspan_traces.otlp.span import read_trace
     from goldspan_traces.prices import Prices
-    from goldspan_traces.redact import Redaction, Redactor
-    from goldspan_traces.span import read_trace
+    from goldspan_traces.redaction.redactor import Redaction, Redactor
 with atheris.instrument_imports(include=["goldspan_collector"]):
     from goldspan_collector.config import Config
     from goldspan_collector.times import Period, iso
@@ -66,16 +67,16 @@ def through_the_pipeline(records):
             json.dumps(dataclasses.asdict(run), allow_nan=False, ensure_ascii=False).encode()
             for score in (apply(scorer, run) for scorer in SCORERS):
                 assert score.status != "error", f"{score.name}: {score.reason}"
-    for line in otlp.encode_json(records):
+    for line in codec.encode_json(records):
         kind = "logs" if line.startswith('{"resourceLogs') else "traces"
-        assert not otlp.decode(line.encode(), kind=kind, json=True).rejected
+        assert not codec.decode(line.encode(), kind=kind, json=True).rejected
 
 
 def request(data, *, as_json):
     records = []
     for kind in ("traces", "logs"):
         with contextlib.suppress(InputError):
-            records += otlp.decode(data, kind=kind, json=as_json).records
+            records += codec.decode(data, kind=kind, json=as_json).records
     through_the_pipeline(records)
 
 
@@ -112,12 +113,12 @@ def recorded_requests():
     for path in sorted(ROOT.glob("tests/traces/recorded/*.gz")):
         records = list(files.read_records(path))
         for start, size in itertools.product(range(len(records)), (1, 4)):
-            line = next(otlp.encode_json(records[start : start + size])).encode()
+            line = next(codec.encode_json(records[start : start + size])).encode()
             yield records[start], line
 
 
 def as_protobuf(record):
-    layout = otlp.LAYOUTS[otlp.kind_of(record)]
+    layout = codec.LAYOUTS[codec.kind_of(record)]
     scope = layout.scope(**{layout.fields[2]: [layout.item.FromString(record.payload)]})
     resource = layout.resource(**{layout.fields[1]: [scope]})
     return layout.request(**{layout.fields[0]: [resource]}).SerializeToString()

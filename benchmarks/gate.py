@@ -8,9 +8,9 @@ The outcomes are drawn at random; the comparison and the gate are the product's 
 import random
 import sys
 
-from goldspan_replay.baseline import compare_results
-from goldspan_replay.gate import decide
-from goldspan_replay.result import Outcome, Result
+from goldspan_replay.results.baseline import compare_results
+from goldspan_replay.results.gate import decide
+from goldspan_replay.results.result import Outcome, Result
 from goldspan_scorers import Score
 
 

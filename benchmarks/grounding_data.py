@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from goldspan_scorers.labelled import read_labelled
+from goldspan_scorers.offline.labelled import read_labelled
 from goldspan_traces.run import Message, Run
 
 

@@ -14,10 +14,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from goldspan_files.rows.read import read_rows
 from goldspan_scorers import Case, Run
+from goldspan_scorers.cases.matching import DEFAULT_THRESHOLD, CaseIndex, request_of
 from goldspan_scorers.intent.examples import read_examples
-from goldspan_scorers.matching import DEFAULT_THRESHOLD, CaseIndex, request_of
-from goldspan_scorers.rows import read_rows
 from goldspan_traces.run import Message
 
 SETS = ("banking77", "clinc150")

@@ -15,15 +15,15 @@ import numpy as np
 from grounding_data import read_set
 from sklearn.metrics import roc_auc_score
 
-from goldspan_collector.sampling import Sampler, SamplingConfig
-from goldspan_collector.store.schema import SCORES
+from goldspan_collector.judging.sampling import Sampler, SamplingConfig
+from goldspan_collector.store.schema.tables import SCORES
 from goldspan_dashboards.rates import rate_query
 from goldspan_scorers.grounding import Grounding
 from goldspan_scorers.scorer import Scorer
-from goldspan_scorers.stats.intervals import wilson
-from goldspan_scorers.stats.rates import estimate_rate
-from goldspan_scorers.stats.sampling import Guide
+from goldspan_stats.intervals import wilson
+from goldspan_stats.sampling import Guide
 from goldspan_traces import Run
+from support.reference_rates import estimate_rate
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))  # The tests run the same simulations.
 from support.collector import new_store

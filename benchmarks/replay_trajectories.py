@@ -21,11 +21,11 @@ import httpx2
 import openai
 
 import goldspan
-from goldspan.capture import capture
+from goldspan.calls.capture import capture
 from goldspan_replay import replay
 from goldspan_replay.config import EvalConfig
-from goldspan_traces.otlp import encode_json, from_sdk
-from goldspan_traces.redact import Redaction, Redactor
+from goldspan_traces.otlp.codec import encode_json, from_sdk
+from goldspan_traces.redaction.redactor import Redaction, Redactor
 
 UNSCORED = EvalConfig.model_validate({"scorers": {"grounding": {"enabled": False}}})
 HANDOVER = "transfer_to_human_agents"

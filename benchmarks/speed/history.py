@@ -14,7 +14,7 @@ from meter import cpu_seconds, header, memory_mb, require, row, scratch, until_q
 
 from goldspan_collector.store import Store, panels
 from goldspan_collector.store.connect import open_folder
-from goldspan_collector.store.migrate import tables
+from goldspan_collector.store.schema.migrate import tables
 from goldspan_collector.times import Period
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.panel import Panel

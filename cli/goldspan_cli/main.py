@@ -5,7 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
-from goldspan_cli.terminal import say
+from goldspan_cli.terminal.console import say
 from goldspan_traces import InputError
 
 _EXTRAS = {

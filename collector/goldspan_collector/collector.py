@@ -6,21 +6,21 @@ from contextlib import suppress
 from typing import Literal
 
 from goldspan_collector.config import Config
-from goldspan_collector.golden import GoldenSet, golden_scorers
-from goldspan_collector.ingest import Ingest
-from goldspan_collector.judging import Judging
-from goldspan_collector.liveness import Liveness
-from goldspan_collector.loops import Loop
+from goldspan_collector.ingest.ingest import Ingest
+from goldspan_collector.judging.judging import Judging
+from goldspan_collector.judging.sampling import Sampler
 from goldspan_collector.monitor import Monitor
-from goldspan_collector.monitor.canary import ENVIRONMENT, check_canaries
-from goldspan_collector.presence import Duty, Presence, Step
-from goldspan_collector.redaction import redactor_of
-from goldspan_collector.retention import Retention
-from goldspan_collector.sampling import Sampler
-from goldspan_collector.scoring import Scoring
+from goldspan_collector.monitor.scheduled_evaluations import ENVIRONMENT, check_canaries
+from goldspan_collector.pipeline.golden import GoldenSet, golden_scorers
+from goldspan_collector.pipeline.scoring import Scoring
+from goldspan_collector.pipeline.worker import Worker
+from goldspan_collector.privacy.redaction import redactor_of
+from goldspan_collector.privacy.retention import Retention
+from goldspan_collector.runtime.leases import Duty, Presence, Step
+from goldspan_collector.runtime.liveness import Liveness
+from goldspan_collector.runtime.loops import Loop
 from goldspan_collector.store import Store, StoreError, queue
 from goldspan_collector.store.queue import Shard
-from goldspan_collector.worker import Worker
 from goldspan_scorers.intent import IntentAgreement, IntentRouter
 from goldspan_scorers.registry import judge_is_priced, judge_notice, online_scorers
 from goldspan_traces import InputError

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from pydantic import Field
 
+from goldspan_collector.judging.sampling import SamplingConfig
 from goldspan_collector.monitor import AlertsConfig, MonitorsConfig
-from goldspan_collector.retention import RetentionConfig
-from goldspan_collector.sampling import SamplingConfig
-from goldspan_scorers.config import Section
-from goldspan_scorers.matching import DEFAULT_THRESHOLD
+from goldspan_collector.privacy.retention import RetentionConfig
+from goldspan_files.config import Section
+from goldspan_scorers.cases.matching import DEFAULT_THRESHOLD
 from goldspan_scorers.registry import ScoringConfig
 
 

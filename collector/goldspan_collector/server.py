@@ -10,9 +10,9 @@ from contextlib import ExitStack, contextmanager
 import uvicorn
 
 from goldspan_collector.access import Access
-from goldspan_collector.api.app import create_app
 from goldspan_collector.collector import Collector
-from goldspan_collector.grpc_receiver import receiving_grpc
+from goldspan_collector.http.app import create_app
+from goldspan_collector.ingest.grpc_receiver import receiving_grpc
 from goldspan_traces import InputError
 
 logger = logging.getLogger(__name__)

@@ -1,12 +1,12 @@
 """A scorer's failure rate in SQL: the one definition behind the API, the page and Grafana.
 
-`goldspan_scorers.stats.rates` explains the calculation, and a test holds the two together.
+`support.reference_rates` explains the calculation, and a test holds the two together.
 """
 
 from collections.abc import Mapping
 
-from goldspan_scorers.stats.clustered import GROUPS
-from goldspan_scorers.stats.intervals import Z
+from goldspan_stats.clustered import GROUPS
+from goldspan_stats.intervals import Z
 
 # The group of conversations that a row of `scores` or `runs` falls in.
 GROUP = f"CRC32(if(ifNull(session_id, '') = '', trace_id, assumeNotNull(session_id))) % {GROUPS}"

@@ -4,16 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from goldspan_replay.benchmark import Benchmark, HotpotQA
-    from goldspan_replay.cases import load_cases
-    from goldspan_replay.comparison import Comparison
-    from goldspan_replay.evaluation import Evaluation
-    from goldspan_replay.evaluator import compare, evaluate
-    from goldspan_replay.playback.replay import Replay
+    from goldspan_replay.evaluation.benchmark import Benchmark, HotpotQA
+    from goldspan_replay.evaluation.suite import compare, evaluate
     from goldspan_replay.playback.replayer import replay
+    from goldspan_replay.playback.result import Replay
     from goldspan_replay.reports.page import to_html
     from goldspan_replay.reports.text import to_junit, to_markdown
-    from goldspan_replay.result import Result
+    from goldspan_replay.results.comparison import Comparison
+    from goldspan_replay.results.evaluation import Evaluation
+    from goldspan_replay.results.result import Result
+    from goldspan_scorers.cases.load import load_cases
 
 __all__ = [
     "Benchmark",
@@ -33,21 +33,21 @@ __all__ = [
 
 # Imported on first use: pytest loads the plugin wherever goldspan is installed, extras or not.
 _MODULES = {
-    "benchmark": ("Benchmark", "HotpotQA"),
-    "cases": ("load_cases",),
-    "comparison": ("Comparison",),
-    "evaluation": ("Evaluation",),
-    "evaluator": ("compare", "evaluate"),
-    "playback.replay": ("Replay",),
-    "playback.replayer": ("replay",),
-    "reports.page": ("to_html",),
-    "reports.text": ("to_junit", "to_markdown"),
-    "result": ("Result",),
+    "goldspan_replay.evaluation.benchmark": ("Benchmark", "HotpotQA"),
+    "goldspan_scorers.cases.load": ("load_cases",),
+    "goldspan_replay.results.comparison": ("Comparison",),
+    "goldspan_replay.results.evaluation": ("Evaluation",),
+    "goldspan_replay.evaluation.suite": ("compare", "evaluate"),
+    "goldspan_replay.playback.result": ("Replay",),
+    "goldspan_replay.playback.replayer": ("replay",),
+    "goldspan_replay.reports.page": ("to_html",),
+    "goldspan_replay.reports.text": ("to_junit", "to_markdown"),
+    "goldspan_replay.results.result": ("Result",),
 }
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+            return getattr(importlib.import_module(module), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

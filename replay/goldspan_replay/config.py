@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
-from goldspan_scorers.config import Section
+from goldspan_files.config import Section
 from goldspan_scorers.registry import ScoringConfig
 
 

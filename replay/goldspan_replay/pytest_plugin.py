@@ -18,12 +18,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from goldspan_replay.evaluator import Config, Suite
-    from goldspan_replay.loading import Agent
+    from goldspan_replay.evaluation.suite import Config, Suite
     from goldspan_replay.playback.replayer import Replayer
-    from goldspan_replay.result import Result
-    from goldspan_scorers.case import Case
-    from goldspan_traces.span import Trace
+    from goldspan_replay.results.result import Result
+    from goldspan_replay.targets.loading import Agent
+    from goldspan_scorers.cases.case import Case
+    from goldspan_traces.otlp.span import Trace
 
 
 @dataclass(frozen=True)
@@ -107,14 +107,14 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def _cases(path: Path, config: "Config", settings: dict[str, Any]) -> dict[str, object]:
-    from goldspan_replay.evaluator import Suite, configure
+    from goldspan_replay.evaluation.suite import Suite, configure
 
     suite = Suite.of(path, configure(config, settings))
     return {case.id: Golden(case, suite) for case in suite.cases.cases}
 
 
 def _traces(path: Path, config: "Config", settings: dict[str, Any]) -> dict[str, object]:
-    from goldspan_replay.evaluator import configure
+    from goldspan_replay.evaluation.suite import configure
     from goldspan_replay.playback.recording import read_paths, traces_of
     from goldspan_replay.playback.replayer import Replayer
 

@@ -5,12 +5,12 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from goldspan_scorers.case import Case
-from goldspan_scorers.config import unknown
+from goldspan_files.config import unknown
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.deadline import DEFAULT_SECONDS, Deadline
-from goldspan_scorers.loading import load_object
 from goldspan_scorers.scorer import Scorer, fingerprint
 from goldspan_traces import InputError, Run
+from goldspan_user_code.loading import load_object
 
 
 def custom_scorer(

@@ -9,8 +9,8 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 
-from goldspan_scorers import background
 from goldspan_scorers.score import Score
+from goldspan_user_code import event_loop
 
 DEFAULT_SECONDS = 30
 # A scorer that hangs on every run would cost each its full deadline, and a thread. So after this
@@ -58,10 +58,10 @@ class _Call:
     def abandon(self, stop_after: float) -> None:
         if self._awaits:
             # A coroutine that blocks the loop must not take the other async scorers with it.
-            loop, free = background.loop_named(LOOP), threading.Event()
+            loop, free = event_loop.loop_named(LOOP), threading.Event()
             loop.call_soon_threadsafe(free.set)
             if not free.wait(0.5):
-                background.give_up(loop)
+                event_loop.give_up(loop)
         else:
             timer = threading.Timer(stop_after, self._stop)
             timer.daemon = True
@@ -80,7 +80,7 @@ class _Call:
             result = work()
             if inspect.isawaitable(result):
                 self._awaits = True
-                result = background.wait_for(_within(result, cancel_after), loop=LOOP)
+                result = event_loop.wait_for(_within(result, cancel_after), loop=LOOP)
         except KeyboardInterrupt:  # Ctrl-C never comes to this thread, so it is the scorer's own.
             result = Score.error("the scorer raised KeyboardInterrupt", cause="exception")
         except BaseException as error:

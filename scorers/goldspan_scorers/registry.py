@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, ValidationError, field_validator
 
-from goldspan_scorers.case import Case
+from goldspan_files.config import Section, explain, unknown
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks import fields, figures, personal_data, text, tools
 from goldspan_scorers.checks.base import Check, OneOrMore, Share
-from goldspan_scorers.config import Section, explain, unknown
 from goldspan_scorers.custom import custom_scorer
 from goldspan_scorers.judge import standards
 from goldspan_scorers.judge.client import Judge, JudgeConfig
@@ -23,7 +23,7 @@ from goldspan_scorers.judge.transcript import GUIDE
 from goldspan_scorers.scorer import Scorer, fingerprint
 from goldspan_traces import InputError, Run
 from goldspan_traces.prices import Price, Prices
-from goldspan_traces.redact import Redaction
+from goldspan_traces.redaction.redactor import Redaction
 
 
 class ScorerConfig(Section):

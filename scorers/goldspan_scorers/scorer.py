@@ -15,11 +15,11 @@ from typing import Any
 from opentelemetry import baggage, context
 
 from goldspan.attributes import ORIGIN
-from goldspan_scorers.background import wait_for
-from goldspan_scorers.case import Case
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.deadline import LOOP, Deadline
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
+from goldspan_user_code.event_loop import wait_for
 
 OWN_ORIGIN = "goldspan"  # Of whatever is traced while a scorer runs.
 _to_json = json.JSONEncoder(

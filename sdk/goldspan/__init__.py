@@ -1,11 +1,11 @@
 """Decorators and client wrappers that make an agent emit OpenTelemetry spans."""
 
-from goldspan.clients import wrap
+from goldspan.annotations import feedback, record, record_usage
+from goldspan.calls.intercept import SideEffectError
+from goldspan.calls.scope import carry, from_headers, session, trace_id
+from goldspan.clients.wrapping import wrap
 from goldspan.decorators import agent, llm, retriever, step, tool
-from goldspan.intercept import SideEffectError
-from goldspan.notes import feedback, record, record_usage
-from goldspan.scope import carry, from_headers, session, trace_id
-from goldspan.sender import flush
+from goldspan.export.sender import flush
 from goldspan.setup import init
 
 __all__ = [

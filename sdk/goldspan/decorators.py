@@ -6,12 +6,13 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from types import CoroutineType, FunctionType, MethodType
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from goldspan import attributes, streams
-from goldspan.binding import Binder, by_name, make_binder
-from goldspan.intercept import Answer, consult
-from goldspan.model_call import read_response
-from goldspan.recording import Recording, Site, is_idle
-from goldspan.scope import Place
+from goldspan import attributes
+from goldspan.calls import streams
+from goldspan.calls.active_call import Recording, Site, is_idle
+from goldspan.calls.binding import Binder, by_name, make_binder
+from goldspan.calls.intercept import Answer, consult
+from goldspan.calls.scope import Place
+from goldspan.clients.model_call import read_response
 from goldspan.values import valid
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opentelemetry.sdk.resources import Resource
 
-from goldspan.sender import Sender
+from goldspan.export.sender import Sender
 
 log = logging.getLogger("goldspan")
 MAX_CHARACTERS = 100_000

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 
 from opentelemetry.sdk.resources import Resource
 
-from goldspan import provider, settings
-from goldspan.sender import Sender
+from goldspan import settings
+from goldspan.export import provider
+from goldspan.export.sender import Sender
 from goldspan.settings import log
 from goldspan.values import valid
 
@@ -33,7 +34,7 @@ def init(
     `share_content` lets the application's other exporters have that text too. Exceptions of the
     types in `not_errors` are control flow, and do not count as errors.
     """
-    from goldspan import exporters
+    from goldspan.export import exporters
 
     disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
     sender = None if disabled else Sender(exporters.opener(file, endpoint, api_key))

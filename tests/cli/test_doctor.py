@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from goldspan_cli.doctor import examine
-from goldspan_collector import checkup
+from goldspan_cli.doctor_checks import examine
+from goldspan_collector.queries import doctor as checkup
 from goldspan_collector.store import StoreError, processes, queue
 from support import run_goldspan
 from support.collector import eventually, running

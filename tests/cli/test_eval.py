@@ -8,7 +8,7 @@ import pytest
 
 from goldspan_cli.commands.graph import graph
 from support import GOLDSPAN, run_goldspan
-from support.endpoint import serving
+from support.servers.endpoint import serving
 
 AGENTS = """
 import atexit, os, pathlib, sqlite3, threading

@@ -6,9 +6,9 @@ import pytest
 from goldspan_scorers.grounding import Grounding
 from goldspan_scorers.grounding.model import SHIPPED, Model
 from goldspan_scorers.grounding.training import refit
-from goldspan_scorers.labelled import read_labelled
+from goldspan_scorers.offline.labelled import read_labelled
 from goldspan_traces import InputError
-from support.endpoint import serving
+from support.servers.endpoint import serving
 
 
 def strict_rows(count=80):

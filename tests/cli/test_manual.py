@@ -5,16 +5,16 @@ import re
 import pytest
 
 from goldspan_cli.commands.promote import promote
-from goldspan_cli.sources import read_sources
+from goldspan_cli.offline.sources import read_sources
 from goldspan_replay import load_cases
 from goldspan_replay.playback.recording import traces_of
 from goldspan_traces import InputError
 from support import ROOT
-from support.anthropic_server import AnthropicServer
 from support.collector import free_port, running
 from support.demo import demo_store
 from support.docs import run_page, warm_start
-from support.endpoint import serving
+from support.servers.anthropic_server import AnthropicServer
+from support.servers.endpoint import serving
 
 
 @pytest.fixture(scope="module")

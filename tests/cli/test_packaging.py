@@ -44,7 +44,7 @@ def test_the_wheel_has_every_file_of_the_packages_and_needs_only_opentelemetry(t
     }
     base = [need for need in metadata.get_all("Requires-Dist") if "extra" not in need]
 
-    assert len(packages) == 7
+    assert len(packages) == 11
     assert sources <= names
     assert {need.partition("-")[0] for need in base} == {"opentelemetry"}
 

@@ -9,8 +9,8 @@ import goldspan
 from goldspan_replay import replay, to_html, to_junit, to_markdown
 from support import run_goldspan
 from support.golden import config
-from support.model_server import ModelServer
 from support.recorded import UNSCORED, record
+from support.servers.model_server import ModelServer
 
 AGENT = """
 import os, sys

@@ -10,9 +10,9 @@ import pytest
 from goldspan_cli.commands.serve import serve
 from goldspan_collector.store.connect import open_server
 from goldspan_traces import InputError
-from support.clickhouse_server import ClickHouseServer
 from support.collector import eventually, let_lapse, running, serve_process
 from support.otlp import agent, chat, tool
+from support.servers.clickhouse_server import ClickHouseServer
 
 CARD = "4111 1111 1111 1111"
 CONFIG = """

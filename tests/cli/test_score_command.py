@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from support import run_goldspan
-from support.anthropic_server import AnthropicServer, prompt_of, verdict
+from support.servers.anthropic_server import AnthropicServer, prompt_of, verdict
 
 ROWS = """\
 ID;Input;Context;Output;Expected Keywords;Hallucinated

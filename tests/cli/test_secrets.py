@@ -12,10 +12,10 @@ from goldspan_collector.store.connect import open_server
 from goldspan_dashboards.grafana.push import push
 from goldspan_dashboards.grafana.setup import Setup
 from goldspan_traces import InputError
-from support.clickhouse_server import PASSWORD, ClickHouseServer
 from support.collector import eventually, serve_process
 from support.otlp import TRACE_ID, agent, tool
 from support.personal import raise_alert
+from support.servers.clickhouse_server import PASSWORD, ClickHouseServer
 
 KEYS = {
     "GOLDSPAN_API_KEY": "full-qzxwvk",

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from goldspan_collector import logs
+from goldspan_collector.runtime import logs
 from support import run_goldspan
-from support.anthropic_server import AnthropicServer
 from support.collector import serve_process
+from support.servers.anthropic_server import AnthropicServer
 
 AGENT = """
 import goldspan

@@ -8,13 +8,13 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from goldspan_collector.conversations import with_earlier_turns
+from goldspan_collector.pipeline.conversations import with_earlier_turns
 from goldspan_collector.store import StoreError
 from goldspan_collector.store.connect import open_server
 from goldspan_traces import InputError, Run
-from support.clickhouse_server import PASSWORD, USER, ClickHouseServer
 from support.collector import eventually, serve_process
 from support.otlp import agent, chat, request, tool
+from support.servers.clickhouse_server import PASSWORD, USER, ClickHouseServer
 
 CONFIG = """
 [runs]

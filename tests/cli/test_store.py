@@ -12,13 +12,14 @@ import pytest
 from goldspan_cli.commands import store as command
 from goldspan_collector.store import backup, queue
 from goldspan_collector.store.connect import open_folder, open_server
-from goldspan_collector.store.migrate import migrate, tables
+from goldspan_collector.store.schema.migrate import migrate, tables
 from goldspan_traces import InputError
-from support import GOLDSPAN, grafana, run_goldspan
+from support import GOLDSPAN, run_goldspan
 from support.alerting import check, store_runs
-from support.clickhouse_server import ClickHouseServer
 from support.collector import folder, new_store, running
 from support.otlp import EPOCH_NS, TRACE_ID, agent, chat
+from support.servers import grafana
+from support.servers.clickhouse_server import ClickHouseServer
 
 ASKED = "Was 4111 1111 1111 1111 charged?"
 WAITING = "ab" * 16

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from goldspan_collector import rescoring
-from goldspan_collector.api import export
+from goldspan_collector.http.api import export
+from goldspan_collector.queries import rescoring
 from goldspan_collector.store import StoreError, retention
-from goldspan_collector.store.schema import SCORES
-from goldspan_traces.files import read_records
-from support.anthropic_server import AnthropicServer
+from goldspan_collector.store.schema.tables import SCORES
+from goldspan_traces.otlp.files import read_records
 from support.collector import new_store, running
 from support.otlp import agent, log, records, tool
+from support.servers.anthropic_server import AnthropicServer
 
 IDS = [f"{number:032x}" for number in range(1, 6)]
 CARD = "4111 1111 1111 1111"

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from goldspan_cli.paths import check_outputs
+from goldspan_cli.terminal.paths import check_outputs
 from goldspan_collector.config import Config
+from goldspan_files.config import TABLES, load_config
 from goldspan_replay.config import EvalConfig
-from goldspan_scorers.config import TABLES, load_config
 from goldspan_traces import InputError
-from support.endpoint import serving
+from support.servers.endpoint import serving
 
 HELP = """
 import contextlib, sys

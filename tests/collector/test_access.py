@@ -12,18 +12,18 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from goldspan_collector.access import Access
-from goldspan_collector.api.app import create_app
-from goldspan_collector.api.otlp import PATHS
-from goldspan_replay.evaluation import Evaluation, read_results
-from goldspan_replay.result import Outcome, Result
+from goldspan_collector.http.app import create_app
+from goldspan_collector.ingest.http_receiver import PATHS
+from goldspan_replay.results.evaluation import Evaluation, read_results
+from goldspan_replay.results.result import Outcome, Result
 from goldspan_scorers import Score
 from goldspan_scorers.registry import ScoringConfig, online_scorers
 from goldspan_scorers.scorer import apply
 from goldspan_traces import InputError, ToolCall
 from support import otlp
-from support.anthropic_server import AnthropicServer, prompt_of
 from support.collector import PROTOBUF, free_port, running
 from support.disk import tables_on_disk_with
+from support.servers.anthropic_server import AnthropicServer, prompt_of
 
 KEY, INGEST_KEY = "reads-and-writes", "only:writes"
 OPEN = {"/health", "/sign-in"}

@@ -8,21 +8,21 @@ import pytest
 import typer
 
 from goldspan_cli.commands.erase import app as erase_command
-from goldspan_collector import erasure
-from goldspan_collector.erasure import Subjects
-from goldspan_collector.redaction import redactor_of
+from goldspan_collector.privacy import erasure
+from goldspan_collector.privacy.erasure import Subjects
+from goldspan_collector.privacy.redaction import redactor_of
 from goldspan_collector.store import StoreError, records
 from goldspan_collector.store import erasure as stored
 from goldspan_collector.store.connect import open_server
-from goldspan_collector.store.schema import RECORDS
+from goldspan_collector.store.schema.tables import RECORDS
 from goldspan_traces import InputError
-from goldspan_traces.redact import Redaction
+from goldspan_traces.redaction.redactor import Redaction
 from support import otlp
-from support.anthropic_server import AnthropicServer
-from support.clickhouse_server import ClickHouseServer
 from support.collector import eventually, new_store, running
 from support.disk import tables_of, tables_on_disk_with
 from support.personal import Person, label_and_evaluate, quoting, raise_alert
+from support.servers.anthropic_server import AnthropicServer
+from support.servers.clickhouse_server import ClickHouseServer
 
 # A new table goes here only if it cannot hold a trace's id or anything from a trace.
 IMPERSONAL = {
@@ -33,7 +33,7 @@ IMPERSONAL = {
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr("goldspan_collector.retention._POLL_SECONDS", 0.2)
+    monkeypatch.setattr("goldspan_collector.privacy.retention._POLL_SECONDS", 0.2)
 
 
 def erase(collector, confirm=True, **subjects):

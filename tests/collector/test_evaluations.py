@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from goldspan_replay.evaluation import Evaluation
-from goldspan_replay.result import Outcome, Result
+from goldspan_replay.results.evaluation import Evaluation
+from goldspan_replay.results.result import Outcome, Result
 from support import run_goldspan
 from support.collector import running
 
@@ -67,7 +67,7 @@ def test_a_canary_fires_once_on_a_regression_and_resolves(collector):
 
 
 def test_a_regression_that_outlasts_the_rounds_that_are_read_still_fires(collector, monkeypatch):
-    monkeypatch.setattr("goldspan_collector.monitor.canary._ROUNDS", 2)
+    monkeypatch.setattr("goldspan_collector.monitor.scheduled_evaluations._ROUNDS", 2)
     send(collector, 0, "1.0")
     send(collector, 1, "1.1", broken=20)
     assert [alert["state"] for alert in send(collector, 2, "1.1", broken=20)] == ["firing"]

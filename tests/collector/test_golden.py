@@ -6,9 +6,9 @@ import secrets
 import pytest
 
 from goldspan_scorers.intent import IntentRouter
-from support.anthropic_server import AnthropicServer, prompt_of
 from support.collector import eventually, running
 from support.otlp import agent, tool
+from support.servers.anthropic_server import AnthropicServer, prompt_of
 
 REFUND = {
     "id": "refund",

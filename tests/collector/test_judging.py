@@ -5,15 +5,9 @@ import secrets
 
 import pytest
 
-from support.anthropic_server import (
-    AnthropicServer,
-    prompt_of,
-    reject,
-    reply,
-    verdict,
-)
 from support.collector import eventually, new_store, running
 from support.otlp import agent, span, tool
+from support.servers.anthropic_server import AnthropicServer, prompt_of, reject, reply, verdict
 
 EVERY_RUN = {"rate": 1}
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from goldspan_collector import labels
-from goldspan_collector.labels import JUDGE, Label
-from goldspan_collector.store.schema import LABELS
+from goldspan_collector.queries import labels
+from goldspan_collector.queries.labels import JUDGE, Label
+from goldspan_collector.store.schema.tables import LABELS
 from goldspan_collector.times import Period
 from goldspan_traces import InputError
 from support.collector import new_store

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from support import run_goldspan
-from support.anthropic_server import AnthropicServer, prompt_of, verdict
 from support.collector import running
 from support.otlp import agent, chat, span, tool
+from support.servers.anthropic_server import AnthropicServer, prompt_of, verdict
 from support.stored import trace_id
 
 NEW = "2.0 [bold]"

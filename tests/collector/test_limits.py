@@ -6,10 +6,11 @@ import secrets
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from goldspan_collector import batch, crowding
-from goldspan_collector.crowding import OTHER, Crowding
+from goldspan_collector.pipeline import batch, cardinality
+from goldspan_collector.pipeline.cardinality import OTHER, Crowding
 from goldspan_collector.store.rows import SLICED
-from goldspan_traces import InputError, otlp
+from goldspan_traces import InputError
+from goldspan_traces.otlp import codec
 from support.collector import running
 from support.otlp import TRACE_ID, agent, chat, log, request, span
 
@@ -19,7 +20,7 @@ def new_agent(**options):
 
 
 def test_a_span_that_is_too_large_is_rejected_alone():
-    huge = new_agent(attributes={"picture": "x" * otlp.MAX_ITEM_BYTES})
+    huge = new_agent(attributes={"picture": "x" * codec.MAX_ITEM_BYTES})
     prompt = chat("word " * 10**6, "Done.", tokens=(10**6, 1))
 
     with running() as collector:
@@ -33,28 +34,28 @@ def test_a_span_that_is_too_large_is_rejected_alone():
 
 
 def test_a_log_record_that_is_too_large_is_rejected_alone():
-    records = [log("note", text, parent=span()) for text in ("x" * otlp.MAX_ITEM_BYTES, "small")]
+    records = [log("note", text, parent=span()) for text in ("x" * codec.MAX_ITEM_BYTES, "small")]
 
-    batch = otlp.decode(request(*records).SerializeToString(), kind="logs", json=False)
+    batch = codec.decode(request(*records).SerializeToString(), kind="logs", json=False)
 
     assert (len(batch.records), batch.rejected) == (1, 1)
 
 
 def test_a_request_of_too_many_spans_is_refused():
-    many = [{}] * (otlp.MAX_REQUEST_ITEMS + 1)
+    many = [{}] * (codec.MAX_REQUEST_ITEMS + 1)
     document = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": many}]}]}).encode()
     binary = request(*[span()] * len(many)).SerializeToString()
 
     for body in (document, binary):
         with pytest.raises(InputError, match=r"^a request holds at most 100,000 spans"):
-            otlp.decode(body, kind="traces", json=body is document)
+            codec.decode(body, kind="traces", json=body is document)
 
 
 def test_a_small_request_cannot_grow_without_bound_through_its_resource():
     body = request(*[span()] * 300, resource={"padding": "x" * 2**20}).SerializeToString()
 
     with pytest.raises(InputError, match="resource and scope"):
-        otlp.decode(body, kind="traces", json=False)
+        codec.decode(body, kind="traces", json=False)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_TRACE_SPANS", 5), ("MAX_TRACE_BYTES", 3000)])
@@ -81,7 +82,7 @@ def test_a_trace_that_outgrows_its_limit_keeps_its_spans_and_its_last_run(
 
 
 def test_values_past_the_limit_share_one_slice_and_still_count(monkeypatch):
-    monkeypatch.setattr(crowding, "MAX_VALUES", 3)
+    monkeypatch.setattr(cardinality, "MAX_VALUES", 3)
     roots = [new_agent(attributes={"goldspan.intent": f"free text {n}"}) for n in range(8)]
 
     with running() as collector:
@@ -94,8 +95,8 @@ def test_values_past_the_limit_share_one_slice_and_still_count(monkeypatch):
 
 
 def test_custom_dimensions_are_bounded_too_and_each_day_starts_afresh(monkeypatch, caplog):
-    monkeypatch.setattr(crowding, "MAX_CUSTOM_NAMES", 1)
-    monkeypatch.setattr(crowding, "MAX_CUSTOM_VALUES", 1)
+    monkeypatch.setattr(cardinality, "MAX_CUSTOM_NAMES", 1)
+    monkeypatch.setattr(cardinality, "MAX_CUSTOM_VALUES", 1)
     now = [0]
     bounds = Crowding(clock=lambda: now[0])
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from goldspan_collector.logs import log_handler
+from goldspan_collector.runtime.logs import log_handler
 from support.collector import eventually, serve_process
 from support.otlp import TRACE_ID, agent
 
@@ -121,4 +121,4 @@ def test_every_line_of_a_real_collector_is_json(tmp_path):
     entries = {each["logger"]: each for each in map(json.loads, collector.log.open())}
     assert entries["uvicorn.error"]["level"] == "warning"
     assert "an old call\nwith [secret]" in entries["py.warnings"]["message"]
-    assert entries["goldspan_collector.logs"]["exception_type"] == "ZeroDivisionError"
+    assert entries["goldspan_collector.runtime.logs"]["exception_type"] == "ZeroDivisionError"

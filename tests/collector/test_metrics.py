@@ -5,12 +5,12 @@ import httpx2
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from goldspan_collector.api import metrics
+from goldspan_collector.http.api import metrics
 from goldspan_collector.store import StoreError, processes, queue
 from support.alerting import check, store_runs
-from support.anthropic_server import AnthropicServer
 from support.collector import eventually, running
 from support.otlp import agent, retrieval, span
+from support.servers.anthropic_server import AnthropicServer
 
 
 def scrape(collector):

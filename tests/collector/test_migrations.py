@@ -7,8 +7,8 @@ import pytest
 
 from goldspan_collector.store import StoreError
 from goldspan_collector.store.connect import open_folder
-from goldspan_collector.store.migrate import migrate
-from goldspan_collector.store.schema import MIGRATIONS, SECRETS
+from goldspan_collector.store.schema.migrate import migrate
+from goldspan_collector.store.schema.tables import MIGRATIONS, SECRETS
 from goldspan_collector.store.secret import shared_secret
 from goldspan_traces import InputError
 from support.collector import folder, new_store, running

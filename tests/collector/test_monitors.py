@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from goldspan_collector.monitor import AlertsConfig, MonitorsConfig, clear, report, webhooks
 from goldspan_collector.store import alerts
-from goldspan_scorers.drift.incidents import Finding
-from goldspan_scorers.drift.traffic import Slice
+from goldspan_stats.drift.incidents import Finding
+from goldspan_stats.drift.traffic import Slice
 from goldspan_traces import InputError
 from goldspan_traces.run import ModelCall, Step, ToolCall
 from support import ROOT

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from goldspan_collector import worker
 from goldspan_collector.collector import Collector
 from goldspan_collector.config import Config
+from goldspan_collector.pipeline import worker
 from goldspan_collector.store import queue
-from goldspan_collector.store.schema import RECEIPTS
+from goldspan_collector.store.schema.tables import RECEIPTS
 from support.collector import eventually, new_store, running
 from support.otlp import TRACE_ID, agent, chat, log, span, tool
 

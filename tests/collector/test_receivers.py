@@ -24,8 +24,8 @@ from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from goldspan_collector import room
-from goldspan_collector.ingest import MAX_BODY_BYTES
+from goldspan_collector.ingest import backpressure
+from goldspan_collector.ingest.ingest import MAX_BODY_BYTES
 from support.collector import PROTOBUF, eventually, free_port, running
 from support.otlp import agent, chat, json_lines, request
 
@@ -197,7 +197,7 @@ def begin_post(collector, length, part=b""):
 def test_what_has_no_room_is_refused_before_it_is_read_or_inflated(collector):
     ingest, body = collector.collector.ingest, body_of(new_run("x" * 5000))
     with ingest.room.place() as take:
-        take(room.MAX_BYTES - 1000)
+        take(backpressure.MAX_BYTES - 1000)
         with begin_post(collector, 1001) as connection:
             unread = connection.getresponse()
         packed = collector.post(gzip.compress(body), content_encoding="gzip")
@@ -213,7 +213,7 @@ def test_a_stalled_sender_holds_only_what_it_sent_and_a_place(collector, monkeyp
     ingest = collector.collector.ingest
     with begin_post(collector, MAX_BODY_BYTES, b"12345"):
         eventually(lambda: ingest.bytes_in_flight == 5)
-        monkeypatch.setattr(room, "MAX_REQUESTS", 1)
+        monkeypatch.setattr(backpressure, "MAX_REQUESTS", 1)
         assert collector.post(b"").status_code == 503
         assert grpc_status(collector, b"") == grpc.StatusCode.UNAVAILABLE
 
@@ -221,7 +221,7 @@ def test_a_stalled_sender_holds_only_what_it_sent_and_a_place(collector, monkeyp
 
 
 def test_a_stalled_sender_is_told_to_try_again(collector, monkeypatch):
-    monkeypatch.setattr(room, "READ_SECONDS", 0.1)
+    monkeypatch.setattr(backpressure, "READ_SECONDS", 0.1)
     over = threading.Event()
 
     with begin_post(collector, 100, b"12345") as connection:

@@ -6,18 +6,18 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import ValidationError
 
-from goldspan_collector.retention import RetentionConfig, expire
+from goldspan_collector.privacy.retention import RetentionConfig, expire
 from goldspan_collector.store import alerts, monitors, records
 from goldspan_collector.store.monitors import Stream
 from goldspan_collector.store.retention import ALERT_LIFETIMES, LIFETIMES
-from goldspan_collector.store.schema import RUNS
+from goldspan_collector.store.schema.tables import RUNS
 from goldspan_collector.times import Period
-from goldspan_scorers.drift.watch import Reading
+from goldspan_stats.drift.watch import Reading
 from support import otlp
-from support.anthropic_server import AnthropicServer
 from support.collector import eventually, new_store, running
 from support.disk import tables_of, tables_on_disk_with
 from support.personal import Person, label_and_evaluate, quoting, raise_alert
+from support.servers.anthropic_server import AnthropicServer
 from support.stored import write_runs
 
 DAY = 86_400
@@ -153,7 +153,7 @@ def test_spans_that_no_worker_has_read_are_kept_for_it():
 
 
 def test_a_collector_applies_its_setting_to_what_was_stored_before(monkeypatch):
-    monkeypatch.setattr("goldspan_collector.retention._FIRST_SECONDS", 0)
+    monkeypatch.setattr("goldspan_collector.privacy.retention._FIRST_SECONDS", 0)
     with new_store() as store:
         write_runs(store, 2, arrived=[time.time_ns() - d * DAY * 10**9 for d in (9, 2)], input="Hi")
         texts = "SELECT input FROM run_texts ORDER BY time"

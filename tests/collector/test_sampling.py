@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from goldspan_collector.sampling import Sampler, SamplingConfig
+from goldspan_collector.judging.sampling import Sampler, SamplingConfig
 from goldspan_collector.store import sampling as stored
 from goldspan_collector.times import Period
 from goldspan_scorers.scorer import Scorer

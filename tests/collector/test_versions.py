@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from goldspan_collector.queries.versions import compare, list_versions
 from goldspan_collector.times import Period
-from goldspan_collector.versions import compare, list_versions
 from goldspan_traces import InputError
 from support.collector import new_store
 from support.sampled import census, sample, traffic

@@ -8,16 +8,16 @@ from html import unescape
 import pytest
 from playwright.sync_api import expect
 
-from goldspan_collector.api import coverage
+from goldspan_collector.http.api import coverage
+from goldspan_collector.http.web import formats
+from goldspan_collector.http.web.waterfall import MAX_STEPS, waterfall
 from goldspan_collector.monitor.meanings import MEANINGS
 from goldspan_collector.store import StoreError, alerts, panels, retention
-from goldspan_collector.web import formats
-from goldspan_collector.web.waterfall import MAX_STEPS, waterfall
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_scorers import Score
-from goldspan_scorers.drift.gauges import BUILT_IN
-from goldspan_scorers.drift.incidents import Alert, Finding, Incidents
-from goldspan_scorers.drift.traffic import Slice
+from goldspan_stats.drift.gauges import BUILT_IN
+from goldspan_stats.drift.incidents import Alert, Finding, Incidents
+from goldspan_stats.drift.traffic import Slice
 from goldspan_traces.run import Step
 from support.collector import running
 from support.otlp import EPOCH_NS, agent, chat, retrieval, tool

@@ -14,12 +14,13 @@ import yaml
 
 from goldspan_collector.config import Config
 from goldspan_collector.store.layout import Layout
-from goldspan_collector.store.migrate import tables
-from goldspan_collector.store.schema import VIEWS
+from goldspan_collector.store.schema.migrate import tables
+from goldspan_collector.store.schema.tables import VIEWS
 from goldspan_dashboards.grafana.setup import PLUGIN, PLUGIN_VERSION
-from goldspan_scorers.config import load_config
-from support import ROOT, grafana, otlp
+from goldspan_files.config import load_config
+from support import ROOT, otlp
 from support.collector import serve_process
+from support.servers import grafana
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 USERS = ROOT / "deploy" / "clickhouse" / "users.xml"

@@ -21,10 +21,10 @@ from goldspan_dashboards.grafana.export import export
 from goldspan_dashboards.grafana.push import push
 from goldspan_dashboards.grafana.setup import DATA_SOURCE, Setup
 from goldspan_traces import InputError
-from support import grafana
 from support.collector import free_port
 from support.docs import run_page
-from support.grafana import GrafanaServer
+from support.servers import grafana
+from support.servers.grafana import GrafanaServer
 
 DEFAULTS = {
     "clickhouse": "clickhouse://grafana@clickhouse:9000/goldspan",

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 import pytest
 
 from goldspan_collector.store import panels, queue
-from goldspan_collector.store.schema import INGEST, RECEIPTS
+from goldspan_collector.store.schema.tables import INGEST, RECEIPTS
 from goldspan_collector.times import Period
 from goldspan_dashboards import macros
 from goldspan_dashboards.boards import DASHBOARDS
-from support import grafana
 from support.otlp import EPOCH_NS
 from support.sampled import census
+from support.servers import grafana
 from support.stored import write_runs, write_scores
 
 PANELS = {panel.id: panel for board in DASHBOARDS for panel in board.panels}

@@ -7,14 +7,15 @@ import time
 import pytest
 
 from goldspan_collector.store import StoreError, panels
-from goldspan_collector.store.monitor_schema import READINGS
-from goldspan_collector.store.schema import INGEST, SPEND
+from goldspan_collector.store.schema.monitor_tables import READINGS
+from goldspan_collector.store.schema.tables import INGEST, SPEND
 from goldspan_collector.times import Period, iso
 from goldspan_dashboards.boards import DASHBOARDS
-from support import grafana, otlp
+from support import otlp
 from support.collector import running
 from support.demo import demo_store
 from support.sampled import census
+from support.servers import grafana
 from support.stored import write_runs, write_scores
 
 PANELS = {panel.title: panel for board in DASHBOARDS for panel in board.panels}

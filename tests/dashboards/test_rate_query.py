@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from goldspan_dashboards.rates import rate_query
-from goldspan_scorers.stats.clustered import group_of
-from goldspan_scorers.stats.rates import Sample, estimate_rate
+from goldspan_stats.clustered import group_of
+from support.reference_rates import Sample, estimate_rate
 from support.sampled import census, sample, traffic
 from support.stored import trace_id, write_scores
 

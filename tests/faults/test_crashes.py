@@ -2,8 +2,8 @@
 
 import pytest
 
-from support import fault_scenarios as faults
-from support.fault_rig import new_rig
+from support.faults import scenarios as faults
+from support.faults.rig import new_rig
 
 
 @pytest.fixture(scope="module")

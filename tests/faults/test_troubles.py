@@ -2,10 +2,10 @@
 
 import signal
 
-from support import fault_scenarios as faults
 from support.collector import running
-from support.fault_ledger import INPUT_USD, MODEL, OUTPUT_USD, Ledger, Parcel, new_run
-from support.fault_rig import new_rig
+from support.faults import scenarios as faults
+from support.faults.ledger import INPUT_USD, MODEL, OUTPUT_USD, Ledger, Parcel, new_run
+from support.faults.rig import new_rig
 
 
 def test_bad_scorers_poison_wrong_clocks_and_an_endless_trace_harm_no_other_run(tmp_path):

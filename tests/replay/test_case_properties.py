@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from goldspan_replay.cases import load_cases
+from goldspan_scorers.cases.load import load_cases
 from goldspan_traces import InputError
 
 TEXT = st.text("ab 7,;|:#\"'\\\n\t[{é中😀").map(lambda text: f"x{text}x")

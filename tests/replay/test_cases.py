@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from goldspan_replay.cases import load_cases
-from goldspan_scorers.case import ExpectedTool
+from goldspan_scorers.cases.case import ExpectedTool
+from goldspan_scorers.cases.load import load_cases
 from goldspan_traces import InputError
 
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from goldspan_replay import evaluate
 from goldspan_replay.config import TargetConfig
-from goldspan_replay.events import read_events
+from goldspan_replay.targets.events import read_events
 from goldspan_scorers import Case
 from goldspan_traces import InputError
-from support.endpoint import serving
 from support.golden import cases, config, failed_checks
+from support.servers.endpoint import serving
 
 
 @pytest.mark.parametrize(

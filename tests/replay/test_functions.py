@@ -8,7 +8,7 @@ import pytest
 
 import goldspan
 from goldspan_replay import evaluate
-from goldspan_scorers.case import Case, ExpectedTool
+from goldspan_scorers.cases.case import Case, ExpectedTool
 from goldspan_traces import InputError
 from support.golden import cases, config, scripted_model
 

@@ -10,8 +10,8 @@ from goldspan_replay import compare, evaluate
 from goldspan_scorers import Case
 from goldspan_traces import InputError
 from support import ROOT
-from support.anthropic_server import AnthropicServer, failure, prompt_of, verdict
 from support.golden import cases, config, failed_checks, failing, scripted_model
+from support.servers.anthropic_server import AnthropicServer, failure, prompt_of, verdict
 
 DESCRIBED = [Case(id="fraud", input="I was hacked", golden_output="Escalates to security")]
 

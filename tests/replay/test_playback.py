@@ -18,7 +18,7 @@ from goldspan.values import Export, Snapshot
 from goldspan_replay import replay
 from goldspan_replay.playback.matching import same
 from goldspan_traces import InputError
-from goldspan_traces.redact import Redaction, Redactor
+from goldspan_traces.redaction.redactor import Redaction, Redactor
 from support import ROOT, SHARED
 from support.golden import config
 from support.recorded import UNSCORED, record, replayed

@@ -11,7 +11,7 @@ import goldspan
 from goldspan_replay import evaluate, load_cases
 from goldspan_replay.playback.promotion import promote
 from goldspan_traces import InputError
-from goldspan_traces.files import read_records
+from goldspan_traces.otlp.files import read_records
 from support.golden import config
 from support.recorded import UNSCORED, record
 

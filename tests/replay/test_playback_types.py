@@ -22,8 +22,8 @@ from goldspan_replay.playback.recording import Recording, read_paths, traces_of
 from goldspan_traces.prices import Prices
 from support import SHARED
 from support.golden import config, scripted_model
-from support.model_server import ModelServer
 from support.recorded import UNSCORED, record, replayed
+from support.servers.model_server import ModelServer
 
 T = TypeVar("T")
 

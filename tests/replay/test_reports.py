@@ -12,11 +12,11 @@ import goldspan
 from goldspan_replay import Result, compare, evaluate, to_html, to_junit, to_markdown
 from goldspan_replay.reports.drawing import draw_workflow
 from goldspan_replay.reports.text import print_report
-from goldspan_replay.workflow import count_loops, edges_of, to_mermaid
+from goldspan_replay.results.workflow import count_loops, edges_of, to_mermaid
 from goldspan_scorers import Case
 from goldspan_traces import Run, Step
-from support.anthropic_server import AnthropicServer, reject
 from support.golden import cases, scripted_model
+from support.servers.anthropic_server import AnthropicServer, reject
 
 MARKUP = "<img src=x onerror=alert(1)></pre>[/bold] | @team \x1b[2J\ud83d"
 

@@ -6,9 +6,9 @@ import pytest
 
 from goldspan_replay import Benchmark, HotpotQA, evaluate
 from goldspan_replay.config import Settings
-from goldspan_replay.metrics import summarise, totals
-from goldspan_replay.result import Outcome, Result
-from goldspan_replay.runner import Journal, run_cases
+from goldspan_replay.evaluation.runner import Journal, run_cases
+from goldspan_replay.results.metrics import summarise, totals
+from goldspan_replay.results.result import Outcome, Result
 from goldspan_scorers import Case, Score
 from goldspan_scorers.intent import IntentRouter
 from goldspan_traces import InputError

@@ -1,6 +1,6 @@
 import pytest
 
-from support.anthropic_server import AnthropicServer
+from support.servers.anthropic_server import AnthropicServer
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 from sklearn import metrics
 
 from goldspan_scorers import Case, Run, Score
-from goldspan_scorers.calibrate import agreement
-from goldspan_scorers.labelled import Labelled, read_labelled
+from goldspan_scorers.offline.calibrate import agreement
+from goldspan_scorers.offline.labelled import Labelled, read_labelled
 from goldspan_traces import Document, InputError, ToolCall
 
 

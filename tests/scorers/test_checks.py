@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goldspan_scorers import Run
-from goldspan_scorers.case import ExpectedTool
+from goldspan_scorers.cases.case import ExpectedTool
 from goldspan_traces import Document, Message, ModelCall, Step, ToolCall, Usage
 from support.scoring import score_with
 

@@ -11,7 +11,8 @@ from goldspan_scorers import Case, Run
 from goldspan_scorers.registry import ScoringConfig, build_scorers, judge_is_priced, judge_notice
 from goldspan_scorers.scorer import apply
 from goldspan_traces import Document, Message, ModelCall, ToolCall
-from support.anthropic_server import (
+from support.scoring import RUN, score_with, scorer_named
+from support.servers.anthropic_server import (
     AnthropicServer,
     Response,
     failure,
@@ -20,7 +21,6 @@ from support.anthropic_server import (
     reply,
     verdict,
 )
-from support.scoring import RUN, score_with, scorer_named
 
 COST = pytest.approx(1000 * 0.10e-6 + 100 * 0.50e-6)  # Of a scripted reply, on the default model.
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goldspan_scorers import Case, Run
-from goldspan_scorers.clusters import cluster_texts
+from goldspan_scorers.cases.matching import CaseIndex, request_of
 from goldspan_scorers.intent.examples import read_examples
-from goldspan_scorers.matching import CaseIndex, request_of
+from goldspan_text.clusters import cluster_texts
 from goldspan_traces import InputError
 from goldspan_traces.run import Message
 from support import SHARED
@@ -182,7 +182,7 @@ def test_clusters_give_shares_key_terms_and_distinct_examples():
 
 
 def test_a_flood_of_texts_is_sampled(monkeypatch):
-    monkeypatch.setattr("goldspan_scorers.clusters.MAX_TEXTS", 400)
+    monkeypatch.setattr("goldspan_text.clusters.MAX_TEXTS", 400)
     texts = ["Gift card"] * 1200 + ["Shipping"] * 400
     gift, ship = cluster_texts(texts)
     assert len(gift.members) + len(ship.members) == 400

@@ -12,8 +12,8 @@ from goldspan_scorers.registry import ScoringConfig, build_scorers, case_scorers
 from goldspan_scorers.scorer import apply
 from goldspan_traces import InputError
 from support import ROOT
-from support.anthropic_server import AnthropicServer
 from support.scoring import RUN, score_with, scorer_named
+from support.servers.anthropic_server import AnthropicServer
 
 CODE = """
 def short(run, limit=100):

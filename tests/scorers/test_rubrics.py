@@ -9,8 +9,8 @@ from goldspan_scorers import Case
 from goldspan_scorers.judge.transcript import Part, render
 from goldspan_scorers.registry import ScoringConfig, case_scorers
 from goldspan_scorers.scorer import apply
-from support.anthropic_server import approve, prompt_of, reject, reply
 from support.scoring import RUN, score_with
+from support.servers.anthropic_server import approve, prompt_of, reject, reply
 
 CRITERIA = {
     "accuracy": {"description": "Is right.", "weight": 0.7},

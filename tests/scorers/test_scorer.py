@@ -10,7 +10,7 @@ import pytest
 from opentelemetry import baggage
 
 from goldspan_scorers import Run, Score
-from goldspan_scorers.batch import score_all, tally
+from goldspan_scorers.offline.batch import score_all, tally
 from goldspan_scorers.scorer import Scorer, apply
 from goldspan_traces import ToolCall
 

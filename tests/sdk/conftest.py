@@ -4,10 +4,11 @@ import pytest
 from opentelemetry import trace
 from opentelemetry.util._once import Once
 
-from goldspan import provider, sender, settings
-from goldspan.capture import capture
-from support.model_server import ModelServer
+from goldspan import settings
+from goldspan.calls.capture import capture
+from goldspan.export import provider, sender
 from support.sdk_spans import Receiver
+from support.servers.model_server import ModelServer
 
 
 @pytest.fixture(autouse=True)

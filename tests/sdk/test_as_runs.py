@@ -6,8 +6,8 @@ import anthropic
 import pytest
 
 import goldspan
-from goldspan_traces.assemble import assemble
-from goldspan_traces.files import read_traces
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.otlp.files import read_traces
 from goldspan_traces.prices import Prices
 
 

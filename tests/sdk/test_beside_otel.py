@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import goldspan
-from goldspan.capture import capture
+from goldspan.calls.capture import capture
 
 CARD = "4111 1111 1111 1111"
 

@@ -10,8 +10,8 @@ import pydantic
 import pytest
 
 import goldspan
-from goldspan.capture import capture
-from goldspan.intercept import Answer, intercept
+from goldspan.calls.capture import capture
+from goldspan.calls.intercept import Answer, intercept
 from support.sdk_spans import data, failed, words
 
 ASK = [{"role": "user", "content": "Where is order 7?"}]

@@ -8,7 +8,7 @@ import numpy
 import pytest
 
 import goldspan
-from goldspan.capture import capture
+from goldspan.calls.capture import capture
 from support.sdk_spans import data, failed, words
 
 

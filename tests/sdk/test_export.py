@@ -8,7 +8,7 @@ import time
 import pytest
 
 import goldspan
-from goldspan import sender
+from goldspan.export import sender
 from support.sdk_spans import Receiver
 
 

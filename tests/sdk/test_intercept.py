@@ -6,9 +6,9 @@ import pytest
 from opentelemetry import propagate
 
 import goldspan
-from goldspan.capture import capture
-from goldspan.intercept import Answer, intercept
-from goldspan.scope import everywhere, state
+from goldspan.calls.capture import capture
+from goldspan.calls.intercept import Answer, intercept
+from goldspan.calls.scope import everywhere, state
 from support.sdk_spans import failed
 
 

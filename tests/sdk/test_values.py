@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import goldspan
-from goldspan.capture import capture
+from goldspan.calls.capture import capture
 from support.sdk_spans import data
 
 RESULT = "gen_ai.tool.call.result"

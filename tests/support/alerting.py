@@ -10,7 +10,7 @@ from goldspan_collector.monitor import AlertsConfig, Monitor, MonitorsConfig
 from goldspan_collector.monitor.messages import as_json
 from goldspan_collector.store import alerts
 from goldspan_collector.store.rows import Assembly, dimension_columns, run_columns
-from goldspan_collector.store.schema import RUNS, SCORES
+from goldspan_collector.store.schema.tables import RUNS, SCORES
 from goldspan_traces.run import Run
 from support.otlp import EPOCH_NS
 

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from support import run_goldspan
-from support.anthropic_server import AnthropicServer
 from support.collector import new_store
+from support.servers.anthropic_server import AnthropicServer
 
 # This process may hold the tests' own folder, and so cannot open the demo's.
 _DUMP = """

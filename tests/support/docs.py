@@ -32,7 +32,7 @@ _PLAIN = re.compile(r"(goldspan [\w ./:=-]+?)(?: > (\S+))? *(?:#.*)?")
 _WARM = """
 import gc, json, os, sys
 import anthropic, rich.console, typer
-import goldspan_replay.evaluator, goldspan_replay.playback.replayer
+import goldspan_replay.evaluation.suite, goldspan_replay.playback.replayer
 import goldspan_scorers.intent.training
 from goldspan_cli.main import main
 

@@ -6,19 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from goldspan_scorers.drift.changes import ALARM
-from goldspan_scorers.drift.gauges import MIXES, TOPICS, Sensitivity
-from goldspan_scorers.drift.incidents import Incidents
-from goldspan_scorers.drift.mix import watch_mix, watch_topics
-from goldspan_scorers.drift.traffic import (
-    DAY_NS,
-    EARLIER_RUNS,
-    LATEST_RUNS,
-    Profiles,
-    Slice,
-    Traffic,
-)
-from goldspan_scorers.drift.watch import watch
+from goldspan_stats.drift.changes import ALARM
+from goldspan_stats.drift.gauges import MIXES, TOPICS, Sensitivity
+from goldspan_stats.drift.incidents import Incidents
+from goldspan_stats.drift.mix import watch_mix, watch_topics
+from goldspan_stats.drift.traffic import DAY_NS, EARLIER_RUNS, LATEST_RUNS, Profiles, Slice, Traffic
+from goldspan_stats.drift.watch import watch
 
 SETTINGS = Sensitivity()
 GAUGES = {gauge.name: gauge for gauge in SETTINGS.run_gauges()}

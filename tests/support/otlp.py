@@ -13,10 +13,10 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from goldspan_traces import otlp
-from goldspan_traces.assemble import assemble
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.otlp import codec
+from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
-from goldspan_traces.span import read_trace
 
 EPOCH_NS = 1_790_000_000 * 10**9  # September 2026. `start` and `end` are seconds from then.
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
@@ -146,13 +146,13 @@ def records(*items, **options):
     for kind, item_type in (("traces", Span), ("logs", LogRecord)):
         if chosen := [item for item in items if isinstance(item, item_type)]:
             body = request(*chosen, **options).SerializeToString()
-            result += otlp.decode(body, kind=kind, json=False).records
+            result += codec.decode(body, kind=kind, json=False).records
     return result
 
 
 def json_lines(*items, **options):
     """The same as OTLP/JSON: the text of a trace file or, with spans alone, a request's body."""
-    return "".join(f"{line}\n" for line in otlp.encode_json(records(*items, **options)))
+    return "".join(f"{line}\n" for line in codec.encode_json(records(*items, **options)))
 
 
 def run_of(*items, **options):

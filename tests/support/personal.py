@@ -5,11 +5,11 @@ import time
 from dataclasses import dataclass, field
 
 from goldspan_collector.monitor.monitor import clear, report
-from goldspan_replay.evaluation import Evaluation
-from goldspan_replay.result import Outcome, Result
-from goldspan_scorers.drift.incidents import Finding
-from support.anthropic_server import fill, prompt_of, reply
+from goldspan_replay.results.evaluation import Evaluation
+from goldspan_replay.results.result import Outcome, Result
+from goldspan_stats.drift.incidents import Finding
 from support.otlp import agent, span, tool
+from support.servers.anthropic_server import fill, prompt_of, reply
 
 
 def _random(prefix):

@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from goldspan.capture import capture
+from goldspan.calls.capture import capture
 from goldspan_replay import replay
-from goldspan_traces.otlp import encode_json, from_sdk
+from goldspan_traces.otlp.codec import encode_json, from_sdk
 from support.golden import config
 
 UNSCORED = {"grounding": {"enabled": False}}

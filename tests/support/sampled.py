@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, ndtri
 
-from goldspan_scorers.stats.agreement import Pair, agreement
-from goldspan_scorers.stats.clustered import GROUPS
-from goldspan_scorers.stats.rates import Sample, estimate_rate
-from goldspan_scorers.stats.sampling import Guide
+from goldspan_stats.agreement import Pair, agreement
+from goldspan_stats.clustered import GROUPS
+from goldspan_stats.sampling import Guide
+from support.reference_rates import Sample, estimate_rate
 
 
 @dataclass(frozen=True)

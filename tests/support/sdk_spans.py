@@ -4,7 +4,7 @@ import json
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from support.model_server import Loopback
+from support.servers.model_server import Loopback
 
 
 def data(span, name):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from goldspan_collector.store.schema import RUNS, SCORES, TRACES
+from goldspan_collector.store.schema.tables import RUNS, SCORES, TRACES
 from support.otlp import EPOCH_NS
 
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from goldspan_traces import Document
-from goldspan_traces.assemble import has_top
-from goldspan_traces.span import read_trace
+from goldspan_traces.assembly.assemble import has_top
+from goldspan_traces.otlp.span import read_trace
 from support.otlp import EPOCH_NS, agent, chat, log, records, retrieval, run_of, span, tool
 
 ELSEWHERE = b"browser!"

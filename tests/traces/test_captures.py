@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from goldspan_traces import files, otlp
-from goldspan_traces.assemble import assemble, has_top
+from goldspan_traces.assembly.assemble import assemble, has_top
+from goldspan_traces.otlp import codec, files
+from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
-from goldspan_traces.span import read_trace
 from support import SHARED
 
 pytestmark = pytest.mark.shared
@@ -54,9 +54,9 @@ def test_order_resending_and_a_trip_through_json_change_nothing(name):
     random.Random(0).shuffle(records)
     again = [
         record
-        for line in otlp.encode_json(records)
+        for line in codec.encode_json(records)
         for kind in ("traces", "logs")
-        for record in otlp.decode(line.encode(), kind=kind, json=True).records
+        for record in codec.decode(line.encode(), kind=kind, json=True).records
     ]
 
     assert again == records

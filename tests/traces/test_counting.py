@@ -2,9 +2,9 @@
 
 import pytest
 
-from goldspan_traces.assemble import assemble
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
-from goldspan_traces.span import read_trace
 from support.otlp import agent, chat, records, run_of, span, tool
 
 TOTAL = {"gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 10}

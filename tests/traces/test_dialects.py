@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from goldspan_traces import Document
-from goldspan_traces.assemble import assemble
-from goldspan_traces.files import read_traces
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.otlp.files import read_traces
 from goldspan_traces.prices import Prices
 from support import ROOT
 from support.otlp import agent, chat, log, run_of, span

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.sdk.trace import TracerProvider
 
-from goldspan_traces import InputError, otlp
-from goldspan_traces.span import read_trace
+from goldspan_traces import InputError
+from goldspan_traces.otlp import codec
+from goldspan_traces.otlp.span import read_trace
 from support.otlp import TRACE_ID, json_lines, log, records, request, span
 
 VALUES = st.recursive(
@@ -31,11 +32,11 @@ def json_span(number=1, value=None, **fields):
 
 def decode_json(*spans):
     body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})
-    return otlp.decode(body.encode(), kind="traces", json=True)
+    return codec.decode(body.encode(), kind="traces", json=True)
 
 
 def decode_protobuf(body):
-    return otlp.decode(body, kind="traces", json=False)
+    return codec.decode(body, kind="traces", json=False)
 
 
 def values_of(batch):
@@ -67,7 +68,7 @@ def test_json_follows_the_specification():
 def test_json_from_protobufs_own_printer_is_read_too(snake_case):
     one = span("a", {"n": 1}, error=True, kind="SPAN_KIND_SERVER")
     body = MessageToJson(request(one), preserving_proto_field_name=snake_case)
-    assert otlp.decode(body.encode(), kind="traces", json=True).records == records(one)
+    assert codec.decode(body.encode(), kind="traces", json=True).records == records(one)
 
 
 def test_one_bad_value_does_not_sink_the_batch():
@@ -130,8 +131,8 @@ def test_a_value_nested_too_deeply_is_cut_in_both_encodings():
 
     for batch in (decode_protobuf(message.SerializeToString()), decode_json(json_span(1, value))):
         assert "[nested too deeply]" in str(values_of(batch))
-        (line,) = otlp.encode_json(batch.records)
-        assert otlp.decode(line.encode(), kind="traces", json=True).records == batch.records
+        (line,) = codec.encode_json(batch.records)
+        assert codec.decode(line.encode(), kind="traces", json=True).records == batch.records
 
 
 @pytest.mark.parametrize(
@@ -148,19 +149,19 @@ def test_a_value_nested_too_deeply_is_cut_in_both_encodings():
 )
 def test_an_undecodable_body_is_an_input_error(body, as_json):
     with pytest.raises(InputError):
-        otlp.decode(body, kind="traces", json=as_json)
+        codec.decode(body, kind="traces", json=as_json)
 
 
 @pytest.mark.parametrize(("body", "as_json"), [(b"", False), (b"{}", True)])
 def test_an_empty_request_succeeds(body, as_json):
-    assert otlp.decode(body, kind="traces", json=as_json) == otlp.Batch()
+    assert codec.decode(body, kind="traces", json=as_json) == codec.Batch()
 
 
 def test_log_records_outside_a_trace_are_ignored():
     inside, outside = (log("note", "text", parent=span()) for _ in range(2))
     outside.trace_id = b""
 
-    batch = otlp.decode(request(inside, outside).SerializeToString(), kind="logs", json=False)
+    batch = codec.decode(request(inside, outside).SerializeToString(), kind="logs", json=False)
 
     assert (len(batch.records), batch.rejected) == (1, 0)
 
@@ -176,7 +177,7 @@ def test_spans_of_this_process_become_records():
     local = TracerProvider().get_tracer("app").start_span("local", attributes={"n": 3})
     local.end()
 
-    (read,) = read_trace(otlp.from_sdk([local])).spans
+    (read,) = read_trace(codec.from_sdk([local])).spans
 
     assert (read.name, read.attributes, read.scope) == ("local", {"n": 3}, "app")
 
@@ -189,8 +190,8 @@ def test_a_trip_through_json_loses_nothing(value, name):
 
     spans, logs = (line.encode() for line in json_lines(*items, **options).split("\n")[:2])
 
-    again = otlp.decode(spans, kind="traces", json=True).records
-    again += otlp.decode(logs, kind="logs", json=True).records
+    again = codec.decode(spans, kind="traces", json=True).records
+    again += codec.decode(logs, kind="logs", json=True).records
     assert again == records(*items, **options)
 
 
@@ -202,7 +203,7 @@ def test_a_damaged_request_is_refused_or_gives_records_that_can_be_read(damage, 
         body[place % len(body)] = byte
 
     with contextlib.suppress(InputError):
-        batch = otlp.decode(bytes(body), kind="traces", json=as_json)
+        batch = codec.decode(bytes(body), kind="traces", json=as_json)
         assert len(read_trace(batch.records).spans) == len(batch.records) <= 1
 
 
@@ -223,12 +224,12 @@ def test_any_value_anywhere_in_an_item_costs_that_item_at_most(kind):
     root = span("name", values, events=[("e", {"k": 1})], links=[{"span_id": b"s" * 8}], error=True)
     pair = (root, span()) if kind == "traces" else [log(n, values, parent=root) for n in "ab"]
     document = json.loads(json_lines(*pair))
-    resources, scopes, items = otlp.LAYOUTS[kind].json_fields
+    resources, scopes, items = codec.LAYOUTS[kind].json_fields
 
     for holder, key in list(places(document[resources][0][scopes][0][items][0])):
         sound = holder[key]
         for holder[key] in ODD:
-            batch = otlp.decode(json.dumps(document).encode(), kind=kind, json=True)
+            batch = codec.decode(json.dumps(document).encode(), kind=kind, json=True)
             assert batch.records[-1] == records(pair[1])[0]
             read_trace(batch.records)
         holder[key] = sound
@@ -260,18 +261,18 @@ def test_json_nested_beyond_any_parser_costs_only_its_depths():
     spans = [json_span(1, "DEEP"), json_span(2, {"stringValue": '\\"[{\\'})]
     body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})
 
-    batch = otlp.decode(body.replace('"DEEP"', deep).encode(), kind="traces", json=True)
+    batch = codec.decode(body.replace('"DEEP"', deep).encode(), kind="traces", json=True)
 
     cut, whole = values_of(batch)
     assert ("[nested too deeply]" in str(cut), whole) == (True, '\\"[{\\')
     with pytest.raises(InputError, match="nested too deeply"):
-        otlp.decode(body.replace('"DEEP"', deep[:-99]).encode(), kind="traces", json=True)
+        codec.decode(body.replace('"DEEP"', deep[:-99]).encode(), kind="traces", json=True)
 
 
 def test_long_spans_are_written_as_lines_that_a_collector_takes():
     long = records(*(span(attributes={"text": "x" * 400_000}) for _ in range(24)))
 
-    lines = list(otlp.encode_json(long))
+    lines = list(codec.encode_json(long))
 
     assert max(map(len, lines)) < 4 * 2**20
     assert sum(line.count('"spanId"') for line in lines) == 24

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from goldspan_traces.assemble import assemble, has_top
-from goldspan_traces.files import read_traces
+from goldspan_traces.assembly.assemble import assemble, has_top
+from goldspan_traces.otlp.files import read_traces
 from goldspan_traces.prices import Prices
 
 RECORDED = sorted((Path(__file__).parent / "recorded").glob("*.jsonl.gz"))

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from goldspan_traces.assemble import assemble
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
-from goldspan_traces.redact import Redaction, Redactor
-from goldspan_traces.span import read_trace
+from goldspan_traces.redaction.redactor import Redaction, Redactor
 from support.otlp import agent, chat, log, records, span, tool
 
 CARD = "4111 1111 1111 1111"

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goldspan_traces import InputError, files
+from goldspan_traces import InputError
+from goldspan_traces.otlp import files
 from support.otlp import agent, chat, json_lines, log, records, request
 
 ROOT = agent("Where is order 7?", "In Köln\u2028{ now.")

@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 import typer
 
-from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl
-from goldspan_cli.terminal import plain
+from goldspan_cli.terminal.console import plain
+from goldspan_cli.terminal.options import LOCAL_COLLECTOR, AsJson, CollectorUrl
 
 app = typer.Typer(name="alerts", help="List alerts, or accept a change as the new baseline.")
 
@@ -20,7 +20,7 @@ def list_alerts(
     as_json: AsJson = False,
 ) -> None:
     """List alerts: those that fire first, then the latest first."""
-    from goldspan_cli.client import call
+    from goldspan_cli.collector_client import call
 
     params = {"state": "firing" if firing else None, "service": service}
     alerts = call(collector, "GET", "/api/alerts", params=params).json()
@@ -37,7 +37,7 @@ def accept(
     as_json: AsJson = False,
 ) -> None:
     """Resolve an alert, and make the traffic since its start the baseline."""
-    from goldspan_cli.client import call
+    from goldspan_cli.collector_client import call
 
     alert = call(collector, "POST", f"/api/alerts/{quote(alert_id, safe='')}/accept").json()
     print(json.dumps(alert, indent=2) if as_json else _describe(alert))

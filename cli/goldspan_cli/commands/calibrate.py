@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from goldspan_cli.options import AsJson, ConfigFile
-from goldspan_cli.terminal import one_line
+from goldspan_cli.terminal.console import one_line
+from goldspan_cli.terminal.options import AsJson, ConfigFile
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:
-    from goldspan_scorers.calibrate import Agreement
+    from goldspan_scorers.offline.calibrate import Agreement
 
 app = typer.Typer()
 
@@ -49,11 +49,11 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Measure how well a scorer agrees with labels."""
-    from goldspan_cli.process import own_stdout
-    from goldspan_cli.scoring import beside_the_rate, chosen_scorers, rows_for, scores_of
-    from goldspan_scorers.batch import tally
-    from goldspan_scorers.calibrate import agreement
-    from goldspan_scorers.config import load_config
+    from goldspan_cli.offline.process import own_stdout
+    from goldspan_cli.offline.scoring import beside_the_rate, chosen_scorers, rows_for, scores_of
+    from goldspan_files.config import load_config
+    from goldspan_scorers.offline.batch import tally
+    from goldspan_scorers.offline.calibrate import agreement
     from goldspan_scorers.registry import ScoringConfig
 
     config = load_config(config_file, ScoringConfig)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli import options
-from goldspan_cli.paths import check_outputs
+from goldspan_cli.terminal import options
+from goldspan_cli.terminal.paths import check_outputs
 
 app = typer.Typer()
 
@@ -43,9 +43,9 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Run several agents on the same cases, and show them side by side."""
-    from goldspan_cli.evaluating import configured, evaluate_each, load_suite
-    from goldspan_cli.outputs import publish
-    from goldspan_cli.process import agent_process
+    from goldspan_cli.offline.evaluating import configured, evaluate_each, load_suite
+    from goldspan_cli.offline.process import agent_process
+    from goldspan_cli.terminal.outputs import publish
     from goldspan_replay import Comparison
 
     check_outputs(html, junit, markdown, inputs=[cases, config_file])

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli.options import LOCAL_COLLECTOR
+from goldspan_cli.terminal.options import LOCAL_COLLECTOR
 
 app = typer.Typer(name="dashboards", help="Give Grafana the dashboards and alert rules.")
 

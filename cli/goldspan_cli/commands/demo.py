@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli.signals import stop_signal
+from goldspan_cli.terminal.signals import stop_signal
 from goldspan_traces import InputError
 
 app = typer.Typer()

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl
+from goldspan_cli.terminal.options import LOCAL_COLLECTOR, AsJson, CollectorUrl
 
 app = typer.Typer()
 
@@ -23,7 +23,7 @@ def doctor(
 
     It spends nothing. The span goes where the SDK would send it, by the OTEL_* variables.
     """
-    from goldspan_cli.doctor import examine
+    from goldspan_cli.doctor_checks import examine
 
     checks = []
     for check in examine(collector, timeout):

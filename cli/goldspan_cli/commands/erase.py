@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl
-from goldspan_cli.terminal import confirm, counted
+from goldspan_cli.terminal.console import confirm, counted
+from goldspan_cli.terminal.options import LOCAL_COLLECTOR, CollectorUrl
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -31,7 +31,7 @@ def erase(
     collector: CollectorUrl = LOCAL_COLLECTOR,
 ) -> None:
     """Erase traces from a collector for good, from every table and from its disk."""
-    from goldspan_cli.client import call
+    from goldspan_cli.collector_client import call
 
     if not (traces or conversations or users):
         raise InputError("say what to erase, with --trace, --conversation or --user")

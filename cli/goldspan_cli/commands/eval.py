@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli import options
-from goldspan_cli.paths import check_outputs
-from goldspan_cli.terminal import say
+from goldspan_cli.terminal import options
+from goldspan_cli.terminal.console import say
+from goldspan_cli.terminal.paths import check_outputs
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -68,9 +68,9 @@ def evaluate(
     as_json: options.AsJson = False,
 ) -> None:
     """Run an agent on golden cases. Exits 1 if the gate fails."""
-    from goldspan_cli.evaluating import configured, evaluate_each, load_suite
-    from goldspan_cli.outputs import publish
-    from goldspan_cli.process import agent_process
+    from goldspan_cli.offline.evaluating import configured, evaluate_each, load_suite
+    from goldspan_cli.offline.process import agent_process
+    from goldspan_cli.terminal.outputs import publish
 
     period = None if every is None else _seconds(every)
     if period and resume:
@@ -88,7 +88,7 @@ def evaluate(
             )
             publish(found, out, as_json=as_json, html=html, junit=junit, markdown=markdown)
             if collector:
-                from goldspan_cli.client import call
+                from goldspan_cli.collector_client import call
 
                 canary = {"canary": period is not None}
                 call(collector, "POST", "/api/evaluations", params=canary, json=found.to_json())

@@ -9,8 +9,15 @@ from typing import IO, Annotated
 
 import typer
 
-from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl, Service, Since, Until, Version
-from goldspan_cli.paths import check_outputs
+from goldspan_cli.terminal.options import (
+    LOCAL_COLLECTOR,
+    CollectorUrl,
+    Service,
+    Since,
+    Until,
+    Version,
+)
+from goldspan_cli.terminal.paths import check_outputs
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -38,7 +45,7 @@ def export(
     collector: CollectorUrl = LOCAL_COLLECTOR,
 ) -> None:
     """Write runs from a collector as OTLP/JSON lines."""
-    from goldspan_cli.client import stream
+    from goldspan_cli.collector_client import stream
 
     check_outputs(out)
     search = {

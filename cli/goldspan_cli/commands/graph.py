@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli.options import AsJson
+from goldspan_cli.terminal.options import AsJson
 from goldspan_traces import InputError
-from goldspan_traces.record import Record
+from goldspan_traces.otlp.record import Record
 
 app = typer.Typer()
 
@@ -23,7 +23,7 @@ def graph(
     as_json: AsJson = False,
 ) -> None:
     """Print the agent's workflow as a Mermaid flowchart, with counts on the edges."""
-    from goldspan_replay.workflow import to_mermaid
+    from goldspan_replay.results.workflow import to_mermaid
 
     edges = Counter(_edges(files))
     if not edges:
@@ -37,12 +37,12 @@ def graph(
 
 
 def _edges(files: list[Path]) -> Iterator[tuple[str, str]]:
-    from goldspan_replay.evaluation import read_results
-    from goldspan_replay.workflow import edges_of
-    from goldspan_traces.assemble import assemble
-    from goldspan_traces.files import is_trace_file, read_records
+    from goldspan_replay.results.evaluation import read_results
+    from goldspan_replay.results.workflow import edges_of
+    from goldspan_traces.assembly.assemble import assemble
+    from goldspan_traces.otlp.files import is_trace_file, read_records
+    from goldspan_traces.otlp.span import read_trace
     from goldspan_traces.prices import Prices
-    from goldspan_traces.span import read_trace
 
     traces: dict[str, list[Record]] = {}  # One trace may be spread over several files.
     for file in files:

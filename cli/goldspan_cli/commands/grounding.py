@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl
-from goldspan_cli.paths import check_outputs
+from goldspan_cli.terminal.options import LOCAL_COLLECTOR, AsJson, CollectorUrl
+from goldspan_cli.terminal.paths import check_outputs
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:
     from goldspan_scorers.grounding.training import Refit
-    from goldspan_scorers.labelled import Labelled
+    from goldspan_scorers.offline.labelled import Labelled
 
 app = typer.Typer(name="grounding", help="Refit the local grounding classifier.")
 
@@ -44,7 +44,7 @@ def train(
     """Refit the classifier. If it does not win on held-out rows, write nothing and exit 1."""
     from goldspan_scorers.grounding.model import SHIPPED, Model
     from goldspan_scorers.grounding.training import refit
-    from goldspan_scorers.labelled import read_labelled
+    from goldspan_scorers.offline.labelled import read_labelled
 
     check_outputs(out, inputs=[rows])
     base = Model.load(model or SHIPPED)
@@ -61,8 +61,8 @@ def train(
 
 
 def _stored_verdicts(url: str, limit: int) -> "list[Labelled]":
-    from goldspan_cli.client import call
-    from goldspan_scorers.labelled import read_labelled
+    from goldspan_cli.collector_client import call
+    from goldspan_scorers.offline.labelled import read_labelled
 
     reply = call(url, "GET", "/api/verdicts", params={"scorer": "hallucination", "limit": limit})
     if not reply.content.strip():

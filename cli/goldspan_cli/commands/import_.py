@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl
-from goldspan_cli.terminal import counted
+from goldspan_cli.terminal.console import counted
+from goldspan_cli.terminal.options import LOCAL_COLLECTOR, CollectorUrl
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -18,9 +18,9 @@ def import_(
     collector: CollectorUrl = LOCAL_COLLECTOR,
 ) -> None:
     """Load OTLP files into a collector. Loading one twice changes nothing."""
-    from goldspan_cli.client import call
-    from goldspan_traces.files import read_records
-    from goldspan_traces.otlp import encode_json
+    from goldspan_cli.collector_client import call
+    from goldspan_traces.otlp.codec import encode_json
+    from goldspan_traces.otlp.files import read_records
 
     # Read through once first, so that a broken file stops the command before anything is sent.
     traces = {record.trace_id for path in files for record in read_records(path)}

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from goldspan_cli.options import AsJson
-from goldspan_cli.paths import check_outputs
+from goldspan_cli.terminal.options import AsJson
+from goldspan_cli.terminal.paths import check_outputs
 
 if TYPE_CHECKING:
     from goldspan_scorers.intent.evaluation import Evaluation, Point

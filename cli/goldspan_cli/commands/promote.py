@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl, ConfigFile
-from goldspan_cli.terminal import one_line
+from goldspan_cli.terminal.console import one_line
+from goldspan_cli.terminal.options import LOCAL_COLLECTOR, AsJson, CollectorUrl, ConfigFile
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:
@@ -37,11 +37,11 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Add runs to a case file, with their recordings and expectations drafted for editing."""
-    from goldspan_cli.sources import fetch, is_trace_id
+    from goldspan_cli.offline.sources import fetch, is_trace_id
+    from goldspan_files.config import load_config
     from goldspan_replay.playback import promotion
     from goldspan_replay.playback.recording import read_paths
-    from goldspan_scorers.config import load_config
-    from goldspan_traces.files import by_trace
+    from goldspan_traces.otlp.files import by_trace
 
     configured = load_config(config_file, promotion.PromotionConfig).cases.path
     path = cases or configured or Path("golden.jsonl")

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli import options
-from goldspan_cli.paths import check_outputs
-from goldspan_cli.terminal import progress_bar, say
+from goldspan_cli.terminal import options
+from goldspan_cli.terminal.console import progress_bar, say
+from goldspan_cli.terminal.paths import check_outputs
 
 app = typer.Typer()
 
@@ -50,10 +50,10 @@ def replay(
     as_json: options.AsJson = False,
 ) -> None:
     """Run an agent again on recorded traces. Exits 1 if one diverges, fails or scores worse."""
-    from goldspan_cli.evaluating import configured
-    from goldspan_cli.outputs import publish
-    from goldspan_cli.process import agent_process, for_good
-    from goldspan_cli.sources import read_sources
+    from goldspan_cli.offline.evaluating import configured
+    from goldspan_cli.offline.process import agent_process, for_good
+    from goldspan_cli.offline.sources import read_sources
+    from goldspan_cli.terminal.outputs import publish
     from goldspan_replay.playback.player import sealed
     from goldspan_replay.playback.recording import traces_of
     from goldspan_replay.playback.replayer import Replayer

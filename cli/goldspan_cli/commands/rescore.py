@@ -4,8 +4,15 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli.options import LOCAL_COLLECTOR, CollectorUrl, Service, Since, Until, Version
-from goldspan_cli.terminal import confirm, progress_bar
+from goldspan_cli.terminal.console import confirm, progress_bar
+from goldspan_cli.terminal.options import (
+    LOCAL_COLLECTOR,
+    CollectorUrl,
+    Service,
+    Since,
+    Until,
+    Version,
+)
 
 app = typer.Typer()
 
@@ -21,7 +28,7 @@ def rescore(
     collector: CollectorUrl = LOCAL_COLLECTOR,
 ) -> None:
     """Score stored runs with a new or changed scorer. If interrupted, run it again."""
-    from goldspan_cli.client import call
+    from goldspan_cli.collector_client import call
 
     params = {
         "scorer": scorer,

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from goldspan_cli.options import AsJson, ConfigFile
-from goldspan_cli.terminal import counted, one_line
+from goldspan_cli.terminal.console import counted, one_line
+from goldspan_cli.terminal.options import AsJson, ConfigFile
 from goldspan_traces import InputError, Run
 
 if TYPE_CHECKING:
     from goldspan_scorers import Case, Score
-    from goldspan_scorers.batch import Tally
+    from goldspan_scorers.offline.batch import Tally
     from goldspan_scorers.registry import ScoringConfig
     from goldspan_scorers.scorer import Scorer
 
@@ -47,10 +47,10 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score the runs in a file."""
-    from goldspan_cli.process import own_stdout
-    from goldspan_cli.scoring import chosen_scorers, scores_of
-    from goldspan_scorers.batch import tally
-    from goldspan_scorers.config import load_config
+    from goldspan_cli.offline.process import own_stdout
+    from goldspan_cli.offline.scoring import chosen_scorers, scores_of
+    from goldspan_files.config import load_config
+    from goldspan_scorers.offline.batch import tally
     from goldspan_scorers.registry import ScoringConfig
 
     config = load_config(config_file, ScoringConfig)
@@ -76,9 +76,9 @@ def score(
 def _read(
     file: Path, scorers: list["Scorer"], config: "ScoringConfig"
 ) -> list[tuple[str, Run, "Case | None"]]:
-    from goldspan_cli.scoring import rows_for
-    from goldspan_traces.assemble import assemble
-    from goldspan_traces.files import is_trace_file, read_traces
+    from goldspan_cli.offline.scoring import rows_for
+    from goldspan_traces.assembly.assemble import assemble
+    from goldspan_traces.otlp.files import is_trace_file, read_traces
     from goldspan_traces.prices import Prices
 
     if not is_trace_file(file):
@@ -106,8 +106,8 @@ def _text_line(id_: str, result: "Score") -> str:
 
 
 def _summary(name: str, counts: "Tally") -> str:
-    from goldspan_cli.scoring import beside_the_rate
-    from goldspan_scorers.stats.intervals import wilson
+    from goldspan_cli.offline.scoring import beside_the_rate
+    from goldspan_stats.intervals import wilson
 
     if not counts.scored:
         return f"{name}: nothing was scored{beside_the_rate(counts)}"

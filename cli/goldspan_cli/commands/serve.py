@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from goldspan_cli.options import DATA_FOLDER, ConfigFile
-from goldspan_cli.signals import stop_signal
+from goldspan_cli.terminal.options import DATA_FOLDER, ConfigFile
+from goldspan_cli.terminal.signals import stop_signal
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -65,12 +65,12 @@ def serve(
     from goldspan_collector.access import Access
     from goldspan_collector.collector import Collector
     from goldspan_collector.config import Config
-    from goldspan_collector.logs import start_logging
+    from goldspan_collector.runtime.logs import start_logging
     from goldspan_collector.server import refuse_busy_ports, serving
     from goldspan_collector.store import StoreError
     from goldspan_collector.store.connect import open_folder, open_server
     from goldspan_collector.store.queue import Shard
-    from goldspan_scorers.config import load_config
+    from goldspan_files.config import load_config
 
     if data and clickhouse:
         raise InputError("give --data or --clickhouse, not both")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli.options import DATA_FOLDER
+from goldspan_cli.terminal.options import DATA_FOLDER
 from goldspan_traces import InputError
 
 app = typer.Typer(

@@ -6,8 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from goldspan_cli.options import LOCAL_COLLECTOR, AsJson, CollectorUrl, Service, Since, Until
-from goldspan_cli.terminal import plain
+from goldspan_cli.terminal.console import plain
+from goldspan_cli.terminal.options import (
+    LOCAL_COLLECTOR,
+    AsJson,
+    CollectorUrl,
+    Service,
+    Since,
+    Until,
+)
 
 app = typer.Typer(name="versions", help="List and compare an agent's versions in production.")
 
@@ -24,7 +31,7 @@ def list_versions(
     as_json: AsJson = False,
 ) -> None:
     """List the versions that have production runs, newest first."""
-    from goldspan_cli.client import call
+    from goldspan_cli.collector_client import call
 
     params = {"service": service, "environment": environment, "since": since, "until": until}
     rows = call(collector, "GET", "/api/versions", params=params).json()
@@ -50,7 +57,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Show two versions side by side, with a 95% interval on each difference."""
-    from goldspan_cli.client import call
+    from goldspan_cli.collector_client import call
 
     params = {"service": service, "environment": environment, "since": since, "until": until}
     params |= {"before": before, "after": after, "intent": intent}

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from goldspan_cli.client import call
+from goldspan_cli.collector_client import call
 from goldspan_cli.demo import traffic
 from goldspan_cli.demo.config import ANSWER_KEY_VERSION
 

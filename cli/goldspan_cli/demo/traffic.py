@@ -11,8 +11,8 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 
 import goldspan
 from goldspan import attributes
-from goldspan.capture import capture
-from goldspan.exporters import to_endpoint
+from goldspan.calls.capture import capture
+from goldspan.export.exporters import to_endpoint
 from goldspan_cli.demo import shop
 from goldspan_cli.demo.agent import INSTRUCTIONS, Support
 from goldspan_cli.demo.scripted_model import REASSURING, answer_key

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 import httpx2
 from pydantic import Field, model_validator
 
-from goldspan_scorers.config import Section, unknown
-from goldspan_scorers.drift.gauges import BUILT_IN, DETOURS, FAILURES, Sensitivity
+from goldspan_files.config import Section, unknown
+from goldspan_stats.drift.gauges import BUILT_IN, DETOURS, FAILURES, Sensitivity
 from goldspan_traces import InputError
 
 SILENCE = "silence"

@@ -5,8 +5,8 @@ from typing import Any
 
 from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.times import iso
-from goldspan_scorers.drift.incidents import Alert, Finding
-from goldspan_scorers.drift.traffic import Slice
+from goldspan_stats.drift.incidents import Alert, Finding
+from goldspan_stats.drift.traffic import Slice
 
 
 def as_json(alert: Alert) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from goldspan_collector.monitor.webhooks import deliver
 from goldspan_collector.store import Store, StoreError, alerts, monitors
 from goldspan_collector.store.monitors import Stream
 from goldspan_collector.times import Period
-from goldspan_scorers.drift.incidents import Finding
-from goldspan_scorers.drift.traffic import LATEST_RUNS, MINUTE_NS
+from goldspan_stats.drift.incidents import Finding
+from goldspan_stats.drift.traffic import LATEST_RUNS, MINUTE_NS
 
 logger = logging.getLogger(__name__)
 

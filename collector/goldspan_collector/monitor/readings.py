@@ -7,12 +7,12 @@ from goldspan_collector.monitor.config import MonitorsConfig, monitor_name
 from goldspan_collector.store import Store, monitors
 from goldspan_collector.store.monitors import ScorerVersion, Stream, Stretch
 from goldspan_collector.times import Period
-from goldspan_scorers.drift import limits
-from goldspan_scorers.drift.gauges import DETOURS, FAILURES, MIXES, TOPICS
-from goldspan_scorers.drift.incidents import Finding, Incidents
-from goldspan_scorers.drift.mix import watch_mix, watch_topics
-from goldspan_scorers.drift.traffic import DAY_NS, EARLIER_RUNS, LATEST_RUNS, Floats, Ints, Traffic
-from goldspan_scorers.drift.watch import Reading, watch
+from goldspan_stats.drift import limits
+from goldspan_stats.drift.gauges import DETOURS, FAILURES, MIXES, TOPICS
+from goldspan_stats.drift.incidents import Finding, Incidents
+from goldspan_stats.drift.mix import watch_mix, watch_topics
+from goldspan_stats.drift.traffic import DAY_NS, EARLIER_RUNS, LATEST_RUNS, Floats, Ints, Traffic
+from goldspan_stats.drift.watch import Reading, watch
 
 LIMIT_SUFFIX = "_limit"
 _MAX_INCIDENTS_READ = 4

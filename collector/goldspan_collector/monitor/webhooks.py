@@ -11,8 +11,8 @@ from goldspan_collector.monitor.config import AlertsConfig, Webhook
 from goldspan_collector.monitor.messages import as_json, as_slack
 from goldspan_collector.store import Store, alerts
 from goldspan_collector.store.alerts import Delivery
-from goldspan_scorers.drift.incidents import Alert
-from goldspan_scorers.drift.traffic import DAY_NS, MINUTE_NS
+from goldspan_stats.drift.incidents import Alert
+from goldspan_stats.drift.traffic import DAY_NS, MINUTE_NS
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.monitor_schema import ACCEPTANCES, ALERTS, DELIVERIES
-from goldspan_scorers.drift.incidents import Alert, Finding, Incidents
-from goldspan_scorers.drift.traffic import Slice
+from goldspan_collector.store.schema.monitor_tables import ACCEPTANCES, ALERTS, DELIVERIES
+from goldspan_stats.drift.incidents import Alert, Finding, Incidents
+from goldspan_stats.drift.traffic import Slice
 
 _REMEMBERED = 200  # Alerts of one stream that its monitors take into account.
 

@@ -10,8 +10,8 @@ from xml.sax.saxutils import escape
 from goldspan_collector.store.client import Store, StoreError
 from goldspan_collector.store.connect import DATABASE, FORMAT_MARK, open_folder, start_engine
 from goldspan_collector.store.embedded import FAILED_WRITES
-from goldspan_collector.store.migrate import tables
-from goldspan_collector.store.process_schema import HEARTBEATS
+from goldspan_collector.store.schema.migrate import tables
+from goldspan_collector.store.schema.process_tables import HEARTBEATS
 from goldspan_collector.store.table import Table
 from goldspan_traces import InputError
 

@@ -14,8 +14,8 @@ from clickhouse_connect.driver import Client
 from goldspan_collector.store.client import Store, StoreError
 from goldspan_collector.store.embedded import EmbeddedStore
 from goldspan_collector.store.layout import Layout, Settings
-from goldspan_collector.store.migrate import migrate, refuse_newer
-from goldspan_collector.store.schema import MIGRATIONS
+from goldspan_collector.store.schema.migrate import migrate, refuse_newer
+from goldspan_collector.store.schema.tables import MIGRATIONS
 from goldspan_traces import InputError
 
 DATABASE = "goldspan"

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from goldspan_collector.store.client import Row, Store, StoreError
-from goldspan_collector.store.monitor_schema import ALERTS
 from goldspan_collector.store.retention import in_chunks, wiped
-from goldspan_collector.store.schema import ERASURES, EVALUATIONS, MIGRATIONS, SPEND, TRACES
+from goldspan_collector.store.schema.monitor_tables import ALERTS
+from goldspan_collector.store.schema.tables import ERASURES, EVALUATIONS, MIGRATIONS, SPEND, TRACES
 from goldspan_collector.store.table import Table
-from goldspan_traces.record import Record
+from goldspan_traces.otlp.record import Record
 
 # Its rows are to go; they are gone, but not their old files; all is gone, and must stay so.
 Stage = Literal["rows", "files", "watching"]

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from goldspan_collector.store.client import Store
-from goldspan_collector.store.monitor_schema import READINGS, STREAMS
+from goldspan_collector.store.schema.monitor_tables import READINGS, STREAMS
 from goldspan_collector.store.selection import SLICES
 from goldspan_collector.store.summary import TOOL_FAILED
 from goldspan_collector.times import Period
-from goldspan_scorers.drift.traffic import Ints, Profiles, Slice, Traffic, intent_strata, numbered
-from goldspan_scorers.drift.watch import Reading
+from goldspan_stats.drift.traffic import Ints, Profiles, Slice, Traffic, intent_strata, numbered
+from goldspan_stats.drift.watch import Reading
 
 _IN_STREAM = """origin = 'production' AND ifNull(service, '') = {service:String}
     AND ifNull(environment, '') = {environment:String}"""

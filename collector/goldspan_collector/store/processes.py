@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from goldspan_collector.store.client import Store
-from goldspan_collector.store.process_schema import HEARTBEATS
+from goldspan_collector.store.schema.process_tables import HEARTBEATS
 
 
 @dataclass(frozen=True, kw_only=True)

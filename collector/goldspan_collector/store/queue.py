@@ -12,8 +12,8 @@ from itertools import groupby
 from typing import Literal
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.panel_views import SOON_SECONDS
-from goldspan_collector.store.schema import RECEIPTS
+from goldspan_collector.store.schema.panel_views import SOON_SECONDS
+from goldspan_collector.store.schema.tables import RECEIPTS
 
 Stage = Literal["received", "incomplete", "judging", "monitoring", "done"]
 

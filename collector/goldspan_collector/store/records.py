@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from goldspan_collector.store import queue
 from goldspan_collector.store.client import Store
-from goldspan_collector.store.schema import RECORDS, TRACES
+from goldspan_collector.store.schema.tables import RECORDS, TRACES
 from goldspan_collector.times import Period
-from goldspan_traces.record import MAX_TIME_NS, Record
-from goldspan_traces.span import distinct
+from goldspan_traces.otlp.record import MAX_TIME_NS, Record
+from goldspan_traces.otlp.span import distinct
 
 _OF_TRACES = "minute IN {minutes:Array(UInt32)} AND trace_id IN {ids:Array(String)}"
 _COUNTING_BYTES = 64 * 2**20  # Of memory, past which counting spans goes on in temporary files.

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from goldspan_collector.store import monitor_schema, process_schema, schema
 from goldspan_collector.store.client import Store
-from goldspan_collector.store.monitor_schema import WRITTEN_AT
+from goldspan_collector.store.schema import monitor_tables, process_tables, tables
+from goldspan_collector.store.schema.monitor_tables import WRITTEN_AT
 from goldspan_collector.store.table import Table
 from goldspan_collector.times import Period
-from goldspan_traces.record import Record
+from goldspan_traces.otlp.record import Record
 
 _Item = TypeVar("_Item")
 _TOPIC_WORDS = """, about: [^"]*"""  # The end of a finding's detail: words that users wrote.
@@ -40,34 +40,34 @@ def _texts(table: Table, clock: str, *columns: str) -> Lifetime:
 
 # Runs go first and their spans last, so that no run is ever left without its scores or its place.
 LIFETIMES = (
-    _texts(schema.RUNS, "arrived", "input", "output"),
-    _texts(schema.SCORES, "arrived", "reason", "details"),
-    _texts(schema.FEEDBACK, "arrived", "comment"),
-    _texts(schema.LABELS, WRITTEN_AT, "comment"),
-    _texts(schema.EVALUATIONS, "arrived", "document"),
-    Lifetime(schema.TRACES, "arrived"),
+    _texts(tables.RUNS, "arrived", "input", "output"),
+    _texts(tables.SCORES, "arrived", "reason", "details"),
+    _texts(tables.FEEDBACK, "arrived", "comment"),
+    _texts(tables.LABELS, WRITTEN_AT, "comment"),
+    _texts(tables.EVALUATIONS, "arrived", "document"),
+    Lifetime(tables.TRACES, "arrived"),
     Lifetime(
-        schema.RECORDS,
+        tables.RECORDS,
         "minute",
         dict.fromkeys(("resource", "scope", "payload"), "''"),
         "notEmpty(payload)",
     ),
-    Lifetime(schema.SPEND, "time"),
-    Lifetime(schema.INGEST, "time"),
-    Lifetime(monitor_schema.READINGS, WRITTEN_AT),
-    Lifetime(monitor_schema.STREAMS, "arrived"),
-    Lifetime(process_schema.HEARTBEATS, "time"),
+    Lifetime(tables.SPEND, "time"),
+    Lifetime(tables.INGEST, "time"),
+    Lifetime(monitor_tables.READINGS, WRITTEN_AT),
+    Lifetime(monitor_tables.STREAMS, "arrived"),
+    Lifetime(process_tables.HEARTBEATS, "time"),
 )
 # An alert's rows go together, once it is over.
 ALERT_LIFETIMES = (
-    Lifetime(monitor_schema.DELIVERIES, "tried"),
+    Lifetime(monitor_tables.DELIVERIES, "tried"),
     Lifetime(
-        monitor_schema.ALERTS,
+        monitor_tables.ALERTS,
         "opened",
         {"findings": f"replaceRegexpAll(findings, '{_TOPIC_WORDS}', '')"},
         f"match(findings, '{_TOPIC_WORDS}')",
     ),
-    Lifetime(monitor_schema.ACCEPTANCES, "accepted"),
+    Lifetime(monitor_tables.ACCEPTANCES, "accepted"),
 )
 
 
@@ -104,7 +104,7 @@ def oldest_unread(store: Store) -> int | None:
 
 
 def expire_content(store: Store, before: int) -> None:
-    store.insert(schema.EXPIRIES, [{"name": "content", "before": before}])
+    store.insert(tables.EXPIRIES, [{"name": "content", "before": before}])
     for each in (*LIFETIMES, *ALERT_LIFETIMES):
         if each.content:
             due = f"{_older(each, before)} AND ({each.has_content})"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.records import Place
-from goldspan_collector.store.schema import RUNS, SCORES
+from goldspan_collector.store.schema.tables import RUNS, SCORES
 from goldspan_collector.store.table import Table
 
 _BY_KEY = """

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.queue import Shard
-from goldspan_collector.store.schema import SPEND
+from goldspan_collector.store.schema.tables import SPEND
 from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
 

@@ -4,7 +4,7 @@ import secrets
 from hashlib import sha256
 
 from goldspan_collector.store.client import Store
-from goldspan_collector.store.schema import SECRETS
+from goldspan_collector.store.schema.tables import SECRETS
 
 
 def shared_secret(store: Store, name: str) -> bytes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.times import Period
-from goldspan_scorers.drift.traffic import Slice
+from goldspan_stats.drift.traffic import Slice
 from goldspan_traces.run import PRODUCTION
 
 Key = tuple[int, str]  # A run's time and trace id.

@@ -8,7 +8,7 @@ from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.summary import TOOL_FAILED, production
 from goldspan_collector.times import Period
 from goldspan_dashboards.rates import GROUP, rate_query
-from goldspan_scorers.stats.clustered import Floats
+from goldspan_stats.clustered import Floats
 
 # A run for which a figure is NULL is outside it.
 SHARES = {

@@ -2,14 +2,7 @@
 
 from goldspan_dashboards.boards.overview import HALLUCINATIONS
 from goldspan_dashboards.panel import HIGH, LOW, TIME, TRACE, Column, Dashboard, Panel, label
-from goldspan_dashboards.sql import (
-    PERIOD,
-    RUNS,
-    SCORES,
-    chosen,
-    named,
-    rates,
-)
+from goldspan_dashboards.sql import PERIOD, RUNS, SCORES, chosen, named, rates
 
 _OF_CASES = ("expected_intent", "expected_tools", "forbidden_tools", "golden_output", "rubric")
 _PASSING = "1 - r.estimate AS passing, 1 - r.high AS low, 1 - r.low AS high, n"

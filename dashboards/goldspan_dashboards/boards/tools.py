@@ -1,15 +1,7 @@
 """What the agent does, from all of its tools down to one run's steps."""
 
 from goldspan_dashboards.panel import TIME, TRACE, Column, Dashboard, Panel, hidden, label
-from goldspan_dashboards.sql import (
-    RUNS,
-    SCORES,
-    TRACE_VARIABLE,
-    chosen_as,
-    each,
-    named,
-    stacked,
-)
+from goldspan_dashboards.sql import RUNS, SCORES, TRACE_VARIABLE, chosen_as, each, named, stacked
 
 _LOOP_CALLS = 3
 _CALLS = each(tool_name="tools.name", tool_error="tools.error", tool_ms="tools.latency_ms")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from goldspan.messages import Json
-from goldspan_traces.messages import call_messages
+from goldspan_traces.assembly.input_output import last_user_index
+from goldspan_traces.assembly.messages import call_messages
 from goldspan_traces.run import Message
-from goldspan_traces.words import last_user_index
 
 
 def named(arguments: Any, signature: inspect.Signature) -> Json | None:

@@ -6,8 +6,8 @@ from itertools import zip_longest
 from typing import Any
 
 from goldspan.values import MARK, dumps
-from goldspan_replay.playback.log import Difference
-from goldspan_traces.redact import PLACEHOLDER
+from goldspan_replay.results.played_calls import Difference
+from goldspan_traces.redaction.redactor import PLACEHOLDER
 
 _ABSENT: Any = object()
 _CUT_TEXT = re.compile(rf"{re.escape(MARK)}(\d+) characters]\Z")

@@ -8,12 +8,12 @@ from itertools import islice
 from typing import Any
 
 import goldspan
-from goldspan.intercept import Answer, Call, intercept
-from goldspan.scope import state
-from goldspan_replay.playback.answers import Request, describe
-from goldspan_replay.playback.log import Miss, Played, Source
+from goldspan.calls.intercept import Answer, Call, intercept
+from goldspan.calls.scope import state
 from goldspan_replay.playback.recording import ANSWERED, Recorded
-from goldspan_replay.threads import bare_threads
+from goldspan_replay.playback.request import Request, describe
+from goldspan_replay.results.played_calls import Miss, Played, Source
+from goldspan_replay.targets.threads import bare_threads
 
 _DIFFERENCES = 3  # Shown of a miss.
 _LINGER = 2.0  # Seconds to wait for threads that the agent left running.

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import goldspan
 from goldspan_replay.config import EvalConfig
-from goldspan_replay.function import FunctionTarget
-from goldspan_replay.grading import converse
-from goldspan_replay.playback.entry import Arguments, arguments_for
+from goldspan_replay.evaluation.grading import converse
+from goldspan_replay.playback.arguments import Arguments, arguments_for
 from goldspan_replay.playback.player import Player
 from goldspan_replay.playback.recording import Recording, read_paths, traces_of
-from goldspan_replay.reply import Conversation, Reply
-from goldspan_scorers.case import Case
+from goldspan_replay.targets.function import FunctionTarget
+from goldspan_replay.targets.reply import Conversation, Reply
+from goldspan_scorers.cases.case import Case
 from goldspan_traces import InputError
 from goldspan_traces.prices import Prices
 

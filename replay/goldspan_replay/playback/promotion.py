@@ -11,18 +11,18 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from goldspan_replay.cases import ALIASES, load_cases
+from goldspan_files.config import Section
+from goldspan_files.rows.append import with_row
 from goldspan_replay.playback.matching import leaves, texts
 from goldspan_replay.playback.promoted import recording_of
 from goldspan_replay.playback.recording import Recording
-from goldspan_scorers.case import Case
-from goldspan_scorers.config import Section
-from goldspan_scorers.row_writing import with_row
+from goldspan_scorers.cases.case import Case
+from goldspan_scorers.cases.load import ALIASES, load_cases
 from goldspan_traces import InputError, Run
-from goldspan_traces.otlp import encode_json
+from goldspan_traces.otlp.codec import encode_json
+from goldspan_traces.otlp.record import Record
+from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
-from goldspan_traces.record import Record
-from goldspan_traces.span import read_trace
 
 _FIGURE = re.compile(r"(?<![\w.,:-])(?=[\w.,:-]*\d)\w[\w.,:-]+\w")  # An id, amount, date or time.
 _KEYWORDS = 5

@@ -9,16 +9,16 @@ from typing import Any
 from goldspan import attributes
 from goldspan.values import MARK
 from goldspan_traces import InputError, Run
-from goldspan_traces.assemble import assemble
-from goldspan_traces.files import by_trace, is_trace_file, read_records
-from goldspan_traces.model_calls import model_calls
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.assembly.input_output import documents_in
+from goldspan_traces.assembly.model_calls import model_calls
+from goldspan_traces.assembly.tree import Node, walk
+from goldspan_traces.otlp.files import by_trace, is_trace_file, read_records
+from goldspan_traces.otlp.record import Record
+from goldspan_traces.otlp.span import Span, Trace, read_trace
 from goldspan_traces.prices import Prices
-from goldspan_traces.record import Record
 from goldspan_traces.run import ModelCall, ToolCall
-from goldspan_traces.span import Span, Trace, read_trace
-from goldspan_traces.tree import Node, walk
 from goldspan_traces.values import first, is_cut_json, label, parsed
-from goldspan_traces.words import documents_in
 
 ANSWERED = ("tool", "retriever", "llm")  # Agents and steps always run.
 NO_CONTENT = "the trace holds no content for it; was it recorded with content turned off?"

@@ -8,26 +8,33 @@ from pathlib import Path
 from typing import Any
 
 import goldspan
-from goldspan.capture import capture
-from goldspan.intercept import intercept
+from goldspan.calls.capture import capture
+from goldspan.calls.intercept import intercept
 from goldspan_replay.config import EvalConfig
-from goldspan_replay.evaluator import Config, configure
-from goldspan_replay.function import FunctionTarget
-from goldspan_replay.gate import Check, all_pass
-from goldspan_replay.loading import Agent, agent_from, is_factory, is_url, load_agent, name_of
+from goldspan_replay.evaluation.runner import Progress, run_cases
+from goldspan_replay.evaluation.suite import Config, configure
 from goldspan_replay.playback import verdict
-from goldspan_replay.playback.entry import arguments_for
+from goldspan_replay.playback.arguments import arguments_for
 from goldspan_replay.playback.player import Player, sealed
 from goldspan_replay.playback.recording import Recording, read_paths, traces_of
-from goldspan_replay.playback.replay import Replay, playback_of
-from goldspan_replay.reply import ORIGIN, Reply
-from goldspan_replay.result import Outcome, Result
-from goldspan_replay.runner import Progress, run_cases
-from goldspan_scorers.case import Case
+from goldspan_replay.playback.result import Replay, playback_of
+from goldspan_replay.results.gate import Check, all_pass
+from goldspan_replay.results.result import Outcome, Result
+from goldspan_replay.targets.function import FunctionTarget
+from goldspan_replay.targets.loading import (
+    Agent,
+    agent_from,
+    is_factory,
+    is_url,
+    load_agent,
+    name_of,
+)
+from goldspan_replay.targets.reply import ORIGIN, Reply
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.registry import build_scorers
 from goldspan_traces import InputError, Run
+from goldspan_traces.otlp.span import Trace
 from goldspan_traces.prices import Prices
-from goldspan_traces.span import Trace
 
 _NOWHERE = "replay://only-wrapped-clients-are-answered"  # No transport takes this scheme.
 _UNWRAPPED = (

@@ -6,12 +6,12 @@ from typing import Any
 
 from goldspan import attributes, settings
 from goldspan.values import Export
-from goldspan_replay.playback.log import Playback, Status
 from goldspan_replay.playback.matching import differences, same
 from goldspan_replay.playback.player import Player, label_of
 from goldspan_replay.playback.recording import Recording, json_in
-from goldspan_replay.reply import Reply
-from goldspan_replay.result import Outcome
+from goldspan_replay.results.played_calls import Playback, Status
+from goldspan_replay.results.result import Outcome
+from goldspan_replay.targets.reply import Reply
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Scorer, apply
 from goldspan_traces import Run

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from goldspan_replay.evaluation import Evaluation
-from goldspan_replay.metrics import show
 from goldspan_replay.reports.table import shorten
-from goldspan_replay.workflow import END, START, Edge
+from goldspan_replay.results.evaluation import Evaluation
+from goldspan_replay.results.metrics import show
+from goldspan_replay.results.workflow import END, START, Edge
 
 MOST_EDGES = 60
 _ROW, _HALF_BOX, _GAP = 42, 15, 22

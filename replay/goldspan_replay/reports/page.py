@@ -2,12 +2,12 @@
 
 import jinja2
 
-from goldspan_replay.comparison import Comparison
-from goldspan_replay.metrics import confusion, rank_causes, show
-from goldspan_replay.playback.answers import describe
-from goldspan_replay.playback.replay import Replay
+from goldspan_replay.playback.request import describe
+from goldspan_replay.playback.result import Replay
 from goldspan_replay.reports import drawing, replay_tables, tables
 from goldspan_replay.reports.text import printable
+from goldspan_replay.results.comparison import Comparison
+from goldspan_replay.results.metrics import confusion, rank_causes, show
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("goldspan_replay.reports"),

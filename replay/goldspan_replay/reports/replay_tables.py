@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from goldspan_replay.metrics import show
-from goldspan_replay.playback.log import Playback
-from goldspan_replay.playback.replay import Replay, playback_of
+from goldspan_replay.playback.result import Replay, playback_of
 from goldspan_replay.reports.table import Table, cut_short, gate_table, shorten
-from goldspan_replay.result import Outcome, Result
+from goldspan_replay.results.metrics import show
+from goldspan_replay.results.played_calls import Playback
+from goldspan_replay.results.result import Outcome, Result
 from goldspan_scorers.score import Score
 
 _IN_FULL = 3  # Traces that are set side by side; the HTML report has them all.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from goldspan_replay.gate import Check
+from goldspan_replay.results.gate import Check
 
 
 @dataclass(frozen=True)

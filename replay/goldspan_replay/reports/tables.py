@@ -3,14 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from goldspan_replay.baseline import Difference
-from goldspan_replay.comparison import Comparison
-from goldspan_replay.evaluation import Evaluation
-from goldspan_replay.gate import listing
-from goldspan_replay.metrics import Metric, by_slice, confusion, rank_causes, show, tool_usage
-from goldspan_replay.playback.replay import Replay
+from goldspan_replay.playback.result import Replay
 from goldspan_replay.reports import replay_tables
 from goldspan_replay.reports.table import Table, cut_short, gate_table, shorten
+from goldspan_replay.results.baseline import Difference
+from goldspan_replay.results.comparison import Comparison
+from goldspan_replay.results.evaluation import Evaluation
+from goldspan_replay.results.gate import listing
+from goldspan_replay.results.metrics import (
+    Metric,
+    by_slice,
+    confusion,
+    rank_causes,
+    show,
+    tool_usage,
+)
 
 Report = Evaluation | Comparison
 _MOST_ROWS = 20

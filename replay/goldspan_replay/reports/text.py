@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from goldspan_replay.comparison import Comparison
 from goldspan_replay.reports.tables import Report, headline, notes, subject, tables
+from goldspan_replay.results.comparison import Comparison
 
 # Control characters steer a terminal, and XML cannot hold them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")

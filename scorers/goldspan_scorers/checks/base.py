@@ -5,8 +5,8 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from goldspan_scorers.case import Case
-from goldspan_scorers.config import Section
+from goldspan_files.config import Section
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import NoVerdictError
 from goldspan_traces import Run

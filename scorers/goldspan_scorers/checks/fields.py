@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import NonNegativeFloat, field_validator, model_validator
 
-from goldspan_scorers.case import Case
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import (
     CaseCheck,
     Check,

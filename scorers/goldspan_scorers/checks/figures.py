@@ -4,10 +4,10 @@ from typing import ClassVar
 
 from pydantic import PositiveFloat, PositiveInt
 
-from goldspan_scorers.case import Case
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import CaseCheck, Check, Share, expected, listed, skip
-from goldspan_scorers.intent_names import same_intent
 from goldspan_scorers.score import Score
+from goldspan_text.intent_names import same_intent
 from goldspan_traces import Run
 
 

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import ClassVar, Literal, get_args
 
-from goldspan_scorers.case import Case
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import Check, OneOrMore, answer_of
 from goldspan_scorers.score import Score
-from goldspan_traces import Run, detectors
-from goldspan_traces.detectors import Detector
+from goldspan_traces import Run
+from goldspan_traces.redaction import detectors
+from goldspan_traces.redaction.detectors import Detector
 
 Kind = Literal["secret", "email", "iban", "card", "ssn", "phone"]
 

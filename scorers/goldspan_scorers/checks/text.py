@@ -8,7 +8,7 @@ from typing import Self
 
 from pydantic import NonNegativeInt, model_validator
 
-from goldspan_scorers.case import Case
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import (
     CaseCheck,
     Check,

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from goldspan_scorers.case import Case, ExpectedTool
+from goldspan_scorers.cases.case import Case, ExpectedTool
 from goldspan_scorers.checks.base import Check, OneOrMore, by_faults, expected, listed, skip
 from goldspan_scorers.checks.fields import compare_fields
 from goldspan_scorers.score import Score

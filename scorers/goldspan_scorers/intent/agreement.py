@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from goldspan_scorers.intent.router import IntentRouter, Prediction
-from goldspan_scorers.intent_names import same_intent
 from goldspan_scorers.score import Score
-from goldspan_scorers.turns import is_request, user_turns
+from goldspan_text.intent_names import same_intent
+from goldspan_text.turns import is_request, user_turns
 from goldspan_traces import Run
 
 _SURE = 0.7  # Under this, a disagreement is too often the router's own mistake.

@@ -7,7 +7,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 from goldspan_scorers.intent.router import Prediction
-from goldspan_scorers.intent_names import OUT_OF_SCOPE, intent_key
+from goldspan_text.intent_names import OUT_OF_SCOPE, intent_key
 from goldspan_traces import InputError
 
 BASELINE = "TF-IDF(100) with naive Bayes"

@@ -10,8 +10,8 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from tokenizers import Tokenizer, Truncation
 
 from goldspan_scorers.scorer import encodable
-from goldspan_scorers.tfidf import Floats
-from goldspan_scorers.tokens import ends
+from goldspan_text.tfidf import Floats
+from goldspan_text.tokens import ends
 from goldspan_traces import InputError
 
 _MAX_TOKENS = 128

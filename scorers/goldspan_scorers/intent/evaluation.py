@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from goldspan_scorers.intent.router import OUT_OF_SCOPE_CONFIDENCE, Prediction
-from goldspan_scorers.intent_names import OUT_OF_SCOPE, intent_key
-from goldspan_scorers.stats.intervals import wilson
-from goldspan_scorers.tfidf import Floats
+from goldspan_stats.intervals import wilson
+from goldspan_text.intent_names import OUT_OF_SCOPE, intent_key
+from goldspan_text.tfidf import Floats
 
 _THRESHOLDS = [step / 100 for step in range(100)]
 _BINS = 10

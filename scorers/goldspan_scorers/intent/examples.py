@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from goldspan_scorers.rows import read_rows
+from goldspan_files.rows.read import read_rows
 
 _ALIASES = {
     **dict.fromkeys(("input", "query", "question", "utterance", "sentence", "message"), "text"),

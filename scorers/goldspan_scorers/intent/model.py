@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from goldspan_scorers.tfidf import Floats, Tfidf
+from goldspan_text.tfidf import Floats, Tfidf
 from goldspan_traces import InputError
 
 FORMAT = "goldspan-intent"

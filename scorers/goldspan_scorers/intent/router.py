@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goldspan_scorers.intent.model import Model, read_model, write_model
-from goldspan_scorers.intent_names import OUT_OF_SCOPE, intent_key
-from goldspan_scorers.tfidf import Floats
-from goldspan_scorers.tokens import words
+from goldspan_text.intent_names import OUT_OF_SCOPE, intent_key
+from goldspan_text.tfidf import Floats
+from goldspan_text.tokens import words
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from goldspan_scorers.intent.model import Calibration, Classifier
-from goldspan_scorers.tfidf import Floats, Tfidf
-from goldspan_scorers.turns import frame_words
+from goldspan_text.tfidf import Floats, Tfidf
+from goldspan_text.turns import frame_words
 
 Labels = NDArray[np.intp]  # Positions among the intents; one past the last is out of scope.
 

@@ -15,13 +15,13 @@ import orjson
 from opentelemetry import context
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from goldspan_scorers.background import wait_for
-from goldspan_scorers.config import Section
+from goldspan_files.config import Section
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import NoVerdictError, encodable
 from goldspan_traces import Usage
 from goldspan_traces.prices import Prices
-from goldspan_traces.redact import Redaction, Redactor
+from goldspan_traces.redaction.redactor import Redaction, Redactor
+from goldspan_user_code.event_loop import wait_for
 
 if TYPE_CHECKING:
     import anthropic

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from goldspan_scorers.case import Case
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import answer_of, skip
 from goldspan_scorers.judge.question import Question, described, object_of
 from goldspan_scorers.judge.transcript import NOT_RECORDED, SOURCE_CHARACTERS, Part, parts_of

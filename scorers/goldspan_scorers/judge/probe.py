@@ -3,7 +3,7 @@
 from json import JSONDecodeError
 from typing import TYPE_CHECKING
 
-from goldspan_scorers.config import unknown
+from goldspan_files.config import unknown
 from goldspan_scorers.judge.client import Judge
 from goldspan_traces import InputError
 

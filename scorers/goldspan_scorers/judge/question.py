@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from goldspan_scorers.case import Case
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import BuiltIn
 from goldspan_scorers.judge.client import Judge
 from goldspan_scorers.judge.transcript import GUIDE, Part, render

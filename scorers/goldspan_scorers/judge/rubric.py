@@ -4,9 +4,9 @@ from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
-from goldspan_scorers.case import Case
+from goldspan_files.config import Section
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import Share, answer_of
-from goldspan_scorers.config import Section
 from goldspan_scorers.judge.question import Question, described, object_of
 from goldspan_scorers.judge.transcript import Part, parts_of
 from goldspan_scorers.score import Score

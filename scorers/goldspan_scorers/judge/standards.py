@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from goldspan_scorers.case import Case
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import expected, skip
 from goldspan_scorers.judge.rubric import Criterion, Rubric
 from goldspan_scorers.judge.transcript import Part, parts_of

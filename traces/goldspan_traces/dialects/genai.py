@@ -4,8 +4,8 @@ from typing import Any
 
 from goldspan.attributes import CACHE_WRITE_1H_TOKENS
 from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.usage import make_usage
 from goldspan_traces.run import StepKind, Usage
-from goldspan_traces.usage import make_usage
 from goldspan_traces.values import first, unflatten
 
 _KINDS: dict[str, StepKind] = {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from goldspan_traces.dialects.reading import Reading
-from goldspan_traces.span import Event
+from goldspan_traces.otlp.span import Event
 from goldspan_traces.values import first, mapping, parsed
 
 CALL_EVENT = "gen_ai.client.inference.operation.details"

@@ -3,8 +3,8 @@
 from typing import Any
 
 from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.usage import make_usage, provider_usage
 from goldspan_traces.run import StepKind, Usage
-from goldspan_traces.usage import make_usage, provider_usage
 from goldspan_traces.values import count, first, mapping, parsed
 
 _OWN = "langfuse.observation."

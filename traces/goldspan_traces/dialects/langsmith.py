@@ -3,8 +3,8 @@
 from typing import Any
 
 from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.usage import provider_usage
 from goldspan_traces.run import StepKind
-from goldspan_traces.usage import provider_usage
 from goldspan_traces.values import first, mapping
 
 MARKS = frozenset({"langsmith.span.kind"})

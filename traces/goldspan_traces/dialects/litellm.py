@@ -7,7 +7,7 @@ import json
 from typing import Any
 
 from goldspan_traces.dialects.reading import Reading
-from goldspan_traces.usage import provider_usage
+from goldspan_traces.dialects.usage import provider_usage
 from goldspan_traces.values import first, mapping, parsed
 
 MARKS = frozenset({"metadata.usage_object"})

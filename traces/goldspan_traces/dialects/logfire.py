@@ -3,7 +3,7 @@
 from typing import Any
 
 from goldspan_traces.dialects.reading import Reading
-from goldspan_traces.usage import provider_usage
+from goldspan_traces.dialects.usage import provider_usage
 from goldspan_traces.values import mapping, parsed
 
 MARKS = frozenset({"request_data", "logfire.msg_template", "events"})

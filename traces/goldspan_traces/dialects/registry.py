@@ -20,7 +20,7 @@ from goldspan_traces.dialects import (
     vercel,
 )
 from goldspan_traces.dialects.reading import Reading
-from goldspan_traces.span import Event, Span
+from goldspan_traces.otlp.span import Event, Span
 
 # A reader is asked if the span has one of its marks. The first to give a value decides it.
 _READERS: tuple[tuple[frozenset[str], Callable[[dict[str, Any]], Reading]], ...] = (

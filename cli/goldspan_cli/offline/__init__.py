@@ -1,0 +1,1 @@
+"""What the commands that run a user's agent or scorers share."""

@@ -1,0 +1,92 @@
+"""From the flags of a command that runs an agent to its evaluations."""
+
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import typer
+
+from goldspan_cli.offline.process import for_good
+from goldspan_cli.terminal.console import progress_bar, say
+from goldspan_replay import Benchmark, Evaluation, HotpotQA, Result
+from goldspan_replay.config import EvalConfig, Settings
+from goldspan_replay.evaluation.runner import Journal
+from goldspan_replay.evaluation.suite import AnyTarget, Suite, configure
+from goldspan_replay.targets.threads import bare_threads
+from goldspan_traces import InputError
+from goldspan_user_code.loading import load_object
+
+
+def configured(path: Path | None, context: typer.Context) -> EvalConfig:
+    """The configuration, with each flag that was given in place of its key in `[eval]`."""
+    config = configure(path, {})
+    for name in Settings.model_fields:
+        value = context.params.get(name)
+        if value is not False and value not in (None, (), []):
+            try:
+                config = configure(config, {name: value})
+            except InputError as error:
+                flag = f"--{name.replace('_', '-')}"
+                raise InputError(str(error).replace(name, flag, 1)) from error
+    return config
+
+
+def load_suite(file: Path, benchmark: str | None, config: EvalConfig) -> Suite:
+    if benchmark is None:
+        return Suite.of(file, config)
+    kind = (
+        HotpotQA if benchmark.lower() == "hotpotqa" else ":" in benchmark and load_object(benchmark)
+    )
+    if not (isinstance(kind, type) and issubclass(kind, Benchmark)):
+        raise InputError(f"--benchmark {benchmark}: not hotpotqa or module:Class of a Benchmark")
+    try:
+        source = kind(file)
+    except TypeError as error:
+        raise InputError(f"--benchmark {benchmark}: {error}") from error
+    return Suite.of(source, config)
+
+
+def evaluate_each(
+    suite: Suite,
+    targets: Sequence[AnyTarget],
+    *,
+    resume: bool,
+    baseline: Sequence[Result] | None = None,
+) -> list[Evaluation]:
+    """Each with a journal in the current folder, which stays while there is work left to do."""
+    journals = [Journal(Path(".goldspan", f"{suite.key(t)}.jsonl"), resume) for t in targets]
+    if resume and not any(journal.path.exists() for journal in journals):
+        say("nothing to resume with these cases, agent and settings; starting afresh")
+    for warning in suite.warnings:
+        say(warning)
+    evaluations = []
+    _mark_process(suite.config.eval.allow_side_effects)
+    try:
+        for target, journal in zip(targets, journals, strict=True):
+            with progress_bar(target.name) as progress:
+                evaluation = suite.evaluate(
+                    target,
+                    baseline=baseline,
+                    gated=len(targets) == 1,
+                    journal=journal if os.access(".", os.W_OK) else None,
+                    progress=progress,
+                )
+            evaluations.append(evaluation)
+    except KeyboardInterrupt:
+        say("interrupted; the finished cases are kept. Add --resume to go on")
+        raise
+    runs = (run for each in evaluations for result in each.results for run in result.attempts)
+    if any(run.status == "not_run" or run.scoring_failed for run in runs):
+        say("some cases were not run or not scored; --resume does only those again")
+    else:
+        for journal in journals:
+            if journal.path.exists():  # In a read-only folder, even trying is an error.
+                journal.path.unlink(missing_ok=True)
+    return evaluations
+
+
+@cache
+def _mark_process(allow_side_effects: bool) -> None:
+    """For good, since the agent's threads may outlive its evaluation."""
+    for_good.enter_context(bare_threads(allow_side_effects))

@@ -1,0 +1,51 @@
+"""Whether the collector can take requests, and whether it needs a restart."""
+
+import asyncio
+from concurrent.futures import Future
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+
+from goldspan_collector.collector import Collector
+from goldspan_collector.runtime.loops import Pool
+from goldspan_collector.store import StoreError
+
+router = APIRouter()
+
+STORE_SECONDS = 5.0
+
+
+# Nothing here runs in the shared threads, which a store that hangs will have taken.
+@router.get("/health")
+async def health(
+    request: Request, response: Response, probe: Literal["ready", "live"] = "ready"
+) -> dict[str, Any]:
+    """Ready once the store answers. Live, without asking the store, unless a loop has stalled.
+
+    A shard that nobody works is named, and is no failure: receivers must go on storing traces.
+    """
+    collector: Collector = request.app.state.collector
+    if probe == "live":
+        if stalled := collector.liveness.stalled():
+            response.status_code = 503
+            return {"status": "stalled", "loops": stalled}
+        return {"status": "ok"}
+    try:
+        await asyncio.wait_for(asyncio.shield(_ping(request, collector)), STORE_SECONDS)
+    except TimeoutError:
+        raise StoreError(f"no answer within {STORE_SECONDS:g} seconds") from None
+    unworked = collector.presence.unworked_shards
+    return {"status": "ok"} | ({"unworked_shards": unworked} if unworked else {})
+
+
+def _ping(request: Request, collector: Collector) -> asyncio.Future[None]:
+    """One at a time, however many probes wait for it."""
+    state = request.app.state
+    ping: Future[None] | None = getattr(state, "ping", None)
+    if ping is None or ping.done():
+        pool = Pool("ping", 1)
+        state.ping = ping = pool.submit(collector.store.ping)
+        pool.close()
+    answer = asyncio.wrap_future(ping)
+    answer.add_done_callback(lambda done: done.cancelled() or done.exception())  # Even if late.
+    return answer

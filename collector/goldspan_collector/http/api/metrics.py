@@ -1,0 +1,168 @@
+"""Prometheus metrics. Those named goldspan_store_* are the same from every process of a store."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from importlib.metadata import version
+
+from fastapi import APIRouter, Response
+from prometheus_client import (
+    CollectorRegistry,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from goldspan_collector.collector import Collector
+from goldspan_collector.queries.doctor import spent_today
+from goldspan_collector.runtime.loops import Pool
+from goldspan_collector.store import StoreError, alerts, processes, queue
+
+logger = logging.getLogger(__name__)
+
+STORE_SECONDS = 5.0  # Half of the time that Prometheus gives a scrape.
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+# These start at 0, since rate() cannot see the first step of a counter that was not there before.
+_REFUSALS = (
+    *("undecodable", "unauthorized", "foreign_host", "too_large", "unsupported_type"),
+    *("unavailable", "overloaded", "too_slow"),
+)
+
+
+class Metrics:
+    """One for each application, and not prometheus_client's registry of the whole process."""
+
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+        self._reader = Pool("metrics", 1)
+        self._reading: Future[list[Metric]] | None = None
+        self._of_store: list[Metric] = []
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+        self.durations = Histogram(
+            "goldspan_http_request_duration_seconds",
+            "Time until this process has answered a request.",
+            ("method", "route", "status"),
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        self._info = GaugeMetricFamily(
+            "goldspan_info", "This process.", labels=("version", "role", "shard")
+        )
+        shard = f"{collector.shard.index}/{collector.shard.count}"
+        shard = "" if collector.role == "receiver" else shard
+        self._info.add_metric((version("goldspan"), collector.role, shard), 1)
+        self.router = APIRouter()
+        self.router.get("/metrics", name="metrics", response_class=_Exposition)(self._scrape)
+
+    def collect(self) -> Iterator[Metric]:
+        yield self._info
+        yield from _of_process(self._collector)
+        up = bool(self._of_store)
+        yield _gauge("store_up", "Whether the store answered this process for this scrape.", up)
+        yield from self._of_store
+
+    async def _scrape(self) -> Response:
+        """Prometheus's text format. While the store is away, its figures are left out."""
+        # A store that hangs holds one thread of our own, however many scrapes come.
+        if self._reading is None or self._reading.done():
+            self._reading = self._reader.submit(self._read)
+        done, _ = await asyncio.wait([asyncio.wrap_future(self._reading)], timeout=STORE_SECONDS)
+        self._of_store = done.pop().result() if done else []
+        return _Exposition(generate_latest(self._registry))
+
+    def _read(self) -> list[Metric]:
+        try:
+            return list(_of_store(self._collector))
+        except StoreError as error:
+            logger.warning("The metrics lack the store's figures: %s", error)
+            return []
+
+
+class _Exposition(Response):
+    media_type = _CONTENT_TYPE
+
+
+class Timing:
+    """Times each request under its route's template, so that no sender can make up a label."""
+
+    def __init__(self, app: ASGIApp, durations: Histogram) -> None:
+        self._app = app
+        self._durations = durations
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, status = time.perf_counter(), 500
+
+        async def watch(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, watch)
+        finally:
+            method = scope["method"] if scope.get("method") in _METHODS else "other"
+            route = getattr(scope.get("route"), "path", "other")
+            self._durations.labels(method, route, status).observe(time.perf_counter() - started)
+
+
+def _of_process(collector: Collector) -> Iterator[Metric]:
+    counts: dict[str, dict[str, int]] = {
+        "accepted": {"": 0},
+        "rejected": {"invalid": 0},
+        "refused_requests": dict.fromkeys(_REFUSALS, 0),
+    }
+    for (reason, column), count in collector.ingest.totals().items():
+        counts.setdefault(column, {})[reason or ""] = count
+    yield CounterMetricFamily(
+        "goldspan_accepted_records",
+        "Spans and log records that this process has stored, resent ones included.",
+        sum(counts["accepted"].values()),
+    )
+    yield _by_reason(
+        "rejected_records", "Left out of requests that were otherwise stored.", counts["rejected"]
+    )
+    yield _by_reason(
+        "refused_requests", "OTLP requests of which nothing was kept.", counts["refused_requests"]
+    )
+    in_flight = collector.ingest.bytes_in_flight
+    yield _gauge("ingest_in_flight_bytes", "Requests received, and not yet stored.", in_flight)
+    stalled = len(collector.liveness.stalled())
+    yield _gauge("stalled_loops", "Background loops whose step does not return.", stalled)
+    budget = collector.config.sampling.daily_budget_usd
+    yield _gauge("judge_daily_budget_usd", "The budget of all workers together.", budget)
+
+
+def _of_store(collector: Collector) -> Iterator[Metric]:
+    store = collector.store
+    backlog = queue.backlog(store)
+    yield _gauge("store_pending_traces", "Traces with work still to do.", backlog.pending)
+    yield _gauge("store_deferred_traces", "Traces whose work is due later.", backlog.deferred)
+    oldest = backlog.oldest_seconds
+    yield _gauge("store_oldest_pending_seconds", "Absent while nothing is pending.", oldest)
+    unworked = len(processes.unworked_shards(store))
+    yield _gauge("store_unworked_shards", "Shards whose traces no live worker takes.", unworked)
+    today = spent_today(store)
+    yield _gauge("store_judge_spent_today_usd", "The judge's cost since midnight, UTC.", today)
+    firing = len(alerts.listed(store, state="firing", limit=10_000))
+    yield _gauge("store_firing_alerts", "Alerts that fire, over all services.", firing)
+
+
+def _gauge(name: str, meaning: str, value: float | None) -> Metric:
+    return GaugeMetricFamily(f"goldspan_{name}", meaning, value)
+
+
+def _by_reason(name: str, meaning: str, counts: Mapping[str, int]) -> Metric:
+    family = CounterMetricFamily(f"goldspan_{name}", meaning, labels=("reason",))
+    for reason, count in sorted(counts.items()):
+        family.add_metric((reason,), count)
+    return family

@@ -1,0 +1,35 @@
+"""Figures over a period."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep
+from goldspan_collector.store import queue, records, sampling, summary
+
+router = APIRouter(prefix="/api")
+
+
+@router.get("/backlog")
+def get_backlog(collector: CollectorDep) -> queue.Backlog:
+    """The work still to do. Much cheaper to poll than the summary."""
+    return queue.backlog(collector.store)
+
+
+@router.get("/summary")
+def get_summary(collector: CollectorDep, period: PeriodDep, filters: FiltersDep) -> dict[str, Any]:
+    """Volume, tokens, cost and each scorer's failure rate, for production runs."""
+    store = collector.store
+    backlog = queue.backlog(store)  # Read first: once nothing is pending, the rest is complete.
+    golden = collector.golden
+    traffic = sampling.traffic(store, period, filters)
+    return {
+        "spans": records.count_spans(store, period),
+        "pending": backlog.pending,
+        "deferred": backlog.deferred,
+        **summary.totals(store, period, filters),
+        "before_upstream_sampling": traffic if traffic["estimated"] else None,
+        "rates": summary.rates(store, period, filters),
+        "cases": golden
+        and {"count": len(golden.cases), "version": golden.version, "fault": golden.fault},
+    }

@@ -1,0 +1,60 @@
+"""Holds every request to the collector's keys, and to its own host and origin."""
+
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from goldspan_collector.access import COOKIE, Access, is_authorized, is_own_origin, is_session
+from goldspan_collector.http.web import sign_in
+from goldspan_collector.ingest import http_receiver
+
+_FOREIGN_HOST = (
+    "without a key, the collector answers only to localhost and to IP addresses; "
+    "set GOLDSPAN_API_KEY, or start it with --no-key"
+)
+
+
+class Guard:
+    """In front of every route, so that a new one cannot be left open."""
+
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app = app
+        self._access = access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        guarded = scope["type"] == "http" and scope["path"] not in ("/health", sign_in.PATH)
+        refusal = self._refusal(Request(scope)) if guarded else None
+        await (refusal or self._app)(scope, receive, send)
+
+    def _refusal(self, request: Request) -> Response | None:
+        key, headers = self._access.key, request.headers
+        authorization = headers.get("authorization")
+        exports = request.scope["path"] in http_receiver.PATHS
+        if not self._access.answers_to(headers.get("host")):
+            if exports:
+                return http_receiver.refusal(request, 403, _FOREIGN_HOST)
+            return JSONResponse({"detail": _FOREIGN_HOST}, 403)
+        if key and is_authorized(authorization, key):
+            return None
+        if key and exports and self._access.may_ingest(authorization):
+            return None
+        if key and not is_session(request.cookies.get(COOKIE), key):
+            return _unauthorized(request, exports)
+        # Any site can make a browser write here: with its cookie or, if there is no key, without.
+        by_browser = key or "origin" in headers
+        writes = request.method not in ("GET", "HEAD")
+        if writes and by_browser and not is_own_origin(headers):
+            return JSONResponse({"detail": "only the collector's own pages may write"}, 403)
+        return None
+
+
+def _unauthorized(request: Request, exports: bool) -> Response:
+    message = "send the header `Authorization: Bearer KEY`"
+    if exports:
+        response = http_receiver.refusal(request, 401, message)
+    elif "text/html" in request.headers.get("accept", ""):
+        response = sign_in.refusal(request)
+    else:
+        response = JSONResponse({"detail": message}, 401)
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,0 +1,101 @@
+"""An alert's page: what broke, since when, for whom, and examples."""
+
+import time
+from dataclasses import replace
+
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+
+from goldspan_collector.http.api.alerts import accept_alert, find_alert, list_alerts
+from goldspan_collector.http.dependencies import CollectorDep
+from goldspan_collector.http.web.claims import exchange
+from goldspan_collector.http.web.drawing import draw
+from goldspan_collector.http.web.pages import page_router, render
+from goldspan_collector.http.web.scope import MINUTE_NS, Scope, is_scripted, stamp, whole_minutes
+from goldspan_collector.monitor.meanings import meaning_of
+from goldspan_collector.monitor.messages import summary
+from goldspan_collector.monitor.readings import LIMIT_SUFFIX
+from goldspan_collector.queries.lookup import look_up
+from goldspan_collector.store import Store, alerts, browse, selection
+from goldspan_collector.store.selection import Selection
+from goldspan_collector.times import Period
+from goldspan_dashboards.boards import DASHBOARDS
+from goldspan_stats.drift.gauges import FAILURES
+from goldspan_stats.drift.incidents import Alert
+
+router = page_router()
+
+_PANELS = {panel.id: panel for board in DASHBOARDS for panel in board.panels}
+_MAX_CULPRITS = 6
+_MAX_EXAMPLES = 4
+
+
+@router.get("/alerts")
+def alert_list(request: Request, collector: CollectorDep, service: str = "") -> Response:
+    listed = list_alerts(collector, service=service)
+    services = {alert["service"] for alert in listed} - {None}
+    scripted = any(is_scripted(collector.store, Period(), {"service": s}) for s in services)
+    return render(request, "alerts", alerts=listed, scripted=scripted)
+
+
+@router.get("/alerts/{alert_id}")
+def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Response:
+    store = collector.store
+    alert = find_alert(store, alert_id)
+    monitor = alert.lead.monitor.removesuffix(LIMIT_SUFFIX)
+    stream = {"service": alert.service, "environment": alert.environment}
+    if monitor.startswith("canary:"):  # Its environment is one that no run has.
+        monitor, stream["environment"] = "canary", ""
+    stream = {name: value for name, value in stream.items() if value}
+    scope = Scope(_around(store, alert), stream)
+    during = Period(alert.start_ns, alert.end_ns + 1 if alert.end_ns else Period().until_ns)
+    query = {**stream, "since": stamp(during.since_ns)}
+    if alert.end_ns:
+        query["until"] = stamp(during.until_ns + 10**6)
+
+    meaning = meaning_of(alert.lead.monitor)
+    shown = [_PANELS[meaning.panel], _PANELS["volume-by-version"]]
+    examples = alert.lead.examples[:_MAX_EXAMPLES]
+    found = look_up(store, collector.prices, examples)
+    traffic, culprits = Selection(period=during, filters=stream), alert.culprits[:_MAX_CULPRITS]
+    others = [each for each in alert.findings if each is not alert.lead]
+    return render(
+        request,
+        "alert",
+        alert=alert,
+        findings=[summary(each) for each in (alert.lead, *others)],
+        meaning=meaning.sentence,
+        scope=scope,
+        drawn=draw(store, shown, scope),
+        traffic=selection.count(store, traffic),
+        culprits=[(part, selection.count(store, replace(traffic, part=part))) for part in culprits],
+        examples=[(found[k].row, exchange(found[k])) for k in examples if k in found],
+        during=query,
+        symptom=_symptom(store, monitor, during),
+        deliveries=alerts.deliveries(store, [alert.id]),
+        scripted=is_scripted(store, scope.period, stream),
+    )
+
+
+@router.post("/alerts/{alert_id}/accept")
+def accept(collector: CollectorDep, alert_id: str) -> Response:
+    return RedirectResponse(f"/alerts/{accept_alert(collector, alert_id)['id']}", 303)
+
+
+def _around(store: Store, alert: Alert) -> Period:
+    """The incident, with twice as long before it for comparison, as far as there are runs."""
+    # A silence, or a failing canary, starts after the newest run.
+    newest_ns = browse.newest(store) or 0
+    end_ns = alert.end_ns or (newest_ns if newest_ns > alert.start_ns else time.time_ns())
+    length_ns = max(end_ns - alert.start_ns, 10 * MINUTE_NS)
+    wide = whole_minutes(alert.start_ns - 2 * length_ns, end_ns)
+    after_ns = length_ns // 2 if alert.end_ns else 0
+    return whole_minutes(browse.oldest(store, wide) or wide.since_ns, end_ns + after_ns)
+
+
+def _symptom(store: Store, monitor: str, during: Period) -> dict[str, str]:
+    """The filter of the run list that leaves the runs which the monitor counts as bad."""
+    if monitor in FAILURES:
+        return {"errors": "true"}
+    scorer = monitor.removesuffix("_scorer")
+    return {"failed": scorer} if scorer in browse.scorers(store, during) else {}

@@ -1,0 +1,55 @@
+"""The dashboards, and the traffic that no golden case covers."""
+
+from typing import Any
+
+from fastapi import HTTPException, Request, Response
+
+from goldspan_collector.http.api.coverage import get_coverage
+from goldspan_collector.http.dependencies import CollectorDep
+from goldspan_collector.http.web.drawing import draw
+from goldspan_collector.http.web.pages import page_router, render
+from goldspan_collector.http.web.scope import Scope, ScopeDep, choices, is_scripted
+from goldspan_collector.store import Store, queue
+from goldspan_dashboards.boards import DASHBOARDS
+from goldspan_dashboards.sql import BUDGET_VARIABLE, TRACE_VARIABLE
+
+router = page_router()
+
+
+@router.get("/")
+def overview(request: Request, collector: CollectorDep, scope: ScopeDep) -> Response:
+    return dashboard(request, collector, scope, DASHBOARDS[0].id)
+
+
+@router.get("/dashboards/{board_id}")
+def dashboard(
+    request: Request, collector: CollectorDep, scope: ScopeDep, board_id: str
+) -> Response:
+    board = next((each for each in DASHBOARDS if each.id == board_id), None)
+    if board is None:
+        raise HTTPException(404, f"there is no dashboard {board_id[:40]!r}")
+    store = collector.store
+    takes_trace = any(panel.kind == "waterfall" for panel in board.panels)
+    variables = {
+        TRACE_VARIABLE: request.query_params.get("trace", "").strip().lower(),
+        BUDGET_VARIABLE: str(collector.config.sampling.daily_budget_usd),
+    }
+    drawn = draw(store, board.panels, scope, **variables)
+    context = _context(store, scope)
+    return render(request, "board", board=board, drawn=drawn, takes_trace=takes_trace, **context)
+
+
+@router.get("/coverage")
+def coverage(request: Request, collector: CollectorDep, scope: ScopeDep) -> Response:
+    found = get_coverage(collector, scope.period, scope.filters)
+    context = _context(collector.store, scope)
+    return render(request, "coverage", coverage=found, golden=collector.golden, **context)
+
+
+def _context(store: Store, scope: Scope) -> dict[str, Any]:
+    return {
+        "scope": scope,
+        "choices": choices(store, scope.period, scope.filters),
+        "scripted": is_scripted(store, scope.period, scope.filters),
+        "pending": queue.backlog(store).pending if scope.newest_ns is None else 0,
+    }

@@ -1,0 +1,88 @@
+"""The labelling queue. It shows nothing that a scorer said of a run, which would sway the label."""
+
+from typing import Annotated
+
+from fastapi import HTTPException, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep, TraceIdDep
+from goldspan_collector.http.web.claims import exchange
+from goldspan_collector.http.web.pages import SCOPE, FormDep, address, page_router, render
+from goldspan_collector.http.web.runs import find_run
+from goldspan_collector.http.web.scope import any_scripted, is_scripted
+from goldspan_collector.queries import labels
+from goldspan_collector.queries.labels import JUDGE, Label
+from goldspan_collector.store import browse
+from goldspan_traces import InputError
+
+router = page_router()
+
+_DRAW = 50
+_MAX_COMMENT_CHARS = 10_000
+_TraceId = Annotated[str, Query(pattern=r"^([0-9a-f]{32})?$")]
+
+
+@router.get("/labels")
+def queue_page(
+    request: Request,
+    collector: CollectorDep,
+    period: PeriodDep,
+    filters: FiltersDep,
+    scorer: str = "",
+    skip: Annotated[int, Query(ge=0)] = 0,
+    saved: _TraceId = "",
+    again: _TraceId = "",
+) -> Response:
+    store = collector.store
+    scorers = browse.scorers(store, period)
+    scorer = scorer or next((s for s in (JUDGE, "grounding", *scorers) if s in scorers), "")
+    waiting = labels.waiting(store, scorer, period, filters) if scorer else []
+    trace_id = again or (waiting[skip % len(waiting)]["trace_id"] if waiting else None)
+    found = find_run(collector, trace_id) if trace_id else None
+    earlier = (labels.labels_of(store, saved) or []) if saved else []
+    return render(
+        request,
+        "labels",
+        scorer=scorer,
+        scorers=scorers,
+        waiting=len(waiting),
+        skip=skip,
+        trace_id=trace_id,
+        run=found and found.run,
+        exchange=found and exchange(found, blind=True),
+        saved=next((label for label in earlier if label["scorer"] == scorer), None),
+        report=labels.report(store, scorer, period, filters) if scorer and not found else None,
+        draw=_DRAW,
+        scripted=any_scripted([found]) if found else is_scripted(store, period, filters),
+    )
+
+
+@router.post("/labels/draw")
+def draw(
+    request: Request, collector: CollectorDep, period: PeriodDep, filters: FiltersDep, scorer: str
+) -> Response:
+    labels.draw_queue(collector.store, scorer, _DRAW, period, filters)
+    return RedirectResponse(_queue(request, drawn="1"), 303)
+
+
+@router.post("/labels/{trace_id}")
+def save(
+    request: Request, collector: CollectorDep, trace_id: TraceIdDep, form: FormDep
+) -> Response:
+    """From the queue, whose place is in the address, or from the run's own page."""
+    scorer, verdict, comment = form.get("scorer", ""), form.get("verdict"), form.get("comment")
+    if verdict not in ("pass", "fail") or not 0 < len(scorer) <= 256:
+        raise InputError("a label needs a scorer, and a verdict of pass or fail")
+    if len(comment or "") > _MAX_COMMENT_CHARS:
+        raise InputError(f"a comment has at most {_MAX_COMMENT_CHARS:,} characters")
+    label = Label(scorer=scorer, passed=verdict == "pass", comment=comment)
+    if not labels.add_label(collector.store, trace_id, label, collector.config.redaction):
+        raise HTTPException(404, "there is no such run")
+    queued = "scorer" in request.query_params
+    following = _queue(request, saved=trace_id) if queued else f"/runs/{trace_id}#labels"
+    return RedirectResponse(following, 303)
+
+
+def _queue(request: Request, **more: str) -> str:
+    place = {name: request.query_params.get(name) for name in (*SCOPE, "scorer", "skip")}
+    return address("/labels", place, **more)

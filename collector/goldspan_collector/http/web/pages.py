@@ -1,0 +1,105 @@
+"""What every page shares: its template, its headers, its forms and how it shows a fault."""
+
+import logging
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, urlencode
+
+import jinja2
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+
+from goldspan_collector.http.web import assets, formats
+from goldspan_collector.monitor.meanings import meaning_of
+from goldspan_collector.store import StoreError
+from goldspan_dashboards.boards import DASHBOARDS
+from goldspan_dashboards.sql import FILTERS
+from goldspan_traces import InputError
+
+logger = logging.getLogger(__name__)
+
+SCOPE = ("since", "until", *FILTERS)  # What a reader takes along from page to page.
+_MAX_FORM_BYTES = 128 * 1024
+
+
+def address(path: str, query: Mapping[str, Any] | None = None, /, **more: Any) -> str:
+    """Parameters without a value are left out."""
+    given = {name: value for name, value in {**(query or {}), **more}.items() if value}
+    return f"{path}?{urlencode(given, safe=':', errors='replace')}" if given else path
+
+
+def board_path(board_id: str) -> str:
+    return "/" if board_id == DASHBOARDS[0].id else f"/dashboards/{board_id}"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("goldspan_collector.http.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(show=formats.show, ago=formats.ago, content=formats.content)
+_TEMPLATES.globals.update(address=address, assets=assets, boards=DASHBOARDS, board_path=board_path)
+_TEMPLATES.globals.update(meaning_of=meaning_of)
+
+
+def render(request: Request, template: str, status: int = 200, **context: Any) -> Response:
+    query = dict(request.query_params)
+    page = _TEMPLATES.get_template(f"{template}.html").render(
+        path=request.url.path,
+        query=query,
+        carried={name: query[name] for name in SCOPE if query.get(name)},
+        collector_url=str(request.base_url).rstrip("/"),
+        locked=request.app.state.key is not None,
+        **context,
+    )
+    headers = {
+        "Content-Security-Policy": assets.policy(),
+        "Cache-Control": "no-store",
+        "Referrer-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+    }
+    # Traced text can hold half of a surrogate pair.
+    return Response(page.encode(errors="replace"), status, headers, "text/html")
+
+
+async def _form(request: Request) -> dict[str, str]:
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MAX_FORM_BYTES:
+            raise HTTPException(413, "the form is too large")
+    return dict(parse_qsl(body.decode(errors="replace")))
+
+
+FormDep = Annotated[dict[str, str], Depends(_form)]
+
+
+class _PageRoute(APIRoute):
+    """Answers a fault with a page, where the API would answer with JSON."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def answer(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except HTTPException as error:
+                status, cause = error.status_code, error.detail
+            except InputError as error:
+                status, cause = 400, str(error)
+            except RequestValidationError as error:
+                first = error.errors()[0]
+                status, cause = 400, f"{first['loc'][-1]}: {first['msg']}"
+            except StoreError as error:
+                logger.warning("The store failed on %s: %s", request.url.path, error)
+                status, cause = 503, "the store does not answer; see the collector's log"
+            return render(request, "fault", status, cause=cause, missing=status == 404)
+
+        return answer
+
+
+def page_router() -> APIRouter:
+    return APIRouter(route_class=_PageRoute, include_in_schema=False)

@@ -1,0 +1,79 @@
+"""From a request's body to records on disk, for HTTP and gRPC alike."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from goldspan_collector.ingest.backpressure import Room
+from goldspan_collector.store import Store, records
+from goldspan_collector.store.group_commit import SharedWrites
+from goldspan_collector.store.schema.tables import INGEST
+from goldspan_traces.otlp import codec
+from goldspan_traces.redaction.redactor import Redactor
+
+MAX_BODY_BYTES = 64 * 2**20  # Before and after decompression, as OTLP recommends.
+RETRY_AFTER_SECONDS = 1  # Exporters drop a batch at once if told to wait past their deadline.
+_COUNTED = ("accepted", "rejected", "refused_requests")
+
+
+class Ingest:
+    def __init__(self, store: Store, redactor: Redactor) -> None:
+        self._store = store
+        self._redactor = redactor
+        self._counts: Counter[tuple[str | None, str]] = Counter()  # By reason and column.
+        self._stored: Counter[tuple[str | None, str]] = Counter()
+        self._counting = threading.Lock()
+        self._records = SharedWrites("what senders sent", partial(records.write, store))
+        self.room = Room()  # A receiver takes a place before it reads a body.
+        self.on_write: Callable[[], None] | None = None
+
+    @property
+    def bytes_in_flight(self) -> int:
+        return self.room.bytes
+
+    def receive(self, body: bytes, kind: codec.Kind, *, json: bool = False) -> Message:
+        """The reply to an export, once it is durable. Raises InputError or StoreError."""
+        batch = codec.decode(body, kind=kind, json=json)
+        self._records.write([self._redactor.record(record) for record in batch.records])
+        if self.on_write:
+            self.on_write()
+        self._count(None, "accepted", len(batch.records))
+        self._count("invalid", "rejected", batch.rejected)
+        if kind == "logs":
+            logs = ExportLogsServiceResponse()
+            if batch.rejected:
+                logs.partial_success.rejected_log_records = batch.rejected
+                logs.partial_success.error_message = batch.message
+            return logs
+        traces = ExportTraceServiceResponse()
+        if batch.rejected:
+            traces.partial_success.rejected_spans = batch.rejected
+            traces.partial_success.error_message = batch.message
+        return traces
+
+    def count_refusal(self, reason: str) -> None:
+        """Exporters log a refusal at best, so it has to show on our side."""
+        self._count(reason, "refused_requests", 1)
+
+    def totals(self) -> Counter[tuple[str | None, str]]:
+        """Counts by reason and column since the process began. They only grow."""
+        with self._counting:
+            return +self._counts
+
+    def store_counts(self) -> None:
+        counts = self.totals() - self._stored
+        rows = [
+            {"reason": reason, **{column: counts[reason, column] for column in _COUNTED}}
+            for reason in {reason for reason, _ in counts}
+        ]
+        self._store.insert(INGEST, rows)
+        self._stored += counts
+
+    def _count(self, reason: str | None, column: str, count: int) -> None:
+        with self._counting:
+            self._counts[reason, column] += count

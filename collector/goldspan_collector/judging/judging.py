@@ -1,0 +1,195 @@
+"""Gets the verdicts of the sampled scorers, apart from the worker, which never waits for them."""
+
+import logging
+import threading
+import time
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, replace
+from functools import partial
+
+from goldspan_collector.config import Config
+from goldspan_collector.pipeline.conversations import Conversations
+from goldspan_collector.pipeline.scoring import Scoring
+from goldspan_collector.runtime.loops import Pool
+from goldspan_collector.store import Store, StoreError, queue, records, runs
+from goldspan_collector.store.client import Row
+from goldspan_collector.store.erasure import is_listed
+from goldspan_collector.store.group_commit import SharedWrites
+from goldspan_collector.store.queue import Receipt, Shard
+from goldspan_collector.store.retention import has_expired
+from goldspan_collector.store.rows import score_columns
+from goldspan_collector.store.schema.tables import SCORES
+from goldspan_scorers import Score
+from goldspan_scorers.scorer import Scorer, apply
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.otlp.record import Record
+from goldspan_traces.otlp.span import read_trace
+from goldspan_traces.prices import Prices
+
+logger = logging.getLogger(__name__)
+
+# After the judge's own quick retries. Meanwhile the score shows the error.
+RETRY_SECONDS = (5, 30, 300, 1800)
+_HELD = 400  # Runs in memory at once.
+_HELD_BYTES = 64 * 2**20
+_STORE_PAUSE_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    rows: list[Row]  # Those that are still to be stored.
+    again_in: float | None  # Seconds until the rest of the run's scores can be tried.
+
+
+class Judging:
+    def __init__(
+        self, store: Store, config: Config, prices: Prices, scoring: Scoring, shard: Shard
+    ) -> None:
+        self._store = store
+        self._quiet_seconds = config.runs.conversation_quiet_seconds
+        self._prices = prices
+        self._scoring = scoring
+        self._scorers = {scorer.name: scorer for scorer in scoring.scorers}
+        self._shard = shard
+        self._pool = Pool("judge", config.judge.concurrency)
+        self._held: dict[str, tuple[list[Receipt], Future[_Outcome]]] = {}
+        self._paid = SharedWrites[Row]("paid verdicts", partial(store.insert, SCORES))
+        self._closing = threading.Event()
+
+    def step(self) -> float:
+        size = sum(_size(receipts) for receipts, _ in self._held.values())
+        if len(self._held) <= _HELD // 2 and size <= _HELD_BYTES // 2:
+            self._take(_HELD_BYTES - size)
+        if not self._held:
+            return 2
+        wait([future for _, future in self._held.values()], timeout=0.25)
+        self._store_finished()
+        return 0
+
+    def close(self, timeout: float) -> None:
+        """Keeps what was paid for: calls in flight get a moment to finish, and none starts."""
+        self._held = {key: held for key, held in self._held.items() if not held[1].cancel()}
+        self._pool.close()
+        self._closing.set()
+        wait([future for _, future in self._held.values()], timeout=timeout)
+        self._store_finished()
+
+    def _take(self, room: int) -> None:
+        waiting = queue.for_judge(
+            self._store, self._shard, limit=_HELD - len(self._held), but=self._held
+        )
+        due = {}
+        for key, receipts in waiting.items():
+            if room > 0:
+                due[key] = receipts
+                room -= _size(receipts)
+        if not due:
+            return
+        scores = runs.find_scores(self._store, records.places(self._store, due).values())
+        # Looked up anew, so that they hold every span of the revision whose scores wait.
+        stored = records.read_by_id(self._store, due)
+        rows = {key: [row for row in scores[key].values() if _is_open(row)] for key in due}
+        conversations = self._conversations([row for each in rows.values() for row in each])
+        for key, receipts in due.items():
+            judge = partial(self._judge, rows[key], stored.get(key, []), conversations)
+            self._held[key] = receipts, self._pool.submit(judge)
+
+    def _conversations(self, rows: list[Row]) -> Conversations:
+        whole = {name for name, s in self._scorers.items() if s.per_conversation or s.needs_case}
+        timed = [
+            (r["time"], r["session_id"]) for r in rows if r["session_id"] and r["name"] in whole
+        ]
+        return Conversations.read(self._store, timed, later=True)
+
+    def _store_finished(self) -> None:
+        finished = {key: held for key, held in self._held.items() if held[1].done()}
+        rows, moved = [], []
+        for (first, *others), future in finished.values():
+            outcome = future.result()
+            rows += outcome.rows
+            delay = outcome.again_in
+            moved.append(
+                first.at("monitoring") if delay is None else first.at("judging", delay=delay)
+            )
+            moved += [receipt.at("done") for receipt in others]
+        # If these fail the verdicts stay held, so that they are not paid for again.
+        self._store.insert(SCORES, rows)
+        queue.move(self._store, moved)
+        for key in finished:
+            del self._held[key]
+
+    def _judge(self, rows: list[Row], stored: list[Record], known: Conversations) -> _Outcome:
+        verdicts, delays = [], []
+        for row in rows:
+            scorer = self._scorers.get(row["name"])
+            quiet_in = self._quiet_seconds - (time.time_ns() - row["arrived"]) / 1e9
+            if scorer and scorer.per_conversation and row["session_id"] and quiet_in > 0:
+                delays.append(quiet_in)
+                continue
+            try:
+                score = self._score(scorer, stored, row, known)
+            except StoreError as error:  # The run's verdicts so far are kept.
+                logger.warning("The judge will try trace %s again: %s", row["trace_id"], error)
+                delays.append(RETRY_SECONDS[0])
+                continue
+            except BaseException as error:  # Trying again would fail again, for ever.
+                logger.exception("Could not judge trace %s", row["trace_id"])
+                score = Score.error(f"{type(error).__name__}: see the log", cause="exception")
+            if scorer and scorer.paid:
+                self._charge(scorer, row["trace_id"], score.cost_usd)
+            attempts = row["attempts"] + 1
+            # One step up: a verdict replaces its waiting row, but never a later revision's.
+            verdict = row | {"written": row["written"] + 1, "attempts": attempts}
+            version = scorer.version if scorer else row["scorer_version"]
+            verdict |= score_columns(replace(score, name=row["name"], version=version))
+            if not (score.cost_usd and self._keep(verdict)):
+                verdicts.append(verdict)
+            if _is_open(verdict):
+                delays.append(RETRY_SECONDS[attempts - 1])
+        return _Outcome(verdicts, min(delays, default=None))
+
+    def _keep(self, verdict: Row) -> bool:
+        """Stores a verdict before this thread pays for another, so a crash costs one at most."""
+        while True:
+            try:
+                self._paid.write([verdict])
+            except StoreError:
+                if self._closing.wait(_STORE_PAUSE_SECONDS):
+                    return False
+            else:
+                return True
+
+    def _score(
+        self, scorer: Scorer | None, stored: list[Record], row: Row, known: Conversations
+    ) -> Score:
+        if scorer is None or scorer.unavailable:
+            return Score.error("the scorer was turned off before this run's turn", cause="disabled")
+        # A judge is shown nothing that was erased while it waited here.
+        erased = (scorer.paid or scorer.sampled) and is_listed(self._store, row["trace_id"])
+        if erased or has_expired(stored) or not (run := assemble(read_trace(stored), self._prices)):
+            return Score.error("the run's spans are no longer stored", cause="expired")
+        if scorer.per_conversation and known.went_on(row["time"], run):
+            reason = "the conversation went on, and is judged at its last turn"
+            return Score.skipped(reason, cause="not_last_turn")
+        if scorer.per_conversation or scorer.needs_case:
+            run = known.completed(row["time"], run)
+        if scorer.paid and not self._scoring.sampler.may_spend():
+            # An error, not a skip: the verdict is missing, and the rate is reweighted for it.
+            return Score.error("the day's budget was spent first", cause="over_budget")
+        run = replace(run, intent=run.intent or row["intent"])
+        return apply(scorer, run, self._scoring.case(scorer, row["case_id"]))
+
+    def _charge(self, scorer: Scorer, trace_id: str, cost_usd: float | None) -> None:
+        try:
+            self._scoring.sampler.charge(scorer, trace_id, cost_usd)
+        except StoreError as error:  # Losing the verdict too would mean paying twice.
+            logger.warning("A call that cost $%s is missing from the spend: %s", cost_usd, error)
+
+
+def _size(receipts: list[Receipt]) -> int:
+    return sum(receipt.size for receipt in receipts)
+
+
+def _is_open(row: Row) -> bool:
+    missed = (row["status"], row["cause"]) == ("error", "unavailable")
+    return bool(row["status"] == "waiting" or (missed and row["attempts"] <= len(RETRY_SECONDS)))

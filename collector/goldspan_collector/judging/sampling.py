@@ -1,0 +1,142 @@
+"""Decides which runs a sampled scorer sees."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import Field
+
+from goldspan_collector.judging.budget import Budget
+from goldspan_collector.store import Store
+from goldspan_collector.store import sampling as stored
+from goldspan_collector.store.queue import Shard
+from goldspan_files.config import Section
+from goldspan_scorers.scorer import Scorer
+from goldspan_stats.clustered import Floats
+from goldspan_stats.sampling import Guide, draw
+from goldspan_traces.run import Run
+
+_OWN_VERDICTS = 200  # With fewer, a service borrows the calibration of all services together.
+_REFIT_SECONDS = 300
+
+
+class SamplingConfig(Section):
+    rate: float = Field(default=0.1, ge=0, le=1)  # The mean share of runs that are drawn.
+    daily_budget_usd: float = Field(default=5.0, ge=0)  # For all paid scorers and shards, by UTC.
+    # The share of traces that senders keep, for traces whose `tracestate` does not say.
+    upstream_rate: float = Field(default=1.0, gt=0, le=1)
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    probability: float
+    drawn: bool
+    prediction: float | None  # The chance that the run fails.
+    reason: str
+
+
+@dataclass
+class _Stream:
+    """One service's runs, as one scorer sees them."""
+
+    guide: Guide = field(default_factory=Guide)
+    fitted_at: float = 0
+
+
+class Sampler:
+    """One thread decides; any thread may ask and charge. This is shard `shard` of `shards`."""
+
+    def __init__(
+        self,
+        config: SamplingConfig,
+        store: Store,
+        shards: int = 1,
+        shard: int = 0,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._rate = config.rate
+        self._store = store
+        self._clock = clock
+        self._budget = Budget(
+            config.daily_budget_usd, config.rate, store, Shard(shard, shards), clock
+        )
+        self._streams: dict[tuple[str, str], _Stream] = defaultdict(_Stream)
+
+    def decide(
+        self, scorer: Scorer, runs: Sequence[Run], guide_values: Sequence[float | None]
+    ) -> list[Decision]:
+        """A decision for each new production run, given its guide's value if it has one."""
+        if not scorer.sampled:
+            return [Decision(1.0, True, None, "this scorer sees every run")] * len(runs)
+        factor = self._budget.pace(scorer.name, len(runs)) if scorer.paid else 1.0
+        rate = self._rate * factor
+        values = np.array(guide_values, dtype=np.float64)
+        chances, predictions = np.full(len(runs), rate), np.full(len(runs), np.nan)
+        # A conversation is drawn whole, so all of its turns need the same chance.
+        if 0 < rate < 1 and not scorer.per_conversation:
+            places: dict[str, list[int]] = defaultdict(list)
+            for index in np.flatnonzero(~np.isnan(values)).tolist():
+                places[runs[index].service or ""].append(index)
+            for held in places.values():
+                guide = self._guide(scorer, runs[held[-1]])
+                predictions[held], chances[held] = guide.assign(values[held], rate)
+
+        decisions = []
+        for run, chance, risk in zip(runs, chances.tolist(), predictions.tolist(), strict=True):
+            key = (run.session_id if scorer.per_conversation else None) or run.trace_id
+            drawn = draw(key) < chance
+            if drawn and scorer.paid:
+                self._budget.promise(scorer.name, run.trace_id)
+            prediction = None if np.isnan(risk) else risk
+            reason = self._explain(scorer, chance, drawn, prediction, factor)
+            decisions.append(Decision(chance, drawn, prediction, reason))
+        return decisions
+
+    def may_spend(self) -> bool:
+        """Whether a paid call may start. A drawn run that may not has a missing verdict."""
+        return self._budget.may_spend()
+
+    def charge(self, scorer: Scorer, trace_id: str, cost_usd: float | None) -> None:
+        """Records what judging a drawn run cost. Call it when that was nothing, too."""
+        self._budget.charge(scorer.name, trace_id, cost_usd or 0.0)
+
+    def refresh(self) -> None:
+        """Takes in what other processes have spent. Call it every few seconds."""
+        self._budget.refresh()
+
+    def _guide(self, scorer: Scorer, run: Run) -> Guide:
+        service = run.service or ""
+        stream = self._streams[scorer.name, service]
+        if stream.guide.stale or self._clock() - stream.fitted_at > _REFIT_SECONDS:
+            verdicts = self._verdicts(scorer, service, run.start_ns)
+            if len(verdicts) < _OWN_VERDICTS:
+                verdicts = max(verdicts, self._verdicts(scorer, None, run.start_ns), key=len)
+            stream.guide.learn(verdicts[:, 0], verdicts[:, 1])
+            stream.fitted_at = self._clock()
+        return stream.guide
+
+    def _verdicts(self, scorer: Scorer, service: str | None, around_ns: int) -> Floats:
+        rows = stored.verdicts(self._store, scorer.name, scorer.version, service, around_ns)
+        return np.array(rows, dtype=np.float64).reshape(-1, 2)
+
+    def _explain(
+        self, scorer: Scorer, probability: float, drawn: bool, risk: float | None, factor: float
+    ) -> str:
+        if self._rate == 0:
+            return "not drawn: sampling.rate is 0"
+        if factor == 0:
+            return "not drawn: sampling.daily_budget_usd leaves nothing to spend now"
+        why = f"sampling.rate is {self._rate:g}"
+        if factor < 1:
+            why += f", cut to {_percent(factor)} of that to make the daily budget last"
+        if risk is not None:
+            why += f"; by {scorer.guide}, the run fails with a chance of {_percent(risk)}"
+        elif scorer.per_conversation:
+            why += "; conversations are drawn whole"
+        return f"{'drawn' if drawn else 'not drawn'} at a chance of {_percent(probability)}: {why}"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

@@ -1,0 +1,1 @@
+"""From stored spans to runs with their local scores."""

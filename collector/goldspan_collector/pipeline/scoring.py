@@ -1,0 +1,158 @@
+"""Scores a batch of runs with the local scorers, and draws the sample for the others."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from goldspan_collector.judging.sampling import Sampler
+from goldspan_collector.pipeline.conversations import with_earlier_turns
+from goldspan_collector.pipeline.golden import GoldenSet
+from goldspan_collector.store import Store
+from goldspan_collector.store.client import Row
+from goldspan_collector.store.rows import Assembly, dimension_columns, score_columns
+from goldspan_scorers import Case, Score
+from goldspan_scorers.cases.matching import request_of
+from goldspan_scorers.intent import IntentAgreement
+from goldspan_scorers.scorer import Scorer, apply
+from goldspan_traces.run import PRODUCTION, Run
+
+_DRAW_COLUMNS = ("probability", "drawn", "prediction", "guide_value", "sampling_reason")
+_EVERY_RUN: Row = dict.fromkeys(_DRAW_COLUMNS) | {"probability": 1.0, "drawn": True}
+_NO_CHANCE: Row = dict.fromkeys(_DRAW_COLUMNS) | {"probability": 0.0, "drawn": False}
+
+Scores = Mapping[str, Mapping[str, Row]]  # By trace id and scorer.
+
+
+@dataclass(frozen=True)
+class Scoring:
+    store: Store
+    scorers: Sequence[Scorer]
+    sampler: Sampler
+    golden: GoldenSet | None
+    intents: IntentAgreement | None
+    _deciding: threading.Lock = field(default_factory=threading.Lock)  # Rescoring draws too.
+
+    def score(self, batch: list[Assembly], earlier: Scores) -> tuple[list[Assembly], list[Row]]:
+        """The runs with their intent and case filled in, and a row for each of their scores."""
+        batch = [self._with_intent(each) for each in self._with_cases(batch)]
+        rows: dict[str, dict[str, Row]] = {each.run.trace_id: {} for each in batch}
+        # Local scorers come first, since they guide the sample.
+        for scorer in sorted(self.scorers, key=is_deferred):
+            for each, row in self._score_with(scorer, batch, rows, earlier):
+                rows[each.run.trace_id][scorer.name] = row
+        for trace_id, current in rows.items():
+            for name, row in earlier.get(trace_id, {}).items():
+                current.setdefault(name, _withdrawn(row))
+        stored = []
+        for each in batch:
+            dimensions = dimension_columns(each)
+            stored += [dimensions | row for row in rows[each.run.trace_id].values()]
+        return batch, stored
+
+    def score_again(self, scorer: Scorer, batch: list[Assembly], stored: Scores) -> list[Row]:
+        """The rows of one scorer, for runs whose other scores stand."""
+        scored = self._score_with(scorer, self._with_cases(batch), stored, stored)
+        return [dimension_columns(each) | row for each, row in scored]
+
+    def case(self, scorer: Scorer, case_id: str | None) -> Case | None:
+        """Only for scorers that ask for one: another customer's facts are no evidence."""
+        if self.golden is None or case_id is None or not scorer.needs_case:
+            return None
+        return self.golden.cases.get(case_id)
+
+    def _score_with(
+        self, scorer: Scorer, batch: list[Assembly], local: Scores, earlier: Scores
+    ) -> Iterator[tuple[Assembly, Row]]:
+        wanted = [each for each in batch if _concerns(scorer, each)]
+        if is_deferred(scorer):
+            found = self._draw(scorer, wanted, local, earlier)
+        else:
+            found = [score_columns(self._apply(scorer, each)) | _EVERY_RUN for each in wanted]
+        return zip(wanted, found, strict=True)
+
+    def _apply(self, scorer: Scorer, each: Assembly) -> Score:
+        return apply(scorer, each.run, self.case(scorer, each.case_id))
+
+    def _with_cases(self, batch: list[Assembly]) -> list[Assembly]:
+        if self.golden is None:
+            return batch
+        whole = with_earlier_turns(self.store, [(each.time_ns, each.run) for each in batch])
+        return [
+            replace(each, run=run, case_id=match.case.id, case_similarity=match.similarity)
+            if match
+            else each
+            for each, run, match in zip(batch, whole, self.golden.match(whole), strict=True)
+        ]
+
+    def _with_intent(self, each: Assembly) -> Assembly:
+        if self.intents is None or each.run.intent or not (found := self.intents.predict(each.run)):
+            return each
+        return replace(each, run=replace(each.run, intent=found.label, intent_predicted=True))
+
+    def _draw(
+        self, scorer: Scorer, batch: list[Assembly], local: Scores, earlier: Scores
+    ) -> list[Row]:
+        draws: dict[str, Row] = {}
+        fresh: list[Run] = []
+        for each in batch:
+            run = each.run
+            # A revised run keeps its draw: drawing twice would raise its chance, unrecorded.
+            before = earlier.get(run.trace_id, {}).get(scorer.name)
+            if before and before["probability"] > 0:
+                draws[run.trace_id] = {column: before[column] for column in _DRAW_COLUMNS}
+            elif not _barred(scorer, each):
+                fresh.append(run)
+        guides = [local[run.trace_id].get(scorer.guide or "", {}).get("value") for run in fresh]
+        if fresh:
+            with self._deciding:
+                decisions = self.sampler.decide(scorer, fresh, guides)
+            for run, guide, decision in zip(fresh, guides, decisions, strict=True):
+                draws[run.trace_id] = {
+                    "probability": decision.probability,
+                    "drawn": decision.drawn,
+                    "prediction": decision.prediction,
+                    "guide_value": guide,
+                    "sampling_reason": decision.reason,
+                }
+        return [_before_judging(scorer, each, draws.get(each.run.trace_id)) for each in batch]
+
+
+def is_deferred(scorer: Scorer) -> bool:
+    """Whether the scorer runs in the judge's queue, and not while the run is assembled."""
+    return scorer.sampled or scorer.per_conversation or scorer.paid
+
+
+def _concerns(scorer: Scorer, each: Assembly) -> bool:
+    if scorer.needs_case and each.case_id is None:
+        return False
+    # A case's intent is that of the request; a later turn may rightly be about something else.
+    if scorer.name == "expected_intent" and request_of(each.run) != each.run.input:
+        return False
+    return scorer.applies_to(each.run)
+
+
+def _barred(scorer: Scorer, each: Assembly) -> Score | None:
+    """Why the run has no chance of being drawn, if that is so."""
+    if each.run.origin != PRODUCTION:
+        reason = f"only production runs are sampled, and this one's origin is {each.run.origin!r}"
+        return Score.skipped(reason, cause="not_production")
+    if scorer.unavailable:
+        return Score.skipped(scorer.unavailable, cause="no_api_key")
+    return None
+
+
+def _before_judging(scorer: Scorer, each: Assembly, draw: Row | None) -> Row:
+    if draw is None:
+        score = _barred(scorer, each) or Score.skipped("")
+    else:
+        score = Score.skipped(draw["sampling_reason"] or "", cause="not_sampled")
+    row = score_columns(replace(score, name=scorer.name, version=scorer.version))
+    if draw and draw["drawn"]:
+        row |= {"status": "waiting", "cause": None, "reason": None}
+    return row | (draw or _NO_CHANCE)
+
+
+def _withdrawn(row: Row) -> Row:
+    score = Score.skipped("this scorer does not apply to the revised run", cause="withdrawn")
+    named = replace(score, name=row["name"], version=row["scorer_version"])
+    return score_columns(named) | {column: row[column] for column in _DRAW_COLUMNS}

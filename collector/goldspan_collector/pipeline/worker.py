@@ -1,0 +1,185 @@
+"""From settled traces to stored, scored runs."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
+
+from goldspan_collector.config import Config
+from goldspan_collector.pipeline.batch import Batch, read_batch
+from goldspan_collector.pipeline.cardinality import Crowding
+from goldspan_collector.pipeline.scoring import Scoring
+from goldspan_collector.store import Store, StoreError, queue, records, rows, runs
+from goldspan_collector.store.client import Row
+from goldspan_collector.store.queue import Receipt, Settled, Shard
+from goldspan_collector.store.records import Place
+from goldspan_collector.store.retention import has_expired
+from goldspan_collector.store.rows import Assembly
+from goldspan_collector.store.schema.tables import FEEDBACK, RUNS, SCORES
+from goldspan_traces.assembly.assemble import assemble, has_top
+from goldspan_traces.otlp.record import Record
+from goldspan_traces.otlp.span import read_trace
+from goldspan_traces.prices import Prices
+
+logger = logging.getLogger(__name__)
+
+BATCH_TRACES = 1000
+POLL_SECONDS = 0.5  # Each batch has a fixed cost, so steady traffic is gathered for this long.
+_LONGEST_REST_SECONDS = 5
+# A run that claims to start this long after it arrived is placed at its arrival.
+_MAX_CLOCK_LEAD_NS = 3600 * 10**9
+
+
+@dataclass(frozen=True)
+class Worker:
+    store: Store
+    config: Config
+    prices: Prices
+    scoring: Scoring
+    shard: Shard
+    wake_judge: Callable[[], None]
+    _crowding: Crowding = field(default_factory=Crowding)
+
+    def step(self) -> float:
+        started = time.monotonic()
+        waiting = queue.settled(
+            self.store,
+            self.shard,
+            settle_seconds=self.config.runs.settle_seconds,
+            orphan_seconds=self.config.runs.orphan_seconds,
+            limit=BATCH_TRACES,
+        )
+        if not waiting:
+            return self._until_one_can_settle()
+        batch = read_batch(self.store, waiting)
+        self._work(batch)
+        more = len(waiting) == BATCH_TRACES or len(batch.traces) < len(waiting)
+        return 0 if more else max(started + POLL_SECONDS - time.monotonic(), 0)
+
+    def _until_one_can_settle(self) -> float:
+        settle_seconds = self.config.runs.settle_seconds
+        if settle_seconds <= POLL_SECONDS:
+            return POLL_SECONDS
+        left = settle_seconds - (queue.longest_wait(self.store, self.shard) or 0)
+        # With no time left, the oldest receipt is that of a trace which is still getting spans.
+        return min(left, _LONGEST_REST_SECONDS) if left > 0 else POLL_SECONDS
+
+    def _work(self, batch: Batch) -> None:
+        places, stored = dict(batch.places), batch.records
+        assemblies: dict[str, Assembly] = {}
+        incomplete: set[str] = set()
+        for settled in batch.traces:
+            key = settled.trace_id
+            # Once earlier spans have expired, a late one alone would make a wrong run.
+            if key not in stored or has_expired(stored[key]):
+                continue
+            try:
+                trace = read_trace(stored[key])
+                # A trace that is a run already need not wait for its top again.
+                if not (settled.overdue or places[key].time_ns or has_top(trace)):
+                    incomplete.add(key)
+                elif run := assemble(trace, self.prices):
+                    time_ns = places[key].time_ns or _time(run.start_ns, places[key].arrived_ns)
+                    places[key] = replace(places[key], time_ns=time_ns)
+                    assembly = Assembly(
+                        run=run,
+                        time_ns=time_ns,
+                        arrived_ns=places[key].arrived_ns,
+                        written=places[key].written,
+                        revision=_revision(stored[key]),
+                        upstream_rate=run.upstream_rate or self.config.sampling.upstream_rate,
+                    )
+                    assemblies[key] = self._uncrowded(assembly)
+            except Exception as error:  # One poisonous trace must not stop the others.
+                logger.exception("Could not assemble trace %s", key)
+                places[key] = _at_fault(places[key], error)
+
+        # Written first, since it fixes each run's time, and with it the key of all that follows.
+        records.write_places(self.store, places.values())
+        to_judge, faults = self._write_sound(list(assemblies.values()), batch.earlier)
+        for key in faults:
+            del assemblies[key]
+        records.write_places(self.store, (_at_fault(places[key], faults[key]) for key in faults))
+        moved = [
+            receipt
+            for settled in batch.traces
+            for receipt in _onward(settled, assemblies.get(settled.trace_id), incomplete, to_judge)
+        ]
+        queue.move(self.store, moved)
+        if to_judge:
+            self.wake_judge()
+
+    def _uncrowded(self, assembly: Assembly) -> Assembly:
+        columns = rows.dimension_columns(assembly)
+        slices = self._crowding.slices(columns)
+        changed = {name: value for name, value in slices.items() if value != columns[name]}
+        return replace(assembly, slices=changed) if changed else assembly
+
+    def _write_sound(
+        self, assemblies: list[Assembly], known: list[Place]
+    ) -> tuple[set[str], dict[str, Exception]]:
+        """As `_write`, but a batch that fails is halved until the runs at fault are found."""
+        try:
+            return self._write(assemblies, known), {}
+        except StoreError:
+            raise
+        except Exception as error:
+            if not assemblies:
+                raise
+            if len(assemblies) == 1:
+                logger.exception("Could not score or store trace %s", assemblies[0].run.trace_id)
+                return set(), {assemblies[0].run.trace_id: error}
+        first, second = (self._write_sound(assemblies[half::2], known) for half in (0, 1))
+        return first[0] | second[0], first[1] | second[1]
+
+    def _write(self, assemblies: list[Assembly], known: list[Place]) -> set[str]:
+        """Scores and stores what has changed. Gives the traces that wait for a sampled scorer."""
+        earlier_runs = runs.find_runs(self.store, known)
+        earlier_scores = runs.find_scores(self.store, known)
+        changed = [
+            each
+            for each in assemblies
+            if earlier_runs.get(each.run.trace_id, {}).get("revision") != each.revision
+        ]
+        changed, scores = self.scoring.score(changed, earlier_scores)
+        feedback = [
+            rows.dimension_columns(each) | columns
+            for each in assemblies
+            for columns in rows.feedback_columns(each.run)
+        ]
+        run_rows = [rows.dimension_columns(each) | rows.run_columns(each) for each in changed]
+        self.store.insert(FEEDBACK, feedback)
+        self.store.insert(SCORES, scores)
+        # Last, so that a run whose revision is stored has all its scores.
+        self.store.insert(RUNS, run_rows)
+        earlier: list[Row] = [row for each in earlier_scores.values() for row in each.values()]
+        return {row["trace_id"] for row in scores + earlier if row["status"] == "waiting"}
+
+
+def _at_fault(place: Place, error: Exception) -> Place:
+    return replace(place, fault=type(error).__name__, written=place.written + 1)
+
+
+def _time(start_ns: int, arrived_ns: int) -> int:
+    return start_ns if 0 < start_ns <= arrived_ns + _MAX_CLOCK_LEAD_NS else arrived_ns
+
+
+def _revision(stored: Iterable[Record]) -> int:
+    """The same for a resend, and when only feedback was added."""
+    # The size tells a span from a fuller version of it.
+    keys = sorted((r.signal, r.id, len(r.payload)) for r in stored if r.signal in ("span", "log"))
+    return int.from_bytes(blake2b(repr(keys).encode(), digest_size=8).digest())
+
+
+def _onward(
+    settled: Settled, assembly: Assembly | None, incomplete: set[str], to_judge: set[str]
+) -> list[Receipt]:
+    if assembly is None:
+        stage: queue.Stage = "incomplete" if settled.trace_id in incomplete else "done"
+        return [receipt.at(stage) for receipt in settled.receipts]
+    stream = rows.dimension_columns(assembly)
+    latest, *others = sorted(settled.receipts, key=lambda receipt: -receipt.arrived_ns)
+    latest = replace(latest, service=stream["service"], environment=stream["environment"])
+    moved = [latest.at("monitoring"), *(receipt.at("done") for receipt in others)]
+    return [*moved, latest.for_judge()] if settled.trace_id in to_judge else moved

@@ -1,0 +1,73 @@
+"""Deletes what has been kept for long enough, and what someone asked to have erased."""
+
+import logging
+import time
+from typing import Literal, Self
+
+from pydantic import ValidatorFunctionWrapHandler, field_validator, model_validator
+
+from goldspan_collector.privacy import erasure
+from goldspan_collector.store import Store, retention
+from goldspan_collector.times import DAY_SECONDS, midnight
+from goldspan_files.config import Section
+
+logger = logging.getLogger(__name__)
+
+_FIRST_MONDAY = 4 * DAY_SECONDS
+_POLL_SECONDS = 2  # For erasures, which any process may ask for.
+_FIRST_SECONDS = 60  # A start is busy enough.
+_RETRY_SECONDS = 600
+
+
+class RetentionConfig(Section):
+    content_days: int | Literal["forever"] = 30
+    figures_days: int | Literal["forever"] = 400  # A year, and the same month of the year before.
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _are_days(cls, value: object, _: ValidatorFunctionWrapHandler) -> object:
+        # To some 0 means "keep nothing" and to others "keep all", and a mistake cannot be undone.
+        if value != "forever" and not (type(value) is int and value >= 1):
+            raise ValueError('give a whole number of days, at least 1, or "forever"')
+        return value
+
+    @model_validator(mode="after")
+    def _content_goes_first(self) -> Self:
+        content, figures = self.content_days, self.figures_days
+        if figures != "forever" and (content == "forever" or content > figures):
+            raise ValueError(
+                f"content_days ({content}) cannot outlast figures_days ({figures}); set both"
+            )
+        return self
+
+
+class Retention:
+    def __init__(self, store: Store, config: RetentionConfig) -> None:
+        self._store = store
+        self._config = config
+        self._next = time.time() + _FIRST_SECONDS
+
+    def step(self) -> float:
+        if (now := time.time()) >= self._next:
+            self._next = now + _RETRY_SECONDS
+            if expire(self._store, self._config, now):
+                self._next = midnight(now) + DAY_SECONDS
+        erasure.carry_out(self._store)
+        return _POLL_SECONDS
+
+
+def expire(store: Store, config: RetentionConfig, now: float) -> bool:
+    """Content goes by whole days and figures by whole weeks (UTC). False if some had to wait."""
+    if config.content_days == "forever":
+        return True
+    due = midnight(now - config.content_days * DAY_SECONDS)
+    # After a long stop, spans are made into runs first, or their figures would be lost.
+    unread = retention.oldest_unread(store)
+    before = due if unread is None else min(due, midnight(unread))
+    if before < due:
+        logger.warning("Content is kept past its time, since traces of then wait for a worker")
+    retention.expire_content(store, before)
+    if config.figures_days != "forever":
+        day = min(midnight(now - config.figures_days * DAY_SECONDS), before)
+        retention.expire_figures(store, max(day - (day - _FIRST_MONDAY) % (7 * DAY_SECONDS), 0))
+    return before == due

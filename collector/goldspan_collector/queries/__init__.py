@@ -1,0 +1,1 @@
+"""What the API and the web page both ask of the collector."""

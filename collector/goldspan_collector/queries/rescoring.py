@@ -1,0 +1,96 @@
+"""Scoring stored runs with a scorer that was added or changed since they arrived."""
+
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from goldspan_collector.collector import Collector
+from goldspan_collector.queries.lookup import look_up
+from goldspan_collector.store import queue, retention, selection
+from goldspan_collector.store.rows import SLICED, Assembly
+from goldspan_collector.store.schema.tables import SCORES
+from goldspan_collector.store.selection import Key, Selection
+from goldspan_files.config import unknown
+from goldspan_scorers.grounding import evidence_of
+from goldspan_scorers.scorer import Scorer
+from goldspan_traces import InputError, Run, Usage
+
+PAGE = 200
+_GRACE_SECONDS = 60
+# For the estimate: the judge's instructions, and its thinking and verdict.
+_PROMPT_TOKENS = 700
+_VERDICT_TOKENS = 600
+
+
+@dataclass(frozen=True)
+class Estimate:
+    runs: int  # Those that have no outcome from this version of the scorer.
+    judged: int  # How many of them it is expected to see.
+    cost_usd: float
+
+
+def find_scorer(collector: Collector, name: str) -> Scorer:
+    scorers = {scorer.name: scorer for scorer in collector.scorers}
+    if name not in scorers:
+        hint = "A new one goes into the collector's --config first"
+        raise InputError(f"{unknown('scorer', name, list(scorers))}. {hint}")
+    if scorers[name].unavailable:
+        raise InputError(f"{name} cannot run: {scorers[name].unavailable}")
+    return scorers[name]
+
+
+def estimate(collector: Collector, scorer: Scorer, chosen: Selection) -> Estimate:
+    chosen = _readable(collector, chosen)
+    runs = selection.count(collector.store, chosen)["runs"]
+    judged = round(runs * (collector.config.sampling.rate if scorer.sampled else 1))
+    if not scorer.paid or not runs:
+        return Estimate(runs, judged, 0.0)
+    latest = [trace_id for _, trace_id in selection.keys(collector.store, chosen, 50)]
+    found = look_up(collector.store, collector.prices, latest).values()
+    costs = [_verdict_cost(collector, each.run) for each in found if each.run]
+    return Estimate(runs, judged, judged * fmean(costs or [0]))
+
+
+def rescore_page(
+    collector: Collector, scorer: Scorer, chosen: Selection, before: Key | None
+) -> list[Key]:
+    """Scores the next runs, or queues them for the judge. Gives their keys; none at the end."""
+    store = collector.store
+    keys = selection.keys(store, _readable(collector, chosen), PAGE, before)
+    found = look_up(store, collector.prices, [trace_id for _, trace_id in keys])
+    batch = [
+        Assembly(
+            run=replace(
+                each.run, intent=each.row["intent"], intent_predicted=each.row["intent_predicted"]
+            ),
+            time_ns=each.row["time"],
+            arrived_ns=each.row["arrived"],
+            # Only just later than what was read, so that a late span's scores still replace these.
+            written=max(row["written"] for row in (each.row, *each.scores)) + 1,
+            revision=each.row["revision"],
+            upstream_rate=each.row["upstream_rate"],
+            slices={column: each.row[column] for column in (*SLICED, "dimensions")},
+        )
+        for each in found.values()
+        if each.run
+    ]
+    earlier = {key: {score["name"]: score for score in each.scores} for key, each in found.items()}
+    rows = collector.scoring.score_again(scorer, batch, earlier)
+    # Queued first, but held back: if the process dies here, no score is left waiting for ever.
+    waiting = [row for row in rows if row["status"] == "waiting"]
+    receipts = queue.add_for_judge(store, waiting, delay=_GRACE_SECONDS)
+    store.insert(SCORES, rows)
+    queue.move(store, [receipt.at("judging") for receipt in receipts])
+    return keys
+
+
+def _readable(collector: Collector, chosen: Selection) -> Selection:
+    """A run whose content has expired can get no new score."""
+    return replace(chosen, period=retention.with_content(collector.store, chosen.period))
+
+
+def _verdict_cost(collector: Collector, run: Run) -> float:
+    judge = collector.config.judge
+    characters = sum(map(len, [*evidence_of(run), run.output or ""]))
+    tokens = _PROMPT_TOKENS + min(characters, judge.max_characters) // 4
+    usage = Usage(input_tokens=tokens, output_tokens=_VERDICT_TOKENS)
+    return collector.prices.cost(judge.model, usage, provider="anthropic") or 0.0

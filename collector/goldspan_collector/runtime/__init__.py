@@ -1,0 +1,1 @@
+"""Background threads, leases and logging."""

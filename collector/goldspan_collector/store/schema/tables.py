@@ -1,0 +1,316 @@
+"""The tables, and the views through which figures are read.
+
+A change to what a released table holds is a new entry of MIGRATIONS, never an edit of an old one.
+Partitions follow our own clock, since a sender's may be anywhere. They are days or weeks, which
+retention drops whole.
+"""
+
+from goldspan_collector.store.schema.monitor_tables import MONITOR_TABLES, MONITOR_VIEWS, WRITTEN_AT
+from goldspan_collector.store.schema.panel_views import PANEL_VIEWS
+from goldspan_collector.store.schema.process_tables import PROCESS_TABLES, PROCESS_VIEWS
+from goldspan_collector.store.table import Table, View
+
+_TIME = "DateTime64(9, 'UTC') CODEC(Delta, ZSTD)"
+_LABEL = "LowCardinality(Nullable(String))"
+_TEXT = "Nullable(String) CODEC(ZSTD(3))"
+
+# Spans and log records as OTLP bytes. A resend is stored again; readers drop the copies.
+# Once content has expired, `resource`, `scope` and `payload` are empty, and the row still counts.
+RECORDS = Table(
+    name="records",
+    columns="""
+        minute DateTime('UTC') CODEC(Delta, ZSTD),
+        trace_id String CODEC(ZSTD),
+        id FixedString(8),
+        signal Enum8('span' = 1, 'log' = 2, 'feedback_span' = 3, 'feedback_log' = 4),
+        time_ns UInt64 CODEC(Delta, ZSTD),
+        resource String CODEC(ZSTD),
+        scope String CODEC(ZSTD),
+        payload String CODEC(ZSTD(1)),
+        INDEX started time_ns TYPE minmax GRANULARITY 8
+    """,
+    partition_by="toDate(minute)",
+    order_by="minute, trace_id",
+    granularity=1024,
+    bulky=True,
+)
+
+# The work queue. A receipt moves on by being written again with a greater `step`.
+RECEIPTS = Table(
+    name="receipts",
+    columns=f"""
+        trace_id String,
+        id UInt64 DEFAULT rand64(),
+        arrived DateTime64(9, 'UTC') DEFAULT now64(9),
+        minute DateTime('UTC'),
+        size UInt64,
+        step UInt32,
+        stage Enum8('received' = 0, 'incomplete' = 1, 'judging' = 2, 'monitoring' = 3, 'done' = 4),
+        due DateTime64(9, 'UTC'),
+        service {_LABEL},
+        environment {_LABEL}
+    """,
+    version="step",
+    partition_by="toStartOfFiveMinutes(arrived)",
+    order_by="trace_id, id",
+)
+
+# From a trace id to the sorting keys of its records and of its run.
+TRACES = Table(
+    name="traces",
+    columns=f"""
+        trace_id String CODEC(ZSTD),
+        minutes Array(DateTime('UTC')) CODEC(ZSTD),
+        time Nullable(DateTime64(9, 'UTC')) CODEC(ZSTD),
+        arrived {_TIME},
+        written UInt64 CODEC(Delta, ZSTD),
+        fault {_LABEL}
+    """,
+    version="written",
+    order_by="trace_id",
+    granularity=256,
+)
+
+# What runs and scores both carry, so that no figure needs a join.
+_DIMENSIONS = f"""
+    time {_TIME},
+    trace_id String CODEC(ZSTD),
+    arrived {_TIME},
+    written UInt64 CODEC(Delta, ZSTD),
+    origin LowCardinality(String),
+    service {_LABEL},
+    environment {_LABEL},
+    version {_LABEL},
+    prompt_version {_LABEL},
+    model {_LABEL},
+    intent {_LABEL},
+    agent {_LABEL},
+    session_id Nullable(String) CODEC(ZSTD),
+    user_id Nullable(String) CODEC(ZSTD),
+    dimensions Map(LowCardinality(String), String) CODEC(ZSTD),
+    upstream_rate Float64 CODEC(ZSTD),
+    case_id {_LABEL}
+"""
+
+RUNS = Table(
+    name="run_rows",
+    columns=f"""
+        {_DIMENSIONS},
+        revision UInt64,
+        latency_ms Nullable(Float64) CODEC(ZSTD),
+        span_count UInt32,
+        error Bool,
+        error_type {_LABEL},
+        cancelled Bool,
+        truncated Bool,
+        confidence Nullable(Float64) CODEC(ZSTD),
+        llm_fallback Nullable(Bool),
+        cache_hit Nullable(Bool),
+        intent_predicted Bool,
+        case_similarity Nullable(Float32),
+        llm_calls UInt32,
+        unpriced_calls UInt32,
+        input_tokens Nullable(UInt64) CODEC(ZSTD),
+        output_tokens Nullable(UInt64) CODEC(ZSTD),
+        cache_read_tokens Nullable(UInt64) CODEC(ZSTD),
+        cache_write_tokens Nullable(UInt64) CODEC(ZSTD),
+        cost_usd Nullable(Float64) CODEC(ZSTD),
+        `calls.model` Array({_LABEL}),
+        `calls.requested_model` Array({_LABEL}),
+        `calls.error` Array(Bool),
+        `calls.input_tokens` Array(Nullable(UInt64)) CODEC(ZSTD),
+        `calls.output_tokens` Array(Nullable(UInt64)) CODEC(ZSTD),
+        `calls.cache_read_tokens` Array(Nullable(UInt64)) CODEC(ZSTD),
+        `calls.cost_usd` Array(Nullable(Float64)) CODEC(ZSTD),
+        `tools.name` Array(LowCardinality(String)),
+        `tools.error` Array(Bool),
+        `tools.latency_ms` Array(Nullable(Float32)) CODEC(ZSTD),
+        `steps.span_id` Array(String) CODEC(ZSTD),
+        `steps.parent_id` Array(Nullable(String)) CODEC(ZSTD),
+        `steps.kind` Array(LowCardinality(String)),
+        `steps.name` Array(LowCardinality(String)),
+        `steps.offset_ms` Array(Float32) CODEC(ZSTD),
+        `steps.latency_ms` Array(Float32) CODEC(ZSTD),
+        `steps.error` Array(Bool),
+        input {_TEXT},
+        output {_TEXT}
+    """,
+    version="written",
+    partition_by="toMonday(arrived)",
+    order_by="time, trace_id",
+    granularity=2048,
+)
+
+# One row for each run and scorer, whether or not the run was drawn for that scorer's sample.
+SCORES = Table(
+    name="score_rows",
+    columns=f"""
+        {_DIMENSIONS},
+        name LowCardinality(String),
+        scorer_version LowCardinality(String),
+        status Enum8('ok' = 1, 'skipped' = 2, 'error' = 3, 'waiting' = 4),
+        cause {_LABEL},
+        value Nullable(Float64) CODEC(ZSTD),
+        passed Nullable(Bool),
+        cost_usd Nullable(Float64) CODEC(ZSTD),
+        attempts UInt8,
+        probability Float64 CODEC(ZSTD),
+        drawn Bool,
+        prediction Nullable(Float64) CODEC(ZSTD),
+        guide_value Nullable(Float64) CODEC(ZSTD),
+        sampling_reason Nullable(String) CODEC(ZSTD),
+        reason {_TEXT},
+        details {_TEXT}
+    """,
+    version="written",
+    partition_by="toMonday(arrived)",
+    order_by="time, trace_id, name",
+    granularity=2048,
+)
+
+# What users and other evaluators said of a run, as it came in the run's trace.
+FEEDBACK = Table(
+    name="feedback_rows",
+    columns=f"""
+        {_DIMENSIONS},
+        name LowCardinality(String),
+        given_ns UInt64,
+        value Nullable(Float64),
+        label {_LABEL},
+        comment {_TEXT}
+    """,
+    version="written",
+    partition_by="toMonday(arrived)",
+    order_by="time, trace_id, name, given_ns",
+)
+
+# A history: each row is a person's verdict (`passed`), or a draw for the labelling queue
+# (`probability`, given that the run was judged).
+LABELS = Table(
+    name="label_rows",
+    columns=f"""
+        time {_TIME},
+        trace_id String,
+        name LowCardinality(String),
+        written UInt64,
+        passed Nullable(Bool),
+        probability Nullable(Float64),
+        author {_LABEL},
+        comment {_TEXT}
+    """,
+    version="written",
+    partition_by=f"toMonday({WRITTEN_AT})",
+    order_by="time, trace_id, name, written",
+)
+
+# Every paid call, by when it was made: a verdict that is later replaced was still paid for.
+SPEND = Table(
+    name="spend_rows",
+    columns=f"""
+        time {_TIME},
+        trace_id String CODEC(ZSTD),
+        name LowCardinality(String),
+        cost_usd Float64
+    """,
+    version="time",
+    partition_by="toMonday(time)",
+    order_by="time, trace_id, name",
+)
+
+# `results` holds the cases that have a verdict; `document` is all that was sent.
+EVALUATIONS = Table(
+    name="evaluation_rows",
+    columns=f"""
+        time {_TIME},
+        id String,
+        service LowCardinality(String),
+        version {_LABEL},
+        agent LowCardinality(String),
+        cases_version LowCardinality(String),
+        canary Bool,
+        cases UInt32,
+        unscored UInt32,
+        passed UInt32,
+        low Nullable(Float64),
+        high Nullable(Float64),
+        gate_passed Bool,
+        cost_usd Nullable(Float64),
+        `results.id` Array(String) CODEC(ZSTD),
+        `results.fingerprint` Array(String) CODEC(ZSTD),
+        `results.passed` Array(Bool),
+        document {_TEXT},
+        arrived DateTime('UTC') DEFAULT now()
+    """,
+    version="time",
+    partition_by="toMonday(arrived)",
+    order_by="time, id",
+    granularity=64,
+)
+
+# What each receiver took and turned down, every few seconds. Resends count here too.
+INGEST = Table(
+    name="ingest_rows",
+    columns=f"""
+        time DateTime('UTC') DEFAULT now() CODEC(Delta, ZSTD),
+        reason {_LABEL},
+        accepted UInt64,
+        rejected UInt64,
+        refused_requests UInt64
+    """,
+    partition_by="toMonday(time)",
+    order_by="time",
+)
+
+SECRETS = Table(
+    name="secrets",
+    columns="name String, value String, created DateTime64(6, 'UTC') DEFAULT now64(6)",
+    order_by="name",
+)
+
+# Content that arrived before the latest of these times has expired.
+EXPIRIES = Table(
+    name="expiries",
+    columns="name String, before DateTime('UTC')",
+    version="before",
+    order_by="name",
+)
+
+# Traces that are being erased. An entry moves on like a receipt, and is itself erased in the end.
+ERASURES = Table(
+    name="erasures",
+    columns="""
+        trace_id String,
+        step UInt64,
+        stage Enum8('rows' = 0, 'files' = 1, 'watching' = 2),
+        since DateTime('UTC') DEFAULT now()
+    """,
+    version="step",
+    order_by="trace_id",
+)
+
+# Each step may run twice, since a process can die between a step and its version mark.
+MIGRATIONS: tuple[tuple[Table | str, ...], ...] = (
+    (
+        *(RECORDS, RECEIPTS, TRACES, RUNS, SCORES, FEEDBACK, LABELS, SPEND),
+        *(EVALUATIONS, INGEST, SECRETS, EXPIRIES, ERASURES, *MONITOR_TABLES, *PROCESS_TABLES),
+    ),
+)
+
+# Views hold no data and are made anew at each start. Only `*_texts` show conversation text.
+VIEWS = (
+    View(name="runs", query="SELECT * EXCEPT (input, output) FROM run_rows FINAL"),
+    View(name="scores", query="SELECT * EXCEPT (reason, details) FROM score_rows FINAL"),
+    View(name="feedback", query="SELECT * EXCEPT (comment) FROM feedback_rows FINAL"),
+    View(name="labels", query="SELECT * EXCEPT (comment) FROM label_rows FINAL"),
+    View(name="spend", query="SELECT * FROM spend_rows FINAL"),
+    View(name="ingest", query="SELECT * FROM ingest_rows"),
+    View(
+        name="evaluations",
+        query="SELECT * EXCEPT ('^(results\\\\.|document)') FROM evaluation_rows FINAL",
+    ),
+    View(name="run_texts", query="SELECT * FROM run_rows FINAL"),
+    View(name="score_texts", query="SELECT * FROM score_rows FINAL"),
+    *MONITOR_VIEWS,
+    *PANEL_VIEWS,
+    *PROCESS_VIEWS,
+)

@@ -1,5 +1,0 @@
-"""The web page: rendered on the server, with nothing to build and nothing from the internet."""
-
-from goldspan_collector.web import alerts, assets, boards, labelling, runs, sign_in
-
-ROUTERS = tuple(each.router for each in (boards, runs, alerts, labelling, sign_in, assets))

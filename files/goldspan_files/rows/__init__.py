@@ -1,0 +1,1 @@
+"""Row files: cases, labelled examples and outputs to score."""

@@ -1,0 +1,1 @@
+"""Running an agent on golden cases, and grading what it answers."""

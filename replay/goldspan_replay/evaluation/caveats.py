@@ -1,0 +1,79 @@
+"""What a reader must know to trust an evaluation, though it does not fail the gate."""
+
+from collections.abc import Iterator, Sequence
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from goldspan_replay.config import EvalConfig
+from goldspan_replay.evaluation.grading import NO_JUDGE, Grader
+from goldspan_replay.results.gate import listing
+from goldspan_replay.results.result import Outcome
+from goldspan_scorers.cases.case import Case
+
+
+def of_scorers(cases: Sequence[Case], grader: Grader) -> Iterator[str]:
+    turns = _with_turns(cases)
+    for scorer in grader.deciding:
+        if not scorer.unavailable:
+            continue
+        if scorer.name == "golden_output" and any(turn.golden_output for turn in turns):
+            yield (
+                f"The judge is off ({scorer.unavailable}), so a case with a golden output passes "
+                f"only if the answer has the very same words. {NO_JUDGE}."
+            )
+        elif not scorer.needs_case or (scorer.name == "rubric" and any(t.rubric for t in turns)):
+            yield f"The judge is off ({scorer.unavailable}), so {scorer.name} cannot be scored."
+    bare = [case.id for case in cases if not case.expects_something]
+    if 0 < len(bare) < len(cases):
+        yield f"Unlike the other cases, these have no expectation of their own: {listing(bare)}"
+
+
+def of_leaks(
+    cases: Sequence[Case], everything: Sequence[Case], config: EvalConfig
+) -> Iterator[str]:
+    """Cases that a classifier has seen flatter it."""
+    held_out = [case for case in cases if case.split != "train"]
+    if config.intent.model:
+        from goldspan_scorers.intent import IntentRouter
+
+        router = IntentRouter.load(config.intent.model)
+        if seen := [case.id for case in held_out if router.trained_on(case.input)]:
+            yield f"Also in the training rows of {config.intent.model.name}: {listing(seen)}"
+    train = {(c.input.casefold(), c.context) for c in everything if c.split == "train"}
+    if seen := [c.id for c in held_out if c.input and (c.input.casefold(), c.context) in train]:
+        yield f"Also in the train split: {listing(seen)}"
+
+
+def of_runs(runs: Sequence[Outcome], grader: Grader) -> Iterator[str]:
+    paid = {scorer.name for scorer in grader.deciding if scorer.paid and not scorer.unavailable}
+    verdicts = (s for run in runs for s in run.scores if s.name in paid and s.status == "ok")
+    unpriced = sum(run.unpriced_calls for run in runs) + sum(s.cost_usd is None for s in verdicts)
+    if unpriced:
+        yield (
+            f"Costs and the spending cap leave out {unpriced} model calls with no price; "
+            "add it under [prices]."
+        )
+
+
+def of_tools(cases: Sequence[Case], runs: Sequence[Outcome], agent: str) -> Iterator[str]:
+    """A tool that is not traced can be neither found nor forbidden."""
+    checked = any(c.forbidden_tools or c.expected_tools is not None for c in _with_turns(cases))
+    if checked and not any(run.tool_calls for run in runs):
+        yield (
+            f"{agent} called no traced tool. If it has tools, checks cannot see them until they "
+            "are marked with @goldspan.tool."
+        )
+
+
+def of_strays(spans: Sequence[ReadableSpan], agent: str) -> Iterator[str]:
+    """Names the tools that were called outside any case's trace."""
+    names = {(span.attributes or {}).get("gen_ai.tool.name") for span in list(spans)}
+    if tools := sorted(map(str, names - {None})):
+        yield (
+            f"{agent} called {listing(tools)} in a thread of its own, where no check saw it. "
+            "Wrap what the thread runs in goldspan.carry."
+        )
+
+
+def _with_turns(cases: Sequence[Case]) -> list[Case]:
+    return [turn for case in cases for turn in (case, *case.turns)]

@@ -1,0 +1,149 @@
+"""From a case to an outcome: which scorers see it, and what their scores add up to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from goldspan_replay.config import EvalConfig
+from goldspan_replay.results.result import UNCHECKED, Outcome, Status
+from goldspan_replay.results.workflow import edges_of
+from goldspan_replay.targets.reply import Conversation, Reply, Target
+from goldspan_scorers.cases.case import Case
+from goldspan_scorers.offline.batch import as_history
+from goldspan_scorers.registry import build_scorers, case_scorers
+from goldspan_scorers.score import Score
+from goldspan_scorers.scorer import Scorer, apply
+from goldspan_traces import Document, Message, Run
+
+_LITERAL = ("exact_match", "token_f1")  # Asking for one of these takes the judge's place.
+_CLASSIFIERS = ("grounding", "intent")  # Too often wrong to fail a case, unless asked for.
+_OF_TOOLS = ("expected_tools", "forbidden_tools")
+_NOT_ASKED = ("no_expectation", "filtered")
+NO_JUDGE = "To compare the words instead, pass --scorer exact_match or --scorer token_f1"
+
+
+@dataclass(frozen=True)
+class Grader:
+    deciding: Sequence[Scorer]
+    advisory: Sequence[Scorer] = ()
+
+    @classmethod
+    def of(cls, config: EvalConfig) -> "Grader":
+        """The scorers of the cases' expectations, of the configuration, and those asked for."""
+        asked = config.eval.scorers
+        named = build_scorers(config, [*config.scorers, *asked, "grounding"])
+        scorers = {scorer.name: scorer for scorer in (*case_scorers(config), *named)}
+        uses = {name: table.use for name, table in config.scorers.items()}
+        literal = any((uses.get(name) or name) in _LITERAL for name in scorers)
+        if literal and "golden_output" not in (*asked, *config.scorers):
+            del scorers["golden_output"]
+        advisory = [scorers.pop(n) for n in _CLASSIFIERS if n in scorers and n not in asked]
+        return cls(list(scorers.values()), advisory)
+
+    def grade(self, case: Case, replies: Sequence[Reply]) -> Outcome:
+        """Scores the replies to a case's turns. A run that failed is not scored."""
+        whole = _whole(replies)
+        outcome = Outcome.of(whole.run, "error" if whole.error else "unscored")
+        outcome = replace(
+            outcome,
+            error=whole.error,
+            numbers=whole.numbers,
+            llm_calls=outcome.llm_calls if whole.shows_models else None,
+            tool_calls=outcome.tool_calls if whole.shows_tools else None,
+            edges=tuple(edge for reply in replies for edge in edges_of(reply.run)),
+            replies=tuple(reply.run.output for reply in replies) if case.turns else (),
+        )
+        if whole.error:
+            return outcome
+        scores = tuple(self._scores(self.deciding, case, replies, whole))
+        advisory = self._scores(self.advisory, case, replies, whole)
+        advisory = (score for score in advisory if score.status != "skipped")
+        return replace(outcome, status=_status(scores), scores=scores, advisory=tuple(advisory))
+
+    def _scores(
+        self, scorers: Sequence[Scorer], case: Case, replies: Sequence[Reply], whole: Reply
+    ) -> Iterator[Score]:
+        for scorer in scorers:
+            for number, (turn, reply) in enumerate(zip(case.turns, replies, strict=False), 1):
+                if not scorer.per_conversation and (
+                    turn.expects_something or not scorer.needs_case
+                ):
+                    turn = replace(turn, context=turn.context or case.context)
+                    for score in self._score(scorer, turn, reply):
+                        yield replace(score, reason=f"turn {number}: {score.reason}")
+            if not case.turns or scorer.needs_case or scorer.per_conversation:
+                yield from self._score(scorer, case, whole)
+
+    def _score(self, scorer: Scorer, case: Case, reply: Reply) -> Iterator[Score]:
+        """The score, unless the case asks nothing of this scorer."""
+        run = replace(reply.run, output=reply.run.output or "")  # Silence is a wrong answer.
+        if case.context and not run.documents and not scorer.needs_case:
+            run = replace(run, documents=(Document(text=case.context),))
+        score = apply(scorer, run, case)
+        if score.cause in _NOT_ASKED:
+            return
+        if scorer.name in _OF_TOOLS and not reply.shows_tools:
+            reason = (
+                "the reply lists no tools; say where they are with `tools` under [target.paths]"
+            )
+            score = Score.skipped(reason, cause=UNCHECKED)
+        elif score.cause == "no_api_key":
+            score = _without_judge(scorer, run, case)
+        elif score.status == "skipped" and scorer.needs_case and score.cause != "not_applicable":
+            score = replace(score, cause=UNCHECKED)
+        yield replace(score, name=scorer.name, version=scorer.version)
+
+
+def converse(target: Target, case: Case) -> list[Reply]:
+    """Plays a case's turns, up to the first that fails."""
+    conversation = Conversation(case)
+    history: tuple[Message, ...] = ()
+    replies = []
+    for turn in case.turns or [case]:
+        reply = target.ask(turn, conversation)
+        replies.append(replace(reply, run=replace(reply.run, history=history or reply.run.history)))
+        if reply.error:
+            break
+        answer = reply.run.output or ""
+        conversation.history.append({"role": "user", "content": turn.input})
+        conversation.history.append({"role": "assistant", "content": answer})
+        history += as_history([reply.run])
+    return replies
+
+
+def _whole(replies: Sequence[Reply]) -> Reply:
+    """A conversation as one run: the last answer, with the calls and the time of every turn."""
+    runs = [reply.run for reply in replies]
+    run = replace(
+        runs[-1],
+        start_ns=runs[0].start_ns,
+        latency_ms=sum(run.latency_ms or 0.0 for run in runs),
+        intent=next((run.intent for run in runs if run.intent), None),
+        tool_calls=tuple(call for run in runs for call in run.tool_calls),
+        model_calls=tuple(call for run in runs for call in run.model_calls),
+        documents=tuple(document for run in runs for document in run.documents),
+    )
+    if len(runs) > 1:  # The calls are listed above, and the judge must not see them twice.
+        said = (message for message in run.history if message.role != "tool" and message.text)
+        run = replace(run, history=tuple(said))
+    return replace(
+        replies[-1],
+        run=run,
+        shows_tools=any(reply.shows_tools for reply in replies),
+        shows_models=any(reply.shows_models for reply in replies),
+    )
+
+
+def _without_judge(scorer: Scorer, run: Run, case: Case) -> Score:
+    if scorer.name != "golden_output":
+        return Score.error(f"it takes the judge, but {scorer.unavailable}", cause="no_api_key")
+    if (run.output or "").casefold().split() == (case.golden_output or "").casefold().split():
+        return Score(value=1.0, passed=True, reason="the same words as the golden output")
+    reason = f"it takes the judge to compare these, but {scorer.unavailable}. {NO_JUDGE}"
+    return Score.error(reason, cause="no_api_key")
+
+
+def _status(scores: Sequence[Score]) -> Status:
+    if any(score.passed is False or score.cause == UNCHECKED for score in scores):
+        return "failed"
+    statuses = {score.status for score in scores}
+    return "passed" if "ok" in statuses and "error" not in statuses else "unscored"

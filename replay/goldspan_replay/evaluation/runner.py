@@ -1,0 +1,132 @@
+"""Running every case: workers, repeats, the spending cap and the journal to resume from."""
+
+import json
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from goldspan_replay.config import Settings
+from goldspan_replay.results.result import Outcome, Result, plain
+from goldspan_scorers.cases.case import Case
+from goldspan_traces import InputError
+
+Attempt = Callable[[Case], Outcome]
+Progress = Callable[[int, int], None]  # Takes how many runs are done, and of how many.
+_Key = tuple[str, int]  # A case's id, and the number of the attempt.
+_WARM = -1
+_JOURNAL_VERSION = 1
+_LINE = TypeAdapter(tuple[int, str, int, Outcome])
+
+
+@dataclass(frozen=True)
+class Journal:
+    """A line for each finished run, so that an interruption loses only those in progress."""
+
+    path: Path
+    resume: bool = False
+
+    def read(self) -> dict[_Key, Outcome]:
+        done = {}
+        lines = self.path.read_bytes().splitlines() if self.resume and self.path.exists() else []
+        for line in lines:
+            try:
+                version, case, number, outcome = _LINE.validate_json(line)
+            except ValueError:  # The process died in the middle of this line.
+                continue
+            if version > _JOURNAL_VERSION:
+                raise InputError(f"{self.path}: written by a newer goldspan; upgrade this one")
+            if not outcome.scoring_failed:
+                done[case, number] = outcome
+        return done
+
+    @contextmanager
+    def writer(self) -> Iterator[Callable[[_Key, Outcome], object]]:
+        try:
+            self.path.parent.mkdir(exist_ok=True)
+            file = self.path.open("a" if self.resume else "w", buffering=1)
+        except OSError as error:
+            raise InputError(
+                f"cannot keep finished cases in {self.path.parent}: {error.strerror}; "
+                "remove it, or run from another folder"
+            ) from error
+        with file:
+            yield lambda key, outcome: file.write(
+                f"\n{json.dumps([_JOURNAL_VERSION, *key, plain(outcome)])}\n"
+            )
+
+
+def run_cases(
+    cases: Sequence[Case],
+    attempt: Attempt,
+    settings: Settings,
+    *,
+    warm: Attempt | None = None,
+    journal: Journal | None = None,
+    progress: Progress | None = None,
+) -> list[Result]:
+    """The results in the order of the cases. `warm` makes a second pass, after all the rest."""
+    done = journal.read() if journal else {}
+    passes = [([(case, n) for n in range(settings.repeats) for case in cases], attempt)]
+    if warm:
+        passes.append(([(case, _WARM) for case in cases], warm))
+    total = sum(len(jobs) for jobs, _ in passes)
+    with journal.writer() if journal else nullcontext(None) as write:
+        for jobs, function in passes:
+            waiting = [(case, number) for case, number in jobs if (case.id, number) not in done]
+            spent = sum(outcome.spent_usd for outcome in done.values())
+            for key, outcome in _work(waiting, function, settings, spent):
+                done[key] = outcome
+                if write:
+                    write(key, outcome)
+                if progress:
+                    progress(len(done), total)
+    reason = f"not run: the spending cap of ${settings.max_cost or 0:g} was reached"
+    missing = Outcome(status="not_run", error=reason)
+    return [
+        replace(
+            Result.of(
+                case, tuple(done.get((case.id, n), missing) for n in range(settings.repeats))
+            ),
+            warm=done.get((case.id, _WARM), missing) if warm else None,
+        )
+        for case in cases
+    ]
+
+
+def _work(
+    jobs: Sequence[tuple[Case, int]], attempt: Attempt, settings: Settings, spent: float
+) -> Iterator[tuple[_Key, Outcome]]:
+    """Outcomes as they come. No job starts once the cap is reached, or the caller has left."""
+    waiting = deque(jobs)
+    finished: queue.SimpleQueue[tuple[_Key, Outcome] | BaseException] = queue.SimpleQueue()
+
+    def work(case: Case, number: int) -> None:
+        try:
+            finished.put(((case.id, number), attempt(case)))
+        except BaseException as error:
+            finished.put(error)
+
+    running, alone = 0, False
+    while True:
+        affordable = settings.max_cost is None or spent < settings.max_cost
+        while waiting and affordable and running < settings.workers:
+            # A recording answers every thread of the process, so its case has it to itself.
+            if running and (alone or waiting[0][0].recording):
+                break
+            alone = bool(waiting[0][0].recording)
+            # Daemons, unlike an executor's threads, let the process end at Ctrl-C.
+            threading.Thread(target=work, args=waiting.popleft(), daemon=True).start()
+            running += 1
+        if not running:
+            return
+        if isinstance(result := finished.get(), BaseException):
+            raise result
+        running -= 1
+        spent += result[1].spent_usd
+        yield result

@@ -1,0 +1,270 @@
+"""Evaluating and comparing agents: what the commands and the pytest plugin call."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from goldspan_files.config import explain, load_config
+from goldspan_replay.config import EvalConfig, Settings
+from goldspan_replay.evaluation import caveats
+from goldspan_replay.evaluation.benchmark import Benchmark, read_benchmark
+from goldspan_replay.evaluation.grading import Grader, converse
+from goldspan_replay.evaluation.runner import Journal, Progress, run_cases
+from goldspan_replay.evaluation.selection import case_set, select
+from goldspan_replay.playback.promoted import converse_recorded, recorded_call
+from goldspan_replay.results.baseline import changed_scorers, compare_results
+from goldspan_replay.results.comparison import Comparison
+from goldspan_replay.results.evaluation import Evaluation, read_results
+from goldspan_replay.results.gate import Check, check_limits, decide, essentials, listing
+from goldspan_replay.results.metrics import summarise, totals
+from goldspan_replay.results.result import Outcome, Result
+from goldspan_replay.targets.endpoint import Endpoint
+from goldspan_replay.targets.function import FunctionTarget
+from goldspan_replay.targets.loading import (
+    Agent,
+    agent_from,
+    is_factory,
+    is_url,
+    load_agent,
+    name_of,
+)
+from goldspan_replay.targets.reply import Reply
+from goldspan_replay.targets.request import check_template
+from goldspan_replay.targets.threads import bare_threads
+from goldspan_scorers.cases.case import Case
+from goldspan_scorers.cases.load import CaseSet
+from goldspan_scorers.registry import judge_is_priced
+from goldspan_scorers.scorer import fingerprint
+from goldspan_traces import InputError
+
+Cases = Path | str | Benchmark | CaseSet | Iterable[Case]
+AnyTarget = FunctionTarget | Endpoint
+Config = Path | str | EvalConfig | None
+
+
+def evaluate(
+    cases: Cases,
+    agent: Agent,
+    *,
+    config: Config = None,
+    baseline: Path | str | Evaluation | None = None,
+    **settings: Any,
+) -> Evaluation:
+    """Runs the agent on the cases and applies the gate. `settings` are the keys of `[eval]`."""
+    suite = Suite.of(cases, configure(config, settings))
+    return suite.evaluate(suite.target(agent), baseline=suite.baseline(baseline))
+
+
+def compare(
+    cases: Cases,
+    agents: Sequence[Agent] | Mapping[str, Agent],
+    *,
+    config: Config = None,
+    **settings: Any,
+) -> Comparison:
+    """Runs each agent on the same cases, and sets the others against the first."""
+    suite = Suite.of(cases, configure(config, settings))
+    named = agents.items() if isinstance(agents, Mapping) else [(None, each) for each in agents]
+    targets = suite.targets(named)
+    return Comparison(tuple(suite.evaluate(target, gated=False) for target in targets))
+
+
+def configure(config: Config, settings: Mapping[str, Any]) -> EvalConfig:
+    """The configuration, with the settings that are not None in place of those of `[eval]`."""
+    if not isinstance(config, EvalConfig):
+        config = load_config(None if config is None else Path(config), EvalConfig)
+    given = {name: value for name, value in settings.items() if value is not None}
+    try:
+        merged = Settings.model_validate(config.eval.model_dump() | given)
+    except ValidationError as error:
+        raise InputError(explain(error)) from error
+    return config.model_copy(update={"eval": merged})
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Cases with their scorers, checked and ready for any agent."""
+
+    cases: CaseSet
+    grader: Grader
+    config: EvalConfig
+    warnings: tuple[str, ...]
+    benchmark: bool = False
+
+    @classmethod
+    def of(cls, source: Cases, config: EvalConfig) -> "Suite":
+        settings, grader = config.eval, Grader.of(config)
+        if benchmark := isinstance(source, Benchmark):
+            everything, (first, *others) = read_benchmark(source, settings.split)
+            asked = [
+                s for s in grader.deciding if s.name in {*settings.scorers} - {*source.metrics}
+            ]
+            grader = Grader([first, *asked], [*others, *grader.advisory])
+        else:
+            # A scorer of the user's own, or one that needs no expectation, checks a bare case too.
+            uses = {name: table.use or "" for name, table in config.scorers.items()}
+            general = any(
+                ":" in uses.get(s.name, s.name) or not s.needs_case for s in grader.deciding
+            )
+            everything = case_set(source, allow_unchecked=general)
+        cases = replace(everything, cases=select(everything, settings))
+        check_limits(
+            config.gate,
+            [s.name for s in (*grader.deciding, *grader.advisory)],
+            config.target.numbers,
+        )
+        paid = any(scorer.paid and not scorer.unavailable for scorer in grader.deciding)
+        if settings.max_cost is not None and paid and not judge_is_priced(config):
+            raise InputError(f"a spending cap needs the price of {config.judge.model} in [prices]")
+        warnings = (
+            *caveats.of_scorers(cases.cases, grader),
+            *caveats.of_leaks(cases.cases, everything.cases, config),
+        )
+        return cls(cases, grader, config, warnings, benchmark)
+
+    def target(self, agent: Agent, cases: Sequence[Case] = ()) -> AnyTarget:
+        cases = cases or self.cases.cases
+        name = name_of(agent)
+        if is_url(name):
+            endpoint = Endpoint(name, self.config)
+            check_template(self.config.target, cases)
+            return endpoint
+        if re.match(r"[\w.-]+:\d+(/|$)", name):
+            raise InputError(f"the URL of an agent starts with its scheme, as in http://{name}")
+        function = load_agent(agent) if isinstance(agent, str) else agent
+        target = FunctionTarget(
+            agent_from(function, name) if is_factory(function) else function, name, self.config
+        )
+        if asked := [c for c in cases if not (c.recording and recorded_call(target, c)[1])]:
+            target.check(asked)
+        return target
+
+    def targets(self, agents: Iterable[tuple[str | None, Agent]]) -> list[AnyTarget]:
+        """At least two, each under a name of its own."""
+        targets, names = [], Counter[str]()
+        for name, agent in agents:
+            targets.append(target := self.target(agent))
+            names[name := name or target.name] += 1
+            target.name = name if names[name] == 1 else f"{name} ({names[name]})"
+        if len(targets) < 2:
+            raise InputError("a comparison needs at least two agents; give --agent once for each")
+        return targets
+
+    def baseline(self, source: Path | str | Evaluation | None) -> Sequence[Result] | None:
+        if source is None:
+            return None
+        results = source.results if isinstance(source, Evaluation) else read_results(Path(source))
+        if {result.id for result in results}.isdisjoint(case.id for case in self.cases.cases):
+            raise InputError(
+                "the baseline has none of these cases; make it from the same file, split and sample"
+            )
+        return results
+
+    def key(self, target: AnyTarget) -> str:
+        """The same for two evaluations only if one may resume from the other's results."""
+        scorers = [(scorer.name, scorer.version) for scorer in self.grader.deciding]
+        settings = self.config.eval.model_dump(exclude={"workers", "max_cost", "preflight"})
+        return fingerprint(target.name, self.cases.version, scorers, settings, self.config.target)
+
+    def run(
+        self,
+        target: AnyTarget,
+        cases: Sequence[Case],
+        journal: Journal | None = None,
+        progress: Progress | None = None,
+    ) -> tuple[list[Result], list[str]]:
+        """The results, and notes on what the agent did outside its traces."""
+
+        def replies(case: Case) -> list[Reply]:
+            if case.recording and isinstance(target, FunctionTarget):
+                return converse_recorded(target, case, self.config)
+            return converse(target, case)
+
+        def attempt(grader: Grader) -> Callable[[Case], Outcome]:
+            return lambda case: grader.grade(case, replies(case))
+
+        settings = self.config.eval
+        warm = attempt(Grader([])) if settings.warm else None
+        with ExitStack() as stack:
+            strays = []
+            if isinstance(target, FunctionTarget):
+                strays = stack.enter_context(bare_threads(settings.allow_side_effects))
+            results = run_cases(
+                cases, attempt(self.grader), settings, warm=warm, journal=journal, progress=progress
+            )
+        return results, list(caveats.of_strays(strays, target.name))
+
+    def evaluate(
+        self,
+        target: AnyTarget,
+        *,
+        baseline: Sequence[Result] | None = None,
+        gated: bool = True,
+        journal: Journal | None = None,
+        progress: Progress | None = None,
+    ) -> Evaluation:
+        preflight: list[Check] = []
+        notes = list(self.warnings)
+        if self.config.eval.preflight and isinstance(target, Endpoint):
+            preflight = target.preflight()
+        if preflight and not preflight[0].passed:
+            down = Outcome(status="error", error=f"unhealthy: {preflight[0].detail}")
+            results = [Result.of(case, (down,)) for case in self.cases.cases]
+        else:
+            results, strays = self.run(target, self.cases.cases, journal, progress)
+            results, notes = _free_without_a_model(results), notes + strays
+        change = None
+        if baseline is not None:
+            change = compare_results(baseline, results)
+            before = {result.id: result.outcome for result in baseline}
+            results = [replace(result, before=before.get(result.id)) for result in results]
+        metrics = summarise(results) | totals(results)
+        limits = self.config.gate
+        if gated:
+            checks = decide(results, metrics, limits, change, all_must_pass=not self.benchmark)
+        else:
+            checks = list(essentials(results, metrics, limits))
+        runs = [run for result in results for run in result.attempts]
+        services = (run.service for run in runs if run.service)
+        if isinstance(target, Endpoint) and any(case.recording for case in self.cases.cases):
+            notes.append("Recordings cannot answer an endpoint's tools, so those ran live.")
+        if baseline and (changed := changed_scorers(baseline, results)):
+            notes.append(
+                f"Changed since the baseline, which may explain a difference: {listing(changed)}"
+            )
+        notes += caveats.of_runs(runs, self.grader)
+        if isinstance(target, FunctionTarget):
+            notes += caveats.of_tools(self.cases.cases, runs, target.name)
+        return Evaluation(
+            agent=target.name,
+            results=tuple(results),
+            metrics=metrics,
+            checks=(*preflight, *checks),
+            change=change,
+            notes=tuple(notes),
+            cases_name=self.cases.name,
+            cases_version=self.cases.version,
+            service=next(
+                (name for name in services if not name.startswith("unknown_service")), None
+            ),
+            version=next((run.version for run in runs if run.version), None),
+        )
+
+
+def _free_without_a_model(results: list[Result]) -> list[Result]:
+    """A run with no model call cost nothing, provided that other runs show the calls are traced."""
+    if not any(run.llm_calls for result in results for run in result.attempts):
+        return results
+
+    def free(run: Outcome) -> Outcome:
+        if run.llm_calls != 0 or run.unpriced_calls:
+            return run
+        return replace(run, cost_usd=run.cost_usd or 0.0, input_tokens=0, output_tokens=0)
+
+    return [replace(result, attempts=tuple(map(free, result.attempts))) for result in results]

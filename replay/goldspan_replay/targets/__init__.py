@@ -1,0 +1,1 @@
+"""The agent under test: a Python function or an HTTP endpoint."""

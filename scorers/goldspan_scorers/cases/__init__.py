@@ -1,0 +1,1 @@
+"""Golden cases: their fields, their files, and matching runs to them."""

@@ -1,0 +1,1 @@
+"""Scoring files of traces or rows, and calibrating a scorer against labels."""

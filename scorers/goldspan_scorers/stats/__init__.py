@@ -1,1 +1,0 @@
-"""The mathematics of sampling and of rates, as pure functions of arrays."""

@@ -1,0 +1,136 @@
+"""What an application tells us beyond its calls: `record`, `record_usage` and `feedback`."""
+
+import math
+import re
+import time
+from contextlib import suppress
+from typing import Any
+
+from opentelemetry import context, trace
+from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from goldspan import attributes, settings
+from goldspan.calls.scope import state
+from goldspan.clients.protocols import usage_facts
+from goldspan.export import provider, span_processor
+from goldspan.export.content_filter import screen
+from goldspan.settings import log
+from goldspan.values import Export, Snapshot, dumps, valid
+
+
+def _plain(value: object) -> Any:
+    """A value that an attribute can hold, from an enum, a NumPy number or anything else."""
+    data = Export().of(Snapshot(1000).of(value))
+    small = not isinstance(data, int) or abs(data) < 2**63
+    return data if small and isinstance(data, str | int | float) else dumps(data)
+
+
+def _number(value: Any) -> float | None:
+    with suppress(Exception):
+        return float(value) if math.isfinite(float(value)) else None
+    return None
+
+
+def record(
+    *,
+    intent: object = None,
+    confidence: float | None = None,
+    llm_fallback: bool | None = None,
+    cache_hit: bool | None = None,
+    prompt_version: object = None,
+    origin: str | None = None,
+    **dimensions: object,
+) -> None:
+    """Notes facts about the current run. Other keywords become custom dimensions.
+
+    With nested agents, the outermost one that records a fact decides it.
+    """
+    texts = {
+        attributes.INTENT: intent,
+        attributes.PROMPT_VERSION: prompt_version,
+        attributes.ORIGIN: origin,
+    }
+    given = {
+        attributes.CONFIDENCE: _number(confidence),
+        attributes.LLM_FALLBACK: llm_fallback,
+        attributes.CACHE_HIT: cache_hit,
+        **{attributes.DIMENSION_PREFIX + valid(key): value for key, value in dimensions.items()},
+    }
+    facts = {key: str(_plain(value)) for key, value in texts.items() if value is not None}
+    facts |= {key: _plain(value) for key, value in given.items() if value is not None}
+    calls, call = [], state.get()[1]
+    while call:
+        calls.append(call)
+        call = call.parent
+    holders = [call for call in calls if call.site.kind == "agent"] or calls[-1:]
+    if not holders:  # An agent that another library traces.
+        trace.get_current_span().set_attributes(facts)
+    for depth, holder in enumerate(holders):
+        for key, value in facts.items():
+            if depth <= holder.labels.get(key, (depth, None))[0]:
+                holder.labels[key] = (depth, value)
+
+
+def record_usage(
+    *,
+    model: str | None = None,
+    provider: str | None = None,
+    input_tokens: int | None = None,
+    output_tokens: int | None = None,
+    cache_read_tokens: int | None = None,
+    cache_write_tokens: int | None = None,
+) -> None:
+    """Notes what the current `@goldspan.llm` call used. `input_tokens` includes the cached ones."""
+    call = state.get()[1]
+    while call and call.site.kind != "llm":
+        call = call.parent
+    if call:
+        counts = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
+        call.facts |= usage_facts(*(None if count is None else _plain(count) for count in counts))
+        names = {"gen_ai.response.model": model, "gen_ai.provider.name": provider}
+        call.facts |= {key: _plain(value) for key, value in names.items() if value}
+
+
+def feedback(
+    trace_id: str | None,
+    value: bool | float,
+    *,
+    name: str = "user_feedback",
+    comment: str | None = None,
+) -> bool:
+    """Scores a run, now or days later: True or False, or from 0 (worst) to 1.
+
+    False, with a logged warning, if the trace id or the value is not one.
+    """
+    score = _number(value)
+    trace_number = (
+        int(trace_id, 16) if re.fullmatch("[0-9a-fA-F]{32}", str(trace_id)) and trace_id else 0
+    )
+    if not trace_number or score is None or not 0 <= score <= 1:
+        log.warning("goldspan.feedback needs a trace id of 32 hex digits and a value from 0 to 1")
+        return False
+    scope, given = state.get()[0], settings.current
+    result = {"gen_ai.evaluation.name": _plain(name), "gen_ai.evaluation.score.value": score}
+    if comment:
+        snapshot = Snapshot(given.max_characters).of(comment)
+        result["gen_ai.evaluation.explanation"] = Export().of(snapshot)
+    flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+    ids = trace.SpanContext(trace_number, provider.ids.generate_span_id(), False, flags)
+    now = time.time_ns()
+    if given.sender or scope.captured is not None:
+        span = ReadableSpan(
+            attributes.FEEDBACK_SPAN,
+            ids,
+            resource=provider.join().resource,
+            events=[Event("gen_ai.evaluation.result", result, now)],
+            start_time=now,
+            end_time=now,
+            instrumentation_scope=InstrumentationScope(span_processor.SCOPE_NAME),
+        )
+        span_processor.deliver_as_is(span, scope.labels(context.get_current()), scope, given)
+    elif tracer := provider.route(ours=False)[0]:
+        parent = trace.set_span_in_context(trace.NonRecordingSpan(ids))
+        with tracer.start_span(attributes.FEEDBACK_SPAN, parent) as live:
+            live.add_event("gen_ai.evaluation.result", screen(result, given))
+    return True

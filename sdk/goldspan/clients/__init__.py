@@ -1,0 +1,1 @@
+"""Tracing the Anthropic and OpenAI clients."""

@@ -1,0 +1,1 @@
+"""From finished spans to the collector or a file."""

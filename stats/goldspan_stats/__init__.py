@@ -1,0 +1,1 @@
+"""Sampling, confidence intervals, paired tests and change detection, as pure functions."""

@@ -1,0 +1,189 @@
+"""The sequential test: has a figure risen, since when, and has it come back?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from goldspan_stats.drift.series import (
+    Rows,
+    Series,
+    contrast,
+    dispersion,
+    divergence,
+    evidence,
+    standardise,
+)
+from goldspan_stats.drift.traffic import Floats, Ints
+
+# Log likelihood ratios. benchmarks/drift.py measures the false alarms and delays that they give.
+ALARM = 12.5
+RECOVERY = 8.0
+_CHANCE = 2.0  # Two standard errors.
+_SAMPLE_DISCOUNT = 2.0
+_RELEASE_DISCOUNT = 3.0
+
+MIN_RUNS = 500
+MIN_BASELINE_RUNS = 200
+MIN_RECOVERY_RUNS = 100
+_MIN_WINDOW = {"rate": 16, "level": 48, "confidence": 48}
+_WINDOWS = np.unique(np.round(16 * np.sqrt(2) ** np.arange(24))).astype(np.int64)
+_USERS_LEFT_OUT = 2
+_EVIDENCE_WITHOUT_THEM = 0.7  # As a share of the threshold.
+
+
+def is_watched(series: Series) -> bool:
+    return bool(series.weight.sum() >= MIN_RUNS - 1e-6 or len(series) >= MIN_RUNS)
+
+
+def threshold_for(series: Series, threshold: float) -> float:
+    """A sample has fewer chances than all runs to be unlucky, so it needs less evidence."""
+    probability = series.traffic.probability
+    if probability is None or not len(series):
+        return threshold
+    return threshold - min(float(np.log(np.mean(1 / probability[series.rows]))), _SAMPLE_DISCOUNT)
+
+
+def detect(series: Series, *, earliest: int = 0, threshold: float = ALARM) -> int | None:
+    """Where the latest runs become worse than those before them, if they do.
+
+    Windows of growing length, each ending at the latest run and starting no sooner than
+    `earliest`, are tested against everything before them.
+    """
+    if not is_watched(series):
+        return None
+    for split in _candidates(series, earliest, threshold):
+        if has_risen(series, slice(split), slice(split, None), threshold):
+            return split
+    return None
+
+
+def detect_at_release(series: Series, *, earliest: int, threshold: float) -> int | None:
+    """The first run of a release since which the runs are worse, if there is one.
+
+    A release says beforehand where to look, which spares the price of trying every start.
+    """
+    if not is_watched(series):
+        return None
+    starts = series.traffic.releases(series.rows)
+    starts = starts[starts >= max(first_split(series), earliest)]
+    discount = _RELEASE_DISCOUNT - np.log(max(len(starts), 1))
+    starts = starts[starts <= len(series) - _MIN_WINDOW[series.gauge.kind]]
+    for start in starts.tolist() if discount > 0 else ():
+        if has_risen(series, slice(start), slice(start, None), threshold - discount):
+            return int(start)
+    return None
+
+
+def has_risen(series: Series, before: Rows, after: Rows, threshold: float) -> bool:
+    """Whether a rise is large enough, beyond doubt, and not the doing of a user or two."""
+    found = contrast(series, before, after)
+    if found.evidence < threshold or found.after < series.boundary(found.before):
+        return False
+    user = series.traffic.user[series.rows]
+    size = int(user.max()) + 1
+    excess = np.bincount(user[after], (series.weight * series.residuals(before))[after], size)
+    # An account that always made much of the traffic is the service's ordinary user.
+    usual = np.bincount(user[before], series.weight[before], size)
+    excess[usual > 0.25 * usual.sum()] = 0
+    worst = np.argsort(excess)[-_USERS_LEFT_OUT:]
+    others = np.arange(len(series))[after]
+    others = others[~np.isin(user[others], worst[excess[worst] > 0])]
+    return contrast(series, before, others).evidence >= _EVIDENCE_WITHOUT_THEM * threshold
+
+
+def locate(series: Series, guess: int, *, earliest: int = 0, latest: int) -> int:
+    """The likeliest first run of a change, starting from a guess."""
+    earliest = min(max(earliest, first_split(series)), latest)
+    start, end = guess, len(series)
+    for _ in range(3):
+        path = _path(series, start, end)
+        lowest = np.minimum.accumulate(path[earliest : latest + 1])
+        lowest = np.pad(lowest, (0, len(series) - latest), mode="edge")
+        end = earliest + 1 + int(np.argmax((path[earliest:] - lowest)[1:]))
+        start = earliest + int(np.argmin(path[earliest : min(end - 1, latest) + 1]))
+    return start
+
+
+def recovery(series: Series, start: int, known_baseline: float) -> int | None:
+    """The first run of the good traffic that ends a change, if there is enough to be sure.
+
+    `known_baseline` serves when the runs from before the change are no longer stored.
+    """
+    best, most = None, threshold_for(series, RECOVERY)
+    has_baseline = start >= first_split(series)
+    for split in {max(start, len(series) - int(window)) for window in _WINDOWS}:
+        latest = slice(split, None)
+        if series.weight[latest].sum() < MIN_RECOVERY_RUNS or len(series) - split < _WINDOWS[0]:
+            continue
+        baseline, now, by_chance = known_baseline, series.mean(latest), False
+        if has_baseline:
+            against = contrast(series, slice(start), latest, spread=1.0)
+            baseline, now = against.before, against.after
+            # A small baseline may have been lucky, and good traffic would never match it.
+            by_chance = series.gauge.kind == "rate" and against.evidence < _CHANCE
+        boundary = float(series.boundary(baseline))
+        if now >= boundary and not by_chance:
+            continue
+        # The latest runs must be clearly below the incident, or else below the boundary.
+        fall = contrast(series, slice(start, split), latest, spread=1.0)
+        above = max(boundary, now + fall.before - fall.after if fall.before_size else 0.0)
+        size = (len(series) - split) / dispersion(series, slice(start), latest)
+        if (found := size * float(divergence(now, min(above, 0.99)))) > most and now < above:
+            best, most = split, found
+    if best is None or best == start or not has_baseline:
+        return best
+    end = start + 1 + int(np.argmax(_path(series, start, best)[start + 1 : -1]))
+    rest = series.take(np.r_[:start, end : len(series)])
+    return end if detect(rest, earliest=start, threshold=RECOVERY) is None else None
+
+
+def first_split(series: Series) -> int:
+    """The fewest runs that make a baseline."""
+    enough = np.cumsum(series.weight[: 10 * MIN_BASELINE_RUNS]) >= MIN_BASELINE_RUNS
+    return max(int(_WINDOWS[0]), int(np.argmax(enough)) + 1 if enough.any() else MIN_BASELINE_RUNS)
+
+
+def _candidates(series: Series, earliest: int, threshold: float) -> Iterator[int]:
+    """The splits that may pass the test, best first: all at once, before any dispersion."""
+    size, first = len(series), first_split(series)
+    # Spaced out from both ends, as traffic may arrive at once with the change anywhere in it.
+    early = _WINDOWS[size // 2 > _WINDOWS]
+    splits = np.unique(np.concatenate([size - _WINDOWS, early, [first, earliest]]))
+    splits = splits[splits >= max(first, earliest)]
+    splits = splits[splits <= size - _MIN_WINDOW[series.gauge.kind]]
+    if not len(splits):
+        return
+    runs, sums = _tallies_up_to(series, splits)
+    p0, p1, n0, n1 = standardise(runs[:-1], sums[:-1], runs[-1] - runs[:-1], sums[-1] - sums[:-1])
+    weight = runs.sum(1)
+    w0, w1 = weight[:-1] / splits, (weight[-1] - weight[:-1]) / (size - splits)
+    found = evidence(p0, p1, n0 / w0, n1 / w1)
+    possible = p1 >= series.boundary(p0)
+    if series.gauge.kind == "rate":  # Its dispersion is at least 1, so it can only lose evidence.
+        possible &= found >= threshold
+    yield from splits[possible][np.argsort(-found[possible])].tolist()
+
+
+def _tallies_up_to(series: Series, splits: Ints) -> tuple[Floats, Floats]:
+    """`Series.tally` of the runs before each split, and then of all runs."""
+    strata = int(series.stratum.max()) + 1
+    lengths = np.diff(splits, prepend=0, append=len(series))
+    cell = np.repeat(np.arange(len(lengths)) * strata, lengths) + series.stratum
+    runs, sums = (
+        np.bincount(cell, w, len(lengths) * strata).reshape(-1, strata).cumsum(0, np.float64)
+        for w in (series.weight, series.weight * series.x)
+    )
+    return runs, sums
+
+
+def _path(series: Series, start: int, end: int) -> Floats:
+    """A cumulative sum that climbs over runs like those from start to end, and else falls."""
+    found = contrast(series, slice(start), slice(start, end), spread=1.0)
+    low = min(max(found.before, 0.5 / start), 0.98)
+    high = min(max(found.after, float(series.boundary(low))), 0.999)
+    if series.gauge.kind == "rate":  # The value at which both rates are equally likely.
+        middle = np.log((1 - low) / (1 - high)) / np.log(high * (1 - low) / (low * (1 - high)))
+    else:
+        middle = (found.before + high) / 2
+    steps = series.weight * (series.residuals(slice(start)) - (middle - found.before))
+    return np.concatenate([[0.0], np.cumsum(steps)])

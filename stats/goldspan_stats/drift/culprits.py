@@ -1,0 +1,70 @@
+"""Which slice of the traffic accounts for a change, and which runs show it."""
+
+import numpy as np
+
+from goldspan_stats.drift.series import Series, contrast, dispersion
+from goldspan_stats.drift.traffic import RELEASES, Mask, Slice
+
+MAX_CULPRITS = 5
+MAX_EXAMPLES = 5
+
+_MAX_CANDIDATES = 40
+_MIN_SHARE_OF_EXCESS = 0.25
+_CLEARLY_BETTER = 1.5  # In log likelihood.
+_AS_GOOD = 5.0  # The start was fitted to the data, so even the true cause falls a little short.
+
+
+def blame(series: Series, start: int) -> tuple[Slice, ...]:
+    """The slices that explain the rise after `start`, likeliest first.
+
+    A slice that is new or has grown is a suspect if its runs differ from the others about as
+    clearly as later runs do from earlier ones. Any other slice is a suspect if the rise is
+    clearer within it than overall. So what all runs have always had in common is never one.
+    """
+    after = np.arange(len(series)) >= start
+    spread = dispersion(series, ~after, after)
+    overall = contrast(series, ~after, after, spread).evidence
+    ranked = []
+    for part in _candidates(series, start):
+        inside = series.traffic.inside(part)[series.rows]
+        within = contrast(series, inside & ~after, inside & after, spread).evidence
+        if within >= overall + _CLEARLY_BETTER and (after & ~inside).any():
+            ranked.append((1, -within, 0, part))
+        if part.dimension != "intent" and _has_grown(inside, after):
+            apart = contrast(series, ~inside, inside, spread).evidence
+            order = (*RELEASES, part.dimension).index(part.dimension)
+            is_release = part.dimension in RELEASES
+            if apart >= 0.9 * overall - _AS_GOOD:
+                # What else came with a release, such as a model or a tool, is its symptom.
+                ranked.append((0 if is_release else 1, -apart, order, part))
+            elif is_release and apart >= overall / 2:
+                ranked.append((2, -apart, order, part))
+    return tuple(dict.fromkeys(part for *_, part in sorted(ranked)))[:MAX_CULPRITS]
+
+
+def examples(series: Series, start: int, culprits: tuple[Slice, ...]) -> tuple[str, ...]:
+    """Trace ids of the worst runs after `start`, in the culprits' slices, one per user at best."""
+    x, rows = series.x[start:], series.rows[start:]
+    fit = np.zeros(len(x))
+    for place, part in enumerate(culprits):
+        fit += series.traffic.inside(part)[rows] / 3**place
+    bad = np.flatnonzero(x >= max(series.mean(slice(start, None)) - 1e-9, 1e-9))
+    if culprits and (fit[bad] >= 1).any():
+        bad = bad[fit[bad] >= 1]  # Only the first culprit gives that much.
+    worst = rows[bad[np.lexsort((-bad, -x[bad], -fit[bad]))]]
+    _, first_of_user = np.unique(series.traffic.user[worst], return_index=True)
+    chosen = dict.fromkeys([*worst[np.sort(first_of_user)[:MAX_EXAMPLES]], *worst[:MAX_EXAMPLES]])
+    return tuple(str(series.traffic.trace_id[row]) for row in chosen)[:MAX_EXAMPLES]
+
+
+def _candidates(series: Series, start: int) -> list[Slice]:
+    """The slices that hold much of what the later runs have in excess of the baseline."""
+    excess = (series.weight * series.residuals(slice(start)))[start:]
+    totals = series.traffic.totals(series.rows[start:], excess)
+    enough = max(_MIN_SHARE_OF_EXCESS * excess.sum(), 1e-9)
+    largest = np.argsort(-totals, kind="stable")[:_MAX_CANDIDATES]
+    return [series.traffic.profiles.slices[i] for i in largest if totals[i] >= enough]
+
+
+def _has_grown(inside: Mask, after: Mask) -> bool:
+    return bool(inside[after].mean() >= 2 * inside[~after].mean() + 0.01)

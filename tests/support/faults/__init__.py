@@ -1,0 +1,1 @@
+"""A collector under kills, outages and full disks, and the ledger that checks it."""

@@ -1,0 +1,1 @@
+"""Tokenizing, vectorizing and clustering short texts."""

@@ -1,0 +1,1 @@
+"""From the spans and log records of a trace to runs."""

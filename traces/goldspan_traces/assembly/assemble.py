@@ -1,0 +1,160 @@
+"""From the spans and logs of one trace to its Run."""
+
+from collections.abc import Iterator
+
+from goldspan.attributes import CANCELLED
+from goldspan_traces.assembly.conversation import read_conversation
+from goldspan_traces.assembly.dimensions import read_context, read_feedback
+from goldspan_traces.assembly.input_output import documents_in
+from goldspan_traces.assembly.model_calls import model_calls
+from goldspan_traces.assembly.tool_calls import tool_calls
+from goldspan_traces.assembly.tree import MODEL_KINDS, Node, walk
+from goldspan_traces.otlp.span import Trace
+from goldspan_traces.prices import Prices
+from goldspan_traces.run import Document, Run, Step, StepKind
+from goldspan_traces.values import flag, label
+
+# Libraries report these as errors, but the caller left or the agent paused for approval.
+_CANCELLATIONS = ("CancelledError", "GeneratorExit", "AbortError", "ClientDisconnect")
+_PAUSES = ("GraphInterrupt", "NodeInterrupt", "ParentCommand")
+
+
+def has_top(trace: Trace) -> bool:
+    """Whether the span that ends last has come, as far as one can tell."""
+    if any(span.parent_id is None for span in trace.spans):
+        return True
+    roots = [node for node in walk(trace) if node.parent is None]
+    return bool(roots) and all(
+        node.kind == "agent" or (node.span.serves and node.active) for node in roots
+    )
+
+
+def assemble(trace: Trace, prices: Prices) -> Run | None:
+    """None for a trace without agent or model activity."""
+    nodes = walk(trace)
+    roots = [node for node in nodes if node.parent is None and node.active]
+    if not roots:
+        return None
+    top = _top(max(roots, key=lambda node: (node.span.end_ns, node.span.start_ns)))
+    calls = model_calls(nodes, prices)
+    tools = tool_calls(nodes, calls)
+    deciding = _deciding(top)
+    cancelled = any(map(_cancelled, deciding))
+    failure = None if cancelled else next(filter(_failed, deciding), None)
+    conversation = read_conversation(nodes, calls, failure is not None)
+    start_ns, end_ns = _extent(nodes, top)
+    agents = [node for node in nodes if node.kind == "agent"]
+    agent = min(agents, key=lambda node: node.depth, default=None)
+    counted = {tool.span_id: tool.name for tool in tools if tool.span_id}
+    counted |= {node.span.span_id: call.model or node.span.name for node, call in calls}
+    return Run(
+        trace_id=trace.trace_id,
+        start_ns=start_ns,
+        latency_ms=(end_ns - start_ns) / 1e6,
+        agent=_agent_name(top, agent),
+        input=conversation.input,
+        output=conversation.output,
+        system_prompt=conversation.system_prompt,
+        history=conversation.history,
+        documents=tuple(dict.fromkeys(_documents(nodes))),
+        tool_calls=tuple(tools),
+        model_calls=tuple(call for _, call in calls),
+        steps=_steps(nodes, counted),
+        feedback=read_feedback(trace.feedback),
+        error=failure is not None,
+        error_type=_error_type(failure) if failure else None,
+        cancelled=cancelled,
+        **read_context(nodes, top),
+    )
+
+
+def _top(node: Node) -> Node:
+    """The span that is the run: below the server spans and such that hold nothing else."""
+    while node.kind is None:
+        known = [child for child in node.children if child.known]
+        if len(known) != 1 or known[0].kind not in ("agent", "step", None):
+            break
+        node = known[0]
+    return node
+
+
+def _deciding(top: Node) -> list[Node]:
+    """The spans whose failure is the run's. That of a tool or a model call may be handled."""
+    deciding = [top, *top.ancestors()]
+    if top.kind is None and (active := [child for child in top.children if child.active]):
+        last = max(reversed(active), key=lambda child: child.span.end_ns)
+        if last.kind == "agent":
+            deciding.insert(0, last)
+    return deciding
+
+
+def _error_type(node: Node) -> str | None:
+    raised = [event for event in node.span.events if event.name == "exception"]
+    return label(node.span.attributes.get("error.type")) or (
+        label(raised[-1].attributes.get("exception.type")) if raised else None
+    )
+
+
+def _raised(node: Node, types: tuple[str, ...]) -> bool:
+    named = (_error_type(node) or "").endswith(types)
+    return named or node.span.status_message.startswith(types)
+
+
+def _cancelled(node: Node) -> bool:
+    marked = flag(node.span.attributes.get(CANCELLED))
+    return bool(marked) or (node.failed and _raised(node, _CANCELLATIONS))
+
+
+def _failed(node: Node) -> bool:
+    return node.failed and not _raised(node, _CANCELLATIONS + _PAUSES)
+
+
+def _extent(nodes: list[Node], top: Node) -> tuple[int, int]:
+    """The top's own times, unless work lies outside it: a stream may outlast its request."""
+    own = top.kind == "agent"
+    outside = [n for n in nodes if n.kind and not (own and top.index < n.index <= top.last)]
+    spans = [node.span for node in (top, *outside) if node.span.start_ns] or [top.span]
+    return min(span.start_ns for span in spans), max(span.end_ns for span in spans)
+
+
+def _agent_name(top: Node, agent: Node | None) -> str | None:
+    # A graph's or chain's own name says more than that of a node within it.
+    named = top if top.kind == "step" else agent
+    return _name(named) if named else None
+
+
+def _name(node: Node) -> str:
+    return label(node.reading.get("name")) or node.span.name.removeprefix("invoke_agent ")
+
+
+def _documents(nodes: list[Node]) -> Iterator[Document]:
+    """Those of the outermost retrievers, which may have reranked what the inner ones found."""
+    done = -1
+    for node in nodes:
+        if node.kind == "retriever" and node.index > done:
+            found = documents_in(node.reading.get("documents") or node.reading.get("output"))
+            done = node.last if found else done
+            yield from found
+
+
+def _steps(nodes: list[Node], counted: dict[str, str]) -> tuple[Step, ...]:
+    steps = []
+    for node in sorted((n for n in nodes if not n.logged), key=lambda node: node.span.start_ns):
+        span = node.span
+        kind: StepKind = node.kind or "step"
+        name = _name(node)
+        if kind in (*MODEL_KINDS, "tool"):
+            kind = kind if span.span_id in counted else "step"
+            name = counted.get(span.span_id) or span.name
+        steps.append(
+            Step(
+                span_id=span.span_id,
+                parent_id=node.parent.span.span_id if node.parent else None,
+                kind=kind,
+                name=name,
+                start_ns=span.start_ns,
+                end_ns=span.end_ns,
+                error=_failed(node),
+            )
+        )
+    return tuple(steps)

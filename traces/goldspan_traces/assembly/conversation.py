@@ -1,0 +1,93 @@
+"""Which of a trace's many inputs and outputs are the user's question and the agent's answer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from goldspan.attributes import KIND
+from goldspan_traces.assembly.input_output import (
+    answer_in,
+    conversation_in,
+    final_text,
+    last_user_index,
+)
+from goldspan_traces.assembly.tree import Node
+from goldspan_traces.run import Message, ModelCall
+
+_Calls = Sequence[tuple[Node, ModelCall]]
+
+_TALKERS = ("agent", "step", "llm", None)
+_OUTPUT = "gen_ai.output.messages"
+
+
+class Conversation(NamedTuple):
+    input: str | None
+    output: str | None
+    system_prompt: str | None
+    history: tuple[Message, ...]
+
+
+def read_conversation(nodes: list[Node], calls: _Calls, failed: bool) -> Conversation:
+    chats = [(node, call) for node, call in calls if not call.embedding]
+    chats = [(node, call) for node, call in chats if not node.aside] or chats
+    prompts = [call.input for _, call in chats if last_user_index(call.input) >= 0]
+    messages = _opening(nodes, chats, prompts[0] if prompts else ())
+    latest = last_user_index(messages)
+    question = messages[latest].text if latest >= 0 else None
+    history = _before(messages) or _history_sent(question, prompts)
+    systems = (_system(sent) for sent in (*(call.input for _, call in reversed(chats)), messages))
+    return Conversation(
+        question, _answer(nodes, chats, failed), next(filter(None, systems), None), history
+    )
+
+
+def _opening(nodes: list[Node], chats: _Calls, sent: Sequence[Message]) -> Sequence[Message]:
+    """The input of the outermost span that leads to the first model call, else of that call."""
+    prompt = sent[last_user_index(sent)].text if sent else None
+    first = next((node for node, call in chats if call.input is sent), None)
+    for node in nodes:
+        if node is first:
+            break
+        if node.active and not node.aside and node.kind in ("agent", "step", None):
+            messages = conversation_in(node.reading.get("input"), prompt)
+            if last_user_index(messages) >= 0:
+                return messages
+    return sent
+
+
+def _before(messages: Sequence[Message]) -> tuple[Message, ...]:
+    earlier = messages[: max(last_user_index(messages), 0)]
+    return tuple(message for message in earlier if message.role != "system")
+
+
+def _history_sent(question: str | None, prompts: list[tuple[Message, ...]]) -> tuple[Message, ...]:
+    """What a model got before the question. A router may have been sent the question alone."""
+    for prompt in prompts if question else ():
+        if question and question in (prompt[last_user_index(prompt)].text or ""):
+            history = _before(prompt)
+            if history and not any(m.role == "user" and m.text == question for m in history[-1:]):
+                return history
+    return ()
+
+
+def _system(messages: Sequence[Message]) -> str | None:
+    return "\n".join(m.text for m in messages if m.role == "system" and m.text) or None
+
+
+def _answer(nodes: list[Node], chats: _Calls, failed: bool) -> str | None:
+    """The output of the outermost span that leads to the last model call, else of that call."""
+    last = max(reversed(chats), key=lambda pair: pair[0].span.end_ns)[1] if chats else None
+    reply = final_text(last.output) if last and not last.error else None
+    level = [node for node in nodes if node.parent is None]
+    while level := [node for node in level if node.active and node.kind in _TALKERS]:
+        node = max(reversed(level), key=lambda each: each.span.end_ns)
+        if node.kind == "llm":
+            break
+        # What a failed run said is no answer, unless the SDK was told that it means failure.
+        trusted = not failed or KIND in node.span.attributes
+        if trusted and (answer := answer_in(node.reading.get("output"), reply)):
+            # Strands adds a line break to what the model said.
+            return reply if reply and reply.strip() == answer.strip() else answer
+        if node.span.attributes.get(KIND) == "agent" and _OUTPUT in node.span.attributes:
+            return None  # It answered with nothing, so the user never saw the model's reply.
+        level = node.children
+    return None if failed else reply

@@ -1,0 +1,134 @@
+"""What a run belongs to and is sliced by. Where spans disagree, the outermost wins."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from goldspan import attributes as names
+from goldspan_traces.assembly.tree import Node
+from goldspan_traces.otlp.span import Event
+from goldspan_traces.run import PRODUCTION, Feedback
+from goldspan_traces.values import first, flag, label, number, parsed, text
+
+# Where libraries put what the application passes them as metadata.
+_METADATA = (
+    "traceloop.association.properties.",
+    "ai.telemetry.metadata.",
+    "ai.settings.context.",
+    "langsmith.metadata.",
+    "langfuse.trace.metadata.",
+    "metadata.",
+)
+_SESSION_NAMES = (
+    *("session_id", "sessionId", "conversation_id", "conversationId"),
+    *("thread_id", "threadId", "chat_id", "chatId"),
+)
+_SESSION_KEYS = (
+    *("gen_ai.conversation.id", "session.id", "langfuse.session.id"),
+    *("gcp.vertex.agent.session_id", "mlflow.trace.session", "session_id"),
+    *(prefix + name for prefix in _METADATA for name in _SESSION_NAMES),
+)
+_USER_KEYS = (
+    *("user.id", "enduser.id", "langfuse.user.id", "mlflow.trace.user", "gen_ai.user.id"),
+    *(prefix + name for prefix in _METADATA for name in ("user_id", "userId")),
+)
+_FIELDS = {
+    "session_id": _SESSION_KEYS,
+    "user_id": _USER_KEYS,
+    "service": ("service.name",),
+    "version": ("service.version", "langfuse.release", "langfuse.version"),
+    "environment": (
+        "deployment.environment.name",
+        "langfuse.environment",
+        "deployment.environment",
+    ),
+    "prompt_version": (
+        names.PROMPT_VERSION,
+        "gen_ai.prompt.version",
+        "llm.prompt_template.version",
+        "langfuse.observation.prompt.version",
+        "traceloop.prompt.version",
+    ),
+    "origin": (names.ORIGIN,),
+    "intent": (names.INTENT,),
+    "confidence": (names.CONFIDENCE,),
+    "llm_fallback": (names.LLM_FALLBACK,),
+    "cache_hit": (names.CACHE_HIT,),
+    "truncated": (names.TRUNCATED, "anthropic.content.truncated"),
+}
+_FIELD_OF = {key: (name, rank) for name, keys in _FIELDS.items() for rank, key in enumerate(keys)}
+_KEYS = frozenset(_FIELD_OF)
+_OF_THE_PROCESS = (
+    "service.name",
+    "service.version",
+    "deployment.environment",
+    "deployment.environment.name",
+)
+_THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|$)")
+
+
+def read_context(nodes: list[Node], top: Node) -> dict[str, Any]:
+    """Fields of the Run, by name."""
+    outermost_first = sorted(nodes, key=lambda node: node.depth)
+    sources: list[Mapping[str, Any]] = [node.span.attributes for node in outermost_first]
+    resource = top.span.resource
+    # Some libraries stamp a "default" service and environment on their spans.
+    found = {_FIELD_OF[key][0]: resource[key] for key in _OF_THE_PROCESS if resource.get(key)}
+    dimensions: dict[str, str] = {}
+    for source in (*sources, resource):
+        for key in sorted(_KEYS.intersection(source), key=_FIELD_OF.__getitem__):
+            if source[key] not in (None, "", []):
+                found.setdefault(_FIELD_OF[key][0], source[key])
+        for key in [key for key in source if key.startswith(names.DIMENSION_PREFIX)]:
+            if (value := text(source[key])) is not None:
+                dimensions.setdefault(key.removeprefix(names.DIMENSION_PREFIX), value)
+    attributes = dict(resource)
+    for node in (top, *top.ancestors()):
+        attributes |= node.span.attributes
+    confidence = number(found.get("confidence"))
+    plain = ("service", "version", "environment", "prompt_version", "intent")
+    return {name: label(found.get(name)) for name in plain} | {
+        "session_id": _id(found.get("session_id")),
+        "user_id": _id(found.get("user_id")),
+        "origin": label(found.get("origin")) or PRODUCTION,
+        "confidence": confidence if confidence is not None and 0 <= confidence <= 1 else None,
+        "llm_fallback": flag(found.get("llm_fallback")),
+        "cache_hit": flag(found.get("cache_hit")),
+        "truncated": bool(found.get("truncated")),
+        "dimensions": dimensions,
+        "attributes": attributes,
+        "upstream_rate": _upstream_rate(outermost_first),
+    }
+
+
+def _id(value: Any) -> str | None:
+    """Some libraries write every value as JSON, quotes included."""
+    return label(parsed(value)) or label(value)
+
+
+def _upstream_rate(nodes: list[Node]) -> float | None:
+    """A sampler's threshold is the share of traces that it drops, as a hexadecimal fraction."""
+    for node in nodes:
+        if node.span.trace_state and (match := _THRESHOLD.search(node.span.trace_state)):
+            return (2**56 - int(match[1].ljust(14, "0"), 16)) / 2**56
+    return None
+
+
+def read_feedback(events: tuple[Event, ...]) -> tuple[Feedback, ...]:
+    """The verdicts in evaluation events. An evaluator that failed gave none."""
+    return tuple(
+        Feedback(
+            name=name,
+            value=_score(event.attributes.get("gen_ai.evaluation.score.value")),
+            label=label(event.attributes.get("gen_ai.evaluation.score.label")),
+            comment=text(first(event.attributes, "gen_ai.evaluation.explanation")),
+            time_ns=event.time_ns,
+        )
+        for event in events
+        if (name := label(event.attributes.get("gen_ai.evaluation.name")))
+        and "error.type" not in event.attributes
+    )
+
+
+def _score(value: Any) -> float | None:
+    return float(value) if isinstance(value, bool) else number(value)

@@ -1,0 +1,163 @@
+"""The user's words and the answer's text, out of whatever a function took and returned."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from goldspan_traces.assembly.messages import find_messages
+from goldspan_traces.run import Document, Message
+from goldspan_traces.values import first, is_cut_json, label, mapping, number, parsed, text
+
+_QUESTION_KEYS = (
+    *("question", "query", "user_message", "user_input", "user_query", "user_msg", "user_prompt"),
+    *("message", "input", "inputs", "prompt", "query_str", "text", "request", "task", "content"),
+)
+_ANSWER_KEYS = (
+    *("answer", "final_answer", "final_output", "output", "outputs", "response", "reply"),
+    *("result", "output_text", "text", "content", "message", "generation", "completion", "raw"),
+)
+# What libraries record for None, and for an object that they can only print.
+_NO_WORDS = re.compile(r"(null|<\w(?!.*</).*>|[A-Z]\w+\(\)|)\Z|[A-Z]\w+\(\w+=")
+_MAX_WRAPPINGS = 6  # Words are looked for this many envelopes deep.
+_DOCUMENT_LISTS = ("documents", "docs", "results", "matches", "nodes", "hits", "chunks", "outputs")
+_DOCUMENT_TEXTS = ("content", "text", "page_content", "pageContent", "chunk", "snippet", "body")
+
+
+def _no_words(value: str) -> bool:
+    return bool(_NO_WORDS.match(value)) or is_cut_json(value)
+
+
+def last_user_index(messages: Sequence[Message]) -> int:
+    """-1 if no message is the user's."""
+    return next((i for i in reversed(range(len(messages))) if messages[i].role == "user"), -1)
+
+
+def final_text(messages: Sequence[Message]) -> str | None:
+    """The answer that these messages end with. Text beside a tool call is no answer."""
+    if messages and messages[-1].role == "assistant" and not messages[-1].tool_calls:
+        return messages[-1].text
+    return None
+
+
+def conversation_in(value: Any, prompt: str | None, depth: int = 0) -> list[Message]:
+    """The messages in an agent's input. `prompt`, which the model got, helps to pick a string."""
+    value = parsed(value)
+    if isinstance(value, str):
+        return [] if _no_words(value) else [Message(role="user", text=value)]
+    messages = find_messages(value, "user")
+    if depth == _MAX_WRAPPINGS or (messages and not isinstance(value, dict)):
+        return messages
+    if isinstance(value, dict):
+        named = _named_question(value, prompt, depth)
+        if last_user_index(named) >= 0 and not (messages and messages[-1].role == "user"):
+            # The messages beside a question are its history.
+            return named if named[-1] in messages else messages + named
+        if messages:
+            return messages
+    return _among_arguments(value, prompt, depth)
+
+
+def _named_question(value: dict[str, Any], prompt: str | None, depth: int) -> list[Message]:
+    for key in _QUESTION_KEYS:
+        if value.get(key) and (found := conversation_in(value[key], prompt, depth + 1)):
+            return found
+    return []
+
+
+def _among_arguments(value: Any, prompt: str | None, depth: int) -> list[Message]:
+    strings = list(_strings(value))
+    if prompt in strings:
+        return [Message(role="user", text=prompt)]
+    if isinstance(value, dict) and value.keys() & {"args", "kwargs"}:
+        keywords = mapping(value.get("kwargs"))
+        if found := find_messages(keywords, "user") or _named_question(keywords, prompt, depth):
+            return found
+        value = value.get("args")
+    for item in value if isinstance(value, list) else ():
+        if isinstance(item, (dict, list)) and (found := conversation_in(item, prompt, depth + 1)):
+            return found
+    sentences = [item for item in strings if " " in item]  # An id has no spaces.
+    quoted = [item for item in sentences[:50] if prompt and item in prompt]
+    # What the model never saw counts only if it was passed directly, not as part of some state.
+    direct = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    passed = [item for item in sentences[:50] if item in direct]
+    chosen = quoted or (sentences or strings if prompt is None else passed)
+    return [Message(role="user", text=chosen[0])] if chosen else []
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif isinstance(value, str) and not _no_words(value):
+        yield value
+
+
+def answer_in(value: Any, reply: str | None, depth: int = 0) -> str | None:
+    """The text in an agent's output. `reply`, the model's last words, helps to pick a string."""
+    inner = parsed(value)
+    if inner is None or (isinstance(inner, str) and _no_words(inner)):
+        return None
+    if isinstance(inner, str):
+        return inner
+    if reply is not None and parsed(reply) == inner:
+        return _named_answer(inner, None, depth) or reply  # A structured answer.
+    messages = find_messages(inner, "assistant")
+    is_message = bool(messages) and isinstance(inner, dict) and "type" in inner
+    if not is_message and (named := _named_answer(inner, reply, depth)):
+        return named
+    if messages or _is_wordless_message(inner):
+        return final_text(messages)
+    if isinstance(inner, list) and all(isinstance(chunk, str) for chunk in inner):
+        return reply if reply in inner else "".join(inner) or None
+    # Of an object's strings, the one with the model's words, or else the only sentence.
+    sentences = [item for item in _strings(inner) if item.count(" ") >= 3]
+    likely = [item for item in sentences if reply and item.startswith(reply)] or sentences
+    if len(likely) == 1 and reply not in list(_strings(inner)):
+        return likely[0]
+    return reply or (text(inner) if inner != {} else None)
+
+
+def _is_wordless_message(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 1 and "parts" in mapping(value[0])
+
+
+def _named_answer(value: Any, reply: str | None, depth: int) -> str | None:
+    if depth < _MAX_WRAPPINGS and isinstance(value, dict) and "role" not in value:
+        for key in _ANSWER_KEYS:
+            if value.get(key) and isinstance(value[key], (str, dict, list)):
+                return answer_in(value[key], reply, depth + 1)
+    return None
+
+
+def documents_in(value: Any) -> list[Document]:
+    value = parsed(value)
+    if isinstance(value, dict):
+        value = parsed(first(value, *_DOCUMENT_LISTS)) or value
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list):
+        value = value[0] if _score_of_pair(value[0]) is None else value  # A batch of one query.
+    return [_document(item) for item in (value if isinstance(value, list) else [value]) if item]
+
+
+def _score_of_pair(item: Any) -> float | None:
+    paired = isinstance(item, list) and len(item) == 2 and not isinstance(item[1], str)
+    return number(item[1]) if paired else None
+
+
+def _document(item: Any) -> Document:
+    if (score := _score_of_pair(item)) is not None:
+        item = item[0]
+    if not isinstance(item, dict):
+        return Document(text=text(item), score=score)
+    for key in ("document", "node", "kwargs", "payload"):
+        if isinstance(item.get(key), dict):
+            item = item | item[key]
+    item = mapping(item.get("metadata")) | {k: v for k, v in item.items() if v is not None}
+    content = first(item, *_DOCUMENT_TEXTS, "document", "passage")
+    if content is None and item.keys() - {"id", "score", "metadata", "source"}:
+        content = item  # A database row is evidence as it stands.
+    return Document(
+        text=text(content),
+        id=label(first(item, "id", "id_", "doc_id")) or label(item.get("source")),
+        score=number(first(item, "score", "relevance_score")) if score is None else score,
+    )

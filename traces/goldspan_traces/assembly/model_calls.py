@@ -1,0 +1,231 @@
+"""Each request to a model once, however many spans record it or repeat its usage."""
+
+from dataclasses import astuple, dataclass, field
+from typing import Any
+
+from goldspan.attributes import KIND
+from goldspan_traces.assembly.messages import call_messages
+from goldspan_traces.assembly.tree import MODEL_KINDS, Node
+from goldspan_traces.dialects.usage import NO_USAGE, make_usage
+from goldspan_traces.prices import Prices
+from goldspan_traces.run import Message, ModelCall, Usage
+from goldspan_traces.values import label, parsed
+
+_CANDIDATES = 16  # How many earlier calls with the same figures one call is compared with.
+_CLOCK_SLACK_NS = 2_000_000  # Some libraries round times to the millisecond.
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """A call while its spans are being gathered."""
+
+    node: Node  # The outermost span that records it.
+    usage: Usage | None
+    failed: bool
+    nodes: list[Node] = field(default_factory=list)  # Those that record it, the innermost first.
+    wrappers: list[Node] = field(default_factory=list)  # Spans over this call and others.
+    covered: bool = False  # Its tokens are in a total that another call carries.
+
+    def get(self, key: str) -> Any:
+        for node in (*self.nodes, *self.wrappers):
+            if (value := node.reading.get(key)) is not None:
+                return value
+        return None
+
+
+def model_calls(nodes: list[Node], prices: Prices) -> list[tuple[Node, ModelCall]]:
+    """The calls by start time, each with the span that stands for it."""
+    calls = _merge_siblings(_merge_nested(nodes))
+    if not calls or any(call.usage is None for call in calls):
+        calls = _with_usage_of_parents(calls, nodes)
+    return [(call.node, _finish(call, prices)) for call in sorted(calls, key=_order)]
+
+
+def _order(call: Call) -> tuple[int, int, int]:
+    return call.node.span.start_ns, call.node.span.end_ns, call.node.index
+
+
+def _merge_nested(nodes: list[Node]) -> list[Call]:
+    """A model span over others is a wrapper of them: another library's, or a loop of retries."""
+    calls: list[Call] = []
+    below: dict[Node, list[Call]] = {}
+    for node in reversed(nodes):
+        inner = below.pop(node, [])
+        if node.kind in MODEL_KINDS:
+            own = Call(node, node.reading.get("usage"), node.failed, [node])
+            inner = [call for call in inner if call.node.kind == node.kind]
+            if not inner or (len(inner) == 1 and _differ(own, inner[0])):
+                calls.append(own)
+                inner = [own]
+            else:
+                inner = [_wrap(own, inner)]
+        if inner and node.parent and node.kind not in ("agent", "tool", "retriever"):
+            # The longer list takes in the shorter, which keeps a deep trace from being quadratic.
+            longer, shorter = sorted((below.get(node.parent, []), inner), key=len, reverse=True)
+            longer += shorter
+            below[node.parent] = longer
+    return calls
+
+
+def _wrap(wrapper: Call, inner: list[Call]) -> Call:
+    last = max(inner, key=_order)
+    if len(inner) == 1 and not last.wrappers:
+        _absorb(last, wrapper)
+        last.node = wrapper.node
+    elif len(last.wrappers) < _CANDIDATES:
+        last.wrappers.append(wrapper.node)  # Its text is the last call's, but its usage a total.
+    return last
+
+
+def _differ(outer: Call, inner: Call) -> bool:
+    """A stream's span may still be the current one when an unrelated call is made."""
+    ids = {label(call.get("response_id")) for call in (outer, inner)}
+    return len(ids - {None}) == 2 and not _usage_agrees(outer, inner)
+
+
+def _usage_agrees(one: Call, other: Call) -> bool:
+    # Not the input: libraries disagree on whether it includes the cache.
+    return not (one.usage and other.usage) or one.usage.output_tokens == other.usage.output_tokens
+
+
+def _absorb(call: Call, copy: Call) -> None:
+    call.nodes += copy.nodes[: max(_CANDIDATES - len(call.nodes), 0)]
+    if call.usage and copy.usage:
+        pairs = zip(astuple(call.usage), astuple(copy.usage), strict=True)
+        call.usage = make_usage(
+            *(max((n for n in p if n is not None), default=None) for p in pairs)
+        )
+    else:
+        call.usage = call.usage or copy.usage
+    call.failed = call.failed or (copy.failed and call.usage is None)
+
+
+def _merge_siblings(calls: list[Call]) -> list[Call]:
+    """Two libraries that do not share a context record one call side by side."""
+    kept: list[Call] = []
+    alike: dict[object, list[Call]] = {}
+    for call in sorted(calls, key=_order):
+        keys = [label(call.get("response_id")), call.usage.output_tokens if call.usage else -1]
+        groups = [alike.setdefault(key, []) for key in keys if key is not None]
+        earlier = (other for group in groups for other in group[-_CANDIDATES:])
+        if twin := next((other for other in earlier if _same(other, call)), None):
+            _absorb(twin, call)
+        else:
+            kept.append(call)
+            for group in groups:
+                group.append(call)
+    return kept
+
+
+def _same(earlier: Call, call: Call) -> bool:
+    first, second = earlier.node.span, call.node.span
+    if earlier.node.kind != call.node.kind or not _usage_agrees(earlier, call):
+        return False
+    scopes = {node.span.scope for node in earlier.nodes}
+    two_libraries = scopes.isdisjoint(node.span.scope for node in call.nodes)
+    at_once = second.start_ns < first.end_ns or second.start_ns == first.start_ns
+    ids = [label(each.get("response_id")) for each in (earlier, call)]
+    if ids[0] and ids[1]:
+        # Test servers give every reply one id, so within one library the id alone proves nothing.
+        return ids[0] == ids[1] and (two_libraries or (at_once and _may_repeat(earlier, call)))
+    within = second.end_ns <= first.end_ns + _CLOCK_SLACK_NS or second.start_ns == first.start_ns
+    if earlier.usage and call.usage:
+        agree = earlier.usage.input_tokens == call.usage.input_tokens
+    else:
+        agree = earlier.failed == call.failed
+    return two_libraries and at_once and within and agree
+
+
+def _may_repeat(earlier: Call, call: Call) -> bool:
+    """A library that is set up twice records a call twice, alike. Our own SDK never does."""
+    ours = any(KIND in node.span.attributes for node in call.nodes)
+    return not ours and earlier.get("input") == call.get("input")
+
+
+def _with_usage_of_parents(calls: list[Call], nodes: list[Node]) -> list[Call]:
+    """Where calls report no usage, what is left of a parent's total is theirs."""
+    at = {call.node: call for call in calls}
+    copies = {node for call in calls for node in call.nodes}
+    totals: dict[Node, list[int]] = {}  # Of the calls under a node: their number, then each count.
+    lacking: list[Call] = []  # The walk is backwards, so those under a node are at the end.
+    for node in reversed(nodes):
+        total = totals.pop(node, [0] * 6)
+        call, usage = at.get(node), node.reading.get("usage")
+        if node.kind == "agent" and not total[0] and _spent(usage):
+            calls.append(call := Call(node, usage, False, [node]))
+        if call and node.kind != "embedding":
+            total = _add(total, [1, *astuple(call.usage or NO_USAGE)])
+            lacking += [call] if call.usage is None and not call.failed else []
+        elif usage and node not in copies:
+            total = _add(total, [0, *astuple(_hand_down(node, usage, total, lacking))])
+        if node.parent:
+            totals[node.parent] = _add(totals.get(node.parent, [0] * 6), total)
+    return calls
+
+
+def _spent(usage: Usage | None) -> bool:
+    return bool(usage and (usage.input_tokens or usage.output_tokens))
+
+
+def _add(counts: list[int], more: list[Any]) -> list[int]:
+    return [one + (other or 0) for one, other in zip(counts, more, strict=True)]
+
+
+def _hand_down(node: Node, usage: Usage, total: list[int], lacking: list[Call]) -> Usage:
+    under = []
+    while lacking and lacking[-1].node.index <= node.last:
+        under.append(lacking.pop())
+    pairs = zip(astuple(usage), total[1:], strict=True)
+    rest = make_usage(*(None if whole is None else whole - part for whole, part in pairs))
+    if not under or rest is None or not _spent(rest):
+        lacking += reversed(under[:_CANDIDATES])
+        return NO_USAGE
+    for call in under:
+        call.covered = True
+        call.wrappers.append(node)  # For the model's name, if the call has none.
+    max(under, key=_order).usage = rest
+    return rest
+
+
+def _finish(call: Call, prices: Prices) -> ModelCall:
+    requested = label(call.get("requested_model"))
+    model, provider = label(call.get("model")) or requested, label(call.get("provider"))
+    usage, span = call.usage or NO_USAGE, call.node.span
+    cost = prices.cost(
+        model,
+        Usage(input_tokens=0) if call.covered and call.usage is None else usage,
+        provider=provider,
+        time_ns=span.start_ns,
+        requested_model=requested,
+    )
+    embedding = call.node.kind == "embedding"
+    reason = parsed(call.get("stop_reason"))
+    return ModelCall(
+        model=model,
+        requested_model=requested,
+        provider=provider,
+        usage=usage,
+        cost_usd=cost,
+        input=() if embedding else _input(call),
+        output=() if embedding else _content(call, "output"),
+        stop_reason=label(reason[0] if reason and isinstance(reason, list) else reason),
+        error=call.failed,
+        embedding=embedding,
+        span_id=span.parent_id if call.node.logged else span.span_id,
+    )
+
+
+def _content(call: Call, side: str) -> tuple[Message, ...]:
+    """The fullest version: one library may record only the messages that are new."""
+    own = [node for node in (*call.nodes, *call.wrappers) if node.kind == "llm"] or call.nodes
+    if side == "input":
+        return max((call_messages(node.reading.get("input"), "user") for node in own), key=len)
+    versions = (call_messages(node.reading.get("output"), "assistant") for node in own)
+    return next(filter(None, versions), ())
+
+
+def _input(call: Call) -> tuple[Message, ...]:
+    messages = _content(call, "input")
+    if any(message.role == "system" for message in messages):
+        return messages
+    return call_messages(call.get("system"), "system") + messages

@@ -1,0 +1,107 @@
+"""A trace as a forest. Every walk is a loop over one list, so depth costs no stack."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from goldspan_traces.dialects.genai_events import CALL_EVENT
+from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.registry import read_span
+from goldspan_traces.otlp.span import Event, Span, Trace
+from goldspan_traces.run import StepKind
+
+MODEL_KINDS = ("llm", "embedding")
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    span: Span
+    reading: Reading
+    kind: StepKind | None  # None for a span that no dialect knows, such as an HTTP server's.
+    failed: bool
+    logged: bool = False  # A model call that has a log record but no span of its own.
+    parent: "Node | None" = None
+    children: list["Node"] = field(default_factory=list)  # By start time.
+    index: int = -1  # Its place in the walk. Its descendants follow it, up to `last`.
+    last: int = -1
+    depth: int = 0
+    aside: bool = False  # Within a tool or retriever, so no part of the user's conversation.
+    active: bool = False  # It is or holds an agent or a model call.
+    known: bool = False  # It is or holds a span of some dialect.
+
+    def ancestors(self) -> Iterator["Node"]:
+        node = self.parent
+        while node:
+            yield node
+            node = node.parent
+
+
+def walk(trace: Trace) -> list[Node]:
+    """Every span once, each before its descendants."""
+    by_id = {node.span.span_id: node for node in _read(trace)}
+    _link(by_id)
+    nodes: list[Node] = []
+    stack = [node for node in reversed(by_id.values()) if node.parent is None]
+    while stack:
+        node = stack.pop()
+        node.index = node.last = len(nodes)
+        nodes.append(node)
+        stack += reversed(node.children)
+        if parent := node.parent:
+            node.depth = parent.depth + 1
+            node.aside = parent.aside or parent.kind in ("tool", "retriever")
+    for node in reversed(nodes):
+        node.active |= node.kind in ("agent", *MODEL_KINDS)
+        node.known |= node.kind is not None
+        if parent := node.parent:
+            parent.last = max(parent.last, node.last)
+            parent.active |= node.active
+            parent.known |= node.known
+    return nodes
+
+
+def _read(trace: Trace) -> Iterator[Node]:
+    logs: dict[str | None, list[Event]] = {}
+    for log in trace.logs:
+        logs.setdefault(log.span_id, []).append(log)
+    for span in trace.spans:
+        own = logs.get(span.span_id, [])
+        if own and read_span(span).get("kind") not in MODEL_KINDS:
+            calls = [log for log in own if log.name == CALL_EVENT and _is_call(log)]
+            own = [log for log in own if log.name != CALL_EVENT or not _is_call(log)]
+            yield from (_logged_call(log, span, place) for place, log in enumerate(calls))
+        reading = read_span(span, own)
+        yield Node(span, reading, reading.get("kind"), span.failed or bool(reading.get("failed")))
+
+
+def _is_call(log: Event) -> bool:
+    return log.attributes.get("gen_ai.operation.name") not in ("invoke_agent", "execute_tool", None)
+
+
+def _logged_call(log: Event, within: Span, place: int) -> Node:
+    span = replace(
+        within,
+        span_id=f"{within.span_id}.{place}",
+        parent_id=within.span_id,
+        start_ns=log.time_ns or within.start_ns,
+        end_ns=log.time_ns or within.start_ns,
+        attributes=log.attributes,
+        events=(),
+    )
+    reading = read_span(span)
+    kind: StepKind = "embedding" if reading.get("kind") == "embedding" else "llm"
+    return Node(span, reading, kind, "error.type" in log.attributes, logged=True)
+
+
+def _link(by_id: dict[str, Node]) -> None:
+    for node in by_id.values():
+        node.parent = by_id.get(node.span.parent_id or "")
+    climbed: dict[Node, Node] = {}  # Where the climb began that first reached each node.
+    for origin in by_id.values():
+        at: Node | None = origin
+        while at and at not in climbed:
+            climbed[at], at = origin, at.parent
+        if at and climbed[at] is origin:
+            at.parent = None  # Parents that form a circle: it is cut where the climb met itself.
+    for node in by_id.values():
+        if node.parent:
+            node.parent.children.append(node)

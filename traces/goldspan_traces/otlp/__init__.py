@@ -1,0 +1,1 @@
+"""OTLP requests and trace files, decoded into spans and log records."""

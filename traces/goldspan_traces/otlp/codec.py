@@ -1,0 +1,249 @@
+"""OTLP requests to records and back."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+import orjson
+from google.protobuf.message import DecodeError
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeLogs
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
+from opentelemetry.sdk.trace import ReadableSpan
+
+from goldspan.attributes import FEEDBACK_SPAN
+from goldspan_traces.errors import InputError
+from goldspan_traces.otlp.json_encoding import fill, parse, to_json
+from goldspan_traces.otlp.record import EVALUATION_EVENT, MAX_TIME_NS, Record, Signal
+from goldspan_traces.otlp.repair import Mender
+
+Kind = Literal["traces", "logs"]
+
+MAX_ITEM_BYTES = 32 * 2**20  # Of one span or log record. Model providers take no larger prompt.
+MAX_REQUEST_ITEMS = 100_000
+# Each record is stored with its resource and scope, so a request can grow on the way.
+MAX_REQUEST_HEADER_BYTES = 256 * 2**20
+
+_ITEM_TOO_LARGE = f"a span or log record holds at most {MAX_ITEM_BYTES >> 20} MiB"
+_NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+_BYTES_PER_LINE = 2 * 2**20  # Of protobuf. As JSON, a line is still a request that is taken.
+
+
+@dataclass(slots=True)
+class Batch:
+    """What a request held. `message` says why the first of the rejected ones was."""
+
+    records: list[Record] = field(default_factory=list)
+    rejected: int = 0
+    message: str = ""
+
+    def reject(self, why: str, count: int = 1) -> None:
+        self.rejected += count
+        self.message = self.message or why
+
+
+class Layout(NamedTuple):
+    """The messages that a signal nests, and the fields that lead from each to the next."""
+
+    request: Any
+    resource: Any
+    scope: Any
+    item: Any
+    fields: tuple[str, str, str]
+    json_fields: tuple[str, str, str]
+
+
+LAYOUTS: dict[Kind, Layout] = {
+    "traces": Layout(
+        *(ExportTraceServiceRequest, ResourceSpans, ScopeSpans, Span),
+        ("resource_spans", "scope_spans", "spans"),
+        ("resourceSpans", "scopeSpans", "spans"),
+    ),
+    "logs": Layout(
+        *(ExportLogsServiceRequest, ResourceLogs, ScopeLogs, LogRecord),
+        ("resource_logs", "scope_logs", "log_records"),
+        ("resourceLogs", "scopeLogs", "logRecords"),
+    ),
+}
+
+
+def kind_of(record: Record) -> Kind:
+    return "traces" if record.signal.endswith("span") else "logs"
+
+
+def decode(body: bytes, *, kind: Kind, json: bool) -> Batch:
+    """The records of one request. A bad span is rejected alone; InputError if nothing reads."""
+    if json:
+        try:
+            document = parse(body) if body else {}
+        except ValueError as error:
+            raise InputError(f"not valid JSON: {error}") from error
+        return decode_document(document, kind)
+    batch, request_type = Batch(), LAYOUTS[kind].request
+    try:
+        request = request_type.FromString(body)
+    except DecodeError:
+        mender = Mender(request_type)
+        try:
+            request = mender.parse(body)
+        except DecodeError as error:
+            raise InputError(f"not OTLP {kind} in protobuf: {error}") from error
+        if mender.dropped:
+            batch.reject("corrupt protobuf", mender.dropped)
+    return _collect(request, kind, batch)
+
+
+def decode_document(document: Any, kind: Kind) -> Batch:
+    """As `decode`, for JSON that is already parsed."""
+    batch, layout = Batch(), LAYOUTS[kind]
+    request, count = layout.request(), 0
+    try:
+        for resource_source in _split(document, layout, 0)[1]:
+            resource = getattr(request, layout.fields[0]).add()
+            header, scopes = _split(resource_source, layout, 1)
+            fill(resource, header)
+            for scope_source in scopes:
+                scope = getattr(resource, layout.fields[1]).add()
+                header, items = _split(scope_source, layout, 2)
+                fill(scope, header)
+                _refuse_past_limits(count := count + len(items))  # Before the slow part.
+                _fill_items(getattr(scope, layout.fields[2]), items, batch)
+    except InputError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise InputError(f"not OTLP {kind} in JSON: {error}") from error
+    return _collect(request, kind, batch)
+
+
+def _split(source: Any, layout: Layout, level: int) -> tuple[dict[str, Any], list[Any]]:
+    """An envelope's own fields, and its children."""
+    name = layout.json_fields[level]
+    if not isinstance(source, dict):
+        raise TypeError(f"expected an object with {name}")
+    header = dict(source)
+    given = [header.pop(key, None) for key in (name, layout.fields[level])]
+    children: Any = next((value for value in given if value is not None), [])
+    if not isinstance(children, list):
+        raise TypeError(f"{name} must be a list")
+    return header, children
+
+
+def _fill_items(items: Any, sources: list[Any], batch: Batch) -> None:
+    for source in sources:
+        try:
+            fill(items.add(), source)
+        except (ValueError, TypeError) as error:
+            del items[-1]
+            batch.reject(str(error))
+
+
+def _collect(request: Any, kind: Kind, batch: Batch) -> Batch:
+    layout = LAYOUTS[kind]
+    add = _add_spans if kind == "traces" else _add_logs
+    count = header_bytes = 0
+    for resource in getattr(request, layout.fields[0]):
+        resource_bytes = layout.resource(
+            resource=resource.resource, schema_url=resource.schema_url
+        ).SerializeToString()
+        for scope in getattr(resource, layout.fields[1]):
+            header = layout.scope(scope=scope.scope, schema_url=scope.schema_url)
+            items, scope_bytes = getattr(scope, layout.fields[2]), header.SerializeToString()
+            count += len(items)
+            header_bytes += len(items) * (len(resource_bytes) + len(scope_bytes))
+            _refuse_past_limits(count, header_bytes)
+            add(items, resource_bytes, scope_bytes, batch)
+    return batch
+
+
+def _refuse_past_limits(count: int, header_bytes: int = 0) -> None:
+    if count > MAX_REQUEST_ITEMS:
+        raise InputError(
+            f"a request holds at most {MAX_REQUEST_ITEMS:,} spans or log records; "
+            "send smaller batches"
+        )
+    if header_bytes > MAX_REQUEST_HEADER_BYTES:
+        raise InputError(
+            "the resource and scope, counted once for each span, pass "
+            f"{MAX_REQUEST_HEADER_BYTES >> 20} MiB; shorten their attributes"
+        )
+
+
+def _add_spans(spans: Iterable[Span], resource: bytes, scope: bytes, batch: Batch) -> None:
+    append = batch.records.append
+    for span in spans:
+        trace_id, span_id = span.trace_id, span.span_id
+        if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE or span_id == _NO_SPAN:
+            batch.reject("a span needs a trace id of 16 bytes and a span id of 8, not all zero")
+            continue
+        signal: Signal = "feedback_span" if span.name == FEEDBACK_SPAN else "span"
+        time_ns = min(span.start_time_unix_nano or span.end_time_unix_nano, MAX_TIME_NS)
+        if len(payload := span.SerializeToString()) > MAX_ITEM_BYTES:
+            batch.reject(_ITEM_TOO_LARGE)
+            continue
+        append(Record(trace_id.hex(), span_id, signal, time_ns, resource, scope, payload))
+
+
+def _add_logs(logs: Iterable[LogRecord], resource: bytes, scope: bytes, batch: Batch) -> None:
+    for log in logs:
+        trace_id = log.trace_id
+        if not trace_id or trace_id == _NO_TRACE:
+            continue  # An ordinary log line, which belongs to no run.
+        if len(trace_id) != 16:
+            batch.reject("a log record's trace id must have 16 bytes")
+            continue
+        signal: Signal = "feedback_log" if event_name(log) == EVALUATION_EVENT else "log"
+        time_ns = min(log.time_unix_nano or log.observed_time_unix_nano, MAX_TIME_NS)
+        if len(payload := log.SerializeToString()) > MAX_ITEM_BYTES:
+            batch.reject(_ITEM_TOO_LARGE)
+            continue
+        digest = blake2b(payload, digest_size=8).digest()
+        batch.records.append(
+            Record(trace_id.hex(), digest, signal, time_ns, resource, scope, payload)
+        )
+
+
+def event_name(log: LogRecord) -> str:
+    """Older senders put the name in an attribute."""
+    return log.event_name or next(
+        (pair.value.string_value for pair in log.attributes if pair.key == "event.name"), ""
+    )
+
+
+def from_sdk(spans: Sequence[ReadableSpan]) -> list[Record]:
+    """Finished spans of this process, as if they had been sent."""
+    return _collect(encode_spans(spans), "traces", Batch()).records
+
+
+def encode_json(records: Iterable[Record]) -> Iterator[str]:
+    """OTLP/JSON requests, one a line and without its line end, that decode to these records."""
+    for kind, group in groupby(records, kind_of):
+        layout = LAYOUTS[kind]
+        resources_key, scopes_key, items_key = layout.json_fields
+        for chunk in _chunks(group):
+            resources = []
+            for resource, of_resource in groupby(chunk, lambda record: record.resource):
+                scopes = [
+                    to_json(layout.scope.FromString(scope))
+                    | {items_key: [to_json(layout.item.FromString(r.payload)) for r in of_scope]}
+                    for scope, of_scope in groupby(of_resource, lambda record: record.scope)
+                ]
+                header = to_json(layout.resource.FromString(resource))
+                resources.append(header | {scopes_key: scopes})
+            yield orjson.dumps({resources_key: resources}).decode()
+
+
+def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
+    chunk: list[Record] = []
+    size = 0
+    for record in records:
+        chunk.append(record)
+        size += len(record.resource) + len(record.scope) + len(record.payload)
+        if size >= _BYTES_PER_LINE:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,182 @@
+"""Traces in files: OTLP as JSON (lines or whole documents) or protobuf, gzipped or not."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from goldspan_traces.errors import InputError
+from goldspan_traces.otlp.codec import LAYOUTS, Batch, decode, decode_document
+from goldspan_traces.otlp.json_encoding import parse
+from goldspan_traces.otlp.record import Record
+from goldspan_traces.otlp.span import Trace, read_trace
+
+MAX_BYTES = 1 << 29  # Of one line, or of a file that is a single document, once unpacked.
+
+_HEAD = 4096
+_OTLP_START = re.compile(r'\s*(\[\s*)?\{\s*"resource_?(spans|logs|metrics)"', re.IGNORECASE)
+# A request opens with its first resource, whose first field is the resource itself or a scope.
+_PROTOBUF_START = re.compile(rb"\n[\x80-\xff]{0,4}[\x01-\x7f][\n\x12]")
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_BRACKETS = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]')
+
+
+def is_trace_file(path: Path) -> bool:
+    """Whether the file starts as OTLP does. InputError if it cannot be read."""
+    with _open(path) as stream:
+        head = stream.read(_HEAD)
+    return _is_protobuf(head) or bool(_OTLP_START.match(head.decode(_encoding(head), "replace")))
+
+
+def read_records(path: Path) -> Iterator[Record]:
+    """The spans and log records of a file. Anything that cannot be read is an InputError."""
+    with _open(path) as stream:
+        head = stream.read(_HEAD)
+        stream.seek(0)
+        if _is_protobuf(head):
+            batches = _protobuf_batches(stream, path)
+        else:
+            text = io.TextIOWrapper(stream, _encoding(head), "replace")
+            batches = _json_batches(text, path)
+        for where, batch in batches:
+            if batch.rejected:
+                raise InputError(f"{where}: {batch.message}")
+            yield from batch.records
+
+
+def read_traces(path: Path) -> list[Trace]:
+    """The traces of a file, in the order of their first records."""
+    return [read_trace(records) for records in by_trace(read_records(path)).values()]
+
+
+def by_trace(records: Iterable[Record]) -> dict[str, list[Record]]:
+    grouped: dict[str, list[Record]] = {}
+    for record in records:
+        grouped.setdefault(record.trace_id, []).append(record)
+    return grouped
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    try:
+        with Path(path).open("rb") as file:
+            if file.peek(2)[:2] == b"\x1f\x8b":
+                with gzip.GzipFile(fileobj=file) as unpacked:
+                    yield unpacked
+            else:
+                yield file
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _encoding(head: bytes) -> str:
+    return "utf-16" if head[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+
+
+def _is_framed(head: bytes) -> bool:
+    """The OpenTelemetry Collector's file exporter puts a 4-byte length before each request."""
+    return len(head) > 4 and head[0] < 8 and head[4] in b"\n{("
+
+
+def _is_protobuf(head: bytes) -> bool:
+    return _is_framed(head) or bool(_PROTOBUF_START.match(head) and _CONTROL.search(head))
+
+
+@contextmanager
+def _at(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
+
+
+def _bounded(data: Any) -> Any:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"a request of over {MAX_BYTES >> 20} MiB; write one request a line")
+    return data
+
+
+def _protobuf_batches(stream: IO[bytes], path: Path) -> Iterator[tuple[str, Batch]]:
+    with _at(str(path)):
+        pending = stream.read(5)
+        framed = _is_framed(pending)
+        stream.seek(0)
+        bodies = _frames(stream) if framed else [_bounded(stream.read(MAX_BYTES + 1))]
+        for body in bodies:
+            if body.startswith(b"(\xb5/\xfd"):
+                raise InputError("compressed with zstd; export it without compression")
+            batches = _batches(_parse(body)) if body.startswith(b"{") else [_decode_binary(body)]
+            for batch in batches:
+                yield str(path), batch
+
+
+def _frames(stream: IO[bytes]) -> Iterator[bytes]:
+    while prefix := stream.read(4):
+        size = int.from_bytes(prefix)
+        body = stream.read(min(size, MAX_BYTES))
+        if len(prefix) < 4 or len(body) < size:
+            raise InputError("the last request is cut short")
+        yield body
+
+
+def _decode_binary(body: bytes) -> Batch:
+    """Nothing in protobuf says whether it holds spans or logs, but logs make no valid spans."""
+    spans = decode(body, kind="traces", json=False)
+    if spans.records or not spans.rejected:
+        return spans
+    logs = decode(body, kind="logs", json=False)
+    return spans if logs.rejected else logs
+
+
+def _json_batches(text: IO[str], path: Path) -> Iterator[tuple[str, Batch]]:
+    lines = enumerate(iter(lambda: text.readline(MAX_BYTES + 1), ""), start=1)
+    for number, line in lines:
+        if not line.strip():
+            continue
+        where = f"{path}:{number}"
+        with _at(where):
+            try:
+                document = parse(_bounded(line).lstrip("\ufeff"))
+            except ValueError:
+                document = _parse(_whole_document(chain([line], (more for _, more in lines))))
+            for batch in _batches(document):
+                yield where, batch
+
+
+def _whole_document(lines: Iterator[str]) -> str:
+    """The lines up to where the brackets close."""
+    taken, depth, size = [], 0, 0
+    for line in lines:
+        taken.append(line)
+        size += len(line)
+        for token in _BRACKETS.findall(line):
+            depth += (token in ("{", "[")) - (token in ("}", "]"))
+        if depth <= 0 or size > MAX_BYTES:
+            break
+    return str(_bounded("".join(taken)))
+
+
+def _parse(source: str | bytes) -> Any:
+    try:
+        return parse(source)
+    except ValueError as error:
+        raise InputError(f"not valid JSON: {error}") from error
+
+
+def _batches(document: Any) -> Iterator[Batch]:
+    for request in document if isinstance(document, list) else [document]:
+        keys = request.keys() if isinstance(request, dict) else None
+        kinds = [
+            kind
+            for kind, layout in LAYOUTS.items()
+            if keys and keys & {layout.fields[0], layout.json_fields[0]}
+        ]
+        if keys is None or (keys and not kinds and "resourceMetrics" not in keys):
+            raise InputError("not OTLP: expected an object with resourceSpans or resourceLogs")
+        for kind in kinds:
+            yield decode_document(request, kind)

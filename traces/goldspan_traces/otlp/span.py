@@ -1,0 +1,151 @@
+"""One trace's records as plain Python values."""
+
+import base64
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from types import MappingProxyType
+from typing import Any
+
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from goldspan_traces.otlp.codec import event_name
+from goldspan_traces.otlp.record import EVALUATION_EVENT, MAX_TIME_NS, Record
+
+_ENTRY_KINDS = (trace_pb2.Span.SPAN_KIND_SERVER, trace_pb2.Span.SPAN_KIND_CONSUMER)
+_FAILED = trace_pb2.Status.STATUS_CODE_ERROR
+_CACHED_BYTES = 8192
+
+
+@dataclass(slots=True)
+class Event:
+    """A span's event or a log record."""
+
+    name: str
+    time_ns: int
+    attributes: dict[str, Any]
+    body: Any = None
+    span_id: str | None = None
+
+
+@dataclass(slots=True)  # Not frozen: that makes building one several times slower.
+class Span:
+    span_id: str
+    parent_id: str | None
+    name: str
+    start_ns: int
+    end_ns: int
+    attributes: dict[str, Any]
+    events: tuple[Event, ...]
+    resource: Mapping[str, Any]
+    scope: str  # The name of the library that made it.
+    failed: bool
+    status_message: str
+    serves: bool  # It handles a request or a message, so its parent is in another process.
+    trace_state: str
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    trace_id: str
+    spans: tuple[Span, ...]  # By start time, without those that carry feedback.
+    logs: tuple[Event, ...] = ()  # By time.
+    feedback: tuple[Event, ...] = ()  # The evaluation results, from spans and logs alike.
+
+
+def distinct(records: Iterable[Record]) -> list[Record]:
+    """The records of one trace, each once."""
+    unique: dict[tuple[str, bytes], Record] = {}
+    for record in records:
+        known = unique.setdefault((record.signal, record.id), record)
+        # Of two versions of a span the fuller one stands, whichever came first.
+        if (len(record.payload), record.payload) > (len(known.payload), known.payload):
+            unique[record.signal, record.id] = record
+    return list(unique.values())
+
+
+def read_trace(records: Iterable[Record]) -> Trace:
+    """Reads the records of one trace. One that came twice counts once."""
+    trace_id, spans, logs, feedback = "", [], [], []
+    for record in distinct(records):
+        trace_id = record.trace_id
+        if record.signal == "log":
+            logs.append(_log(record))
+        elif record.signal == "feedback_log":
+            feedback.append(_log(record))
+        else:
+            span = _span(record)
+            feedback += [event for event in span.events if event.name == EVALUATION_EVENT]
+            if record.signal == "span":
+                spans.append(span)
+    spans.sort(key=lambda span: (span.start_ns, span.end_ns, span.span_id))
+    logs.sort(key=_time)
+    feedback.sort(key=_time)
+    return Trace(trace_id, tuple(spans), tuple(logs), tuple(feedback))
+
+
+def _time(event: Event) -> int:
+    return event.time_ns
+
+
+def _span(record: Record) -> Span:
+    span = trace_pb2.Span.FromString(record.payload)
+    parent, status, start = span.parent_span_id, span.status, record.time_ns
+    events = [
+        Event(event.name, min(event.time_unix_nano, MAX_TIME_NS) or start, _pairs(event.attributes))
+        for event in span.events
+    ]
+    # The cache is for the few resources that come again and again; it must not hold huge ones.
+    small = len(record.resource) + len(record.scope) <= _CACHED_BYTES
+    resource, scope = (_source if small else _source.__wrapped__)(record.resource, record.scope)
+    return Span(
+        span_id=record.id.hex(),
+        parent_id=parent.hex() if any(parent) else None,
+        name=span.name,
+        start_ns=start,
+        end_ns=min(max(span.end_time_unix_nano, start), MAX_TIME_NS),
+        attributes=_pairs(span.attributes),
+        events=tuple(events),
+        resource=resource,
+        scope=scope,
+        failed=status.code == _FAILED,
+        status_message=status.message,
+        serves=span.kind in _ENTRY_KINDS,
+        trace_state=span.trace_state,
+    )
+
+
+def _log(record: Record) -> Event:
+    log = LogRecord.FromString(record.payload)
+    span_id = log.span_id.hex() if any(log.span_id) else None
+    return Event(event_name(log), record.time_ns, _pairs(log.attributes), _value(log.body), span_id)
+
+
+@lru_cache(maxsize=512)
+def _source(resource: bytes, scope: bytes) -> tuple[Mapping[str, Any], str]:
+    attributes = _pairs(trace_pb2.ResourceSpans.FromString(resource).resource.attributes)
+    return MappingProxyType(attributes), trace_pb2.ScopeSpans.FromString(scope).scope.name
+
+
+def _pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+
+
+def _value(value: AnyValue) -> Any:
+    """A value that JSON can hold: bytes become base64, NaN and infinities None."""
+    match value.WhichOneof("value"):
+        case None:
+            return None
+        case "double_value":
+            return value.double_value if math.isfinite(value.double_value) else None
+        case "array_value":
+            return [_value(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return _pairs(value.kvlist_value.values)
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+        case name:
+            return getattr(value, name)

@@ -1,0 +1,249 @@
+"""Replaces secrets by placeholders. One secret always gets the same one, so texts still agree."""
+
+import hmac
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Any
+
+import orjson
+from google.protobuf.message import Message
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from goldspan_traces.otlp.codec import LAYOUTS, kind_of
+from goldspan_traces.otlp.record import Record
+from goldspan_traces.redaction import detectors
+from goldspan_traces.redaction.detectors import Detector
+from goldspan_traces.values import loads
+
+PLACEHOLDER = re.compile(r"(\[(?:KEY|CARD|EMAIL|PHONE|REDACTED)_[a-p]{10}\])")
+_HEX_TO_LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")  # Digits would be figures.
+_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_JSON_TOKEN = re.compile(rf"({_STRING})(\s*+:)?|(-?\d[\d.eE+-]*+)|([\[{{])|[\]}}]")
+_ESCAPED_ASCII = re.compile(rb"\\u00[2-7a]")
+_UNUSUAL_NAME = re.compile(r"[@A-Z]|\d\d\d")
+# With "name" among the JSON keys, hiding these would leave no trace that could be read as a run.
+_STRUCTURE = re.compile(
+    r"\b(?:operation|service|environment|provider|agent|workflow|tool|function|evaluation|event)"
+    r"\.name$"
+)
+_MAX_LAYERS = 8  # Of JSON within JSON strings. What lies deeper is searched as plain text.
+
+
+class Redaction(BaseModel):
+    """What to take out of content before it is stored or judged."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    keys: bool = True
+    cards: bool = True
+    emails: bool = False
+    phones: bool = False
+    json_keys: tuple[Annotated[str, Field(min_length=1)], ...] = ()  # Attributes' names too.
+    patterns: tuple[str, ...] = ()  # Regular expressions.
+
+    @field_validator("patterns")
+    @classmethod
+    def _compile(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for pattern in patterns:
+            try:
+                matches_nothing = re.fullmatch(pattern, "")
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"{pattern!r} is not a regular expression: {error}") from error
+            if matches_nothing:
+                raise ValueError(f"{pattern!r} matches the empty text")
+        return patterns
+
+
+class Redactor:
+    """Without the salt, a placeholder cannot be traced back by trying all card numbers."""
+
+    def __init__(self, settings: Redaction, salt: bytes) -> None:
+        self._salt = salt
+        self._keys = settings.keys
+        self._names = frozenset(name.lower() for name in settings.json_keys)
+        wanted = (
+            (settings.keys, (detectors.KEYS, detectors.CREDENTIALS, detectors.URL_PASSWORDS)),
+            (settings.cards, (detectors.CARDS,)),
+            (settings.emails, (detectors.EMAILS,)),
+            (settings.phones, (detectors.PHONES,)),
+            (True, map(detectors.own_pattern, settings.patterns)),
+            (bool(self._names), (detectors.named_values(self._names),)),
+        )
+        self._detectors = [detector for on, group in wanted if on for detector in group]
+        self._last_headers = (b"", b"", b"", b"")  # As they came and as they left.
+
+    def record(self, record: Record) -> Record:
+        """The same record, the very object, if it holds nothing to take out."""
+        layout = LAYOUTS[kind_of(record)]
+        payload = self._serialised(record.payload, layout.item)
+        headers = self._last_headers
+        if headers[:2] != (record.resource, record.scope):
+            resource = self._serialised(record.resource, layout.resource)
+            scope = self._serialised(record.scope, layout.scope)
+            headers = self._last_headers = (record.resource, record.scope, resource, scope)
+        if payload is record.payload and headers[:2] == headers[2:]:
+            return record
+        return record._replace(payload=payload, resource=headers[2], scope=headers[3])
+
+    def text(self, text: str) -> str:
+        """If the text is JSON, so is the result."""
+        return self._text(text, "", 0)
+
+    def spellings(self, value: str) -> set[str]:
+        """What may be stored in place of an id, under these settings or under earlier ones."""
+        strict = Redactor(Redaction(emails=True, phones=True), self._salt)
+        return {value, self.text(value), strict.text(value), self._placeholder("REDACTED", value)}
+
+    def _suspected(self, data: bytes) -> list[Detector]:
+        if b"\\" in data and _ESCAPED_ASCII.search(data):
+            return self._detectors
+        lower = data.lower()
+        return [detector for detector in self._detectors if detector.suspects(lower)]
+
+    def _serialised(self, data: bytes, message_type: Any) -> bytes:
+        if not self._suspected(data):
+            return data
+        message = message_type.FromString(data)
+        return bytes(message.SerializeToString()) if self._message(message) else data
+
+    def _message(self, message: Message) -> bool:
+        """Redacts in place, and says whether anything changed."""
+        changed = False
+        for field, value in message.ListFields():
+            if isinstance(value, str) and (clean := self.text(value)) != value:
+                setattr(message, field.name, clean)
+                changed = True
+            elif isinstance(value, AnyValue):
+                changed |= self._value(value, "", False)
+            elif field.name == "attributes":
+                changed |= self._pairs(value, False)
+            elif field.message_type is not None:
+                for child in [value] if isinstance(value, Message) else value:
+                    changed |= self._message(child)
+        return changed
+
+    def _pairs(self, pairs: Iterable[KeyValue], hidden: bool) -> bool:
+        changed = False
+        for pair in pairs:
+            changed |= self._value(pair.value, pair.key, hidden or self._is_named(pair.key))
+            if _UNUSUAL_NAME.search(pair.key) and (clean := self._name(pair.key)) != pair.key:
+                pair.key, changed = clean, True
+        return changed
+
+    def _name(self, key: str) -> str:
+        """A map may be keyed by card or address. A user's pattern could spoil OTLP's own names."""
+        suspected = self._suspected(key.encode())
+        return self._plain(key, [each for each in suspected if each.label != "REDACTED"])
+
+    def _is_named(self, key: str) -> bool:
+        if not self._names:
+            return False
+        last = key.lower().rpartition(".")[2]
+        return key.lower() in self._names or (last in self._names and not _STRUCTURE.search(key))
+
+    def _value(self, value: AnyValue, key: str, hidden: bool) -> bool:
+        kind = value.WhichOneof("value")
+        if kind == "kvlist_value":
+            return self._pairs(value.kvlist_value.values, hidden)
+        if kind == "array_value":
+            return sum(self._value(item, key, hidden) for item in value.array_value.values) > 0
+        if kind == "string_value" or (hidden and kind not in (None, "bool_value")):
+            text = str(getattr(value, kind or ""))
+            if (clean := self._scalar(text, key, hidden, 0)) != text:
+                value.string_value = clean
+                return True
+        elif kind == "bytes_value":
+            text = value.bytes_value.decode("latin-1")  # Which keeps every other byte as it is.
+            if (clean := self._plain(text, self._suspected(value.bytes_value))) != text:
+                value.bytes_value = clean.encode("latin-1")
+                return True
+        return False
+
+    def _scalar(self, text: str, key: str, hidden: bool, layer: int) -> str:
+        clean = self._text(text, key, layer)
+        if not text or PLACEHOLDER.fullmatch(clean):
+            return clean
+        if hidden:
+            return self._placeholder("REDACTED", text)
+        if self._keys and detectors.is_credential(key, text):
+            return self._placeholder("KEY", text)
+        if self._keys and (login := detectors.authorization(key, clean)):
+            return login[1] + self._placeholder("KEY", login[2])
+        return clean
+
+    def _text(self, text: str, key: str, layer: int) -> str:
+        suspected = self._suspected(text.encode(errors="replace"))
+        if not suspected:
+            return text
+        if layer < _MAX_LAYERS and _is_json(text):
+            return "".join(self._json(text, layer + 1))
+        if detectors.is_reference(key) and detectors.is_bare_number(text):
+            suspected = [d for d in suspected if d not in (detectors.CARDS, detectors.PHONES)]
+        elif detectors.is_id(key, text):
+            suspected = [d for d in suspected if d is not detectors.CARDS]
+        return self._plain(text, suspected)
+
+    def _json(self, text: str, layer: int) -> Iterator[str]:
+        """Rewrites single values and leaves all else as it is written."""
+        done, key = 0, ""
+        hidden_within = [False]  # For each open bracket: whether it is under a named key.
+        outer_keys = []
+        named = False  # Whether the token at hand directly follows a named key.
+        for token in _JSON_TOKEN.finditer(text):
+            string, colon, digits, opening = token.groups()
+            hidden = hidden_within[-1] or (named and not text[done : token.start()].strip())
+            yield text[done : token.start()]
+            done, named = token.end(), False
+            if string or digits:
+                value = loads(string.encode(errors="replace")) if string else digits
+                clean = self._scalar(value, "" if colon else key, hidden and not colon, layer)
+                yield token[0] if clean == value else (_quoted(clean) + (colon or ""))
+                if colon:
+                    key, named = value, self._is_named(value)
+                continue
+            yield token[0]
+            if opening:
+                hidden_within.append(hidden)
+                outer_keys.append(key)
+            else:
+                hidden_within.pop()
+                key = outer_keys.pop()
+        yield text[done:]
+
+    def _plain(self, text: str, suspected: Sequence[Detector]) -> str:
+        for detector in suspected:
+            # The odd pieces are placeholders, which no later pattern may eat into.
+            pieces = PLACEHOLDER.split(text)
+            pieces[::2] = ["".join(self._replaced(piece, detector)) for piece in pieces[::2]]
+            text = "".join(pieces)
+        return text
+
+    def _replaced(self, text: str, detector: Detector) -> Iterator[str]:
+        done = position = 0
+        while position < len(text) and (match := detector.pattern.search(text, position)):
+            if identity := detector.identify(match):
+                start, end = detectors.secret_span(match)
+                yield text[done:start] + self._placeholder(detector.label, identity)
+                done, position = end, match.end()
+            else:
+                position = match.start() + 1  # A real one may start within the lookalike.
+        yield text[done:]
+
+    def _placeholder(self, label: str, secret: str) -> str:
+        digest = hmac.digest(self._salt, secret.encode(errors="replace"), "sha256").hex()
+        return f"[{label}_{digest[:10].translate(_HEX_TO_LETTERS)}]"
+
+
+def _is_json(text: str) -> bool:
+    if text[:40].lstrip()[:1] not in ("{", "[", '"'):
+        return False
+    try:
+        loads(text.encode(errors="replace"))
+    except ValueError:
+        return False
+    return True
+
+
+def _quoted(text: str) -> str:
+    return orjson.dumps(text).decode()
