@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test test-slow lint bench
 
 run: .venv/all.installed
 	$(BIN)/goldspan demo
 
 test: .venv/dev.installed
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+test-slow: .venv/dev.installed
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m slow
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
