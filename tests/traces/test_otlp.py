@@ -154,7 +154,7 @@ def test_an_undecodable_body_is_an_input_error(body, as_json):
 
 @pytest.mark.parametrize(("body", "as_json"), [(b"", False), (b"{}", True)])
 def test_an_empty_request_succeeds(body, as_json):
-    assert codec.decode(body, kind="traces", json=as_json) == codec.Batch()
+    assert codec.decode(body, kind="traces", json=as_json) == codec.DecodedRequest()
 
 
 def test_log_records_outside_a_trace_are_ignored():

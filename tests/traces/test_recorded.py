@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from goldspan_traces.assembly.assemble import assemble, has_top
+from goldspan_traces.assembly.assemble import assemble, has_root_span
 from goldspan_traces.otlp.files import read_traces
 from goldspan_traces.prices import Prices
 
@@ -25,7 +25,7 @@ def test_a_librarys_trace_gives_what_the_script_did(path):
 
     run = assemble(trace, Prices())
 
-    assert has_top(trace)
+    assert has_root_span(trace)
     assert run.input == "Where is my order A-7?"
     assert run.output == "Order A-7 has shipped and arrives on Friday."
     assert (run.llm_calls, run.input_tokens, run.output_tokens) == (2, 2000, 50)

@@ -1,4 +1,4 @@
-"""The error for everything that the user can mend."""
+"""The error for every problem that the user can fix."""
 
 
 class InputError(ValueError):

@@ -8,6 +8,17 @@ PRODUCTION = "production"
 
 Role = Literal["system", "user", "assistant", "tool"]
 StepKind = Literal["agent", "llm", "tool", "retriever", "embedding", "step"]
+# The parts of a run that its sender may have cut or dropped.
+RunPart = Literal[
+    "input",
+    "output",
+    "system_prompt",
+    "history",
+    "documents",
+    "tool_calls",  # Which tools ran, or their arguments.
+    "tool_results",
+    "usage",  # Tokens and dollars are then lower bounds.
+]
 _Number = TypeVar("_Number", int, float)
 
 
@@ -18,9 +29,21 @@ class ToolCall:
     name: str
     arguments: Any = None  # Parsed JSON where it is JSON, else text.
     result: Any = None
-    error: bool = False
+    error: bool = False  # It raised an exception, or it returned an error as its result.
+    error_type: str | None = None  # The exception's class. None for a returned error.
+    error_message: str | None = None
+    error_returned: bool = False  # The tool raised nothing, and `result` is its error.
     call_id: str | None = None
-    span_id: str | None = None  # None when only the messages tell of the call.
+    span_id: str | None = None  # None when the call appears only in the messages.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ToolDefinition:
+    """A tool that was offered to a model."""
+
+    name: str
+    description: str | None = None
+    parameters: Mapping[str, Any] | None = None  # The JSON Schema of its arguments.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -29,6 +52,7 @@ class Message:
     text: str | None = None  # For the role "tool", the result.
     tool_calls: tuple[ToolCall, ...] = ()
     call_id: str | None = None  # The call that a "tool" message answers.
+    error: bool = False  # The sender marked this tool result as an error.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -47,6 +71,7 @@ class Usage:
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     cache_write_1h_tokens: int | None = None  # The part of the writes that is kept for an hour.
+    reasoning_tokens: int | None = None  # The part of the output that the model spent thinking.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -60,8 +85,12 @@ class ModelCall:
     cost_usd: float | None = None
     input: tuple[Message, ...] = ()
     output: tuple[Message, ...] = ()
+    tools: tuple[ToolDefinition, ...] = ()  # Those offered in the request, where it is recorded.
     stop_reason: str | None = None
+    response_id: str | None = None
     error: bool = False
+    error_type: str | None = None
+    error_message: str | None = None
     embedding: bool = False  # Costs money, but is no LLM call and adds no tokens to the run.
     span_id: str | None = None
 
@@ -105,7 +134,7 @@ class Run:
     user_id: str | None = None
     origin: str = PRODUCTION
     dimensions: Mapping[str, str] = field(default_factory=dict)
-    # Those of the resource and of the top span and its ancestors, for scorers to filter on.
+    # Those of the resource and of the root span and its ancestors, for scorers to filter on.
     attributes: Mapping[str, Any] = field(default_factory=dict)
     upstream_rate: float | None = None  # The share of traces kept before us, by `tracestate`.
 
@@ -126,8 +155,20 @@ class Run:
     cache_hit: bool | None = None
     error: bool = False
     error_type: str | None = None
+    error_message: str | None = None
     cancelled: bool = False
-    truncated: bool = False  # The sender cut some of the content.
+    truncated: bool = False  # Content or usage is known to be missing.
+    truncated_parts: tuple[RunPart, ...] = ()  # What is missing. Use `lacks` to ask.
+    truncated_by: tuple[str, ...] = ()  # The sender's settings to raise, where they are known.
+
+    def lacks(self, *parts: RunPart) -> bool:
+        """Whether the sender cut or dropped some of any of these parts."""
+        return any(part in self.truncated_parts for part in parts)
+
+    @property
+    def offered_tools(self) -> tuple[ToolDefinition, ...]:
+        """The tools offered in any model call, each once. Empty if none were recorded."""
+        return tuple({t.name: t for call in self.model_calls for t in call.tools}.values())
 
     @property
     def span_count(self) -> int:
@@ -159,6 +200,10 @@ class Run:
     @property
     def cache_write_tokens(self) -> int | None:
         return _total(call.usage.cache_write_tokens for call in self._llm_calls())
+
+    @property
+    def reasoning_tokens(self) -> int | None:
+        return _total(call.usage.reasoning_tokens for call in self._llm_calls())
 
     @property
     def cost_usd(self) -> float | None:

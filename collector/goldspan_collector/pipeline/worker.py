@@ -17,7 +17,7 @@ from goldspan_collector.store.records import Place
 from goldspan_collector.store.retention import has_expired
 from goldspan_collector.store.rows import Assembly
 from goldspan_collector.store.schema.tables import FEEDBACK, RUNS, SCORES
-from goldspan_traces.assembly.assemble import assemble, has_top
+from goldspan_traces.assembly.assemble import assemble, has_root_span
 from goldspan_traces.otlp.record import Record
 from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
@@ -77,7 +77,7 @@ class Worker:
             try:
                 trace = read_trace(stored[key])
                 # A trace that is a run already need not wait for its top again.
-                if not (settled.overdue or places[key].time_ns or has_top(trace)):
+                if not (settled.overdue or places[key].time_ns or has_root_span(trace)):
                     incomplete.add(key)
                 elif run := assemble(trace, self.prices):
                     time_ns = places[key].time_ns or _time(run.start_ns, places[key].arrived_ns)

@@ -101,13 +101,13 @@ def _holds_traces(file: Path) -> bool:
 
 
 def _kind(node: Node) -> Any:
-    return None if node.logged else node.span.attributes.get(attributes.KIND)
+    return None if node.from_log else node.span.attributes.get(attributes.KIND)
 
 
 def _entry(nodes: list[Node], agent: str) -> Node | None:
     agents = [node for node in nodes if _kind(node) == "agent"]
     steps = [node for node in nodes if _kind(node) == "step" and node.active]
-    outer = [node for node in (*agents, *steps) if not node.aside]
+    outer = [node for node in (*agents, *steps) if not node.within_tool]
     named = [node for node in outer if node.span.attributes.get(attributes.NAME) == agent]
     # A step of ours within another library's agent is not where the run began.
     tops = [node for node in outer if all(above.kind != "agent" for above in node.ancestors())]
@@ -214,7 +214,7 @@ def _foreign(node: Node, nodes: list[Node], *, kind: str, name: str) -> Recorded
     return Recorded(
         kind=kind,
         name=name,
-        arguments=parsed(node.reading.get("input")),
+        arguments=parsed(node.fields.get("input")),
         raised=_failure(node.span) if node.failed else None,
         native=False,
         delegates=any(n.kind == "agent" for n in below),
@@ -250,10 +250,10 @@ def _foreign_tool(call: ToolCall, node: Node | None, nodes: list[Node]) -> Recor
 
 
 def _foreign_retriever(node: Node, nodes: list[Node]) -> Recorded:
-    name = label(node.reading.get("name")) or node.span.name
+    name = label(node.fields.get("name")) or node.span.name
     found = _foreign(node, nodes, kind="retriever", name=name)
-    documents = node.reading.get("documents")
-    result = parsed(node.reading.get("output"))
+    documents = node.fields.get("documents")
+    result = parsed(node.fields.get("output"))
     if documents:
         result = [document.text for document in documents_in(documents)]
     return replace(found, result=result, flaw=_flaw(result, found.raised))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from goldspan.attributes import CANCELLED
 from goldspan_traces.assembly.conversation import read_conversation
 from goldspan_traces.assembly.dimensions import read_context, read_feedback
+from goldspan_traces.assembly.failures import error_message, error_type
 from goldspan_traces.assembly.input_output import documents_in
 from goldspan_traces.assembly.model_calls import model_calls
 from goldspan_traces.assembly.tool_calls import tool_calls
@@ -19,30 +20,30 @@ _CANCELLATIONS = ("CancelledError", "GeneratorExit", "AbortError", "ClientDiscon
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "ParentCommand")
 
 
-def has_top(trace: Trace) -> bool:
-    """Whether the span that ends last has come, as far as one can tell."""
+def has_root_span(trace: Trace) -> bool:
+    """Whether the trace's root span has arrived, or an agent span whose parent is remote."""
     if any(span.parent_id is None for span in trace.spans):
         return True
     roots = [node for node in walk(trace) if node.parent is None]
     return bool(roots) and all(
-        node.kind == "agent" or (node.span.serves and node.active) for node in roots
+        node.kind == "agent" or (node.span.is_entry_point and node.has_activity) for node in roots
     )
 
 
 def assemble(trace: Trace, prices: Prices) -> Run | None:
-    """None for a trace without agent or model activity."""
+    """Builds the trace's run, or returns None if it has no agent span and no model call."""
     nodes = walk(trace)
-    roots = [node for node in nodes if node.parent is None and node.active]
+    roots = [node for node in nodes if node.parent is None and node.has_activity]
     if not roots:
         return None
-    top = _top(max(roots, key=lambda node: (node.span.end_ns, node.span.start_ns)))
+    root = _run_root(max(roots, key=lambda node: (node.span.end_ns, node.span.start_ns)))
     calls = model_calls(nodes, prices)
     tools = tool_calls(nodes, calls)
-    deciding = _deciding(top)
-    cancelled = any(map(_cancelled, deciding))
-    failure = None if cancelled else next(filter(_failed, deciding), None)
+    outcome_spans = _outcome_spans(root)
+    cancelled = any(map(_cancelled, outcome_spans))
+    failure = None if cancelled else next(filter(_failed, outcome_spans), None)
     conversation = read_conversation(nodes, calls, failure is not None)
-    start_ns, end_ns = _extent(nodes, top)
+    start_ns, end_ns = _extent(nodes, root)
     agents = [node for node in nodes if node.kind == "agent"]
     agent = min(agents, key=lambda node: node.depth, default=None)
     counted = {tool.span_id: tool.name for tool in tools if tool.span_id}
@@ -51,7 +52,7 @@ def assemble(trace: Trace, prices: Prices) -> Run | None:
         trace_id=trace.trace_id,
         start_ns=start_ns,
         latency_ms=(end_ns - start_ns) / 1e6,
-        agent=_agent_name(top, agent),
+        agent=_agent_name(root, agent),
         input=conversation.input,
         output=conversation.output,
         system_prompt=conversation.system_prompt,
@@ -62,41 +63,35 @@ def assemble(trace: Trace, prices: Prices) -> Run | None:
         steps=_steps(nodes, counted),
         feedback=read_feedback(trace.feedback),
         error=failure is not None,
-        error_type=_error_type(failure) if failure else None,
+        error_type=error_type(failure.span) if failure else None,
+        error_message=error_message(failure.span) if failure else None,
         cancelled=cancelled,
-        **read_context(nodes, top),
+        **read_context(nodes, root),
     )
 
 
-def _top(node: Node) -> Node:
-    """The span that is the run: below the server spans and such that hold nothing else."""
+def _run_root(node: Node) -> Node:
+    """Finds the run's root span, below any wrappers such as an HTTP server's span."""
     while node.kind is None:
-        known = [child for child in node.children if child.known]
+        known = [child for child in node.children if child.recognized]
         if len(known) != 1 or known[0].kind not in ("agent", "step", None):
             break
         node = known[0]
     return node
 
 
-def _deciding(top: Node) -> list[Node]:
-    """The spans whose failure is the run's. That of a tool or a model call may be handled."""
-    deciding = [top, *top.ancestors()]
-    if top.kind is None and (active := [child for child in top.children if child.active]):
+def _outcome_spans(root: Node) -> list[Node]:
+    """The spans whose failure fails the run. An agent may recover from a failed tool or model."""
+    outcome_spans = [root, *root.ancestors()]
+    if root.kind is None and (active := [child for child in root.children if child.has_activity]):
         last = max(reversed(active), key=lambda child: child.span.end_ns)
         if last.kind == "agent":
-            deciding.insert(0, last)
-    return deciding
-
-
-def _error_type(node: Node) -> str | None:
-    raised = [event for event in node.span.events if event.name == "exception"]
-    return label(node.span.attributes.get("error.type")) or (
-        label(raised[-1].attributes.get("exception.type")) if raised else None
-    )
+            outcome_spans.insert(0, last)
+    return outcome_spans
 
 
 def _raised(node: Node, types: tuple[str, ...]) -> bool:
-    named = (_error_type(node) or "").endswith(types)
+    named = (error_type(node.span) or "").endswith(types)
     return named or node.span.status_message.startswith(types)
 
 
@@ -109,22 +104,22 @@ def _failed(node: Node) -> bool:
     return node.failed and not _raised(node, _CANCELLATIONS + _PAUSES)
 
 
-def _extent(nodes: list[Node], top: Node) -> tuple[int, int]:
-    """The top's own times, unless work lies outside it: a stream may outlast its request."""
-    own = top.kind == "agent"
-    outside = [n for n in nodes if n.kind and not (own and top.index < n.index <= top.last)]
-    spans = [node.span for node in (top, *outside) if node.span.start_ns] or [top.span]
+def _extent(nodes: list[Node], root: Node) -> tuple[int, int]:
+    """The run's start and end: those of the root span, unless a stream outlasted its request."""
+    own = root.kind == "agent"
+    outside = [n for n in nodes if n.kind and not (own and root.index < n.index <= root.last)]
+    spans = [node.span for node in (root, *outside) if node.span.start_ns] or [root.span]
     return min(span.start_ns for span in spans), max(span.end_ns for span in spans)
 
 
-def _agent_name(top: Node, agent: Node | None) -> str | None:
+def _agent_name(root: Node, agent: Node | None) -> str | None:
     # A graph's or chain's own name says more than that of a node within it.
-    named = top if top.kind == "step" else agent
+    named = root if root.kind == "step" else agent
     return _name(named) if named else None
 
 
 def _name(node: Node) -> str:
-    return label(node.reading.get("name")) or node.span.name.removeprefix("invoke_agent ")
+    return label(node.fields.get("name")) or node.span.name.removeprefix("invoke_agent ")
 
 
 def _documents(nodes: list[Node]) -> Iterator[Document]:
@@ -132,14 +127,14 @@ def _documents(nodes: list[Node]) -> Iterator[Document]:
     done = -1
     for node in nodes:
         if node.kind == "retriever" and node.index > done:
-            found = documents_in(node.reading.get("documents") or node.reading.get("output"))
+            found = documents_in(node.fields.get("documents") or node.fields.get("output"))
             done = node.last if found else done
             yield from found
 
 
 def _steps(nodes: list[Node], counted: dict[str, str]) -> tuple[Step, ...]:
     steps = []
-    for node in sorted((n for n in nodes if not n.logged), key=lambda node: node.span.start_ns):
+    for node in sorted((n for n in nodes if not n.from_log), key=lambda node: node.span.start_ns):
         span = node.span
         kind: StepKind = node.kind or "step"
         name = _name(node)

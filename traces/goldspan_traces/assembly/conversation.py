@@ -15,27 +15,27 @@ from goldspan_traces.run import Message, ModelCall
 
 _Calls = Sequence[tuple[Node, ModelCall]]
 
-_TALKERS = ("agent", "step", "llm", None)
+_CONVERSATION_KINDS = ("agent", "step", "llm", None)
 _OUTPUT = "gen_ai.output.messages"
 
 
-class Conversation(NamedTuple):
+class TurnContent(NamedTuple):
     input: str | None
     output: str | None
     system_prompt: str | None
     history: tuple[Message, ...]
 
 
-def read_conversation(nodes: list[Node], calls: _Calls, failed: bool) -> Conversation:
+def read_conversation(nodes: list[Node], calls: _Calls, failed: bool) -> TurnContent:
     chats = [(node, call) for node, call in calls if not call.embedding]
-    chats = [(node, call) for node, call in chats if not node.aside] or chats
+    chats = [(node, call) for node, call in chats if not node.within_tool] or chats
     prompts = [call.input for _, call in chats if last_user_index(call.input) >= 0]
     messages = _opening(nodes, chats, prompts[0] if prompts else ())
     latest = last_user_index(messages)
     question = messages[latest].text if latest >= 0 else None
     history = _before(messages) or _history_sent(question, prompts)
     systems = (_system(sent) for sent in (*(call.input for _, call in reversed(chats)), messages))
-    return Conversation(
+    return TurnContent(
         question, _answer(nodes, chats, failed), next(filter(None, systems), None), history
     )
 
@@ -47,8 +47,8 @@ def _opening(nodes: list[Node], chats: _Calls, sent: Sequence[Message]) -> Seque
     for node in nodes:
         if node is first:
             break
-        if node.active and not node.aside and node.kind in ("agent", "step", None):
-            messages = conversation_in(node.reading.get("input"), prompt)
+        if node.has_activity and not node.within_tool and node.kind in ("agent", "step", None):
+            messages = conversation_in(node.fields.get("input"), prompt)
             if last_user_index(messages) >= 0:
                 return messages
     return sent
@@ -78,13 +78,15 @@ def _answer(nodes: list[Node], chats: _Calls, failed: bool) -> str | None:
     last = max(reversed(chats), key=lambda pair: pair[0].span.end_ns)[1] if chats else None
     reply = final_text(last.output) if last and not last.error else None
     level = [node for node in nodes if node.parent is None]
-    while level := [node for node in level if node.active and node.kind in _TALKERS]:
+    while level := [
+        node for node in level if node.has_activity and node.kind in _CONVERSATION_KINDS
+    ]:
         node = max(reversed(level), key=lambda each: each.span.end_ns)
         if node.kind == "llm":
             break
         # What a failed run said is no answer, unless the SDK was told that it means failure.
         trusted = not failed or KIND in node.span.attributes
-        if trusted and (answer := answer_in(node.reading.get("output"), reply)):
+        if trusted and (answer := answer_in(node.fields.get("output"), reply)):
             # Strands adds a line break to what the model said.
             return reply if reply and reply.strip() == answer.strip() else answer
         if node.span.attributes.get(KIND) == "agent" and _OUTPUT in node.span.attributes:

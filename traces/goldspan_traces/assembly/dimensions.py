@@ -67,11 +67,11 @@ _OF_THE_PROCESS = (
 _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|$)")
 
 
-def read_context(nodes: list[Node], top: Node) -> dict[str, Any]:
-    """Fields of the Run, by name."""
+def read_context(nodes: list[Node], root: Node) -> dict[str, Any]:
+    """Returns the run's dimensions as keyword arguments for `Run`."""
     outermost_first = sorted(nodes, key=lambda node: node.depth)
     sources: list[Mapping[str, Any]] = [node.span.attributes for node in outermost_first]
-    resource = top.span.resource
+    resource = root.span.resource
     # Some libraries stamp a "default" service and environment on their spans.
     found = {_FIELD_OF[key][0]: resource[key] for key in _OF_THE_PROCESS if resource.get(key)}
     dimensions: dict[str, str] = {}
@@ -83,7 +83,7 @@ def read_context(nodes: list[Node], top: Node) -> dict[str, Any]:
             if (value := text(source[key])) is not None:
                 dimensions.setdefault(key.removeprefix(names.DIMENSION_PREFIX), value)
     attributes = dict(resource)
-    for node in (top, *top.ancestors()):
+    for node in (root, *root.ancestors()):
         attributes |= node.span.attributes
     confidence = number(found.get("confidence"))
     plain = ("service", "version", "environment", "prompt_version", "intent")

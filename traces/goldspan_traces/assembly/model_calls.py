@@ -1,9 +1,10 @@
-"""Each request to a model once, however many spans record it or repeat its usage."""
+"""Counts each request to a model once, however many spans record it or repeat its usage."""
 
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from goldspan.attributes import KIND
+from goldspan_traces.assembly.failures import error_message, error_type
 from goldspan_traces.assembly.messages import call_messages
 from goldspan_traces.assembly.tree import MODEL_KINDS, Node
 from goldspan_traces.dialects.usage import NO_USAGE, make_usage
@@ -16,7 +17,7 @@ _CLOCK_SLACK_NS = 2_000_000  # Some libraries round times to the millisecond.
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class MergedCall:
     """A call while its spans are being gathered."""
 
     node: Node  # The outermost span that records it.
@@ -28,7 +29,7 @@ class Call:
 
     def get(self, key: str) -> Any:
         for node in (*self.nodes, *self.wrappers):
-            if (value := node.reading.get(key)) is not None:
+            if (value := node.fields.get(key)) is not None:
                 return value
         return None
 
@@ -41,18 +42,18 @@ def model_calls(nodes: list[Node], prices: Prices) -> list[tuple[Node, ModelCall
     return [(call.node, _finish(call, prices)) for call in sorted(calls, key=_order)]
 
 
-def _order(call: Call) -> tuple[int, int, int]:
+def _order(call: MergedCall) -> tuple[int, int, int]:
     return call.node.span.start_ns, call.node.span.end_ns, call.node.index
 
 
-def _merge_nested(nodes: list[Node]) -> list[Call]:
+def _merge_nested(nodes: list[Node]) -> list[MergedCall]:
     """A model span over others is a wrapper of them: another library's, or a loop of retries."""
-    calls: list[Call] = []
-    below: dict[Node, list[Call]] = {}
+    calls: list[MergedCall] = []
+    below: dict[Node, list[MergedCall]] = {}
     for node in reversed(nodes):
         inner = below.pop(node, [])
         if node.kind in MODEL_KINDS:
-            own = Call(node, node.reading.get("usage"), node.failed, [node])
+            own = MergedCall(node, node.fields.get("usage"), node.failed, [node])
             inner = [call for call in inner if call.node.kind == node.kind]
             if not inner or (len(inner) == 1 and _differ(own, inner[0])):
                 calls.append(own)
@@ -67,7 +68,7 @@ def _merge_nested(nodes: list[Node]) -> list[Call]:
     return calls
 
 
-def _wrap(wrapper: Call, inner: list[Call]) -> Call:
+def _wrap(wrapper: MergedCall, inner: list[MergedCall]) -> MergedCall:
     last = max(inner, key=_order)
     if len(inner) == 1 and not last.wrappers:
         _absorb(last, wrapper)
@@ -77,18 +78,18 @@ def _wrap(wrapper: Call, inner: list[Call]) -> Call:
     return last
 
 
-def _differ(outer: Call, inner: Call) -> bool:
+def _differ(outer: MergedCall, inner: MergedCall) -> bool:
     """A stream's span may still be the current one when an unrelated call is made."""
     ids = {label(call.get("response_id")) for call in (outer, inner)}
     return len(ids - {None}) == 2 and not _usage_agrees(outer, inner)
 
 
-def _usage_agrees(one: Call, other: Call) -> bool:
+def _usage_agrees(one: MergedCall, other: MergedCall) -> bool:
     # Not the input: libraries disagree on whether it includes the cache.
     return not (one.usage and other.usage) or one.usage.output_tokens == other.usage.output_tokens
 
 
-def _absorb(call: Call, copy: Call) -> None:
+def _absorb(call: MergedCall, copy: MergedCall) -> None:
     call.nodes += copy.nodes[: max(_CANDIDATES - len(call.nodes), 0)]
     if call.usage and copy.usage:
         pairs = zip(astuple(call.usage), astuple(copy.usage), strict=True)
@@ -100,10 +101,10 @@ def _absorb(call: Call, copy: Call) -> None:
     call.failed = call.failed or (copy.failed and call.usage is None)
 
 
-def _merge_siblings(calls: list[Call]) -> list[Call]:
+def _merge_siblings(calls: list[MergedCall]) -> list[MergedCall]:
     """Two libraries that do not share a context record one call side by side."""
-    kept: list[Call] = []
-    alike: dict[object, list[Call]] = {}
+    kept: list[MergedCall] = []
+    alike: dict[object, list[MergedCall]] = {}
     for call in sorted(calls, key=_order):
         keys = [label(call.get("response_id")), call.usage.output_tokens if call.usage else -1]
         groups = [alike.setdefault(key, []) for key in keys if key is not None]
@@ -117,7 +118,7 @@ def _merge_siblings(calls: list[Call]) -> list[Call]:
     return kept
 
 
-def _same(earlier: Call, call: Call) -> bool:
+def _same(earlier: MergedCall, call: MergedCall) -> bool:
     first, second = earlier.node.span, call.node.span
     if earlier.node.kind != call.node.kind or not _usage_agrees(earlier, call):
         return False
@@ -136,30 +137,30 @@ def _same(earlier: Call, call: Call) -> bool:
     return two_libraries and at_once and within and agree
 
 
-def _may_repeat(earlier: Call, call: Call) -> bool:
+def _may_repeat(earlier: MergedCall, call: MergedCall) -> bool:
     """A library that is set up twice records a call twice, alike. Our own SDK never does."""
     ours = any(KIND in node.span.attributes for node in call.nodes)
     return not ours and earlier.get("input") == call.get("input")
 
 
-def _with_usage_of_parents(calls: list[Call], nodes: list[Node]) -> list[Call]:
+def _with_usage_of_parents(calls: list[MergedCall], nodes: list[Node]) -> list[MergedCall]:
     """Where calls report no usage, what is left of a parent's total is theirs."""
     at = {call.node: call for call in calls}
     copies = {node for call in calls for node in call.nodes}
     totals: dict[Node, list[int]] = {}  # Of the calls under a node: their number, then each count.
-    lacking: list[Call] = []  # The walk is backwards, so those under a node are at the end.
+    lacking: list[MergedCall] = []  # The walk is backwards, so those under a node are at the end.
     for node in reversed(nodes):
-        total = totals.pop(node, [0] * 6)
-        call, usage = at.get(node), node.reading.get("usage")
+        total = totals.pop(node, [0] * 7)
+        call, usage = at.get(node), node.fields.get("usage")
         if node.kind == "agent" and not total[0] and _spent(usage):
-            calls.append(call := Call(node, usage, False, [node]))
+            calls.append(call := MergedCall(node, usage, False, [node]))
         if call and node.kind != "embedding":
             total = _add(total, [1, *astuple(call.usage or NO_USAGE)])
             lacking += [call] if call.usage is None and not call.failed else []
         elif usage and node not in copies:
             total = _add(total, [0, *astuple(_hand_down(node, usage, total, lacking))])
         if node.parent:
-            totals[node.parent] = _add(totals.get(node.parent, [0] * 6), total)
+            totals[node.parent] = _add(totals.get(node.parent, [0] * 7), total)
     return calls
 
 
@@ -171,7 +172,7 @@ def _add(counts: list[int], more: list[Any]) -> list[int]:
     return [one + (other or 0) for one, other in zip(counts, more, strict=True)]
 
 
-def _hand_down(node: Node, usage: Usage, total: list[int], lacking: list[Call]) -> Usage:
+def _hand_down(node: Node, usage: Usage, total: list[int], lacking: list[MergedCall]) -> Usage:
     under = []
     while lacking and lacking[-1].node.index <= node.last:
         under.append(lacking.pop())
@@ -187,7 +188,7 @@ def _hand_down(node: Node, usage: Usage, total: list[int], lacking: list[Call]) 
     return rest
 
 
-def _finish(call: Call, prices: Prices) -> ModelCall:
+def _finish(call: MergedCall, prices: Prices) -> ModelCall:
     requested = label(call.get("requested_model"))
     model, provider = label(call.get("model")) or requested, label(call.get("provider"))
     usage, span = call.usage or NO_USAGE, call.node.span
@@ -199,6 +200,7 @@ def _finish(call: Call, prices: Prices) -> ModelCall:
         requested_model=requested,
     )
     embedding = call.node.kind == "embedding"
+    failure = next((node.span for node in call.nodes if call.failed and node.failed), None)
     reason = parsed(call.get("stop_reason"))
     return ModelCall(
         model=model,
@@ -209,22 +211,25 @@ def _finish(call: Call, prices: Prices) -> ModelCall:
         input=() if embedding else _input(call),
         output=() if embedding else _content(call, "output"),
         stop_reason=label(reason[0] if reason and isinstance(reason, list) else reason),
+        response_id=label(call.get("response_id")),
         error=call.failed,
+        error_type=error_type(failure) if failure else None,
+        error_message=error_message(failure) if failure else None,
         embedding=embedding,
-        span_id=span.parent_id if call.node.logged else span.span_id,
+        span_id=span.parent_id if call.node.from_log else span.span_id,
     )
 
 
-def _content(call: Call, side: str) -> tuple[Message, ...]:
+def _content(call: MergedCall, side: str) -> tuple[Message, ...]:
     """The fullest version: one library may record only the messages that are new."""
     own = [node for node in (*call.nodes, *call.wrappers) if node.kind == "llm"] or call.nodes
     if side == "input":
-        return max((call_messages(node.reading.get("input"), "user") for node in own), key=len)
-    versions = (call_messages(node.reading.get("output"), "assistant") for node in own)
+        return max((call_messages(node.fields.get("input"), "user") for node in own), key=len)
+    versions = (call_messages(node.fields.get("output"), "assistant") for node in own)
     return next(filter(None, versions), ())
 
 
-def _input(call: Call) -> tuple[Message, ...]:
+def _input(call: MergedCall) -> tuple[Message, ...]:
     messages = _content(call, "input")
     if any(message.role == "system" for message in messages):
         return messages

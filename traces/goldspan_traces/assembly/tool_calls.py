@@ -1,10 +1,11 @@
-"""The tools that ran: those with spans, and those that only the messages tell of."""
+"""The tools that ran: those with spans, and those that appear only in the messages."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from goldspan_traces.assembly.failures import error_message, error_type
 from goldspan_traces.assembly.input_output import last_user_index
 from goldspan_traces.assembly.messages import tool_result
 from goldspan_traces.assembly.tree import Node
@@ -46,13 +47,15 @@ def _from_spans(nodes: list[Node]) -> list[_Timed]:
 
 
 def _read(node: Node) -> ToolCall:
-    reading = node.reading
+    fields = node.fields
     return ToolCall(
-        name=label(reading.get("name")) or node.span.name.removeprefix("execute_tool "),
-        arguments=_arguments(reading.get("input")),
-        result=tool_result(_only_content(_literal(reading.get("output")))),
+        name=label(fields.get("name")) or node.span.name.removeprefix("execute_tool "),
+        arguments=_arguments(fields.get("input")),
+        result=tool_result(_only_content(_literal(fields.get("output")))),
         error=node.failed,
-        call_id=label(reading.get("call_id")),
+        error_type=error_type(node.span) if node.failed else None,
+        error_message=error_message(node.span) if node.failed else None,
+        call_id=label(fields.get("call_id")),
         span_id=node.span.span_id,
     )
 
@@ -100,6 +103,8 @@ def _filled(call: ToolCall, other: ToolCall) -> ToolCall:
         arguments=other.arguments if named or call.arguments is None else call.arguments,
         result=other.result if call.result is None and not call.error else call.result,
         error=call.error or other.error,
+        error_type=call.error_type or other.error_type,
+        error_message=call.error_message or other.error_message,
         call_id=call.call_id or other.call_id,
     )
 

@@ -1,10 +1,10 @@
-"""A trace as a forest. Every walk is a loop over one list, so depth costs no stack."""
+"""The spans of a trace as trees. Nothing here recurses, so a trace may be of any depth."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.genai_events import CALL_EVENT
-from goldspan_traces.dialects.reading import Reading
 from goldspan_traces.dialects.registry import read_span
 from goldspan_traces.otlp.span import Event, Span, Trace
 from goldspan_traces.run import StepKind
@@ -15,18 +15,18 @@ MODEL_KINDS = ("llm", "embedding")
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
     span: Span
-    reading: Reading
+    fields: SpanFields
     kind: StepKind | None  # None for a span that no dialect knows, such as an HTTP server's.
     failed: bool
-    logged: bool = False  # A model call that has a log record but no span of its own.
+    from_log: bool = False  # A model call that has a log record but no span of its own.
     parent: "Node | None" = None
     children: list["Node"] = field(default_factory=list)  # By start time.
-    index: int = -1  # Its place in the walk. Its descendants follow it, up to `last`.
+    index: int = -1  # Its position in the walk. Its descendants follow it, up to `last`.
     last: int = -1
     depth: int = 0
-    aside: bool = False  # Within a tool or retriever, so no part of the user's conversation.
-    active: bool = False  # It is or holds an agent or a model call.
-    known: bool = False  # It is or holds a span of some dialect.
+    within_tool: bool = False  # Below a tool or retriever, so not part of the conversation.
+    has_activity: bool = False  # It is or contains an agent or a model call.
+    recognized: bool = False  # It is or contains a span that some dialect knows.
 
     def ancestors(self) -> Iterator["Node"]:
         node = self.parent
@@ -36,7 +36,7 @@ class Node:
 
 
 def walk(trace: Trace) -> list[Node]:
-    """Every span once, each before its descendants."""
+    """Returns every span once, in depth-first order."""
     by_id = {node.span.span_id: node for node in _read(trace)}
     _link(by_id)
     nodes: list[Node] = []
@@ -48,14 +48,14 @@ def walk(trace: Trace) -> list[Node]:
         stack += reversed(node.children)
         if parent := node.parent:
             node.depth = parent.depth + 1
-            node.aside = parent.aside or parent.kind in ("tool", "retriever")
+            node.within_tool = parent.within_tool or parent.kind in ("tool", "retriever")
     for node in reversed(nodes):
-        node.active |= node.kind in ("agent", *MODEL_KINDS)
-        node.known |= node.kind is not None
+        node.has_activity |= node.kind in ("agent", *MODEL_KINDS)
+        node.recognized |= node.kind is not None
         if parent := node.parent:
             parent.last = max(parent.last, node.last)
-            parent.active |= node.active
-            parent.known |= node.known
+            parent.has_activity |= node.has_activity
+            parent.recognized |= node.recognized
     return nodes
 
 
@@ -69,8 +69,8 @@ def _read(trace: Trace) -> Iterator[Node]:
             calls = [log for log in own if log.name == CALL_EVENT and _is_call(log)]
             own = [log for log in own if log.name != CALL_EVENT or not _is_call(log)]
             yield from (_logged_call(log, span, place) for place, log in enumerate(calls))
-        reading = read_span(span, own)
-        yield Node(span, reading, reading.get("kind"), span.failed or bool(reading.get("failed")))
+        fields = read_span(span, own)
+        yield Node(span, fields, fields.get("kind"), span.failed or bool(fields.get("failed")))
 
 
 def _is_call(log: Event) -> bool:
@@ -87,9 +87,9 @@ def _logged_call(log: Event, within: Span, place: int) -> Node:
         attributes=log.attributes,
         events=(),
     )
-    reading = read_span(span)
-    kind: StepKind = "embedding" if reading.get("kind") == "embedding" else "llm"
-    return Node(span, reading, kind, "error.type" in log.attributes, logged=True)
+    fields = read_span(span)
+    kind: StepKind = "embedding" if fields.get("kind") == "embedding" else "llm"
+    return Node(span, fields, kind, "error.type" in log.attributes, from_log=True)
 
 
 def _link(by_id: dict[str, Node]) -> None:

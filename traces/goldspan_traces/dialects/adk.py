@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import provider_usage
 from goldspan_traces.values import mapping
 
 _OWN = "gcp.vertex.agent."
-MARKS = frozenset({f"{_OWN}llm_request", f"{_OWN}tool_call_args"})
+MARKER_KEYS = frozenset({f"{_OWN}llm_request", f"{_OWN}tool_call_args"})
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     if f"{_OWN}tool_call_args" in attributes:
         if attributes.get("gen_ai.tool.name") == "(merged tools)":
             return {"kind": "step"}  # Repeats the results of tools that ran at once.

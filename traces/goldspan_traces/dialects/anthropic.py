@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 
-MARKS = frozenset({"anthropic.message.stop_reason", "anthropic.tool_result.content"})
+MARKER_KEYS = frozenset({"anthropic.message.stop_reason", "anthropic.tool_result.content"})
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     return {
         "stop_reason": attributes.get("anthropic.message.stop_reason"),
         "output": attributes.get("anthropic.tool_result.content"),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from goldspan.attributes import CACHE_WRITE_1H_TOKENS
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import make_usage
 from goldspan_traces.run import StepKind, Usage
 from goldspan_traces.values import first, unflatten
@@ -38,7 +38,7 @@ _CACHE_WRITE = (
 )
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     get = attributes.get
     operation = get("gen_ai.operation.name")
     kind = _KINDS.get(operation.lower(), "step") if isinstance(operation, str) else None

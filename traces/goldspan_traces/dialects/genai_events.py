@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.otlp.span import Event
 from goldspan_traces.values import first, mapping, parsed
 
@@ -23,7 +23,7 @@ def details(events: Sequence[Event]) -> dict[str, Any]:
     }
 
 
-def read(events: Sequence[Event]) -> Reading:
+def read(events: Sequence[Event]) -> SpanFields:
     sent, choices = [], []
     for event in events:
         if event.name in _ROLES:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import make_usage, provider_usage
 from goldspan_traces.run import StepKind, Usage
 from goldspan_traces.values import count, first, mapping, parsed
 
 _OWN = "langfuse.observation."
-MARKS = frozenset({f"{_OWN}type", f"{_OWN}input", f"{_OWN}output", "langfuse.trace.input"})
+MARKER_KEYS = frozenset({f"{_OWN}type", f"{_OWN}input", f"{_OWN}output", "langfuse.trace.input"})
 _KINDS: dict[str, StepKind] = {
     "agent": "agent",
     "generation": "llm",
@@ -18,7 +18,7 @@ _KINDS: dict[str, StepKind] = {
 }
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     get = attributes.get
     named = get(f"{_OWN}type")
     return {

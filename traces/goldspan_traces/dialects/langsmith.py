@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import provider_usage
 from goldspan_traces.run import StepKind
 from goldspan_traces.values import first, mapping
 
-MARKS = frozenset({"langsmith.span.kind"})
+MARKER_KEYS = frozenset({"langsmith.span.kind"})
 _KINDS: dict[str, StepKind] = {
     "llm": "llm",
     "tool": "tool",
@@ -16,7 +16,7 @@ _KINDS: dict[str, StepKind] = {
 }
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     kind = _KINDS.get(str(attributes["langsmith.span.kind"]).lower(), "step")
     output = attributes.get("gen_ai.completion")
     result = mapping(output)

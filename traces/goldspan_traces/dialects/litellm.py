@@ -6,20 +6,20 @@ import ast
 import json
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import provider_usage
 from goldspan_traces.values import first, mapping, parsed
 
-MARKS = frozenset({"metadata.usage_object"})
+MARKER_KEYS = frozenset({"metadata.usage_object"})
 RAW_SPAN = "raw_gen_ai_request"
 _MAX_LITERAL = 1 << 20
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     return {"usage": provider_usage(mapping(_literal(attributes["metadata.usage_object"])))}
 
 
-def read_raw(attributes: dict[str, Any]) -> Reading:
+def read_raw(attributes: dict[str, Any]) -> SpanFields:
     """The provider's request and response, as `llm.<provider>.<field>`."""
     fields = {key.split(".", 2)[-1]: attributes[key] for key in attributes if key[:4] == "llm."}
     if not fields:

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import provider_usage
 from goldspan_traces.values import mapping, parsed
 
-MARKS = frozenset({"request_data", "logfire.msg_template", "events"})
+MARKER_KEYS = frozenset({"request_data", "logfire.msg_template", "events"})
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     get = attributes.get
     template = str(get("logfire.msg_template"))
     if template.startswith("Function: "):
@@ -31,7 +31,7 @@ def read(attributes: dict[str, Any]) -> Reading:
     }
 
 
-def _from_events(events: list[dict[str, Any]]) -> Reading:
+def _from_events(events: list[dict[str, Any]]) -> SpanFields:
     """The older GenAI events as one attribute, which pydantic-ai wrote too. The reply is last."""
     cut = len(events)
     while cut and (

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import provider_usage
 from goldspan_traces.run import StepKind
 from goldspan_traces.values import mapping, parsed
 
-MARKS = frozenset({"mlflow.spanType"})
+MARKER_KEYS = frozenset({"mlflow.spanType"})
 _KINDS: dict[str, StepKind] = {
     "AGENT": "agent",
     "LLM": "llm",
@@ -18,22 +18,22 @@ _KINDS: dict[str, StepKind] = {
 }
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     get = attributes.get
     kind = _KINDS.get(str(parsed(attributes["mlflow.spanType"])).upper(), "step")
     given, output = get("mlflow.spanInputs"), get("mlflow.spanOutputs")
-    reading: Reading = {
+    fields: SpanFields = {
         "kind": kind,
         "input": given,
         "output": None if output == "null" else output,
     }
     if kind in ("llm", "embedding"):
         response = mapping(output)
-        reading["model"] = response.get("model") or parsed(get("mlflow.llm.model"))
-        reading["requested_model"] = mapping(given).get("model")
-        reading["provider"] = parsed(get("mlflow.llm.provider"))
-        reading["response_id"] = response.get("id")
-        reading["usage"] = provider_usage(mapping(response.get("usage"))) or provider_usage(
+        fields["model"] = response.get("model") or parsed(get("mlflow.llm.model"))
+        fields["requested_model"] = mapping(given).get("model")
+        fields["provider"] = parsed(get("mlflow.llm.provider"))
+        fields["response_id"] = response.get("id")
+        fields["usage"] = provider_usage(mapping(response.get("usage"))) or provider_usage(
             mapping(get("mlflow.chat.tokenUsage"))
         )
-    return reading
+    return fields

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import make_usage, provider_usage
 from goldspan_traces.run import StepKind
 from goldspan_traces.values import first, mapping, unflatten
 
-MARKS = frozenset({"openinference.span.kind", "input.value", "output.value"})
+MARKER_KEYS = frozenset({"openinference.span.kind", "input.value", "output.value"})
 _KINDS: dict[str, StepKind] = {
     "AGENT": "agent",
     "LLM": "llm",
@@ -17,30 +17,30 @@ _KINDS: dict[str, StepKind] = {
 }
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     get = attributes.get
     named = get("openinference.span.kind")
     kind = None if named is None else _KINDS.get(str(named).upper(), "step")
-    reading: Reading = {"kind": kind, "input": get("input.value"), "output": get("output.value")}
+    fields: SpanFields = {"kind": kind, "input": get("input.value"), "output": get("output.value")}
     if kind == "tool":
-        reading["name"] = get("tool.name")
+        fields["name"] = get("tool.name")
         if "raw_output" in (wrapped := mapping(get("output.value"))):  # LlamaIndex's ToolOutput.
-            reading["output"] = wrapped["raw_output"]
-            reading["failed"] = wrapped.get("is_error") is True
+            fields["output"] = wrapped["raw_output"]
+            fields["failed"] = wrapped.get("is_error") is True
         metadata = mapping(get("metadata"))
-        reading["call_id"] = first(attributes, "tool_call.id", "tool.id") or metadata.get(
+        fields["call_id"] = first(attributes, "tool_call.id", "tool.id") or metadata.get(
             "lc_tool_call_id"
         )
     elif kind == "agent":
-        reading["name"] = get("agent.name")
+        fields["name"] = get("agent.name")
     elif kind == "retriever":
-        reading["documents"] = unflatten(attributes, "retrieval.documents.")
+        fields["documents"] = unflatten(attributes, "retrieval.documents.")
     elif kind in ("llm", "embedding"):
-        reading.update(_model_call(attributes))
-    return reading
+        fields.update(_model_call(attributes))
+    return fields
 
 
-def _model_call(attributes: dict[str, Any]) -> Reading:
+def _model_call(attributes: dict[str, Any]) -> SpanFields:
     get = attributes.get
     usage = make_usage(
         get("llm.token_count.prompt"),

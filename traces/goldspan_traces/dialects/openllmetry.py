@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.run import StepKind
 from goldspan_traces.values import mapping
 
-MARKS = frozenset({"traceloop.span.kind", "llm.request.type"})
+MARKER_KEYS = frozenset({"traceloop.span.kind", "llm.request.type"})
 _KINDS: dict[str, StepKind] = {"workflow": "agent", "agent": "agent", "tool": "tool"}
 _REQUESTS: dict[str, StepKind] = {
     **dict.fromkeys(("chat", "completion", "acompletion", "response", "responses"), "llm"),
@@ -14,7 +14,7 @@ _REQUESTS: dict[str, StepKind] = {
 }
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     if "traceloop.span.kind" not in attributes:
         return {"kind": _REQUESTS.get(str(attributes["llm.request.type"]))}
     given, output = (attributes.get(f"traceloop.entity.{side}") for side in ("input", "output"))

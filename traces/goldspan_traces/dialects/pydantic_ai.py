@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.values import count, first, parsed
 
-MARKS = frozenset({"pydantic_ai.all_messages", "final_result", "agent_name", "tool_arguments"})
+MARKER_KEYS = frozenset(
+    {"pydantic_ai.all_messages", "final_result", "agent_name", "tool_arguments"}
+)
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     if "tool_arguments" in attributes:
         return {"input": attributes["tool_arguments"], "output": attributes.get("tool_response")}
     if "model_name" not in attributes and "pydantic_ai.all_messages" not in attributes:

@@ -3,18 +3,18 @@
 from typing import Any, get_args
 
 from goldspan.attributes import ARGUMENTS, KIND, NAME, RESULT
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.run import StepKind
 
-MARKS = frozenset({KIND})
+MARKER_KEYS = frozenset({KIND})
 _KINDS = get_args(StepKind)
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     kind = attributes[KIND] if attributes[KIND] in _KINDS else None
-    reading: Reading = {"kind": kind, "name": attributes.get(NAME)}
+    fields: SpanFields = {"kind": kind, "name": attributes.get(NAME)}
     if kind != "tool":
-        reading["output"] = attributes.get("gen_ai.output.messages") or attributes.get(RESULT)
+        fields["output"] = attributes.get("gen_ai.output.messages") or attributes.get(RESULT)
     if kind == "step":
-        reading["input"] = attributes.get(ARGUMENTS)
-    return reading
+        fields["input"] = attributes.get(ARGUMENTS)
+    return fields

@@ -15,6 +15,7 @@ def make_usage(
     cache_read: Any = None,
     cache_write: Any = None,
     cache_write_1h: Any = None,
+    reasoning: Any = None,
     *,
     total: Any = None,
     cache_apart: bool = False,
@@ -35,6 +36,7 @@ def make_usage(
         cache_read_tokens=read,
         cache_write_tokens=written,
         cache_write_1h_tokens=count(cache_write_1h),
+        reasoning_tokens=count(reasoning),
     )
 
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from goldspan_traces.dialects.reading import Reading
+from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import make_usage
 from goldspan_traces.run import StepKind
 from goldspan_traces.values import first, mapping
 
-MARKS = frozenset({"ai.operationId"})
+MARKER_KEYS = frozenset({"ai.operationId"})
 _KINDS: dict[str, StepKind] = {
     **dict.fromkeys(("generateText", "streamText", "generateObject", "streamObject"), "agent"),
     **dict.fromkeys(("doGenerate", "doStream"), "llm"),
@@ -16,7 +16,7 @@ _KINDS: dict[str, StepKind] = {
 }
 
 
-def read(attributes: dict[str, Any]) -> Reading:
+def read(attributes: dict[str, Any]) -> SpanFields:
     get = attributes.get
     kind = _KINDS.get(str(attributes["ai.operationId"]).rpartition(".")[2], "step")
     if kind == "tool":

@@ -19,7 +19,7 @@ from goldspan.attributes import FEEDBACK_SPAN
 from goldspan_traces.errors import InputError
 from goldspan_traces.otlp.json_encoding import fill, parse, to_json
 from goldspan_traces.otlp.record import EVALUATION_EVENT, MAX_TIME_NS, Record, Signal
-from goldspan_traces.otlp.repair import Mender
+from goldspan_traces.otlp.repair import ProtobufRepair
 
 Kind = Literal["traces", "logs"]
 
@@ -34,8 +34,8 @@ _BYTES_PER_LINE = 2 * 2**20  # Of protobuf. As JSON, a line is still a request t
 
 
 @dataclass(slots=True)
-class Batch:
-    """What a request held. `message` says why the first of the rejected ones was."""
+class DecodedRequest:
+    """The records of one request. `message` gives the reason for the first rejection."""
 
     records: list[Record] = field(default_factory=list)
     rejected: int = 0
@@ -46,7 +46,7 @@ class Batch:
         self.message = self.message or why
 
 
-class Layout(NamedTuple):
+class SignalLayout(NamedTuple):
     """The messages that a signal nests, and the fields that lead from each to the next."""
 
     request: Any
@@ -57,13 +57,13 @@ class Layout(NamedTuple):
     json_fields: tuple[str, str, str]
 
 
-LAYOUTS: dict[Kind, Layout] = {
-    "traces": Layout(
+LAYOUTS: dict[Kind, SignalLayout] = {
+    "traces": SignalLayout(
         *(ExportTraceServiceRequest, ResourceSpans, ScopeSpans, Span),
         ("resource_spans", "scope_spans", "spans"),
         ("resourceSpans", "scopeSpans", "spans"),
     ),
-    "logs": Layout(
+    "logs": SignalLayout(
         *(ExportLogsServiceRequest, ResourceLogs, ScopeLogs, LogRecord),
         ("resource_logs", "scope_logs", "log_records"),
         ("resourceLogs", "scopeLogs", "logRecords"),
@@ -75,7 +75,7 @@ def kind_of(record: Record) -> Kind:
     return "traces" if record.signal.endswith("span") else "logs"
 
 
-def decode(body: bytes, *, kind: Kind, json: bool) -> Batch:
+def decode(body: bytes, *, kind: Kind, json: bool) -> DecodedRequest:
     """The records of one request. A bad span is rejected alone; InputError if nothing reads."""
     if json:
         try:
@@ -83,23 +83,23 @@ def decode(body: bytes, *, kind: Kind, json: bool) -> Batch:
         except ValueError as error:
             raise InputError(f"not valid JSON: {error}") from error
         return decode_document(document, kind)
-    batch, request_type = Batch(), LAYOUTS[kind].request
+    batch, request_type = DecodedRequest(), LAYOUTS[kind].request
     try:
         request = request_type.FromString(body)
     except DecodeError:
-        mender = Mender(request_type)
+        repair = ProtobufRepair(request_type)
         try:
-            request = mender.parse(body)
+            request = repair.parse(body)
         except DecodeError as error:
             raise InputError(f"not OTLP {kind} in protobuf: {error}") from error
-        if mender.dropped:
-            batch.reject("corrupt protobuf", mender.dropped)
+        if repair.dropped:
+            batch.reject("corrupt protobuf", repair.dropped)
     return _collect(request, kind, batch)
 
 
-def decode_document(document: Any, kind: Kind) -> Batch:
+def decode_document(document: Any, kind: Kind) -> DecodedRequest:
     """As `decode`, for JSON that is already parsed."""
-    batch, layout = Batch(), LAYOUTS[kind]
+    batch, layout = DecodedRequest(), LAYOUTS[kind]
     request, count = layout.request(), 0
     try:
         for resource_source in _split(document, layout, 0)[1]:
@@ -119,7 +119,7 @@ def decode_document(document: Any, kind: Kind) -> Batch:
     return _collect(request, kind, batch)
 
 
-def _split(source: Any, layout: Layout, level: int) -> tuple[dict[str, Any], list[Any]]:
+def _split(source: Any, layout: SignalLayout, level: int) -> tuple[dict[str, Any], list[Any]]:
     """An envelope's own fields, and its children."""
     name = layout.json_fields[level]
     if not isinstance(source, dict):
@@ -132,7 +132,7 @@ def _split(source: Any, layout: Layout, level: int) -> tuple[dict[str, Any], lis
     return header, children
 
 
-def _fill_items(items: Any, sources: list[Any], batch: Batch) -> None:
+def _fill_items(items: Any, sources: list[Any], batch: DecodedRequest) -> None:
     for source in sources:
         try:
             fill(items.add(), source)
@@ -141,7 +141,7 @@ def _fill_items(items: Any, sources: list[Any], batch: Batch) -> None:
             batch.reject(str(error))
 
 
-def _collect(request: Any, kind: Kind, batch: Batch) -> Batch:
+def _collect(request: Any, kind: Kind, batch: DecodedRequest) -> DecodedRequest:
     layout = LAYOUTS[kind]
     add = _add_spans if kind == "traces" else _add_logs
     count = header_bytes = 0
@@ -172,7 +172,7 @@ def _refuse_past_limits(count: int, header_bytes: int = 0) -> None:
         )
 
 
-def _add_spans(spans: Iterable[Span], resource: bytes, scope: bytes, batch: Batch) -> None:
+def _add_spans(spans: Iterable[Span], resource: bytes, scope: bytes, batch: DecodedRequest) -> None:
     append = batch.records.append
     for span in spans:
         trace_id, span_id = span.trace_id, span.span_id
@@ -187,7 +187,9 @@ def _add_spans(spans: Iterable[Span], resource: bytes, scope: bytes, batch: Batc
         append(Record(trace_id.hex(), span_id, signal, time_ns, resource, scope, payload))
 
 
-def _add_logs(logs: Iterable[LogRecord], resource: bytes, scope: bytes, batch: Batch) -> None:
+def _add_logs(
+    logs: Iterable[LogRecord], resource: bytes, scope: bytes, batch: DecodedRequest
+) -> None:
     for log in logs:
         trace_id = log.trace_id
         if not trace_id or trace_id == _NO_TRACE:
@@ -215,7 +217,7 @@ def event_name(log: LogRecord) -> str:
 
 def from_sdk(spans: Sequence[ReadableSpan]) -> list[Record]:
     """Finished spans of this process, as if they had been sent."""
-    return _collect(encode_spans(spans), "traces", Batch()).records
+    return _collect(encode_spans(spans), "traces", DecodedRequest()).records
 
 
 def encode_json(records: Iterable[Record]) -> Iterator[str]:

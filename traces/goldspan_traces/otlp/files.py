@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from goldspan_traces.errors import InputError
-from goldspan_traces.otlp.codec import LAYOUTS, Batch, decode, decode_document
+from goldspan_traces.otlp.codec import LAYOUTS, DecodedRequest, decode, decode_document
 from goldspan_traces.otlp.json_encoding import parse
 from goldspan_traces.otlp.record import Record
 from goldspan_traces.otlp.span import Trace, read_trace
@@ -101,7 +101,7 @@ def _bounded(data: Any) -> Any:
     return data
 
 
-def _protobuf_batches(stream: IO[bytes], path: Path) -> Iterator[tuple[str, Batch]]:
+def _protobuf_batches(stream: IO[bytes], path: Path) -> Iterator[tuple[str, DecodedRequest]]:
     with _at(str(path)):
         pending = stream.read(5)
         framed = _is_framed(pending)
@@ -124,7 +124,7 @@ def _frames(stream: IO[bytes]) -> Iterator[bytes]:
         yield body
 
 
-def _decode_binary(body: bytes) -> Batch:
+def _decode_binary(body: bytes) -> DecodedRequest:
     """Nothing in protobuf says whether it holds spans or logs, but logs make no valid spans."""
     spans = decode(body, kind="traces", json=False)
     if spans.records or not spans.rejected:
@@ -133,7 +133,7 @@ def _decode_binary(body: bytes) -> Batch:
     return spans if logs.rejected else logs
 
 
-def _json_batches(text: IO[str], path: Path) -> Iterator[tuple[str, Batch]]:
+def _json_batches(text: IO[str], path: Path) -> Iterator[tuple[str, DecodedRequest]]:
     lines = enumerate(iter(lambda: text.readline(MAX_BYTES + 1), ""), start=1)
     for number, line in lines:
         if not line.strip():
@@ -168,7 +168,7 @@ def _parse(source: str | bytes) -> Any:
         raise InputError(f"not valid JSON: {error}") from error
 
 
-def _batches(document: Any) -> Iterator[Batch]:
+def _batches(document: Any) -> Iterator[DecodedRequest]:
     for request in document if isinstance(document, list) else [document]:
         keys = request.keys() if isinstance(request, dict) else None
         kinds = [

@@ -1,4 +1,4 @@
-"""Mends a protobuf request that the parser refuses whole over one string or one span."""
+"""Repairs a protobuf request, so that one bad string or span does not lose the whole batch."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +15,7 @@ _DELIMITED = 2
 _MAX_FIELDS = 2_000_000  # This walk is slow: a request that needs more of it is refused.
 
 
-class Mender:
+class ProtobufRepair:
     """Replaces invalid UTF-8, cuts values nested too deeply, and drops items that are corrupt."""
 
     def __init__(self, request: type[Message]) -> None:
@@ -24,9 +24,9 @@ class Mender:
         self._fields_left = _MAX_FIELDS
 
     def parse(self, body: bytes) -> Any:
-        return self._request.FromString(self._mend(memoryview(body), self._request.DESCRIPTOR, 0))
+        return self._request.FromString(self._repair(memoryview(body), self._request.DESCRIPTOR, 0))
 
-    def _mend(self, data: memoryview, descriptor: Any, depth: int) -> bytes:
+    def _repair(self, data: memoryview, descriptor: Any, depth: int) -> bytes:
         if depth > MAX_DEPTH + 2 and descriptor.name == "AnyValue":
             return _delimited(1, TOO_DEEP.encode())
         parts: list[bytes | memoryview] = []
@@ -39,7 +39,9 @@ class Mender:
             elif field.message_type.name in _ITEMS:
                 parts.append(self._item(content, field.message_type, depth + 1))
             else:
-                parts.append(_delimited(number, self._mend(content, field.message_type, depth + 1)))
+                parts.append(
+                    _delimited(number, self._repair(content, field.message_type, depth + 1))
+                )
         return b"".join(parts)
 
     def _item(self, data: memoryview, descriptor: Any, depth: int) -> bytes:
@@ -48,7 +50,7 @@ class Mender:
         except DecodeError:
             pass
         try:
-            return self._checked(self._mend(data, descriptor, depth))
+            return self._checked(self._repair(data, descriptor, depth))
         except DecodeError:
             self.dropped += 1
             return b""
@@ -65,7 +67,7 @@ class Mender:
         while end < len(data):
             self._fields_left -= 1
             if self._fields_left < 0:
-                raise DecodeError("too damaged to mend")
+                raise DecodeError("the request is too damaged to repair")
             start, content = end, None
             tag, end = _varint(data, end)
             if tag & 7 == _DELIMITED:

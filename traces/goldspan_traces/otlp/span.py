@@ -44,7 +44,7 @@ class Span:
     scope: str  # The name of the library that made it.
     failed: bool
     status_message: str
-    serves: bool  # It handles a request or a message, so its parent is in another process.
+    is_entry_point: bool  # It handles a request or a message, so its parent is in another process.
     trace_state: str
 
 
@@ -113,7 +113,7 @@ def _span(record: Record) -> Span:
         scope=scope,
         failed=status.code == _FAILED,
         status_message=status.message,
-        serves=span.kind in _ENTRY_KINDS,
+        is_entry_point=span.kind in _ENTRY_KINDS,
         trace_state=span.trace_state,
     )
 

@@ -1,11 +1,11 @@
-"""What a dialect makes of a span."""
+"""The fields that a dialect's reader extracts from one span."""
 
 from typing import Any, TypedDict
 
 from goldspan_traces.run import StepKind, Usage
 
 
-class Reading(TypedDict, total=False):
+class SpanFields(TypedDict, total=False):
     """None means the same as absent. Values typed Any are as sent, and parsed only if needed."""
 
     kind: StepKind | None
