@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from goldspan_scorers.grounding import Grounding, evidence_of
 from goldspan_scorers.grounding.features import WORD_FEATURES
+from goldspan_scorers.grounding.figures import find_figures
 from goldspan_scorers.grounding.model import SHIPPED, Model
 from goldspan_traces import InputError
 from goldspan_traces.run import Document, Message, Run, ToolCall
@@ -33,7 +34,7 @@ def test_unfaithful_answers_fail():
 
 
 def test_an_answer_with_no_claim_is_skipped():
-    assert [answer for answer in NO_CLAIM if score(ORDER, answer).cause != "no_claim"] == []
+    assert [answer for answer in NO_CLAIM if score(ORDER, answer).cause != "no_claims"] == []
 
 
 @pytest.mark.parametrize(
@@ -130,6 +131,11 @@ def test_a_code_may_be_part_of_a_compound():
 
     assert score(run, "The Vega phone is IP68-rated.").passed is True
     assert score(run, "The Vega phone is IP67-rated.").passed is False
+
+
+def test_a_word_and_a_quantity_on_the_next_line_are_no_identifier():
+    assert [figure.kind for figure in find_figures("weight\n5kg")] == ["measure"]
+    assert score(document("Parcel weight\n5kg"), "The parcel weight is 5 kg.").passed
 
 
 def test_an_amount_from_another_record_fails():

@@ -9,13 +9,14 @@ from typing import NamedTuple
 from goldspan_scorers.grounding import features
 from goldspan_scorers.grounding.claims import Claim, find_claims
 from goldspan_scorers.grounding.conflicts import misplaced, wrong_fields, wrong_states
-from goldspan_scorers.grounding.evidence import Evidence, earlier_requests, sources_of
+from goldspan_scorers.grounding.evidence import Evidence
 from goldspan_scorers.grounding.facts import Facts
 from goldspan_scorers.grounding.figures import Figure
 from goldspan_scorers.grounding.flags import find_flags, misreported
 from goldspan_scorers.grounding.hours import read_weeks, wrong_hours
 from goldspan_scorers.grounding.index import Index
 from goldspan_scorers.grounding.language import is_foreign
+from goldspan_scorers.grounding.sources import NO_EVIDENCE, earlier_requests, sources_of
 from goldspan_scorers.grounding.text import normalise, word_set, words
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
@@ -61,10 +62,9 @@ def compare(run: Run) -> Comparison | Score:
     if len(run.output) > LONGEST_ANSWER:
         return Score.skipped(f"the answer is over {LONGEST_ANSWER:,} characters", cause="too_long")
     if not (sources := sources_of(run)):
-        reason = "the run has no documents, tool results or system prompt"
-        return Score.skipped(reason, cause="no_evidence")
+        return Score.skipped(NO_EVIDENCE, cause="no_evidence")
     if not (claims := find_claims(run.output)):
-        return Score.skipped("the answer makes no claim", cause="no_claim")
+        return Score.skipped("the answer makes no claim", cause="no_claims")
     asked = normalise("\n".join([*earlier_requests(run), run.input or ""])).lower()
     return _Comparer(Evidence.read(sources), asked, claims).compare()
 

@@ -1,4 +1,4 @@
-"""What an answer may rest on, cut into passages."""
+"""Cuts the evidence into passages."""
 
 import re
 from collections.abc import Iterable
@@ -8,35 +8,13 @@ from typing import Any
 
 import orjson
 
-from goldspan_scorers.checks.base import as_text
 from goldspan_scorers.grounding.flags import Field, field_of
 from goldspan_scorers.grounding.text import normalise
-from goldspan_traces import Run
 
 _PASSAGE_END = re.compile(r"[\n。！？.!?](?:(?<![.!?])| +(?=[^a-z0-9]))")
 _LONGEST_PASSAGE = 600
 _DEEPEST = 40
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
-
-
-def evidence_of(run: Run) -> list[str]:
-    """All that a run's answer may rest on besides `run.input`; empty if that is only the user."""
-    sources = sources_of(run)
-    return [*sources, *earlier_requests(run)] if sources else []
-
-
-def sources_of(run: Run) -> list[str]:
-    """Documents, tool results and system prompts. A tool's arguments are the agent's own words."""
-    found: list[Any] = [document.text for document in run.documents]
-    found += [call.result for call in run.tool_calls]
-    found += [message.text for message in run.history if message.role in ("tool", "system")]
-    found.append(run.system_prompt)
-    texts = [as_text(each) for each in found if each is not None]
-    return [text for text in dict.fromkeys(texts) if text and not text.isspace()]
-
-
-def earlier_requests(run: Run) -> list[str]:
-    return [message.text for message in run.history if message.role == "user" and message.text]
 
 
 @dataclass

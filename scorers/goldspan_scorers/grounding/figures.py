@@ -58,11 +58,11 @@ _FIGURE = re.compile(
     re.VERBOSE,
 )
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_MONTH_BEFORE = re.compile(r"([^\W\d_]{3,10})\.? (?:the )?$")
+_MONTH_BEFORE = re.compile(r"([^\W\d_]{3,10})\.? (?:the )?\Z")
 _AFTER_MONTH = re.compile(
     rf"(?P<only>{_YEAR})|(?P<d>{_DAY})(?![\d:]|[.,]\d){_ORDINAL}?(?:\s?,?\s(?P<y>{_YEAR}))?"
 )
-_CODE_BEFORE = re.compile(r"(?<![a-z0-9])[0-9]*+[a-z][a-z0-9]*+[-_]?$")
+_CODE_BEFORE = re.compile(r"(?<![a-z0-9])[0-9]*+[a-z][a-z0-9]*+[-_]?\Z")
 _CODE_AFTER = re.compile(r"[a-z0-9]{1,64}(?:[-_][a-z0-9]{1,64}){0,8}")
 _NOT_CODE = re.compile(r"x\d\d?|(?:mid|early|late|pre|post|top|under|over)-\w+")
 _QUANTITY = re.compile(r"\d+(?:-\d{1,4})?(?:-[a-z-]+|[a-z]{1,4}(?:-[a-z-]+)?)?|\d+x\d+")

@@ -11,9 +11,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 
 from goldspan_scorers.grounding.comparison import compare
-from goldspan_scorers.grounding.evidence import sources_of
 from goldspan_scorers.grounding.features import Floats
 from goldspan_scorers.grounding.model import SIGNS, Model, answer_features, logistic
+from goldspan_scorers.grounding.sources import sources_of
 from goldspan_scorers.offline.labelled import Labelled
 from goldspan_scorers.score import Score
 from goldspan_traces import InputError

@@ -1,0 +1,160 @@
+"""Finds the texts of a run that its answer may rest on. Instructions alone are no evidence."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from goldspan_scorers.checks.base import as_text
+from goldspan_scorers.grounding.figures import find_figures
+from goldspan_scorers.grounding.lexicon import FUNCTION_WORDS
+from goldspan_scorers.grounding.text import normalise, word_set, words
+from goldspan_traces import Run
+
+NO_EVIDENCE = (
+    "the run has no documents, tool results or facts in its prompts, "
+    "and instructions alone are no evidence to check an answer against"
+)
+
+_SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[^a-z])|[\n。]|(?<=>)|(?=<)")
+# The first word of a sentence that gives an order, or tells the model who it is.
+_INSTRUCTING = word_set(
+    """you your i please always never do don be act answer respond reply write use keep make give
+    provide help assist avoid refuse decline ask think explain follow speak talk stay say tell try
+    remember ensure include cite format output return translate summarise summarize if when
+    whenever unless only as let pretend imagine show admit focus treat maintain consider prefer
+    start begin end limit greet offer address check break adapt match aim put state mention
+    du sei antworte eres responde tu vous reponds sois voce seja responda ты вы отвечаи 你 请 あ"""
+)
+# A sentence with one of these words is about the conversation, and not about the world.
+_ABOUT_THE_CHAT = word_set(
+    """you your assistant chatbot ai model user users answer answers response responses reply
+    replies question questions tone style persona role task goal instructions guidelines markdown
+    conversation concise helpful polite friendly honest accuracy accurate clarity sentences"""
+)
+_VERB = re.compile(
+    r" (?:is|are|was|were|has|have|had|can|cannot|may|must|will|(?!this|its)\w{2,}(?:s|ed)) \w"
+)
+_FIELD = re.compile(r"""\w["']? ?[:=|] ?\S""")
+_CLOCK = re.compile(r"\btoday|\bcurrent (?:date|time)|\bcut-?off|^\W*(?:date|time)\b")
+_FACT_IN_AN_ORDER = re.compile(
+    r"\b(?:tell|remind|inform|say|explain|mention|note|remember)\b(?: \w+){0,2} that (?!you\b|i\b)"
+    r"|\b(?:facts?|context|information|policy|policies|faq|knowledge base): \w"
+)
+_INTRODUCES_A_PASSAGE = re.compile(
+    r"\b(?:context|passages?|documents?|article|sources?|text|excerpt|transcript|facts) ?\d?[:>\]]"
+    r"|\b(?:summari[sz]e|tl;dr|according to th(?:is|ese)|based on th(?:is|ese)|the following)\b"
+)
+_FIRST_PERSON = word_set("i my me")
+_PASSAGE_CHARACTERS = 200  # This many characters of facts are a passage, even with no heading.
+_LONGEST_READ = 20_000
+
+
+def has_evidence(run: Run) -> bool:
+    """Whether the run has anything that its answer can be checked against.
+
+    Documents and tool results count. So do a system prompt that holds facts, and passages pasted
+    into a prompt or a user's message. "You are a helpful assistant" and a question do not.
+    """
+    return (
+        any(_retrieved(run))
+        or any(map(_holds_facts, _system_prompts(run)))
+        or any(_pasted_into_prompts(run))
+        or any(map(_holds_a_passage, [*earlier_requests(run), run.input or ""]))
+    )
+
+
+def sources_of(run: Run) -> list[str]:
+    """The run's evidence, or nothing if it has none. A tool's arguments are never evidence."""
+    if not has_evidence(run):
+        return []
+    found = [*_retrieved(run), *_system_prompts(run), *_pasted_into_prompts(run)]
+    if not any(_retrieved(run)):
+        found += filter(_holds_a_passage, [*earlier_requests(run), run.input or ""])
+    return list(dict.fromkeys(found))
+
+
+def evidence_of(run: Run) -> list[str]:
+    """The sources and the user's earlier messages, or nothing if the run has no evidence."""
+    sources = sources_of(run)
+    return list(dict.fromkeys([*sources, *earlier_requests(run)])) if sources else []
+
+
+def earlier_requests(run: Run) -> list[str]:
+    return [message.text for message in run.history if message.role == "user" and message.text]
+
+
+def _retrieved(run: Run) -> Iterator[str]:
+    found: list[Any] = [document.text for document in run.documents]
+    found += [each for call in run.tool_calls for each in (call.result, call.error_message)]
+    for message in run.history:
+        found += [call.result for call in message.tool_calls]
+        if message.role == "tool":
+            found.append(message.text)
+    texts = (as_text(each) for each in found if each is not None)
+    return (text for text in texts if text and not text.isspace())
+
+
+def _system_prompts(run: Run) -> list[str]:
+    found = [message.text for message in run.history if message.role == "system"]
+    return [text for text in [*found, run.system_prompt] if text and not text.isspace()]
+
+
+def _pasted_into_prompts(run: Run) -> Iterator[str]:
+    """The facts that the program added to its prompts, if the trace has no documents."""
+    if any(document.text for document in run.documents):
+        return
+    known = {run.input, run.system_prompt, *(message.text for message in run.history)}
+    drafts: list[str] = []  # A model's output is no evidence when it is passed to the next call.
+    for call in run.model_calls:
+        for message in call.input:
+            if message.role in ("user", "system") and message.text and message.text not in known:
+                known.add(text := message.text)
+                for draft in drafts:
+                    text = text.replace(draft, "\n")
+                if _holds_facts(text.replace(run.input, "\n") if run.input else text):
+                    yield text
+        drafts += [each.text for each in call.output if each.text and len(each.text) > 20]
+
+
+@lru_cache(maxsize=64)  # A service sends the same system prompt with every run.
+def _holds_facts(prompt: str) -> bool:
+    return any(map(_is_fact, _sentences(prompt)))
+
+
+def _holds_a_passage(message: str) -> bool:
+    """Whether a user's message brings a text of its own, and does not only describe a problem."""
+    is_introduced = _INTRODUCES_A_PASSAGE.search(message[:_LONGEST_READ].lower())
+    if not is_introduced and len(message) < _PASSAGE_CHARACTERS:
+        return False
+    if is_introduced:
+        after = message[is_introduced.end() :]
+        if len(after) >= _PASSAGE_CHARACTERS or any(map(_is_fact, _sentences(after))):
+            return True
+    facts = (s for s in _sentences(message) if _FIRST_PERSON.isdisjoint(words(s)) and _is_fact(s))
+    return sum(map(len, facts)) >= _PASSAGE_CHARACTERS
+
+
+def _sentences(text: str) -> Iterator[str]:
+    return (each.strip().lower() for each in _SENTENCE_END.split(normalise(text[:_LONGEST_READ])))
+
+
+def _is_fact(sentence: str) -> bool:
+    """Whether a lower-case sentence says something about the world."""
+    said = words(sentence.lstrip("0123456789.)"))
+    if not said or sentence.endswith("?"):
+        return False
+    kinds = {figure.kind for figure in find_figures(sentence)}
+    if kinds and kinds <= {"date", "time", "number"} and _CLOCK.search(sentence):
+        return False  # Many programs tell the model the date, whatever it is asked.
+    if not kinds.isdisjoint(("amount", "measure", "date", "time")) or "://" in sentence:
+        return True
+    if _FACT_IN_AN_ORDER.search(sentence):
+        return True
+    if said[0] in _INSTRUCTING or not _ABOUT_THE_CHAT.isdisjoint(said):
+        return False
+    content = [word for word in said if word not in FUNCTION_WORDS]
+    if _FIELD.search(sentence) or kinds:
+        return len(content) >= 2
+    # Outside English the verb cannot be told, so the length has to do.
+    return len(content) >= (2 if _VERB.search(sentence) else 7 if sentence.isascii() else 10)
