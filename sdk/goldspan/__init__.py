@@ -2,10 +2,10 @@
 
 from goldspan.annotations import feedback, record, record_usage
 from goldspan.calls.intercept import SideEffectError
-from goldspan.calls.scope import carry, from_headers, session, trace_id
 from goldspan.clients.wrapping import wrap
 from goldspan.decorators import agent, llm, retriever, step, tool
 from goldspan.export.sender import flush
+from goldspan.scope import carry, from_headers, session, trace_id
 from goldspan.setup import init
 
 __all__ = [

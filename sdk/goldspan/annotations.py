@@ -11,12 +11,12 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from goldspan import attributes, settings
-from goldspan.calls.scope import state
-from goldspan.clients.protocols import usage_facts
-from goldspan.export import provider, span_processor
-from goldspan.export.content_filter import screen
+from goldspan.clients.protocols import usage_attributes
+from goldspan.otel import provider, span_processor
+from goldspan.otel.content_filter import filter_attributes
+from goldspan.scope import state
 from goldspan.settings import log
-from goldspan.values import Export, Snapshot, dumps, valid
+from goldspan.values import Export, Snapshot, dumps, valid_unicode
 
 
 def _plain(value: object) -> Any:
@@ -42,7 +42,7 @@ def record(
     origin: str | None = None,
     **dimensions: object,
 ) -> None:
-    """Notes facts about the current run. Other keywords become custom dimensions.
+    """Records facts about the current run. Other keywords become custom dimensions.
 
     With nested agents, the outermost one that records a fact decides it.
     """
@@ -55,19 +55,22 @@ def record(
         attributes.CONFIDENCE: _number(confidence),
         attributes.LLM_FALLBACK: llm_fallback,
         attributes.CACHE_HIT: cache_hit,
-        **{attributes.DIMENSION_PREFIX + valid(key): value for key, value in dimensions.items()},
+        **{
+            attributes.DIMENSION_PREFIX + valid_unicode(key): value
+            for key, value in dimensions.items()
+        },
     }
-    facts = {key: str(_plain(value)) for key, value in texts.items() if value is not None}
-    facts |= {key: _plain(value) for key, value in given.items() if value is not None}
+    metadata = {key: str(_plain(value)) for key, value in texts.items() if value is not None}
+    metadata |= {key: _plain(value) for key, value in given.items() if value is not None}
     calls, call = [], state.get()[1]
     while call:
         calls.append(call)
         call = call.parent
     holders = [call for call in calls if call.site.kind == "agent"] or calls[-1:]
     if not holders:  # An agent that another library traces.
-        trace.get_current_span().set_attributes(facts)
+        trace.get_current_span().set_attributes(metadata)
     for depth, holder in enumerate(holders):
-        for key, value in facts.items():
+        for key, value in metadata.items():
             if depth <= holder.labels.get(key, (depth, None))[0]:
                 holder.labels[key] = (depth, value)
 
@@ -81,15 +84,17 @@ def record_usage(
     cache_read_tokens: int | None = None,
     cache_write_tokens: int | None = None,
 ) -> None:
-    """Notes what the current `@goldspan.llm` call used. `input_tokens` includes the cached ones."""
+    """Records the usage of this `@goldspan.llm` call. `input_tokens` includes cached ones."""
     call = state.get()[1]
     while call and call.site.kind != "llm":
         call = call.parent
     if call:
         counts = (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
-        call.facts |= usage_facts(*(None if count is None else _plain(count) for count in counts))
+        call.metadata |= usage_attributes(
+            *(None if count is None else _plain(count) for count in counts)
+        )
         names = {"gen_ai.response.model": model, "gen_ai.provider.name": provider}
-        call.facts |= {key: _plain(value) for key, value in names.items() if value}
+        call.metadata |= {key: _plain(value) for key, value in names.items() if value}
 
 
 def feedback(
@@ -101,7 +106,7 @@ def feedback(
 ) -> bool:
     """Scores a run, now or days later: True or False, or from 0 (worst) to 1.
 
-    False, with a logged warning, if the trace id or the value is not one.
+    Returns False, and logs a warning, if the trace id or the value is invalid.
     """
     score = _number(value)
     trace_number = (
@@ -122,15 +127,15 @@ def feedback(
         span = ReadableSpan(
             attributes.FEEDBACK_SPAN,
             ids,
-            resource=provider.join().resource,
+            resource=provider.attach().resource,
             events=[Event("gen_ai.evaluation.result", result, now)],
             start_time=now,
             end_time=now,
             instrumentation_scope=InstrumentationScope(span_processor.SCOPE_NAME),
         )
         span_processor.deliver_as_is(span, scope.labels(context.get_current()), scope, given)
-    elif tracer := provider.route(ours=False)[0]:
+    elif tracer := provider.tracer_for(ours=False)[0]:
         parent = trace.set_span_in_context(trace.NonRecordingSpan(ids))
         with tracer.start_span(attributes.FEEDBACK_SPAN, parent) as live:
-            live.add_event("gen_ai.evaluation.result", screen(result, given))
+            live.add_event("gen_ai.evaluation.result", filter_attributes(result, given))
     return True

@@ -7,13 +7,14 @@ from types import CoroutineType, FunctionType, MethodType
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from goldspan import attributes
+from goldspan.call_data import CallSite
 from goldspan.calls import streams
-from goldspan.calls.active_call import Recording, Site, is_idle
+from goldspan.calls.active_call import ActiveCall, is_idle
 from goldspan.calls.binding import Binder, by_name, make_binder
-from goldspan.calls.intercept import Answer, consult
-from goldspan.calls.scope import Place
+from goldspan.calls.intercept import Answer, apply_interceptor
 from goldspan.clients.model_call import read_response
-from goldspan.values import valid
+from goldspan.scope import TracePosition
+from goldspan.values import valid_unicode
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -69,23 +70,23 @@ class Decorator:
         return traced
 
 
-def _site(kind: str, function: Callable[..., Any], options: Options) -> Site:
+def _site(kind: str, function: Callable[..., Any], options: Options) -> CallSite:
     named = function.func if isinstance(function, functools.partial) else function
-    name = valid(options.get("name") or getattr(named, "__name__", type(named).__name__))
-    facts = {attributes.KIND: kind, attributes.NAME: name}
+    name = valid_unicode(options.get("name") or getattr(named, "__name__", type(named).__name__))
+    metadata = {attributes.KIND: kind, attributes.NAME: name}
     span_name = name
     if operation := _OPERATIONS.get(kind):
-        facts["gen_ai.operation.name"] = operation
+        metadata["gen_ai.operation.name"] = operation
         span_name = f"{operation} {options.get('model', name)}"
     if kind in ("agent", "tool"):
-        facts[f"gen_ai.{kind}.name"] = name
+        metadata[f"gen_ai.{kind}.name"] = name
     if "model" in options:
-        facts["gen_ai.request.model"] = options["model"]
-    return Site(
+        metadata["gen_ai.request.model"] = options["model"]
+    return CallSite(
         kind=kind,
         name=name,
         span_name=span_name,
-        facts=facts,
+        metadata=metadata,
         function=function,
         input=by_name(options["input"]) if "input" in options else None,
         output=options.get("output"),
@@ -95,7 +96,9 @@ def _site(kind: str, function: Callable[..., Any], options: Options) -> Site:
     )
 
 
-def _trace_function(function: Callable[..., Any], site: Site, bind: Binder) -> Callable[..., Any]:
+def _trace_function(
+    function: Callable[..., Any], site: CallSite, bind: Binder
+) -> Callable[..., Any]:
     # Some decorators hide a coroutine function behind a plain one.
     awaited = inspect.iscoroutinefunction(inspect.unwrap(function))
 
@@ -103,36 +106,38 @@ def _trace_function(function: Callable[..., Any], site: Site, bind: Binder) -> C
         if is_idle() and not site.side_effects:
             return function(*args, **kwargs)
         arguments = bind(args, kwargs)
-        recording = Recording(site, arguments)
+        active = ActiveCall(site, arguments)
         try:
-            with recording.place:
-                answer = consult(recording, arguments, stream=False)
+            with active.position:
+                answer = apply_interceptor(active, arguments, stream=False)
                 if answer is None:
                     result = function(*args, **kwargs)
                 else:
                     result = _give_later(answer) if awaited else _give(answer, streams.play)
         except BaseException as error:
-            recording.end(error)
+            active.end(error)
             raise
         if type(result) is CoroutineType:
-            return _finish_later(recording, result)
-        return _finish(recording, result)
+            return _finish_later(active, result)
+        return _finish(active, result)
 
     return traced
 
 
-def _trace_coroutine(function: Callable[..., Any], site: Site, bind: Binder) -> Callable[..., Any]:
+def _trace_coroutine(
+    function: Callable[..., Any], site: CallSite, bind: Binder
+) -> Callable[..., Any]:
     async def traced(*args: Any, **kwargs: Any) -> Any:
         if is_idle() and not site.side_effects:
             return await function(*args, **kwargs)
         arguments = bind(args, kwargs)
-        recording = Recording(site, arguments)
+        active = ActiveCall(site, arguments)
 
         async def call() -> Any:
-            answer = consult(recording, arguments, stream=False)
+            answer = apply_interceptor(active, arguments, stream=False)
             return await (function(*args, **kwargs) if answer is None else _give_later(answer))
 
-        return await _finish_later(recording, call())
+        return await _finish_later(active, call())
 
     return traced
 
@@ -149,24 +154,24 @@ async def _give_later(answer: Answer) -> Any:
     return _give(answer, streams.play_async)
 
 
-def _finish(recording: Recording, result: Any) -> Any:
-    if (followed := streams.follow_result(recording, result)) is not None:
+def _finish(active: ActiveCall, result: Any) -> Any:
+    if (followed := streams.follow_result(active, result)) is not None:
         return followed
-    recording.returned(result)
-    if recording.site.kind == "llm":
-        read_response(recording, result)
-    recording.end()
+    active.returned(result)
+    if active.site.kind == "llm":
+        read_response(active, result)
+    active.end()
     return result
 
 
-async def _finish_later(recording: Recording, pending: Coroutine[Any, Any, Any]) -> Any:
+async def _finish_later(active: ActiveCall, pending: Coroutine[Any, Any, Any]) -> Any:
     try:
-        with recording.place:
+        with active.position:
             result = await pending
     except BaseException as error:
-        recording.end(error)
+        active.end(error)
         raise
-    return _finish(recording, result)
+    return _finish(active, result)
 
 
 class _GeneratorFunction:
@@ -177,7 +182,7 @@ class _GeneratorFunction:
     """
 
     def __init__(
-        self, function: Callable[..., Any], site: Site, bind: Binder, *, asynchronous: bool
+        self, function: Callable[..., Any], site: CallSite, bind: Binder, *, asynchronous: bool
     ) -> None:
         functools.update_wrapper(self, function)
         self._function, self._site, self._bind = function, site, bind
@@ -190,20 +195,20 @@ class _GeneratorFunction:
         if is_idle() and not self._site.side_effects:
             return live
         return self._follow(
-            functools.partial(self._start, Place.here(), self._bind(args, kwargs), live)
+            functools.partial(self._start, TracePosition.here(), self._bind(args, kwargs), live)
         )
 
     def _start(
-        self, place: Place, arguments: Mapping[str, Any], live: Any
-    ) -> tuple[Recording, Any]:
-        with place:
-            recording = Recording(self._site, arguments)
+        self, position: TracePosition, arguments: Mapping[str, Any], live: Any
+    ) -> tuple[ActiveCall, Any]:
+        with position:
+            active = ActiveCall(self._site, arguments)
         try:
-            answer = consult(recording, arguments, stream=True)
+            answer = apply_interceptor(active, arguments, stream=True)
         except BaseException as error:
-            recording.end(error)
+            active.end(error)
             raise
-        return recording, live if answer is None else self._play(answer)
+        return active, live if answer is None else self._play(answer)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -1,4 +1,4 @@
-"""Finds the words in JSON data, and puts Anthropic's and OpenAI's messages in the GenAI form."""
+"""Finds the text in JSON data, and puts Anthropic's and OpenAI's messages in the GenAI form."""
 
 import json
 from typing import Any
@@ -36,7 +36,9 @@ def conversation(arguments: Json, asked: Any = None) -> list[Json]:
     if asked is not None:
         text = asked if isinstance(asked, str) else dumps(asked)
     elif history:  # Other strings, such as the model's name, are not the user's words.
-        text = _named(arguments, INPUT_NAMES) or (None if ends_with_user else _prose(arguments))
+        text = _named(arguments, INPUT_NAMES) or (
+            None if ends_with_user else _longest_text(arguments)
+        )
     else:
         text = text_of(arguments, INPUT_NAMES)
     if text is None or history[-1:] == [message("user", text)]:
@@ -50,7 +52,7 @@ def text_of(data: Any, names: tuple[str, ...]) -> str | None:
         return data if data is None or isinstance(data, str) else dumps(data)
     text = _named(data, names)
     if text is None:
-        text = _prose(data)
+        text = _longest_text(data)
     if text is None:
         text = _only_sentence(data)
     if text is None and data:
@@ -61,7 +63,7 @@ def text_of(data: Any, names: tuple[str, ...]) -> str | None:
 def answer_of(result: Any) -> str | None:
     if result is None:
         return None
-    text = _words(result)
+    text = _text_in(result)
     match result:
         case [str(answer), *others] if not all(isinstance(other, str) for other in others):
             return answer  # With its sources or its confidence.
@@ -70,13 +72,13 @@ def answer_of(result: Any) -> str | None:
 
 def joined(items: list[Any]) -> str | None:
     """A stream's text. Items with no words, such as status events, add nothing."""
-    pieces = [text for item in items if (text := _words(item)) is not None]
+    pieces = [text for item in items if (text := _text_in(item)) is not None]
     if pieces:
         return "".join(pieces)
     return dumps(items) if any(item is not None for item in items) else None
 
 
-def _words(data: Any) -> str | None:
+def _text_in(data: Any) -> str | None:
     if isinstance(data, str):
         return data
     if _is_history(data):
@@ -85,9 +87,9 @@ def _words(data: Any) -> str | None:
         texts = [part["content"] for part in parts_of(data) if part["type"] == "text"]
         if texts:
             return "".join(map(str, texts))
-        return _words(data[0]) if data and "index" in data[0] else None  # OpenAI's choices.
+        return _text_in(data[0]) if data and "index" in data[0] else None  # OpenAI's choices.
     if isinstance(data, dict):
-        found = (_words(data[name]) for name in _OUTPUT_NAMES if name in data)
+        found = (_text_in(data[name]) for name in _OUTPUT_NAMES if name in data)
         return next((text for text in found if text is not None), None)
     return None
 
@@ -100,7 +102,7 @@ def _named(data: Json, names: tuple[str, ...]) -> str | None:
     return None
 
 
-def _prose(data: Json) -> str | None:
+def _longest_text(data: Json) -> str | None:
     """The string with the most words, so that an id or a placeholder is passed over."""
     texts = [value for value in data.values() if isinstance(value, str)]
     texts = [text for text in texts if not (text[:1] == "<" and text[1:-1].isidentifier())]
@@ -164,7 +166,7 @@ def _part(block: Any) -> Json:
         text = block.get("text") or block.get("refusal") or block.get("content") or ""
         return {"type": "text", "content": text}
     if kind in ("thinking", "reasoning"):
-        text = block.get("thinking") or block.get("content") or _words(block.get("summary"))
+        text = block.get("thinking") or block.get("content") or _text_in(block.get("summary"))
         return {"type": "reasoning", "content": text or ""}
     if kind in ("tool_use", "tool_call", "function", "function_call", "custom_tool_call"):
         call = block["function"] if isinstance(block.get("function"), dict) else block
@@ -183,7 +185,7 @@ def _part(block: Any) -> Json:
 
 
 def _response(call_id: Any, content: Any) -> Json:
-    text = _words(content) if isinstance(content, list) else None
+    text = _text_in(content) if isinstance(content, list) else None
     return {"type": "tool_call_response", "id": call_id, "response": text or content}
 
 

@@ -13,7 +13,7 @@ log = logging.getLogger("goldspan")
 MAX_CHARACTERS = 100_000
 
 
-class Settings(NamedTuple):
+class SdkSettings(NamedTuple):
     sender: Sender | None = None  # None until `init`.
     resource: Resource | None = None  # Laid over the resource of the application's provider.
     content: bool = True
@@ -28,4 +28,4 @@ def content_by_default() -> bool:
     return choice.strip().lower() not in ("false", "no_content")
 
 
-current = Settings(content=content_by_default())
+current = SdkSettings(content=content_by_default())

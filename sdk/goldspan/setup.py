@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from opentelemetry.sdk.resources import Resource
 
 from goldspan import settings
-from goldspan.export import provider
 from goldspan.export.sender import Sender
+from goldspan.otel import provider
 from goldspan.settings import log
-from goldspan.values import valid
+from goldspan.values import valid_unicode
 
 
 def init(
@@ -37,16 +37,18 @@ def init(
     from goldspan.export import exporters
 
     disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
-    sender = None if disabled else Sender(exporters.opener(file, endpoint, api_key))
+    sender = None if disabled else Sender(exporters.exporter_factory(file, endpoint, api_key))
     given = {
         "service.name": service,
         "service.version": version,
         "deployment.environment.name": environment,
     }
     previous = settings.current.sender
-    settings.current = settings.Settings(
+    settings.current = settings.SdkSettings(
         sender=sender,
-        resource=Resource({key: valid(str(value)) for key, value in given.items() if value}),
+        resource=Resource(
+            {key: valid_unicode(str(value)) for key, value in given.items() if value}
+        ),
         content=settings.content_by_default() if content is None else content,
         redact=redact,
         share_content=share_content,
@@ -56,11 +58,11 @@ def init(
     if previous:
         previous.retire()
     if sender:
-        provider.join()
+        provider.attach()
 
 
 def _limit(characters: int) -> int:
-    """Such as 1e6, or text from a variable. Left as it is, it would raise in each traced call."""
+    """Converts a value such as 1e6 or "1000", which would otherwise raise in each traced call."""
     try:
         return int(min(float(characters), sys.maxsize // 2))  # Infinity is no limit.
     except (TypeError, ValueError, OverflowError):

@@ -17,7 +17,7 @@ from typing import Any
 
 MARK = "…[truncated "
 _MAX_DEPTH = 32
-_NODE_COST = 16  # In characters, so that a million empty items run out of room too.
+_NODE_COST = 16  # In characters, so that a million empty items reach the limit too.
 _SHORT = 500  # A string this short is never cut.
 _MARGIN = 256  # Kept past a cut until redaction, which must see a secret that straddles the cut.
 _SEQUENCES = (list, tuple, deque, MappingView)
@@ -33,7 +33,7 @@ _SHAPE = (
 )
 
 
-class Cut:
+class TruncatedText:
     """The start of a long string. (Not a dataclass: each one adds a millisecond to our import.)"""
 
     def __init__(self, head: str, keep: int, length: int) -> None:
@@ -53,20 +53,20 @@ class Snapshot:
     It never iterates over an iterator and never calls an unknown object's `repr`.
     """
 
-    __slots__ = ("_all", "_limit", "_path", "room")
+    __slots__ = ("_all", "_limit", "_path", "remaining")
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._path: list[int] = []
-        self._all = self.room = 4 * limit if limit > _SHORT else 4 * _SHORT
+        self._all = self.remaining = 4 * limit if limit > _SHORT else 4 * _SHORT
 
     @property
     def size(self) -> int:
-        return self._all - self.room
+        return self._all - self.remaining
 
     def of(self, value: Any) -> Any:
         kind = type(value)
-        self.room -= _NODE_COST
+        self.remaining -= _NODE_COST
         if kind is str:
             return self._text(value)
         if value is None or kind is bool or (kind is int and value.bit_length() < 1024):
@@ -83,37 +83,37 @@ class Snapshot:
         finally:
             self._path.pop()
 
-    def _text(self, text: str) -> str | Cut:
+    def _text(self, text: str) -> str | TruncatedText:
         length = len(text)
-        # Half of the room at most, so that a huge value does not crowd out those after it.
-        if length <= _SHORT or (length <= self._limit and 2 * length <= self.room):
-            self.room -= length
+        # Half of what remains at most, so that a huge value does not crowd out those after it.
+        if length <= _SHORT or (length <= self._limit and 2 * length <= self.remaining):
+            self.remaining -= length
             return text
-        keep = max(min(self._limit, self.room // 2), _SHORT)
-        self.room -= keep
-        return Cut(text[: keep + _MARGIN], keep, length)
+        keep = max(min(self._limit, self.remaining // 2), _SHORT)
+        self.remaining -= keep
+        return TruncatedText(text[: keep + _MARGIN], keep, length)
 
     def _pairs(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
         copy: dict[str, Any] = {}
         for key, value in pairs:
-            if self.room < 0:
+            if self.remaining < 0:
                 copy["…"] = Omitted(f"{MARK}items]")
                 break
             if type(key) is not str or len(key) > _SHORT:
                 key = Export().of(self.of(key))
                 key = key if isinstance(key, str) else dumps(key)
             if type(value) is str and len(value) <= _SHORT:  # The usual case, without two calls.
-                self.room -= _NODE_COST + len(key) + len(value)
+                self.remaining -= _NODE_COST + len(key) + len(value)
                 copy[key] = value
             else:
-                self.room -= len(key)
+                self.remaining -= len(key)
                 copy[key] = self.of(value)
         return copy
 
     def _items(self, items: Any) -> list[Any]:
         copy: list[Any] = []
         for item in items:
-            if self.room < 0:
+            if self.remaining < 0:
                 copy.append(Omitted(f"{MARK}{len(items) - len(copy)} items]"))
                 break
             copy.append(self.of(item))
@@ -179,11 +179,11 @@ def _scalar(value: Any, limit: int) -> Any:
 
 
 class Export:
-    """Turns snapshots into JSON data. `whole` stays true until one of them lacks something."""
+    """Turns snapshots into JSON data. `complete` stays true until one of them lacks something."""
 
     def __init__(self, redact: Callable[[str], str] | None = None) -> None:
         self._redact = redact
-        self.whole = True
+        self.complete = True
 
     def of(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -193,12 +193,12 @@ class Export:
         if isinstance(value, list | tuple):
             return [self.of(item) for item in value]
         if isinstance(value, Omitted):
-            self.whole = False
+            self.complete = False
             return value.label
-        if isinstance(value, Cut):
+        if isinstance(value, TruncatedText):
             if value.keep >= value.length:
                 return self._text(value.head)
-            self.whole = False
+            self.complete = False
             text, margin = self._text(value.head), len(value.head) - value.keep
             return (
                 f"{text[: max(len(text) - margin, 0)]}{MARK}{value.length - value.keep} characters]"
@@ -214,12 +214,12 @@ class Export:
             try:
                 text = str.__str__(self._redact(text))
             except Exception:  # Better to lose the text than to let it out unredacted.
-                self.whole = False
+                self.complete = False
                 return "<redaction failed>"
-        return valid(text)
+        return valid_unicode(text)
 
 
-def valid(text: str) -> str:
+def valid_unicode(text: str) -> str:
     """The text without lone surrogates, one of which would cost the exporter its whole batch."""
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 

@@ -6,7 +6,8 @@ from opentelemetry.util._once import Once
 
 from goldspan import settings
 from goldspan.calls.capture import capture
-from goldspan.export import provider, sender
+from goldspan.export import sender
+from goldspan.otel import provider
 from support.sdk_spans import Receiver
 from support.servers.model_server import ModelServer
 
@@ -15,10 +16,10 @@ from support.servers.model_server import ModelServer
 def fresh_process(monkeypatch):
     monkeypatch.setattr(trace, "_TRACER_PROVIDER", None)
     monkeypatch.setattr(trace, "_TRACER_PROVIDER_SET_ONCE", Once())
-    monkeypatch.setattr(provider, "_own", None)
-    monkeypatch.setattr(provider, "_routes", {})
+    monkeypatch.setattr(provider, "_default", None)
+    monkeypatch.setattr(provider, "_tracers", {})
     monkeypatch.setattr(sender, "_senders", [])
-    monkeypatch.setattr(settings, "current", settings.Settings())
+    monkeypatch.setattr(settings, "current", settings.SdkSettings())
     yield
     if settings.current.sender:
         settings.current.sender.retire()

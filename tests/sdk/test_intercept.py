@@ -8,7 +8,7 @@ from opentelemetry import propagate
 import goldspan
 from goldspan.calls.capture import capture
 from goldspan.calls.intercept import Answer, intercept
-from goldspan.calls.scope import everywhere, state
+from goldspan.scope import everywhere, state
 from support.sdk_spans import failed
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import goldspan
 from goldspan.calls.intercept import Answer, Call, intercept
-from goldspan.calls.scope import state
+from goldspan.scope import state
 from goldspan_replay.playback.recording import ANSWERED, Recorded
 from goldspan_replay.playback.request import Request, describe
 from goldspan_replay.results.played_calls import Miss, Played, Source

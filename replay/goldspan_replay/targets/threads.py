@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan.calls.capture import capture
 from goldspan.calls.intercept import Interceptor, intercept
-from goldspan.calls.scope import everywhere
+from goldspan.scope import everywhere
 from goldspan_replay.targets.reply import ORIGIN
 
 

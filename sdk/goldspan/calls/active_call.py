@@ -6,49 +6,35 @@ application's exporters see too, and goes on our own copy when that is rendered.
 
 import traceback
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan import attributes, settings
+from goldspan.call_data import CallData, CallSite
 from goldspan.calls import span_attributes
-from goldspan.calls.scope import Place, state
-from goldspan.export import provider, span_processor
-from goldspan.export.content_filter import copy_of
-from goldspan.settings import Settings, log
-from goldspan.values import MARK, Omitted, Snapshot, valid
+from goldspan.otel import provider, span_processor
+from goldspan.otel.content_filter import filtered_copy
+from goldspan.scope import TracePosition, state
+from goldspan.settings import SdkSettings, log
+from goldspan.values import MARK, Omitted, Snapshot, valid_unicode
 
 # By name, so that no framework has to be imported.
 _CONTROL_FLOW = {"GraphBubbleUp", "GraphInterrupt", "ApprovalRequired", "CallDeferred"}
 _DISCONNECTS = {"ClientDisconnect", "ClientDisconnected", "WebSocketDisconnect"}
 
 
-class Site(NamedTuple):
-    """What all calls of one function, or of one model, have in common."""
-
-    kind: str
-    name: str
-    span_name: str
-    facts: Mapping[str, Any]
-    function: Callable[..., Any] | None = None
-    input: Callable[[Mapping[str, Any]], Any] | None = None
-    output: Callable[[Any], Any] | None = None
-    failed: Callable[[Any], object] | None = None
-    not_errors: tuple[type[BaseException], ...] = ()
-    side_effects: bool = False
-
-
 def is_idle() -> bool:
-    """True when nobody would hear of a call."""
+    """Whether tracing is off: no exporter, capture or interceptor would see a call."""
     scope = state.get()[0]
     if settings.current.sender or scope.captured is not None or scope.interceptor:
         return False
-    return provider.route(ours=False)[0] is None
+    return provider.tracer_for(ours=False)[0] is None
 
 
 def _simple_fields(error: BaseException) -> dict[str, Any]:
-    """Such as a status code, by which the caller may decide what to do."""
+    """An exception's public text and numbers, such as a status code that the caller checks."""
     return {
         name: value
         for name, value in vars(error).items()
@@ -56,54 +42,40 @@ def _simple_fields(error: BaseException) -> dict[str, Any]:
     }
 
 
-class Recording:
-    # Snapshots, which stay at these defaults where there is nothing to record.
-    arguments: Any = None
-    input: Any = None
-    result: Any = span_attributes.NOTHING
-    output: Any = None
-    reply: Any = None  # A model's answer, as a list of messages.
-    message: Any = None
-    exception_fields: Any = None
-    stack: str | None = None
+class ActiveCall(CallData):
+    _app_exports = _ended = _full = False
 
-    span: trace.Span = trace.INVALID_SPAN
-    error_type: str | None = None
-    _excused: int | None = None  # The id of an exception that an inner call knew as control flow.
-    _shared = _ended = _full = False
-
-    def __init__(self, site: Site, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, site: CallSite, arguments: Mapping[str, Any]) -> None:
         self.site = site
         self.scope, self.parent = state.get()
-        self.carried = inside = context.get_current()
+        self.otel_context = inside = context.get_current()
         self.settings = given = settings.current
-        self.facts: dict[str, Any] = {}  # Attributes that are not content.
-        self.labels: dict[str, tuple[int, Any]] = {}  # From `record`, by depth of the agent.
-        self._taken = Snapshot(given.max_characters)
-        self._given = Snapshot(given.max_characters)
-        self._ours = bool(given.sender) or self.scope.captured is not None
+        self.metadata, self.labels = {}, {}
+        self._inputs = Snapshot(given.max_characters)
+        self._outputs = Snapshot(given.max_characters)
+        self._we_export = bool(given.sender) or self.scope.captured is not None
         self._content = given.content or self.scope.captured is not None
         try:
             if self._content or self.scope.interceptor:
-                self.arguments = self._taken.of(arguments)
+                self.arguments = self._inputs.of(arguments)
                 if site.input:
                     self.input = self._extract(site.input, arguments)
-            tracer, self._shared = provider.route(self._ours)
+            tracer, self._app_exports = provider.tracer_for(self._we_export)
             if tracer:
-                span_processor.want(trace.get_current_span(inside))
+                span_processor.include_with_ancestors(trace.get_current_span(inside))
                 kind = trace.SpanKind.CLIENT if site.kind == "llm" else trace.SpanKind.INTERNAL
-                facts = site.facts if self._shared else None
-                self.span = tracer.start_span(site.span_name, inside, kind, facts)
+                metadata = site.metadata if self._app_exports else None
+                self.span = tracer.start_span(site.span_name, inside, kind, metadata)
                 inside = trace.set_span_in_context(self.span, inside)
         except Exception:
             log.debug("goldspan could not start a span", exc_info=True)
-        self.place = Place((self.scope, self), inside)
+        self.position = TracePosition((self.scope, self), inside)
 
     def snapshot(self, value: Any) -> Any:
-        """A snapshot with room of its own, beside those of the arguments and of the result."""
+        """Copies a value under its own size limit, apart from the arguments and the result."""
         snapshot = Snapshot(self.settings.max_characters)
         copy = snapshot.of(value)
-        self._taken.room -= snapshot.size
+        self._inputs.remaining -= snapshot.size
         return copy
 
     def _extract(self, function: Callable[[Any], Any], value: Any) -> Any:
@@ -114,7 +86,7 @@ class Recording:
             log.warning("The input= or output= function of %s raised %s", self.site.name, name)
             return None
 
-    def _judge(self, value: Any) -> None:
+    def _check_failed(self, value: Any) -> None:
         try:
             if self.site.failed and self.site.failed(value):
                 self.error_type = "failed_result"
@@ -125,27 +97,27 @@ class Recording:
 
     def returned(self, value: Any) -> None:
         if self.site.failed:
-            self._judge(value)
+            self._check_failed(value)
         if self._content:
-            self.result = self._given.of(value)
+            self.result = self._outputs.of(value)
             if self.site.output:
                 self.output = self._extract(self.site.output, value)
 
     def streaming(self, how: str) -> None:
-        self.facts[attributes.STREAM] = how
+        self.metadata[attributes.STREAM] = how
         self.result = []
         self.output = [] if self.site.output else None
 
     def yielded(self, item: Any) -> None:
-        self._judge(item)
+        self._check_failed(item)
         if not self._content or self._full:
             return
-        if self._given.room < 0:
+        if self._outputs.remaining < 0:
             self._full = True
             for items in filter(None, (self.result, self.output)):
                 items.append(Omitted(f"{MARK}items]"))
             return
-        self.result.append(self._given.of(item))
+        self.result.append(self._outputs.of(item))
         if self.site.output:
             self.output.append(self._extract(self.site.output, item))
 
@@ -153,16 +125,20 @@ class Recording:
         if self._ended:
             return
         self._ended = True
-        del self.place  # It points back here, and cycles cost the caller a garbage collection.
+        del self.position  # It points back here, and cycles cost the caller a garbage collection.
         span = self.span
         try:
             if error is not None:
                 self._raised(error)
-            if self._shared and span.is_recording() and span.get_span_context().trace_flags.sampled:
+            if (
+                self._app_exports
+                and span.is_recording()
+                and span.get_span_context().trace_flags.sampled
+            ):
                 self._share()
             span.end()
-            if self._ours and isinstance(span, ReadableSpan):
-                size = self._taken.size + self._given.size
+            if self._we_export and isinstance(span, ReadableSpan):
+                size = self._inputs.size + self._outputs.size
                 span_processor.deliver(self._render, size, self.scope, self.settings)
         except Exception:
             log.debug("goldspan could not end a span", exc_info=True)
@@ -171,36 +147,41 @@ class Recording:
         kind = type(error)
         names = {base.__name__ for base in kind.__mro__}
         if not isinstance(error, Exception) or names & _DISCONNECTS:
-            self.facts[attributes.CANCELLED] = True
+            self.metadata[attributes.CANCELLED] = True
             return
         module = "" if kind.__module__ == "builtins" else f"{kind.__module__}."
-        self.facts[attributes.EXCEPTION_TYPE] = name = valid(module + kind.__qualname__)
+        self.metadata[attributes.EXCEPTION_TYPE] = name = valid_unicode(module + kind.__qualname__)
         try:
             self.message = self.snapshot(str(error))
             self.exception_fields = self.snapshot(_simple_fields(error))
         except Exception:
             self.message = Omitted(f"<{kind.__name__}>")
         expected = isinstance(error, self.site.not_errors + self.settings.not_errors)
-        if expected or names & _CONTROL_FLOW or self._excused == id(error):
+        if expected or names & _CONTROL_FLOW or self.control_flow_id == id(error):
             if self.parent:
-                self.parent._excused = id(error)
+                self.parent.control_flow_id = id(error)
         else:
             self.error_type = name
             self.stack = "".join(traceback.format_tb(error.__traceback__, limit=-20))
 
+    def _scope_labels(self) -> dict[str, str]:
+        return self.scope.labels(self.otel_context)
+
     def _share(self) -> None:
         """Fills in the span that the application's own exporters get."""
-        policy = self.settings
-        if not policy.share_content:
-            policy = policy._replace(content=False)
-        described, events, status = span_attributes.describe(self, policy)
+        options = self.settings
+        if not options.share_content:
+            options = options._replace(content=False)
+        described, events, status = span_attributes.describe(self, self._scope_labels(), options)
         self.span.set_attributes(described)
         self.span.set_status(status)
         for event in events:
             self.span.add_event(event.name, event.attributes)
 
-    def _render(self, policy: Settings) -> ReadableSpan:
+    def _render(self, options: SdkSettings) -> ReadableSpan:
         span = self.span
         assert isinstance(span, ReadableSpan)
-        described, events, status = span_attributes.describe(self, policy, span.end_time)
-        return copy_of(span, policy, described, events, status)
+        described, events, status = span_attributes.describe(
+            self, self._scope_labels(), options, span.end_time
+        )
+        return filtered_copy(span, options, described, events, status)

@@ -8,8 +8,8 @@ from opentelemetry import baggage, context
 from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan import attributes
-from goldspan.calls.scope import state, within
-from goldspan.export import provider
+from goldspan.otel import provider
+from goldspan.scope import state, within
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,15 @@ def capture(*, origin: str | None = None, allow_side_effects: bool = False) -> I
     The spans have their full content, since they do not leave the process. An `origin` other than
     "production" marks them as evaluation traffic, here and in the baggage of outgoing requests.
     """
-    provider.join()
+    provider.attach()
     captured = Capture()
-    carried = context.get_current()
+    otel_context = context.get_current()
     if origin:
-        carried = baggage.set_baggage(attributes.ORIGIN, origin, carried)
+        otel_context = baggage.set_baggage(attributes.ORIGIN, origin, otel_context)
         allowed = str(allow_side_effects).lower()
-        carried = baggage.set_baggage(attributes.ALLOW_SIDE_EFFECTS, allowed, carried)
+        otel_context = baggage.set_baggage(attributes.ALLOW_SIDE_EFFECTS, allowed, otel_context)
     scope = state.get()[0]._replace(
         origin=origin, allow_side_effects=allow_side_effects, captured=captured.spans
     )
-    with within(scope, carried):
+    with within(scope, otel_context):
         yield captured

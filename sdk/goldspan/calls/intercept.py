@@ -14,16 +14,14 @@ An answered call is traced like a live one, and marked `goldspan.replayed`. Its 
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from opentelemetry import baggage
 
 from goldspan import attributes
-from goldspan.calls.scope import state, within
+from goldspan.calls.active_call import ActiveCall
+from goldspan.scope import state, within
 from goldspan.values import Export
-
-if TYPE_CHECKING:
-    from goldspan.calls.active_call import Recording
 
 
 class Call(NamedTuple):
@@ -66,7 +64,7 @@ def intercept(interceptor: Interceptor) -> Iterator[None]:
         yield
 
 
-def announce(name: str) -> None:
+def intercept_unrecorded(name: str) -> None:
     """Lets an interceptor refuse a client's request that is never recorded, such as embeddings."""
     if interceptor := state.get()[0].interceptor:
         nothing: dict[str, Any] = {"arguments": {}, "recorded": {}, "redacted": {}}
@@ -75,26 +73,29 @@ def announce(name: str) -> None:
         )
 
 
-def consult(recording: "Recording", arguments: Mapping[str, Any], stream: bool) -> Answer | None:
+def apply_interceptor(
+    active: ActiveCall, arguments: Mapping[str, Any], stream: bool
+) -> Answer | None:
     """Decides whether a call is answered, refused or (None) run."""
-    scope, site = recording.scope, recording.site
+    scope, site = active.scope, active.site
     if scope.interceptor:
         call = Call(
             kind=site.kind,
             name=site.name,
             function=site.function,
             arguments=arguments,
-            recorded=Export().of(recording.arguments),
-            redacted=Export(recording.settings.redact).of(recording.arguments),
+            recorded=Export().of(active.arguments),
+            redacted=Export(active.settings.redact).of(active.arguments),
             stream=stream,
             side_effects=site.side_effects,
         )
-        if answer := scope.interceptor(call):
-            recording.facts[attributes.REPLAYED] = True
+        answer: Answer | None = scope.interceptor(call)
+        if answer:
+            active.metadata[attributes.REPLAYED] = True
             return answer
     if site.side_effects:
-        origin = scope.origin_in(recording.carried)
-        by_baggage = baggage.get_baggage(attributes.ALLOW_SIDE_EFFECTS, recording.carried)
+        origin = scope.origin_in(active.otel_context)
+        by_baggage = baggage.get_baggage(attributes.ALLOW_SIDE_EFFECTS, active.otel_context)
         allowed = scope.allow_side_effects or str(by_baggage).lower() == "true"
         if origin not in (None, "production") and not allowed:
             raise SideEffectError(

@@ -2,29 +2,26 @@
 
 import re
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry.sdk.trace import Event
 from opentelemetry.trace import Status, StatusCode
 
 from goldspan import attributes, messages
-from goldspan.settings import Settings, log
+from goldspan.call_data import NO_RESULT, CallData
+from goldspan.settings import SdkSettings, log
 from goldspan.values import MARK, Export, dumps
 
-if TYPE_CHECKING:
-    from goldspan.calls.active_call import Recording
-
-NOTHING: Any = object()  # No result, as opposed to a result of None.
 _LOST_ITEMS = re.compile(rf"{re.escape(MARK)}\d+ items]")
 _TEXT_FIELDS = ("content", "page_content", "text", "document", "passage", "chunk", "body")
 
 
 class _Content:
-    """Attributes that hold content, and the names of those that are not whole."""
+    """Attributes that hold content, and the names of those that were truncated."""
 
-    def __init__(self, policy: Settings) -> None:
-        self._redact = policy.redact
-        self.redacts = policy.redact is not None
+    def __init__(self, options: SdkSettings) -> None:
+        self._redact = options.redact
+        self.redacts = options.redact is not None
         self.attributes: dict[str, Any] = {}
         self.truncated: list[str] = []
 
@@ -36,7 +33,7 @@ class _Content:
         export = Export(self._redact)
         data = export.of(snapshot)
         self.attributes[name] = dumps(data)
-        if not export.whole:
+        if not export.complete:
             self.truncated.append(name)
         return data
 
@@ -48,16 +45,16 @@ class _Content:
 
 
 def describe(
-    call: "Recording", policy: Settings, end_time: int | None = None
+    call: CallData, scope_labels: dict[str, str], options: SdkSettings, end_time: int | None = None
 ) -> tuple[dict[str, Any], list[Event], Status]:
-    # Figures and ids first: a provider keeps only the first 128 attributes.
-    described = {**call.site.facts, **call.facts, **call.scope.labels(call.carried)}
+    # Numbers and ids come first, because a provider keeps only the first 128 attributes.
+    described = {**call.site.metadata, **call.metadata, **scope_labels}
     if call.error_type:
         described["error.type"] = call.error_type
     described |= {key: value for key, (_, value) in list(call.labels.items())}
-    content = _Content(policy)
+    content = _Content(options)
     message = None
-    if policy.content and call.arguments is not None:
+    if options.content and call.arguments is not None:
         for add in (_add_arguments, _add_result):
             try:
                 add(call, content)
@@ -82,7 +79,7 @@ def describe(
     return described, events, Status(StatusCode.ERROR, summary)
 
 
-def _add_arguments(call: "Recording", content: _Content) -> None:
+def _add_arguments(call: CallData, content: _Content) -> None:
     kind = call.site.kind
     name = "gen_ai.tool.call.arguments" if kind == "tool" else attributes.ARGUMENTS
     arguments = content.keep(name, call.arguments)
@@ -99,18 +96,20 @@ def _add_arguments(call: "Recording", content: _Content) -> None:
             content.truncated.append("gen_ai.input.messages")
 
 
-def _add_result(call: "Recording", content: _Content) -> None:
-    if call.result is NOTHING:
+def _add_result(call: CallData, content: _Content) -> None:
+    if call.result is NO_RESULT:
         return
-    kind, stream = call.site.kind, attributes.STREAM in call.facts
+    kind, stream = call.site.kind, attributes.STREAM in call.metadata
     if kind == "tool" and not stream and call.output is None:
         content.keep("gen_ai.tool.call.result", call.result)
         return
     shown = content.keep(
-        attributes.RESULT, _rejoined(call.result, content) if stream else call.result
+        attributes.RESULT, _joined_for_redaction(call.result, content) if stream else call.result
     )
     if call.output is not None:
-        shown = content.export(_rejoined(call.output, content) if stream else call.output)
+        shown = content.export(
+            _joined_for_redaction(call.output, content) if stream else call.output
+        )
     if kind == "retriever":
         content.add("gen_ai.retrieval.documents", _documents(shown))
     elif kind == "tool":
@@ -124,7 +123,7 @@ def _add_result(call: "Recording", content: _Content) -> None:
             content.add("gen_ai.output.messages", [messages.message("assistant", text)])
 
 
-def _rejoined(items: list[Any], content: _Content) -> list[Any]:
+def _joined_for_redaction(items: list[Any], content: _Content) -> list[Any]:
     """Joins neighbouring pieces of text if they will be redacted: a secret may span several."""
     if not content.redacts:
         return items

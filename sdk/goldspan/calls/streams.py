@@ -10,63 +10,63 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from goldspan.calls.active_call import Recording
+from goldspan.calls.active_call import ActiveCall
 from goldspan.calls.intercept import Answer
 
 Steps = Generator[Any, Any, Any]
 AsyncSteps = AsyncGenerator[Any, Any]
 
 
-def follow(start: Callable[[], tuple[Recording, Steps]]) -> Steps:
-    recording, inner = start()
-    recording.streaming("sync")
+def follow(start: Callable[[], tuple[ActiveCall, Steps]]) -> Steps:
+    active, inner = start()
+    active.streaming("sync")
     step: Callable[[Any], Any] = inner.send
     given: Any = None
     try:
         while True:
             try:
-                with recording.place:
+                with active.position:
                     item = step(given)
             except StopIteration as stop:
-                recording.end()
+                active.end()
                 return stop.value
-            recording.yielded(item)
+            active.yielded(item)
             try:
                 step, given = inner.send, (yield item)
             except GeneratorExit:
-                with recording.place:
+                with active.position:
                     inner.close()
                 raise
             except BaseException as thrown:
                 step, given = inner.throw, thrown
     except BaseException as error:
-        recording.end(error)
+        active.end(error)
         raise
 
 
-async def follow_async(start: Callable[[], tuple[Recording, AsyncSteps]]) -> AsyncSteps:
-    recording, inner = start()
-    recording.streaming("async")
+async def follow_async(start: Callable[[], tuple[ActiveCall, AsyncSteps]]) -> AsyncSteps:
+    active, inner = start()
+    active.streaming("async")
     try:
         step = _first_step(inner)
         while True:
             try:
-                with recording.place:
+                with active.position:
                     item = await step
             except StopAsyncIteration:
-                recording.end()
+                active.end()
                 return
-            recording.yielded(item)
+            active.yielded(item)
             try:
                 step = inner.asend((yield item))
             except GeneratorExit:
-                with recording.place:
+                with active.position:
                     await inner.aclose()
                 raise
             except BaseException as thrown:
                 step = inner.athrow(thrown)
     except BaseException as error:
-        recording.end(error)
+        active.end(error)
         raise
 
 
@@ -80,27 +80,27 @@ def _first_step(inner: AsyncSteps) -> Any:
         sys.set_asyncgen_hooks(*hooks)
 
 
-def follow_result(recording: Recording, result: Any) -> Any:
+def follow_result(active: ActiveCall, result: Any) -> Any:
     """If a function returned a generator, bare or as a web response's body, follows it; or None."""
     kind = type(result)
     if kind is GeneratorType or kind is AsyncGeneratorType:
         follower: Any = follow if kind is GeneratorType else follow_async
-        followed = follower(lambda: (recording, result))
+        followed = follower(lambda: (active, result))
         # One that is never started runs no `finally`. The others end the span themselves.
-        weakref.finalize(followed, _end_unstarted, recording)
+        weakref.finalize(followed, _end_unstarted, active)
         return followed
     if kind.__name__.endswith("Response"):
         for name in ("body_iterator", "response"):  # Starlette's and Flask's.
             body = getattr(result, "__dict__", {}).get(name)
             if type(body) in (GeneratorType, AsyncGeneratorType):
-                vars(result)[name] = follow_result(recording, body)
+                vars(result)[name] = follow_result(active, body)
                 return result
     return None
 
 
-def _end_unstarted(recording: Recording) -> None:
-    if not isinstance(recording.result, list):
-        recording.end(GeneratorExit())
+def _end_unstarted(active: ActiveCall) -> None:
+    if not isinstance(active.result, list):
+        active.end(GeneratorExit())
 
 
 def play(answer: Answer) -> Steps:

@@ -8,11 +8,12 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from goldspan import attributes
-from goldspan.calls.active_call import Recording, Site
-from goldspan.clients.protocols import PROTOCOLS, Protocol
+from goldspan.call_data import CallSite
+from goldspan.calls.active_call import ActiveCall
+from goldspan.clients.protocols import PROTOCOLS, ModelApi
 from goldspan.messages import Json
 from goldspan.settings import log
-from goldspan.values import valid
+from goldspan.values import valid_unicode
 
 _SETTINGS = {
     "max_tokens": "max_tokens",
@@ -24,7 +25,7 @@ _SETTINGS = {
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _log_errors() -> Iterator[None]:
     """A response of a shape that we do not know is the caller's business, not a reason to fail."""
     try:
         yield
@@ -32,11 +33,11 @@ def _quietly() -> Iterator[None]:
         log.debug("goldspan could not read a model's response", exc_info=True)
 
 
-class ModelCall:
-    def __init__(self, protocol: Protocol, provider: str, body: Json, stream: str | None) -> None:
+class ClientCall:
+    def __init__(self, protocol: ModelApi, provider: str, body: Json, stream: str | None) -> None:
         """`stream` is "sync" or "async" for a call that streams."""
-        model = valid(str(body.get("model", "")))
-        facts: Json = {
+        model = valid_unicode(str(body.get("model", "")))
+        metadata: Json = {
             attributes.KIND: "llm",
             attributes.NAME: protocol.name,
             "gen_ai.operation.name": "chat",
@@ -45,11 +46,13 @@ class ModelCall:
         }
         for key, name in _SETTINGS.items():
             if isinstance(body.get(key), int | float):
-                facts[f"gen_ai.request.{name}"] = body[key]
+                metadata[f"gen_ai.request.{name}"] = body[key]
         if stream:
-            facts["gen_ai.request.stream"] = True
-        site = Site(kind="llm", name=protocol.name, span_name=f"chat {model}", facts=facts)
-        self.recording = Recording(site, body)
+            metadata["gen_ai.request.stream"] = True
+        site = CallSite(
+            kind="llm", name=protocol.name, span_name=f"chat {model}", metadata=metadata
+        )
+        self.active = ActiveCall(site, body)
         self._protocol, self._stream = protocol, stream
         self._started = time.perf_counter()
         self._response: Json | None = None
@@ -57,19 +60,19 @@ class ModelCall:
         self._events: list[Json] = []
         self._watching = self._reading = self._complete = self._ended = False
 
-    def saw(self, model: Any) -> None:
+    def set_response(self, model: Any) -> None:
         """Takes the client's parsed response, before a `parse` helper can reject it."""
-        with _quietly():
+        with _log_errors():
             if hasattr(model, "to_dict"):
                 self._response = model.to_dict(mode="json", warnings=False)
 
     def returned(self, result: Any) -> None:
         """Ends the call, unless its body has yet to be read."""
-        with _quietly():
+        with _log_errors():
             if self._response is None:
                 http = getattr(result, "http_response", None) or getattr(result, "response", None)
                 if http is None:
-                    self.saw(result)
+                    self.set_response(result)
                 elif http.is_closed and not self._stream:
                     self._response = http.json()
                 else:
@@ -89,13 +92,13 @@ class ModelCall:
         def iter_bytes(*args: Any, **kwargs: Any) -> Iterator[bytes]:
             with self._body():
                 for chunk in read(*args, **kwargs):
-                    with self._handing_over(chunk):
+                    with self._passing_chunk(chunk):
                         yield chunk
 
         async def aiter_bytes(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
             with self._body():
                 async for chunk in read_async(*args, **kwargs):
-                    with self._handing_over(chunk):
+                    with self._passing_chunk(chunk):
                         yield chunk
 
         def closed() -> None:
@@ -128,7 +131,7 @@ class ModelCall:
         self.end()
 
     @contextmanager
-    def _handing_over(self, chunk: bytes) -> Iterator[None]:
+    def _passing_chunk(self, chunk: bytes) -> Iterator[None]:
         self._unread += chunk
         if self._stream and b"\n" in chunk:
             *lines, self._unread = self._unread.split(b"\n")
@@ -141,19 +144,21 @@ class ModelCall:
     def _read_line(self, line: bytearray) -> None:
         if not line.startswith(b"data:") or bytes(line[5:]).strip() in (b"", b"[DONE]"):
             return
-        with _quietly():
+        with _log_errors():
             event = json.loads(line[5:])
             if event.get("type") == "ping":
                 return
             self._complete |= self._protocol.is_last(event)
-            piece = self._protocol.piece(event)
-            if piece or (self._complete and not self._events):
+            text_delta = self._protocol.text_delta(event)
+            if text_delta or (self._complete and not self._events):
                 waited = time.perf_counter() - self._started
-                self.recording.facts.setdefault(attributes.TIME_TO_FIRST_TOKEN, waited)
+                self.active.metadata.setdefault(attributes.TIME_TO_FIRST_TOKEN, waited)
             # Pieces of one text become one event: the envelopes would be most of the recording.
-            last = self._protocol.piece(self._events[-1]) if piece and self._events else None
-            if piece and last and piece[0] == last[0]:
-                last[1][last[2]] += piece[1][piece[2]]
+            last = (
+                self._protocol.text_delta(self._events[-1]) if text_delta and self._events else None
+            )
+            if text_delta and last and text_delta[0] == last[0]:
+                last[1][last[2]] += text_delta[1][text_delta[2]]
             else:
                 self._events.append(event)
 
@@ -161,8 +166,8 @@ class ModelCall:
         if self._ended:
             return
         self._ended = True
-        recording = self.recording
-        with _quietly():
+        active = self.active
+        with _log_errors():
             if self._watching and self._stream:
                 self._read_line(self._unread)
                 self._describe_stream()
@@ -171,53 +176,53 @@ class ModelCall:
             elif self._response is not None:
                 self._describe(self._response)
             elif isinstance(status := getattr(error, "status_code", None), int):
-                recording.facts[attributes.HTTP_STATUS] = status
+                active.metadata[attributes.HTTP_STATUS] = status
                 with suppress(ValueError):
-                    recording.returned(error.response.json())  # type: ignore[union-attr]
-        if self._watching and not (self._complete or error or recording.error_type):
-            recording.facts[attributes.CANCELLED] = True
-        recording.end(error)
+                    active.returned(error.response.json())  # type: ignore[union-attr]
+        if self._watching and not (self._complete or error or active.error_type):
+            active.metadata[attributes.CANCELLED] = True
+        active.end(error)
 
     def _describe_stream(self) -> None:
-        self.recording.facts[attributes.STREAM] = self._stream
+        self.active.metadata[attributes.STREAM] = self._stream
         for event in self._events:
             if event.get("error") or event.get("type") == "error":
                 self._failed(event.get("error") or event)
         self._describe(self._protocol.assemble(self._events), recorded=self._events)
 
     def _describe(self, response: Json, recorded: Any = None) -> None:
-        self.recording.returned(response if recorded is None else recorded)
+        self.active.returned(response if recorded is None else recorded)
         if response.get("error"):
             self._failed(response["error"])
-        _note(self.recording, self._protocol, response)
+        _record_response(self.active, self._protocol, response)
 
     def _failed(self, error: Any) -> None:
         """An error that arrived under status 200."""
         details = error if isinstance(error, dict) else {"message": error}
-        self.recording.error_type = valid(
+        self.active.error_type = valid_unicode(
             str(details.get("code") or details.get("type") or "error")
         )
-        self.recording.message = self.recording.snapshot(str(details.get("message", "")))
+        self.active.message = self.active.snapshot(str(details.get("message", "")))
 
 
-def read_response(recording: Recording, result: Any) -> None:
+def read_response(active: ActiveCall, result: Any) -> None:
     """Takes usage and reply from what a `@goldspan.llm` function returned, if it is a response."""
-    with _quietly():
+    with _log_errors():
         if type(result).__module__.startswith(("anthropic.", "openai.")):
             result = result.to_dict(mode="json", warnings=False)
         if type(result) is dict and result.get("usage"):
             for protocol in PROTOCOLS.values():
                 if isinstance(result.get(protocol.reply_key), list):
-                    _note(recording, protocol, result)
+                    _record_response(active, protocol, result)
 
 
-def _note(recording: Recording, protocol: Protocol, response: Json) -> None:
-    facts = recording.facts
-    facts |= protocol.usage(response)
+def _record_response(active: ActiveCall, protocol: ModelApi, response: Json) -> None:
+    metadata = active.metadata
+    metadata |= protocol.usage(response)
     for key in ("id", "model"):
         if response.get(key):
-            facts[f"gen_ai.response.{key}"] = valid(str(response[key]))
+            metadata[f"gen_ai.response.{key}"] = valid_unicode(str(response[key]))
     reply = protocol.reply(response)
     if reasons := tuple(each["finish_reason"] for each in reply if each["finish_reason"]):
-        facts["gen_ai.response.finish_reasons"] = reasons
-    recording.reply = recording.snapshot([each for each in reply if each["parts"]])
+        metadata["gen_ai.response.finish_reasons"] = reasons
+    active.reply = active.snapshot([each for each in reply if each["parts"]])

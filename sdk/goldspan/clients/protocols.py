@@ -7,7 +7,7 @@ from goldspan import attributes, messages
 from goldspan.messages import Json
 
 
-class Protocol(NamedTuple):
+class ModelApi(NamedTuple):
     name: str
     reply_key: str  # Tells its responses from those of the others.
     # The response so far, from the events of its stream.
@@ -16,11 +16,11 @@ class Protocol(NamedTuple):
     usage: Callable[[Json], Json]
     reply: Callable[[Json], list[Json]]
     # For an event that only carries more text: which text, and the holder and key of its piece.
-    piece: Callable[[Json], tuple[object, Json, str] | None]
+    text_delta: Callable[[Json], tuple[object, Json, str] | None]
     is_last: Callable[[Json], bool]
 
 
-def usage_facts(
+def usage_attributes(
     input: Any, output: Any, cache_read: Any, cache_write: Any, reasoning: Any = None
 ) -> Json:
     counts = {
@@ -42,8 +42,8 @@ def _anthropic_assemble(events: list[Json]) -> Json:
                 response = dict(event["message"])
             case "content_block_start":
                 blocks[event["index"]] = dict(event["content_block"])
-            case "content_block_delta" if piece := _anthropic_piece(event):
-                block, (_, delta, key) = blocks.setdefault(event["index"], {}), piece
+            case "content_block_delta" if text_delta := _anthropic_text_delta(event):
+                block, (_, delta, key) = blocks.setdefault(event["index"], {}), text_delta
                 block[key] = block.get(key, "") + delta[key]
             case "message_delta":  # Its counts are totals so far, and may leave some out.
                 counts = {k: v for k, v in (event.get("usage") or {}).items() if v is not None}
@@ -54,7 +54,7 @@ def _anthropic_assemble(events: list[Json]) -> Json:
     return response | {"content": list(blocks.values())}
 
 
-def _anthropic_piece(event: Json) -> tuple[object, Json, str] | None:
+def _anthropic_text_delta(event: Json) -> tuple[object, Json, str] | None:
     if event.get("type") == "content_block_delta":
         for key in event["delta"].keys() & {"text", "partial_json", "thinking"}:
             return (event["index"], key), event["delta"], key
@@ -68,10 +68,10 @@ def _anthropic_usage(response: Json) -> Json:
     if total is not None:  # Anthropic's count leaves the cache out; the conventions' does not.
         total += (read or 0) + (written or 0)
     thinking = (usage.get("output_tokens_details") or {}).get("thinking_tokens")
-    facts = usage_facts(total, usage.get("output_tokens"), read, written, thinking)
+    metadata = usage_attributes(total, usage.get("output_tokens"), read, written, thinking)
     if for_an_hour := (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"):
-        facts[attributes.CACHE_WRITE_1H_TOKENS] = for_an_hour
-    return facts
+        metadata[attributes.CACHE_WRITE_1H_TOKENS] = for_an_hour
+    return metadata
 
 
 def _reply(parts: list[Json], finish_reason: str | None) -> Json:
@@ -82,7 +82,7 @@ def _openai_usage(response: Json) -> Json:
     usage = response.get("usage") or {}
     given, made = ("prompt", "completion") if "prompt_tokens" in usage else ("input", "output")
     cache = usage.get(f"{given}_tokens_details") or {}
-    return usage_facts(
+    return usage_attributes(
         usage.get(f"{given}_tokens"),
         usage.get(f"{made}_tokens"),
         cache.get("cached_tokens"),
@@ -115,7 +115,7 @@ def _extend(whole: Json, delta: Json, keys: tuple[str, ...]) -> None:
     whole |= {key: whole.get(key, "") + delta[key] for key in keys if delta.get(key)}
 
 
-def _chat_piece(event: Json) -> tuple[object, Json, str] | None:
+def _chat_text_delta(event: Json) -> tuple[object, Json, str] | None:
     match event.get("choices"):
         case [{"delta": dict(delta)} as choice] if not (
             choice.get("finish_reason") or choice.get("logprobs") or event.get("usage")
@@ -146,7 +146,7 @@ def _responses_assemble(events: list[Json]) -> Json:
     return response | {"output": [{"role": "assistant", "content": text}]}
 
 
-def _responses_piece(event: Json) -> tuple[object, Json, str] | None:
+def _responses_text_delta(event: Json) -> tuple[object, Json, str] | None:
     if isinstance(event.get("delta"), str) and "audio" not in event.get("type", ""):
         keys = ("type", "item_id", "content_index", "summary_index")
         return [event.get(key) for key in keys], event, "delta"
@@ -163,7 +163,7 @@ def _responses_reply(response: Json) -> list[Json]:
 
 # By the request's path.
 PROTOCOLS = {
-    "/v1/messages": Protocol(
+    "/v1/messages": ModelApi(
         name="anthropic.messages",
         reply_key="content",
         assemble=_anthropic_assemble,
@@ -171,25 +171,25 @@ PROTOCOLS = {
         reply=lambda body: [
             _reply(messages.parts_of(body.get("content")), body.get("stop_reason"))
         ],
-        piece=_anthropic_piece,
+        text_delta=_anthropic_text_delta,
         is_last=lambda event: event.get("type") == "message_stop",
     ),
-    "/chat/completions": Protocol(
+    "/chat/completions": ModelApi(
         name="openai.chat",
         reply_key="choices",
         assemble=_chat_assemble,
         usage=_openai_usage,
         reply=_chat_reply,
-        piece=_chat_piece,
+        text_delta=_chat_text_delta,
         is_last=lambda event: any(c.get("finish_reason") for c in event.get("choices") or ()),
     ),
-    "/responses": Protocol(
+    "/responses": ModelApi(
         name="openai.responses",
         reply_key="output",
         assemble=_responses_assemble,
         usage=_openai_usage,
         reply=_responses_reply,
-        piece=_responses_piece,
+        text_delta=_responses_text_delta,
         is_last=lambda event: (
             event.get("type") in ("response.completed", "response.incomplete", "response.failed")
         ),

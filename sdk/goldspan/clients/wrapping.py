@@ -14,12 +14,13 @@ from typing import Any, TypeVar
 
 from opentelemetry import trace
 
+from goldspan import private_apis
 from goldspan.calls.active_call import is_idle
-from goldspan.calls.intercept import Answer, announce, consult
-from goldspan.calls.scope import state
-from goldspan.clients.model_call import ModelCall
+from goldspan.calls.intercept import Answer, apply_interceptor, intercept_unrecorded
+from goldspan.clients.model_call import ClientCall
 from goldspan.clients.protocols import PROTOCOLS
 from goldspan.messages import Json
+from goldspan.scope import state
 from goldspan.settings import log
 
 Client = TypeVar("Client")
@@ -31,7 +32,11 @@ def wrap(client: Client) -> Client:
     libraries = {base.__module__.partition(".")[0] for base in type(client).__mro__}
     library = min(libraries & {"anthropic", "openai"}, default=None)
     if library is None or not hasattr(client, "request"):
-        log.warning("goldspan.wrap knows Anthropic and OpenAI clients, not %s", type(client))
+        log.warning(
+            "goldspan.wrap cannot trace a %s: it supports Anthropic and OpenAI clients. "
+            "Use @goldspan.llm for other models.",
+            type(client).__name__,
+        )
     elif not hasattr(client.request, "goldspan"):
         _patch(client, library)
     return client
@@ -48,12 +53,12 @@ def _patch(client: Any, library: str) -> None:
     client.copy = client.with_options = functools.wraps(make_copy)(
         lambda *args, **kwargs: wrap(make_copy(*args, **kwargs))
     )
-    if tracer := getattr(client, "_tracer", None):
-        client._lazy_tracer = _Deferring(tracer)
+    if tracer := private_apis.client_tracer(client):
+        private_apis.set_client_tracer(client, _NoDuplicateTracer(tracer))
 
 
-class _Deferring:
-    """The Anthropic client's tracer, less the span for a call that we are recording already."""
+class _NoDuplicateTracer:
+    """The Anthropic client's tracer, but it makes no span for a call that we already record."""
 
     def __init__(self, tracer: trace.Tracer) -> None:
         self._tracer = tracer
@@ -69,26 +74,26 @@ class _Deferring:
         return getattr(self._tracer, name)
 
 
-def _begin(provider: str, options: Any, stream: str | None) -> tuple[ModelCall, Json, Any] | None:
+def _begin(provider: str, options: Any, stream: str | None) -> tuple[ClientCall, Json, Any] | None:
     """For a model call: its recording, its body, and options that show us the parsed response."""
     if is_idle():
         return None
     path = str(options.url).partition("?")[0]
     protocol = PROTOCOLS.get(path) if options.method.lower() == "post" else None
     if not protocol or not isinstance(options.json_data, Mapping):
-        announce(f"{provider} {path}")
+        intercept_unrecorded(f"{provider} {path}")
         return None
     body = {
         key: value
         for key, value in {**options.json_data, **(options.extra_json or {})}.items()
         if type(value).__name__ not in ("Omit", "NotGiven")
     }
-    call = ModelCall(protocol, provider, body, stream)
+    call = ClientCall(protocol, provider, body, stream)
     if not stream:
         parse = options.post_parser
 
         def post_parser(parsed: Any) -> Any:
-            call.saw(parsed)
+            call.set_response(parsed)
             return parse(parsed) if callable(parse) else parsed
 
         options = copy.copy(options)
@@ -104,8 +109,8 @@ def _trace(client: Any, request: Callable[..., Any], provider: str) -> Callable[
             return request(cast_to, options, *args, **kwargs)
         call, body, options = begun
         try:
-            with call.recording.place:
-                if answer := consult(call.recording, body, stream):
+            with call.active.position:
+                if answer := apply_interceptor(call.active, body, stream):
                     result = _give(client, answer, cast_to, options, kwargs, _chunks)
                 else:
                     result = request(cast_to, options, *args, **kwargs)
@@ -126,8 +131,8 @@ def _trace_async(client: Any, request: Callable[..., Any], provider: str) -> Cal
             return await request(cast_to, options, *args, **kwargs)
         call, body, options = begun
         try:
-            with call.recording.place:
-                if answer := consult(call.recording, body, stream):
+            with call.active.position:
+                if answer := apply_interceptor(call.active, body, stream):
                     result = await _give(client, answer, cast_to, options, kwargs, _chunks_async)
                 else:
                     result = await request(cast_to, options, *args, **kwargs)
@@ -152,7 +157,7 @@ def _give(
     if answer.error and answer.items is None and answer.status < 400:
         raise answer.error
     http = sys.modules[type(client.base_url).__module__.partition(".")[0]]
-    cast_to = client._maybe_override_cast_to(cast_to, options)
+    cast_to = private_apis.response_type(client, cast_to, options)
     headers = {k: v for k, v in (options.headers or {}).items() if isinstance(v, str)}
     request = http.Request("POST", client.base_url.join(options.url), headers=headers)
     if answer.items is None:
@@ -160,15 +165,8 @@ def _give(
     else:
         kind = {"content-type": "text/event-stream"}
         response = http.Response(200, headers=kind, content=chunks(answer), request=request)
-    if answer.status >= 400:
-        raise client._make_status_error_from_response(response)
-    return client._process_response(
-        cast_to=cast_to,
-        options=options,
-        response=response,
-        stream=bool(kwargs.get("stream")),
-        stream_cls=kwargs.get("stream_cls"),
-    )
+    stream, stream_class = bool(kwargs.get("stream")), kwargs.get("stream_cls")
+    return private_apis.parse_response(client, response, cast_to, options, stream, stream_class)
 
 
 def _chunks(answer: Answer) -> Iterator[bytes]:

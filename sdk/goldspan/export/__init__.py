@@ -1,1 +1,1 @@
-"""From finished spans to the collector or a file."""
+"""Delivering finished spans to the collector or to a file."""

@@ -19,7 +19,7 @@ from opentelemetry.util.re import parse_env_headers
 from goldspan.values import dumps
 
 
-def opener(
+def exporter_factory(
     file: str | os.PathLike[str] | None, endpoint: str | None, api_key: str | None
 ) -> Callable[[], SpanExporter]:
     """What makes the exporter: again after a failure, and in each forked child."""

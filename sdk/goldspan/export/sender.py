@@ -17,8 +17,9 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan
+
+from goldspan import private_apis
 
 if TYPE_CHECKING:  # Slow to import.
     from opentelemetry.sdk.trace.export import SpanExporter
@@ -103,7 +104,7 @@ class Sender:
 
     def _work(self) -> None:
         # Or an instrumented HTTP library would trace our own exports, for ever.
-        context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        private_apis.suppress_instrumentation()
         while self._queue or not self._retired:
             with suppress(Empty):
                 self._wake.get(timeout=DELAY_SECONDS)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 class Detector(NamedTuple):
     label: str
     pattern: re.Pattern[str]  # Its group "it", if that took part, is the secret; else the match.
-    # One spelling for all the ways to write the secret, or None for a mere lookalike.
+    # Returns the secret in a normal form, or None if the match is a false positive.
     identify: Callable[[re.Match[str]], str | None]
-    suspects: Callable[[bytes], bool]  # A quick test of lower-case bytes that misses nothing.
+    may_match: Callable[[bytes], bool]  # A fast prefilter on lower-case bytes, with no misses.
 
 
 def secret_span(match: re.Match[str]) -> tuple[int, int]:
@@ -24,7 +24,9 @@ def _as_written(match: re.Match[str]) -> str:
     return match.string[slice(*secret_span(match))]
 
 
-_EDGE = r"(?:(?<![\w-])|(?<=\\[nrt]))"  # In JSON that was cut short, a line break is still "\n".
+_WORD_START = (
+    r"(?:(?<![\w-])|(?<=\\[nrt]))"  # In JSON that was cut short, a line break is still "\n".
+)
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _NO_BREAK_SPACE = "\xa0".encode()
 
@@ -44,7 +46,7 @@ _may_hold_key = _any_of(
     rb"j(?<=eyj)",
 )
 _KEY = re.compile(
-    rf"""{_EDGE}(?:
+    rf"""{_WORD_START}(?:
         (?:sk-|xai-|glpat-|xox[abeprs]-)(?=[\w-]{{0,200}}?[A-Z0-9])[\w-]{{16,}}+
       | (?:[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|hf_|gsk_|whsec_)
         (?=\w{{0,200}}?[A-Z0-9])\w{{16,}}+
@@ -59,7 +61,7 @@ _KEY = re.compile(
 )
 KEYS = Detector("KEY", _KEY, _as_written, _may_hold_key)
 
-# A key of no known make, which the words before it give away.
+# A key of no known format, recognised by the name before it.
 _may_hold_credential = _any_of(
     rb"b(?:earer|asic) ",
     rb"k(?:ey(?:(?<=apikey)|(?<=[is][_-]key))|en(?<=[sh]_token)\b)",
@@ -99,12 +101,12 @@ URL_PASSWORDS = Detector(
 )
 
 _CARD = re.compile(
-    rf"""{_EDGE}(?<!\d\.)[2-6]\d{{3}}
+    rf"""{_WORD_START}(?<!\d\.)[2-6]\d{{3}}
     (?:\d{{9,15}} | ([ \xa0-])(?:\d{{4}}\1\d{{4}}\1\d{{4}} | \d{{6}}\1\d{{4,5}}))
     (?!\w|[.-]\d)""",
     re.VERBOSE | re.ASCII,
 )
-_ISSUED = re.compile(
+_CARD_ISSUERS = re.compile(
     r"4(\d{12}|\d{15}|\d{18})|(5[0-8]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}|(35|6\d)\d{14,17}"
 )
 _REFERENCE = re.compile(
@@ -118,12 +120,12 @@ _ID_NAME = re.compile(r"(^|[._-])(?i:id)$|[a-z]I[dD]$")
 
 
 def is_reference(before: str) -> bool:
-    """Whether these words announce an order's number or the like."""
+    """Whether the text ends in words that introduce an order number or a similar reference."""
     return bool(_REFERENCE.search(before[-32:]))
 
 
 def is_bare_number(value: str) -> bool:
-    """Under a name such as "ticket" may also stand all that a customer wrote."""
+    """Whether a value is only a number. A field such as "ticket" may hold free text instead."""
     return bool(_BARE_NUMBER.fullmatch(value))
 
 
@@ -132,7 +134,7 @@ def is_id(key: str, value: str) -> bool:
     return value.isdigit() and bool(_ID_NAME.search(key[-3:])) and "card" not in key.lower()
 
 
-def _announced(match: re.Match[str]) -> bool:
+def _follows_reference(match: re.Match[str]) -> bool:
     return is_reference(match.string[max(match.start() - 32, 0) : match.start()])
 
 
@@ -140,11 +142,11 @@ def _card(match: re.Match[str]) -> str | None:
     digits = re.sub(r"\D", "", match[0])
     doubled = (sum(divmod(int(digit) * 2, 10)) for digit in digits[-2::-2])
     luhn = (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
-    if not (luhn and _ISSUED.fullmatch(digits)):
+    if not (luhn and _CARD_ISSUERS.fullmatch(digits)):
         return None
     # "The card for my order is 4111 1111 1111 1111"
     spelt_as_card = match[1] and _OF_A_CARD.search(match.string, match.start() - 48, match.start())
-    return digits if spelt_as_card or not _announced(match) else None
+    return digits if spelt_as_card or not _follows_reference(match) else None
 
 
 CARDS = Detector(
@@ -164,7 +166,7 @@ EMAILS = Detector(
 )
 
 _PHONE = re.compile(
-    rf"""{_EDGE}(?<!\d[.,:])(?:
+    rf"""{_WORD_START}(?<!\d[.,:])(?:
         \+[1-9]\d{{0,2}}(?:[ .-]?\(\d{{1,4}}\))?(?:[ .-]?\d){{6,12}}  # With a country code.
       | (?:1[ .-])?(?:\([2-9]\d\d\)[ ]?|[2-9]\d\d[.-])\d{{3}}[.-]\d{{4}}  # North America.
       | [2-9]\d\d[ ]\d{{3}}[ ]\d{{4}}
@@ -178,7 +180,7 @@ def _phone(match: re.Match[str]) -> str | None:
     digits = re.sub(r"\D", "", match[0])
     amount = match[0].count(".") == 1 and re.search(r"\.\d\d?$", match[0])
     # The last nine digits are the same with and without the country code.
-    return None if len(digits) < 9 or amount or _announced(match) else digits[-9:]
+    return None if len(digits) < 9 or amount or _follows_reference(match) else digits[-9:]
 
 
 PHONES = Detector(
@@ -186,8 +188,8 @@ PHONES = Detector(
 )
 
 
-def own_pattern(pattern: str) -> Detector:
-    """Nothing can be known of a user's pattern, so every text is a suspect."""
+def custom_pattern(pattern: str) -> Detector:
+    """A user's own pattern. It has no prefilter, so it runs on every text."""
     return Detector("REDACTED", re.compile(pattern), _as_written, lambda data: True)
 
 

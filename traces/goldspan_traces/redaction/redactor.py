@@ -56,7 +56,7 @@ class Redaction(BaseModel):
 
 
 class Redactor:
-    """Without the salt, a placeholder cannot be traced back by trying all card numbers."""
+    """Redacts records and text. The salt stops anyone from reversing a placeholder by guessing."""
 
     def __init__(self, settings: Redaction, salt: bytes) -> None:
         self._salt = salt
@@ -67,14 +67,14 @@ class Redactor:
             (settings.cards, (detectors.CARDS,)),
             (settings.emails, (detectors.EMAILS,)),
             (settings.phones, (detectors.PHONES,)),
-            (True, map(detectors.own_pattern, settings.patterns)),
+            (True, map(detectors.custom_pattern, settings.patterns)),
             (bool(self._names), (detectors.named_values(self._names),)),
         )
         self._detectors = [detector for on, group in wanted if on for detector in group]
-        self._last_headers = (b"", b"", b"", b"")  # As they came and as they left.
+        self._last_headers = (b"", b"", b"", b"")  # Resource and scope, before and after.
 
     def record(self, record: Record) -> Record:
-        """The same record, the very object, if it holds nothing to take out."""
+        """Returns a redacted copy, or the same object if there is nothing to redact."""
         layout = LAYOUTS[kind_of(record)]
         payload = self._serialised(record.payload, layout.item)
         headers = self._last_headers
@@ -87,7 +87,7 @@ class Redactor:
         return record._replace(payload=payload, resource=headers[2], scope=headers[3])
 
     def text(self, text: str) -> str:
-        """If the text is JSON, so is the result."""
+        """Returns the text with placeholders for its secrets. Valid JSON stays valid."""
         return self._text(text, "", 0)
 
     def spellings(self, value: str) -> set[str]:
@@ -95,14 +95,14 @@ class Redactor:
         strict = Redactor(Redaction(emails=True, phones=True), self._salt)
         return {value, self.text(value), strict.text(value), self._placeholder("REDACTED", value)}
 
-    def _suspected(self, data: bytes) -> list[Detector]:
+    def _candidates(self, data: bytes) -> list[Detector]:
         if b"\\" in data and _ESCAPED_ASCII.search(data):
             return self._detectors
         lower = data.lower()
-        return [detector for detector in self._detectors if detector.suspects(lower)]
+        return [detector for detector in self._detectors if detector.may_match(lower)]
 
     def _serialised(self, data: bytes, message_type: Any) -> bytes:
-        if not self._suspected(data):
+        if not self._candidates(data):
             return data
         message = message_type.FromString(data)
         return bytes(message.SerializeToString()) if self._message(message) else data
@@ -133,8 +133,8 @@ class Redactor:
 
     def _name(self, key: str) -> str:
         """A map may be keyed by card or address. A user's pattern could spoil OTLP's own names."""
-        suspected = self._suspected(key.encode())
-        return self._plain(key, [each for each in suspected if each.label != "REDACTED"])
+        candidates = self._candidates(key.encode())
+        return self._plain(key, [each for each in candidates if each.label != "REDACTED"])
 
     def _is_named(self, key: str) -> bool:
         if not self._names:
@@ -155,7 +155,7 @@ class Redactor:
                 return True
         elif kind == "bytes_value":
             text = value.bytes_value.decode("latin-1")  # Which keeps every other byte as it is.
-            if (clean := self._plain(text, self._suspected(value.bytes_value))) != text:
+            if (clean := self._plain(text, self._candidates(value.bytes_value))) != text:
                 value.bytes_value = clean.encode("latin-1")
                 return True
         return False
@@ -173,16 +173,16 @@ class Redactor:
         return clean
 
     def _text(self, text: str, key: str, layer: int) -> str:
-        suspected = self._suspected(text.encode(errors="replace"))
-        if not suspected:
+        candidates = self._candidates(text.encode(errors="replace"))
+        if not candidates:
             return text
         if layer < _MAX_LAYERS and _is_json(text):
             return "".join(self._json(text, layer + 1))
         if detectors.is_reference(key) and detectors.is_bare_number(text):
-            suspected = [d for d in suspected if d not in (detectors.CARDS, detectors.PHONES)]
+            candidates = [d for d in candidates if d not in (detectors.CARDS, detectors.PHONES)]
         elif detectors.is_id(key, text):
-            suspected = [d for d in suspected if d is not detectors.CARDS]
-        return self._plain(text, suspected)
+            candidates = [d for d in candidates if d is not detectors.CARDS]
+        return self._plain(text, candidates)
 
     def _json(self, text: str, layer: int) -> Iterator[str]:
         """Rewrites single values and leaves all else as it is written."""
@@ -211,8 +211,8 @@ class Redactor:
                 key = outer_keys.pop()
         yield text[done:]
 
-    def _plain(self, text: str, suspected: Sequence[Detector]) -> str:
-        for detector in suspected:
+    def _plain(self, text: str, candidates: Sequence[Detector]) -> str:
+        for detector in candidates:
             # The odd pieces are placeholders, which no later pattern may eat into.
             pieces = PLACEHOLDER.split(text)
             pieces[::2] = ["".join(self._replaced(piece, detector)) for piece in pieces[::2]]
@@ -227,7 +227,7 @@ class Redactor:
                 yield text[done:start] + self._placeholder(detector.label, identity)
                 done, position = end, match.end()
             else:
-                position = match.start() + 1  # A real one may start within the lookalike.
+                position = match.start() + 1  # A real one may start within the false positive.
         yield text[done:]
 
     def _placeholder(self, label: str, secret: str) -> str:

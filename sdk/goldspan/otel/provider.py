@@ -1,4 +1,4 @@
-"""Lives beside the application's own OpenTelemetry set-up, whichever of the two comes first.
+"""Shares the application's tracer provider, whether it is set up before or after `init`.
 
 Our spans start in the application's provider, so its traces stay whole and its sampler keeps
 deciding what its exporters get. Spans that it would drop are recorded all the same, for us alone.
@@ -18,18 +18,18 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
-from goldspan import settings
-from goldspan.calls.scope import state
-from goldspan.export.span_processor import SCOPE_NAME, Listener
+from goldspan import private_apis, settings
+from goldspan.otel.span_processor import SCOPE_NAME, GoldspanSpanProcessor
+from goldspan.scope import state
 
-_joined: WeakSet[TracerProvider] = WeakSet()
+_attached: WeakSet[TracerProvider] = WeakSet()
 _lock = threading.RLock()
-_own: "_StandIn | None" = None
-# By `route`'s argument: the global provider when last seen, and the provider and tracer it led to.
-_routes: dict[bool, tuple[object, object, trace.Tracer | None]] = {}
+_default: "_DefaultProvider | None" = None
+# The cache of `tracer_for`: the global provider when last seen, then our provider and tracer.
+_tracers: dict[bool, tuple[object, object, trace.Tracer | None]] = {}
 
 
-class _RecordAll(Sampler):
+class _RecordAllSampler(Sampler):
     def __init__(self, sampler: Sampler) -> None:
         self._sampler = sampler
 
@@ -56,7 +56,7 @@ class _RecordAll(Sampler):
         return self._sampler.get_description()
 
 
-class _Ids(IdGenerator):
+class _IdGenerator(IdGenerator):
     """OpenTelemetry's own generator shares `random` with the application, whose seeded runs would
     repeat our ids, and would come out differently with tracing on."""
 
@@ -75,22 +75,22 @@ class _Ids(IdGenerator):
         return True
 
 
-ids = _Ids()
+ids = _IdGenerator()
 
 
-class _StandIn(TracerProvider):
+class _DefaultProvider(TracerProvider):
     """The global provider for as long as the application has set none of its own."""
 
     def __init__(self) -> None:
         super().__init__(shutdown_on_exit=False, id_generator=ids)
-        self._disabled = False  # `init` obeys OTEL_SDK_DISABLED; `capture` exports nothing.
-        self.adopted = False
+        private_apis.enable(self)  # `init` obeys OTEL_SDK_DISABLED; `capture` exports nothing.
+        self.has_other_exporters = False
 
     def add_span_processor(self, span_processor: SpanProcessor) -> None:
         super().add_span_processor(span_processor)
-        if not isinstance(span_processor, Listener):
+        if not isinstance(span_processor, GoldspanSpanProcessor):
             atexit.register(span_processor.shutdown)
-            self.adopted = True
+            self.has_other_exporters = True
 
     def get_tracer(self, *args: Any, **kwargs: Any) -> trace.Tracer:
         return _FollowingTracer(self, args, kwargs)
@@ -99,14 +99,14 @@ class _StandIn(TracerProvider):
 class _FollowingTracer(trace.Tracer):
     """Moves over to the application's provider once there is one."""
 
-    def __init__(self, provider: _StandIn, args: Any, kwargs: Any) -> None:
+    def __init__(self, provider: _DefaultProvider, args: Any, kwargs: Any) -> None:
         self._args, self._kwargs = args, kwargs
         self._provider: trace.TracerProvider = provider
         self._tracer = TracerProvider.get_tracer(provider, *args, **kwargs)
 
     def _current(self) -> trace.Tracer:
         if (provider := trace.get_tracer_provider()) is not self._provider:
-            join()
+            attach()
             self._tracer = provider.get_tracer(*self._args, **self._kwargs)
             self._provider = provider
         return self._tracer
@@ -120,42 +120,41 @@ class _FollowingTracer(trace.Tracer):
         return self._current().start_as_current_span(*args, **kwargs)
 
 
-def join() -> TracerProvider:
-    """Makes sure that we hear the global provider's spans. Gives the provider for our own."""
-    global _own
+def attach() -> TracerProvider:
+    """Adds our span processor to the global provider, and returns the provider for our spans."""
+    global _default
     with _lock:
         provider = trace.get_tracer_provider()
-        if not isinstance(provider, TracerProvider) or provider._disabled:
-            _own = _own or _StandIn()
+        if not isinstance(provider, TracerProvider) or private_apis.is_disabled(provider):
+            _default = _default or _DefaultProvider()
             if isinstance(provider, trace.ProxyTracerProvider):
-                # set_tracer_provider works once in a process, and that once is the application's.
-                trace._TRACER_PROVIDER = _own
-            provider = _own
-        if provider not in _joined:
-            _joined.add(provider)
-            provider.add_span_processor(Listener())
-            provider.sampler = _RecordAll(provider.sampler)
+                private_apis.set_replaceable_global_provider(_default)
+            provider = _default
+        if provider not in _attached:
+            _attached.add(provider)
+            provider.add_span_processor(GoldspanSpanProcessor())
+            provider.sampler = _RecordAllSampler(provider.sampler)
             # Tracers copy the sampler when they are made.
-            for tracer in list(getattr(provider, "_tracers", {}).values()):
-                tracer.sampler = _RecordAll(tracer.sampler)
+            for tracer in private_apis.existing_tracers(provider):
+                tracer.sampler = _RecordAllSampler(tracer.sampler)
         return provider
 
 
-def route(ours: bool) -> tuple[trace.Tracer | None, bool]:
-    """The tracer for our spans, if anyone listens, and whether the application's exporters do.
+def tracer_for(ours: bool) -> tuple[trace.Tracer | None, bool]:
+    """Returns our tracer (None if nothing exports), and whether the application exports too.
 
     `ours` says that `init` or `capture` wants the spans.
     """
     current = trace.get_tracer_provider()
-    known, provider, tracer = _routes.get(ours, (None, None, None))
+    known, provider, tracer = _tracers.get(ours, (None, None, None))
     if known is not current:
-        provider = join() if ours else current
-        if isinstance(provider, _StandIn):
+        provider = attach() if ours else current
+        if isinstance(provider, _DefaultProvider):
             tracer = TracerProvider.get_tracer(provider, SCOPE_NAME)
         elif isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
             tracer = None
         else:
             tracer = current.get_tracer(SCOPE_NAME)
-        _routes[ours] = (current, provider, tracer)
-    shared = provider is not _own or (_own is not None and _own.adopted)
+        _tracers[ours] = (current, provider, tracer)
+    shared = provider is not _default or (_default is not None and _default.has_other_exporters)
     return (tracer if ours or shared else None), shared

@@ -8,8 +8,8 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.sdk.trace import Event, ReadableSpan
 
-from goldspan.settings import Settings
-from goldspan.values import Export, dumps, valid
+from goldspan.settings import SdkSettings
+from goldspan.values import Export, dumps, valid_unicode
 
 # Every library names its content differently, so text counts as content unless it is known not to.
 _NOT_CONTENT = (
@@ -23,17 +23,17 @@ _NOT_CONTENT = (
 )
 
 
-def screen(attributes: Mapping[str, Any] | None, policy: Settings) -> dict[str, Any]:
+def filter_attributes(attributes: Mapping[str, Any] | None, options: SdkSettings) -> dict[str, Any]:
     """Attributes that we did not write, with their content left out or redacted as asked."""
-    screened = {}
+    filtered = {}
     for key, value in (attributes or {}).items():
         if isinstance(value, bool | int | float):
-            screened[key] = value
-        elif (policy.content and not policy.redact) or re.fullmatch(_NOT_CONTENT, key):
-            screened[key] = Export().of(value)
-        elif policy.content and not isinstance(value, bytes):
-            screened[key] = _redacted(value, Export(policy.redact))
-    return screened
+            filtered[key] = value
+        elif (options.content and not options.redact) or re.fullmatch(_NOT_CONTENT, key):
+            filtered[key] = Export().of(value)
+        elif options.content and not isinstance(value, bytes):
+            filtered[key] = _redacted(value, Export(options.redact))
+    return filtered
 
 
 def _redacted(value: Any, export: Export) -> Any:
@@ -45,22 +45,26 @@ def _redacted(value: Any, export: Export) -> Any:
     return export.of(value)
 
 
-def copy_of(
+def filtered_copy(
     span: ReadableSpan,
-    policy: Settings,
+    options: SdkSettings,
     attributes: Mapping[str, Any],
     events: Sequence[Event] = (),
     status: trace.Status | None = None,
 ) -> ReadableSpan:
-    """Our copy of a span: screened, with our additions, and under the resource given to `init`."""
+    """Our copy of a span: filtered, with our additions, and under the resource given to `init`."""
     ours = {event.name for event in events}
     theirs = [
-        Event(valid(event.name), screen(event.attributes, policy), event.timestamp)
+        Event(
+            valid_unicode(event.name), filter_attributes(event.attributes, options), event.timestamp
+        )
         for event in span.events
         if event.name not in ours
     ]
     if status is None or status.is_unset:
-        text = screen({"description": span.status.description or ""}, policy).get("description")
+        text = filter_attributes({"description": span.status.description or ""}, options).get(
+            "description"
+        )
         status = trace.Status(span.status.status_code, text if span.status.description else None)
     ids = span.context
     if ids and "ot" in ids.trace_state:
@@ -68,13 +72,16 @@ def copy_of(
         kept = ids.trace_state.delete("ot")
         ids = trace.SpanContext(ids.trace_id, ids.span_id, False, ids.trace_flags, kept)
     return ReadableSpan(
-        name=valid(span.name),
+        name=valid_unicode(span.name),
         context=ids,
         parent=span.parent,
-        resource=_merged(span.resource, policy.resource) if policy.resource else span.resource,
-        attributes={**screen(span.attributes, policy), **attributes},
+        resource=_merged(span.resource, options.resource) if options.resource else span.resource,
+        attributes={**filter_attributes(span.attributes, options), **attributes},
         events=[*theirs, *events],
-        links=[trace.Link(link.context, screen(link.attributes, policy)) for link in span.links],
+        links=[
+            trace.Link(link.context, filter_attributes(link.attributes, options))
+            for link in span.links
+        ],
         kind=span.kind,
         status=status,
         start_time=span.start_time,

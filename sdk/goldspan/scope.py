@@ -4,66 +4,63 @@ import contextvars
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from opentelemetry import baggage, context, trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan import attributes
-from goldspan.values import valid
-
-if TYPE_CHECKING:
-    from goldspan.calls.active_call import Recording
-    from goldspan.calls.intercept import Interceptor
+from goldspan.call_data import CallData
+from goldspan.values import valid_unicode
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Scope(NamedTuple):
+class CallScope(NamedTuple):
     session: str | None = None
     user: str | None = None
     origin: str | None = None
     allow_side_effects: bool = False
     captured: list[ReadableSpan] | None = None
-    interceptor: "Interceptor | None" = None
-    outer: "Scope | None" = None
+    interceptor: Callable[[Any], Any] | None = None  # See calls/intercept.py.
+    outer: "CallScope | None" = None
 
-    def origin_in(self, carried: Context) -> str | None:
-        origin = self.origin or baggage.get_baggage(attributes.ORIGIN, carried)
+    def origin_in(self, otel_context: Context) -> str | None:
+        origin = self.origin or baggage.get_baggage(attributes.ORIGIN, otel_context)
         return str(origin) if origin else None
 
-    def labels(self, carried: Context) -> dict[str, str]:
+    def labels(self, otel_context: Context) -> dict[str, str]:
         """The attributes that every span in this scope gets."""
         labels = {
             "gen_ai.conversation.id": self.session,
             "user.id": self.user,
-            attributes.ORIGIN: self.origin_in(carried),
+            attributes.ORIGIN: self.origin_in(otel_context),
         }
-        return {key: valid(value) for key, value in labels.items() if value}
+        return {key: valid_unicode(value) for key, value in labels.items() if value}
 
 
 # The scope, and the innermost call in progress.
-State = tuple[Scope, "Recording | None"]
-_outside: Any = [Scope(), None]  # The state of a thread that has none; see `everywhere`.
-_extended: dict[object, Scope] = {}
-state: contextvars.ContextVar[State] = contextvars.ContextVar("goldspan", default=_outside)
+State = tuple[CallScope, CallData | None]
+_default_state: Any = [CallScope(), None]  # The state of a thread that has none; see `everywhere`.
+_extended: dict[object, CallScope] = {}
+state: contextvars.ContextVar[State] = contextvars.ContextVar("goldspan", default=_default_state)
 
 
-class Place:
+class TracePosition:
     """A position in a trace, to be entered for a call or for each step of a generator.
 
-    Leaving remembers what the code inside made of it, and gives the caller back its own.
+    On exit it keeps any change that the code inside made, and restores the caller's context.
     """
 
     __slots__ = ("_state_token", "_token", "context", "state")
 
-    def __init__(self, at: State, carried: Context) -> None:
-        self.state, self.context = at, carried
+    def __init__(self, at: State, otel_context: Context) -> None:
+        self.state, self.context = at, otel_context
 
     @classmethod
-    def here(cls) -> "Place":
+    def here(cls) -> "TracePosition":
         return cls(state.get(), context.get_current())
 
     def __enter__(self) -> None:
@@ -81,23 +78,23 @@ class Place:
 
 
 @contextmanager
-def within(scope: Scope, carried: Context | None = None) -> Iterator[None]:
+def within(scope: CallScope, otel_context: Context | None = None) -> Iterator[None]:
     # Restores by value and not by token, which fails in a generator that changes threads.
-    before, carried_before = state.get(), context.get_current()
+    before, context_before = state.get(), context.get_current()
     scope = scope._replace(outer=before[0])
     state.set((scope, before[1]))
-    if carried is not None:
-        context.attach(carried)
+    if otel_context is not None:
+        context.attach(otel_context)
     try:
         yield
     finally:
-        current: Scope | None = state.get()[0]
+        current: CallScope | None = state.get()[0]
         while current and current is not scope:
             current = current.outer
         if current:  # If not, an abandoned generator is being closed elsewhere.
             state.set(before)
-            if carried is not None:
-                context.attach(carried_before)
+            if otel_context is not None:
+                context.attach(context_before)
 
 
 @contextmanager
@@ -108,12 +105,12 @@ def everywhere() -> Iterator[None]:
     agent calls from a bare thread pool would run live.
     """
     key = object()  # Two threads may leave in another order than they came.
-    _outside[0] = _extended[key] = state.get()[0]
+    _default_state[0] = _extended[key] = state.get()[0]
     try:
         yield
     finally:
         del _extended[key]
-        _outside[0] = [Scope(), *_extended.values()][-1]
+        _default_state[0] = [CallScope(), *_extended.values()][-1]
 
 
 @contextmanager
@@ -133,10 +130,10 @@ def from_headers(headers: Mapping[str, str]) -> Iterator[None]:
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
     carrier = {name.lower(): value for name, value in headers.items()}
-    carried = W3CBaggagePropagator().extract(carrier, context.get_current())
+    otel_context = W3CBaggagePropagator().extract(carrier, context.get_current())
     if not trace.get_current_span().get_span_context().is_valid:
-        carried = TraceContextTextMapPropagator().extract(carrier, carried)
-    with within(state.get()[0], carried):
+        otel_context = TraceContextTextMapPropagator().extract(carrier, otel_context)
+    with within(state.get()[0], otel_context):
         yield
 
 

@@ -1,0 +1,1 @@
+"""Creating spans beside the application's own OpenTelemetry set-up, and picking ours out."""
