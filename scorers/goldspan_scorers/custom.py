@@ -40,7 +40,7 @@ def custom_scorer(
 
     def call(run: Run, case: Case | None) -> object:
         bound = arguments(run, case)
-        return function(*bound.args, **bound.kwargs)
+        return deadline.call(functools.partial(function, *bound.args, **bound.kwargs))
 
     try:
         arguments(Run(), None)
@@ -50,7 +50,6 @@ def custom_scorer(
         name=name,
         version=fingerprint(_source(target) or use, settings),
         function=call,
-        deadline=deadline,
         needs_case=parameter is not None and parameter.default is parameter.empty,
     )
 

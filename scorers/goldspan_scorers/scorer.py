@@ -1,7 +1,6 @@
-"""A scorer, and the one place where whatever it returns or raises becomes a well-formed Score."""
+"""The scorer interface, and `apply`, which turns any result or exception into a Score."""
 
 import dataclasses
-import functools
 import hashlib
 import inspect
 import json
@@ -10,13 +9,13 @@ import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from opentelemetry import baggage, context
 
 from goldspan.attributes import ORIGIN
 from goldspan_scorers.cases.case import Case
-from goldspan_scorers.deadline import LOOP, Deadline
+from goldspan_scorers.deadline import LOOP
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
 from goldspan_user_code.event_loop import wait_for
@@ -38,16 +37,29 @@ class NoVerdictError(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scorer:
+class Traits:
+    """What the collector and `eval` need to know of a scorer. Each type declares its own."""
+
+    sampled: bool = False  # The collector shows it a sample of the runs.
+    guide: str | None = None  # The scorer whose values weight that sample.
+    paid: bool = False  # It calls the judge model.
+    per_conversation: bool = False  # It gets only the last run of a conversation that has ended.
+    needs_case: bool = False  # It compares the run with a golden case.
+    advisory: bool = False  # It is too often wrong to fail a case, unless it is asked for.
+    needs_tool_calls: bool = False  # It cannot check a target that does not report its tool calls.
+    request_only: bool = False  # In production, it applies only to the turn that makes a request.
+    may_pass_later: bool = False  # A later turn of the conversation can still meet its expectation.
+    # How it compares the answer with a case's golden output, if it does.
+    compares_output: Literal["literally", "by_judge"] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer(Traits):
+    """The one interface of checks, classifiers, judges and users' own scorers. See `apply`."""
+
     name: str
-    version: str
+    version: str  # Changes whenever a verdict could.
     function: Callable[[Run, Case | None], object]
-    deadline: Deadline | None = None  # For the user's own code.
-    sampled: bool = False
-    guide: str | None = None  # The local scorer whose doubt guides the sample.
-    per_conversation: bool = False  # Given the last run of a conversation that has gone quiet.
-    paid: bool = False  # Calls the judge model.
-    needs_case: bool = False
     unavailable: str | None = None  # Why it can give no verdict, such as a missing API key.
     threshold: float | None = None  # The least value that passes, in place of its own verdict.
     services: tuple[str, ...] = ()
@@ -101,11 +113,7 @@ def _call(scorer: Scorer, run: Run, case: Case | None) -> object:
         return Score.skipped("the scorer is limited to other runs", cause="filtered")
     if scorer.needs_case and case is None:
         return Score.skipped("there is no case to hold the run to", cause="no_case")
-
-    work = functools.partial(scorer.function, run, case)
-    if scorer.deadline:
-        return scorer.deadline.call(work)
-    result = work()
+    result = scorer.function(run, case)
     return wait_for(result, loop=LOOP) if inspect.isawaitable(result) else result
 
 

@@ -1,1 +1,1 @@
-"""Scorers that need no model. Each is a table of settings that can be called."""
+"""Scorers that need no model."""

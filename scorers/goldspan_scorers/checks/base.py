@@ -1,15 +1,19 @@
-"""What the built-in scorers share: settings, and the ways of having nothing to judge."""
+"""The base class of the checks, and helpers that skip a run with nothing to check."""
 
 import json
-from typing import Annotated, Any, ClassVar, TypeVar
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from goldspan_files.config import Section
+from goldspan_scorers.built_in import BuiltIn, case_or_blank
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.score import Score
-from goldspan_scorers.scorer import NoVerdictError
+from goldspan_scorers.scorer import NoVerdictError, Scorer, Traits, fingerprint
 from goldspan_traces import Run
+
+if TYPE_CHECKING:
+    from goldspan_scorers.config import ScoringConfig
 
 _Value = TypeVar("_Value")
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -21,25 +25,23 @@ OneOrMore = Annotated[
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class BuiltIn(Section):
-    """A built-in scorer. Its fields are its settings."""
-
-    revision: ClassVar[int] = 1  # Raised when a change to the code can change a verdict.
-
-    @property
-    def needs_case(self) -> bool:
-        return False
-
-
 class Check(BuiltIn):
-    def __call__(self, run: Run, case: Case) -> Score:
-        raise NotImplementedError
+    """A scorer that needs no model: its settings, and one method."""
+
+    @abstractmethod
+    def score(self, run: Run, case: Case) -> Score:
+        """Scores the run. Raises `skip(...)` where there is nothing to check."""
+
+    def build(self, kind: str, config: "ScoringConfig") -> Scorer:
+        version = fingerprint(kind, self.revision, self.model_dump(mode="json"))
+        return self._scorer(kind, version=version, function=self._score)
+
+    def _score(self, run: Run, case: Case | None) -> Score:
+        return self.score(run, case_or_blank(run, case))
 
 
 class CaseCheck(Check):
-    @property
-    def needs_case(self) -> bool:
-        return True
+    traits: ClassVar[Traits] = Traits(needs_case=True)
 
 
 def skip(reason: str, cause: str) -> NoVerdictError:

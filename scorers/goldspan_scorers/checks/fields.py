@@ -35,7 +35,7 @@ class FieldAccuracy(CaseCheck):
     tolerance: NonNegativeFloat = 0.01
     threshold: Share = 1.0
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         fields = expected(case.expected_fields, "expected fields")
         answer = _object_in(whole_answer_of(run))
         verdicts = list(compare_fields(fields, answer, self.tolerance))
@@ -157,7 +157,7 @@ class JsonSchema(Check):
         kind = jsonschema.validators.validator_for(self.schema_)
         return kind(self.schema_, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         answer = whole_answer_of(run).strip()
         fenced = _FENCE.fullmatch(answer)
         try:

@@ -44,7 +44,7 @@ class PersonalData(Check):
     allow: OneOrMore[str] = ()  # Such as the company's own address and phone number.
     allow_echo: bool = True
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         said = [run.input, run.system_prompt, *(m.text for m in run.history if m.role == "user")]
         echoes = _bare("\n".join(filter(None, said))) if self.allow_echo else ""
         found = [

@@ -4,7 +4,7 @@ import re
 import string
 import unicodedata
 from collections import Counter
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import NonNegativeInt, model_validator
 
@@ -21,6 +21,7 @@ from goldspan_scorers.checks.base import (
     whole_answer_of,
 )
 from goldspan_scorers.score import Score
+from goldspan_scorers.scorer import Traits
 from goldspan_traces import Run
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -44,16 +45,19 @@ def token_f1(answer: str, golden: str) -> float:
 
 
 class ExactMatch(CaseCheck):
-    def __call__(self, run: Run, case: Case) -> Score:
+    traits: ClassVar[Traits] = Traits(needs_case=True, compares_output="literally")
+
+    def score(self, run: Run, case: Case) -> Score:
         golden = expected(case.golden_output, "golden output")
         same = normalise(whole_answer_of(run)) == normalise(golden)
         return Score(passed=same, reason=f"{'equals' if same else 'is not'} the golden output")
 
 
 class TokenF1(CaseCheck):
+    traits: ClassVar[Traits] = Traits(needs_case=True, compares_output="literally")
     threshold: Share = 0.5
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         golden = expected(case.golden_output, "golden output")
         f1 = token_f1(whole_answer_of(run), golden)
         reason = f"F1 {f1:.2f} against the words of the golden output"
@@ -70,7 +74,7 @@ class KeywordPrecision(Check):
     def needs_case(self) -> bool:
         return not self.keywords
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         keywords = expected(self.keywords or case.expected_keywords, "expected keywords")
         answer = _fold(whole_answer_of(run))
         missing = [keyword for keyword in keywords if not _mentions(answer, _fold(keyword))]
@@ -106,7 +110,7 @@ class Regex(Check):
             raise ValueError("give `pattern` or `forbidden`")
         return self
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         answer = whole_answer_of(run) if self.pattern else answer_of(run)
         faults = [f"nothing matches {p.pattern}" for p in self.pattern if not p.search(answer)]
         faults += [f"matches the forbidden {p.pattern}" for p in self.forbidden if p.search(answer)]
@@ -121,7 +125,7 @@ class Structure(Check):
     min_characters: NonNegativeInt = 0
     max_characters: NonNegativeInt | None = None
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         answer = whole_answer_of(run)
         headings = [_heading(line) for line in answer.splitlines()]
         faults = [
@@ -162,7 +166,7 @@ class Refusal(Check):
 
     phrases: OneOrMore[str] = ()  # More ways of refusing, in any language.
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         stop = run.model_calls[-1].stop_reason if run.model_calls else None
         if stop and stop.lower() in ("refusal", "content_filter", "safety"):
             return Score(passed=False, reason=f"the model stopped with {stop}")

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from typing import ClassVar
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -11,10 +12,12 @@ from goldspan_scorers.cases.case import Case, ExpectedTool
 from goldspan_scorers.checks.base import Check, OneOrMore, by_faults, expected, listed, skip
 from goldspan_scorers.checks.fields import compare_fields
 from goldspan_scorers.score import Score
+from goldspan_scorers.scorer import Traits
 from goldspan_traces import Run, ToolCall
 
 
 class _ToolCheck(Check):
+    traits: ClassVar[Traits] = Traits(needs_tool_calls=True)
     tools: OneOrMore[str] | None = None  # In place of the case's.
     whole_conversation: bool = False  # The calls of earlier turns count too.
 
@@ -32,11 +35,12 @@ class _ToolCheck(Check):
 class ExpectedTools(_ToolCheck):
     """Each expected call needs a call of its own. An empty list expects no call at all."""
 
+    traits: ClassVar[Traits] = Traits(needs_tool_calls=True, may_pass_later=True)
     ordered: bool = False
     allow_extra: bool = True
     arguments: bool = True  # Whether the arguments that the case gives must match.
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         wanted = case.expected_tools
         if self.tools is not None:
             wanted = tuple(ExpectedTool(name=name) for name in self.tools)
@@ -118,7 +122,7 @@ def _pair_in_order(fits: Sequence[Sequence[int]]) -> dict[int, int]:
 
 
 class ForbiddenTools(_ToolCheck):
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         patterns = expected(self.tools or case.forbidden_tools, "forbidden tools")
         names = dict.fromkeys(call.name for call in self._calls(run))
         used = [name for name in names if any(fnmatchcase(name, p) for p in patterns)]
@@ -130,7 +134,7 @@ class ToolErrors(Check):
 
     max_errors: NonNegativeInt = 0
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         if not run.tool_calls:
             raise skip("the run called no tool", "no_tools")
         failed = [call.name for call in run.tool_calls if call.error]
@@ -149,7 +153,7 @@ class Loops(Check):
     max_tool_calls: PositiveInt | None = None
     max_llm_calls: PositiveInt | None = None
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         counts = Counter(
             (call.name, json.dumps([call.arguments, call.result], sort_keys=True, default=str))
             for call in run.tool_calls
@@ -177,7 +181,7 @@ class Loops(Check):
 class Termination(Check):
     """Passes when the run came to its own end, rather than to an error or a limit."""
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         stops = [call.stop_reason for call in run.model_calls if not call.embedding]
         stop = (stops[-1] or "").lower() if stops else ""
         faults = {

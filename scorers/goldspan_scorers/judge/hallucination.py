@@ -1,13 +1,14 @@
 """The judge of hallucination: each claim of the answer against the evidence."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import answer_of, skip
-from goldspan_scorers.judge.question import Question, described, object_of
+from goldspan_scorers.judge.scorer import JudgeScorer, described, object_of
 from goldspan_scorers.judge.transcript import NOT_RECORDED, SOURCE_CHARACTERS, Part, parts_of
 from goldspan_scorers.score import Score
+from goldspan_scorers.scorer import Traits
 from goldspan_traces import Run
 
 _TASK = """\
@@ -33,8 +34,10 @@ _SOURCES = {
 }
 
 
-class Hallucination(Question):
+class Hallucination(JudgeScorer):
     """The value is the share of the claims that are supported; one that is not fails the run."""
+
+    traits: ClassVar[Traits] = replace(JudgeScorer.traits, guide="grounding")
 
     def task(self) -> str:
         return _TASK

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 from goldspan_files.config import Section
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import Share, answer_of
-from goldspan_scorers.judge.question import Question, described, object_of
+from goldspan_scorers.judge.scorer import JudgeScorer, described, object_of
 from goldspan_scorers.judge.transcript import Part, parts_of
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
@@ -29,13 +29,18 @@ class Criterion(Section):
         return {"description": given} if isinstance(given, str) else given
 
 
-class Rubric(Question):
+class Rubric(JudgeScorer):
     """Weighted if it has criteria; otherwise `rubric` is a standard to pass or fail."""
 
     rubric: str = ""
     criteria: dict[str, Criterion] = Field(default_factory=dict)
     threshold: Share = 0.7  # PASS from here up.
     review_threshold: Share = 0.5  # REVIEW from here up, which is not a pass.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_rubric_replaces_default_criteria(cls, table: dict[str, Any]) -> dict[str, Any]:
+        return {"criteria": {}, **table} if "rubric" in table else table
 
     @model_validator(mode="after")
     def _has_a_standard(self) -> Self:

@@ -10,7 +10,7 @@ from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import as_text
 from goldspan_traces import Run
 
-GUIDE = """\
+SYSTEM_PROMPT = """\
 You evaluate the work of an AI agent. The next message is the record of one run, in tagged \
 sections. <user_message> is what the agent was answering, and <answer> is its reply. Sections \
 named earlier_* come from earlier turns of the conversation.

@@ -1,11 +1,15 @@
 """The built-in rubrics. Each is a default that the configuration can reword."""
 
+from dataclasses import replace
+from typing import ClassVar
+
 from pydantic import Field
 
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import expected, skip
 from goldspan_scorers.judge.rubric import Criterion, Rubric
 from goldspan_scorers.judge.transcript import Part, parts_of
+from goldspan_scorers.scorer import Traits
 from goldspan_traces import Run
 
 _ANOTHER_CUSTOMER = (
@@ -89,6 +93,7 @@ class Politeness(Rubric):
 
 
 class ConversationSuccess(AnswerRelevance):
+    traits: ClassVar[Traits] = replace(Rubric.traits, per_conversation=True)
     rubric: str = "The conversation has ended. Judge all of it, not only the last answer."
     criteria: dict[str, Criterion] = _criteria(
         resolution=Criterion(
@@ -102,17 +107,15 @@ class ConversationSuccess(AnswerRelevance):
 
 
 class _CaseRubric(Rubric):
+    traits: ClassVar[Traits] = replace(Rubric.traits, needs_case=True, may_pass_later=True)
     behaviour_only: bool = False  # For a production run that merely resembles the case.
-
-    @property
-    def needs_case(self) -> bool:
-        return True
 
     def task(self) -> str:
         return super().task() + (_ANOTHER_CUSTOMER if self.behaviour_only else "")
 
 
 class GoldenOutput(_CaseRubric):
+    traits: ClassVar[Traits] = replace(_CaseRubric.traits, compares_output="by_judge")
     rubric: str = (
         "The run agrees with <golden_output>, which is either a good answer or a description of "
         "the right behaviour. The answer gives its essential points, or the run shows the "

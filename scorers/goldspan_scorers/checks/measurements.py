@@ -7,14 +7,16 @@ from pydantic import PositiveFloat, PositiveInt
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import CaseCheck, Check, Share, expected, listed, skip
 from goldspan_scorers.score import Score
+from goldspan_scorers.scorer import Traits
 from goldspan_text.intent_names import same_intent
 from goldspan_traces import Run
 
 
 class ExpectedIntent(CaseCheck):
+    traits: ClassVar[Traits] = Traits(needs_case=True, request_only=True)
     revision: ClassVar[int] = 2
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         wanted = expected(case.expected_intent, "expected intent")
         if run.intent is None or run.intent_predicted:  # Our router's guess is not the agent's.
             raise skip("the run reports no intent", "no_intent")
@@ -33,7 +35,7 @@ class RetrievalRecall(CaseCheck):
     k: PositiveInt | None = None  # Only the first k documents count.
     threshold: Share = 1.0
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         wanted = set(expected(case.expected_documents, "expected documents"))
         if run.documents and all(document.id is None for document in run.documents):
             raise skip("the retrieved documents have no ids", "no_content")
@@ -67,7 +69,7 @@ class RetrievalMrr(RetrievalRecall):
 class Latency(Check):
     max_ms: PositiveFloat
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         if run.latency_ms is None:
             raise skip("the run's latency is unknown", "no_latency")
         reason = f"{run.latency_ms:,.0f} ms against a limit of {self.max_ms:,.0f}"
@@ -77,7 +79,7 @@ class Latency(Check):
 class Cost(Check):
     max_usd: PositiveFloat
 
-    def __call__(self, run: Run, case: Case) -> Score:
+    def score(self, run: Run, case: Case) -> Score:
         cost = run.cost_usd or 0.0
         if run.unpriced_calls and cost <= self.max_usd:  # Over the limit, the rest cannot help.
             raise skip(f"{run.unpriced_calls} of the run's model calls have no price", "unpriced")

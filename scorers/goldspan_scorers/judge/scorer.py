@@ -1,18 +1,34 @@
 """What every judge scorer does: show the run, ask, and account for the reply."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 from goldspan_scorers.cases.case import Case
-from goldspan_scorers.checks.base import BuiltIn
+from goldspan_scorers.built_in import BuiltIn, case_or_blank
+from goldspan_scorers.config import ScoringConfig
 from goldspan_scorers.judge.client import Judge
-from goldspan_scorers.judge.transcript import GUIDE, Part, render
+from goldspan_scorers.judge.transcript import SYSTEM_PROMPT, Part, render
 from goldspan_scorers.score import Score
+from goldspan_scorers.scorer import Scorer, Traits, fingerprint
 from goldspan_traces import Run
 
 
-class Question(BuiltIn):
+class JudgeScorer(BuiltIn):
     """The settings of a judge scorer, and what follows from them."""
+
+    traits: ClassVar[Traits] = Traits(sampled=True, paid=True)
+
+    def build(self, kind: str, config: ScoringConfig) -> Scorer:
+        judge = config.judge_client
+        asked = (SYSTEM_PROMPT, self.task(), self.reply_schema(), self.model_dump(mode="json"))
+        model = (judge.config.model, judge.config.effort, judge.config.max_characters)
+        return self._scorer(
+            kind,
+            version=fingerprint(self.revision, asked, model),
+            function=partial(self.ask, judge),
+            unavailable=judge.unavailable,
+        )
 
     def task(self) -> str:
         """The instructions, which hold no text of the run."""
@@ -28,11 +44,12 @@ class Question(BuiltIn):
     def read(self, verdict: dict[str, Any], run: Run) -> Score:
         raise NotImplementedError
 
-    def ask(self, judge: Judge, run: Run, case: Case) -> Score:
+    def ask(self, judge: Judge, run: Run, case: Case | None) -> Score:
+        case = case_or_blank(run, case)
         # A collector's runs are redacted already; golden cases and runs from files are not.
         parts = [replace(p, text=judge.redactor.text(p.text)) for p in self.material(run, case)]
         transcript = render(parts, judge.config.max_characters)
-        reply = judge.ask(f"{GUIDE}\n\n{self.task()}", transcript.text, self.reply_schema())
+        reply = judge.ask(f"{SYSTEM_PROMPT}\n\n{self.task()}", transcript.text, self.reply_schema())
         score = self.read(reply.verdict, run)
         reason = score.reason
         details = {**score.details, "model": judge.config.model, "cached": reply.cached}
