@@ -26,7 +26,8 @@ with atheris.instrument_imports(include=["goldspan_traces", "goldspan_scorers", 
     from goldspan_files.config import load_config
     from goldspan_replay.config import EvalConfig
     from goldspan_scorers.cases.load import load_cases
-    from goldspan_scorers.registry import ScoringConfig, build_scorers
+    from goldspan_scorers.config import ScoringConfig
+    from goldspan_scorers.registry import build_scorers
     from goldspan_scorers.scorer import apply
     from goldspan_traces import InputError
     from goldspan_traces.assembly.assemble import assemble

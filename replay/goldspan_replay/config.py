@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from goldspan_files.config import Section
-from goldspan_scorers.registry import ScoringConfig
+from goldspan_scorers.config import ScoringConfig
 
 
 class Settings(Section):

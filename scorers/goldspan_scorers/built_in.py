@@ -1,7 +1,7 @@
 """The base class of the scorers that ship with goldspan."""
 
 from abc import abstractmethod
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from goldspan_files.config import Section
@@ -30,7 +30,7 @@ class BuiltIn(Section):
 
     def _scorer(self, kind: str, **fields: Any) -> Scorer:
         """Returns a scorer that has this type's traits."""
-        traits = asdict(self.traits) | {"needs_case": self.needs_case}
+        traits = asdict(replace(self.traits, needs_case=self.needs_case))
         return Scorer(name=kind, **traits, **fields)
 
 

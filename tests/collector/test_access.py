@@ -17,7 +17,8 @@ from goldspan_collector.ingest.http_receiver import PATHS
 from goldspan_replay.results.evaluation import Evaluation, read_results
 from goldspan_replay.results.result import Outcome, Result
 from goldspan_scorers import Score
-from goldspan_scorers.registry import ScoringConfig, online_scorers
+from goldspan_scorers.config import ScoringConfig
+from goldspan_scorers.registry import online_scorers
 from goldspan_scorers.scorer import apply
 from goldspan_traces import InputError, ToolCall
 from support import otlp

@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 
 from goldspan_scorers import Case, Run
-from goldspan_scorers.registry import ScoringConfig, build_scorers, judge_is_priced, judge_notice
+from goldspan_scorers.config import ScoringConfig
+from goldspan_scorers.registry import build_scorers, judge_is_priced, judge_notice
 from goldspan_scorers.scorer import apply
 from goldspan_traces import Document, Message, ModelCall, ToolCall
 from support.scoring import RUN, score_with, scorer_named

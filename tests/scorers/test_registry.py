@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 
 from goldspan_scorers import Case, Run
-from goldspan_scorers.registry import ScoringConfig, build_scorers, case_scorers, online_scorers
+from goldspan_scorers.config import ScoringConfig
+from goldspan_scorers.registry import build_scorers, case_scorers, online_scorers
 from goldspan_scorers.scorer import apply
 from goldspan_traces import InputError
 from support import ROOT

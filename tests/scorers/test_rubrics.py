@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from opentelemetry.sdk.trace import TracerProvider
 
 from goldspan_scorers import Case
+from goldspan_scorers.config import ScoringConfig
 from goldspan_scorers.judge.transcript import Part, render
-from goldspan_scorers.registry import ScoringConfig, case_scorers
+from goldspan_scorers.registry import case_scorers
 from goldspan_scorers.scorer import apply
 from support.scoring import RUN, score_with
 from support.servers.anthropic_server import approve, prompt_of, reject, reply

@@ -1,7 +1,8 @@
 """Scoring one run as a user would: by a scorer's name and its table in the configuration."""
 
 from goldspan_scorers import Case, Run
-from goldspan_scorers.registry import ScoringConfig, build_scorers
+from goldspan_scorers.config import ScoringConfig
+from goldspan_scorers.registry import build_scorers
 from goldspan_scorers.scorer import apply
 from goldspan_traces import Document
 

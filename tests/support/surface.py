@@ -17,7 +17,7 @@ from goldspan.decorators import Options
 from goldspan_cli import app
 from goldspan_collector.config import Config
 from goldspan_replay.config import EvalConfig
-from goldspan_scorers import registry
+from goldspan_scorers import catalog
 from support import ROOT
 
 PAGE = ROOT / "docs/surface.md"
@@ -113,7 +113,7 @@ def _tables(kind, path=()):
 
 def configuration():
     yield from sorted({*_tables(Config), *_tables(EvalConfig)})
-    for name, settings in sorted(registry._BUILT_IN.items()):
+    for name, settings in sorted(catalog.BUILT_IN.items()):
         yield from list(_tables(settings, ("scorers", name))) or [f"[scorers.{name}]"]
 
 

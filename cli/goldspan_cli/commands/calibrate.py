@@ -52,9 +52,9 @@ def calibrate(
     from goldspan_cli.offline.process import own_stdout
     from goldspan_cli.offline.scoring import beside_the_rate, chosen_scorers, rows_for, scores_of
     from goldspan_files.config import load_config
+    from goldspan_scorers.config import ScoringConfig
     from goldspan_scorers.offline.batch import tally
     from goldspan_scorers.offline.calibrate import agreement
-    from goldspan_scorers.registry import ScoringConfig
 
     config = load_config(config_file, ScoringConfig)
     with own_stdout() as out:

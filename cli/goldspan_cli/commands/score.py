@@ -14,8 +14,8 @@ from goldspan_traces import InputError, Run
 
 if TYPE_CHECKING:
     from goldspan_scorers import Case, Score
+    from goldspan_scorers.config import ScoringConfig
     from goldspan_scorers.offline.batch import Tally
-    from goldspan_scorers.registry import ScoringConfig
     from goldspan_scorers.scorer import Scorer
 
 app = typer.Typer()
@@ -50,8 +50,8 @@ def score(
     from goldspan_cli.offline.process import own_stdout
     from goldspan_cli.offline.scoring import chosen_scorers, scores_of
     from goldspan_files.config import load_config
+    from goldspan_scorers.config import ScoringConfig
     from goldspan_scorers.offline.batch import tally
-    from goldspan_scorers.registry import ScoringConfig
 
     config = load_config(config_file, ScoringConfig)
     with own_stdout() as out:

@@ -8,9 +8,10 @@ from goldspan_cli.terminal.console import progress_bar
 from goldspan_files.rows.read import Row
 from goldspan_scorers import Case, Run, Score
 from goldspan_scorers.cases.load import read_case
+from goldspan_scorers.config import ScoringConfig
 from goldspan_scorers.offline.batch import Tally, score_all
 from goldspan_scorers.offline.labelled import Labelled, read_labelled
-from goldspan_scorers.registry import ScoringConfig, build_scorers, judge_notice
+from goldspan_scorers.registry import build_scorers, judge_notice
 from goldspan_scorers.scorer import Scorer
 from goldspan_traces import InputError
 

@@ -14,9 +14,6 @@ from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Scorer, apply
 from goldspan_traces import Document, Message, Run
 
-_LITERAL = ("exact_match", "token_f1")  # Asking for one of these takes the judge's place.
-_CLASSIFIERS = ("grounding", "intent")  # Too often wrong to fail a case, unless asked for.
-_OF_TOOLS = ("expected_tools", "forbidden_tools")
 _NOT_ASKED = ("no_expectation", "filtered")
 NO_JUDGE = "To compare the words instead, pass --scorer exact_match or --scorer token_f1"
 
@@ -32,12 +29,16 @@ class Grader:
         asked = config.eval.scorers
         named = build_scorers(config, [*config.scorers, *asked, "grounding"])
         scorers = {scorer.name: scorer for scorer in (*case_scorers(config), *named)}
-        uses = {name: table.use for name, table in config.scorers.items()}
-        literal = any((uses.get(name) or name) in _LITERAL for name in scorers)
-        if literal and "golden_output" not in (*asked, *config.scorers):
-            del scorers["golden_output"]
-        advisory = [scorers.pop(n) for n in _CLASSIFIERS if n in scorers and n not in asked]
-        return cls(list(scorers.values()), advisory)
+        if any(scorer.compares_output == "literally" for scorer in scorers.values()):
+            # Asking for a literal comparison replaces the judge's, unless both were asked for.
+            chosen = {*asked, *config.scorers}
+            scorers = {
+                name: scorer
+                for name, scorer in scorers.items()
+                if scorer.compares_output != "by_judge" or name in chosen
+            }
+        advisory = [each for name, each in scorers.items() if each.advisory and name not in asked]
+        return cls([each for each in scorers.values() if each not in advisory], advisory)
 
     def grade(self, case: Case, replies: Sequence[Reply]) -> Outcome:
         """Scores the replies to a case's turns. A run that failed is not scored."""
@@ -81,7 +82,7 @@ class Grader:
         score = apply(scorer, run, case)
         if score.cause in _NOT_ASKED:
             return
-        if scorer.name in _OF_TOOLS and not reply.shows_tools:
+        if scorer.needs_tool_calls and not reply.shows_tools:
             reason = (
                 "the reply lists no tools; say where they are with `tools` under [target.paths]"
             )
@@ -134,7 +135,7 @@ def _whole(replies: Sequence[Reply]) -> Reply:
 
 
 def _without_judge(scorer: Scorer, run: Run, case: Case) -> Score:
-    if scorer.name != "golden_output":
+    if scorer.compares_output != "by_judge":
         return Score.error(f"it takes the judge, but {scorer.unavailable}", cause="no_api_key")
     if (run.output or "").casefold().split() == (case.golden_output or "").casefold().split():
         return Score(value=1.0, passed=True, reason="the same words as the golden output")

@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
-from goldspan_scorers.cases.case import Case
 from goldspan_scorers.built_in import BuiltIn, case_or_blank
+from goldspan_scorers.cases.case import Case
 from goldspan_scorers.config import ScoringConfig
 from goldspan_scorers.judge.client import Judge
 from goldspan_scorers.judge.transcript import SYSTEM_PROMPT, Part, render
