@@ -1,4 +1,4 @@
-"""Who may use the collector."""
+"""Authentication: API keys, session cookies, and the checks on a request's host and origin."""
 
 import base64
 import hmac
@@ -14,6 +14,7 @@ from goldspan_traces import InputError
 KEY_VARIABLE = "GOLDSPAN_API_KEY"
 INGEST_KEY_VARIABLE = "GOLDSPAN_INGEST_KEY"
 COOKIE = "goldspan_session"
+SIGN_IN_PATH = "/sign-in"
 SESSION_SECONDS = 7 * 86_400
 
 
@@ -30,11 +31,13 @@ class Access:
         )
         for name, value in ((KEY_VARIABLE, key), (INGEST_KEY_VARIABLE, ingest_key)):
             if value and not (value.isascii() and value.isprintable()):
-                raise InputError(f"{name} must be one line of ASCII, or no header can carry it")
+                raise InputError(
+                    f"{name} must be one line of ASCII, since it is sent in an HTTP header"
+                )
         if ingest_key and key in (None, ingest_key):
             raise InputError(
-                f"{INGEST_KEY_VARIABLE} keeps nobody from reading unless {KEY_VARIABLE} is set "
-                "too, to another value"
+                f"{INGEST_KEY_VARIABLE} only limits who may send traces; also set {KEY_VARIABLE}, "
+                "to a different value, so that reading needs a key"
             )
         if not (key or no_key or _is_loopback(host)):
             raise InputError(
@@ -49,7 +52,7 @@ class Access:
         return any(is_authorized(given, key) for key in keys)
 
     def answers_to(self, host_header: str | None) -> bool:
-        """A site can point its own name at this machine, and would then count as our page."""
+        """Whether this Host header is accepted. Without a key, this prevents DNS rebinding."""
         if self.key or self.any_host or host_header is None:
             return True
         try:

@@ -1,4 +1,4 @@
-"""The collector's parts, joined: ingest, and the loops that work off the queue."""
+"""Builds the collector's stages, and runs each as a background loop over the work queue."""
 
 import logging
 import time
@@ -16,9 +16,8 @@ from goldspan_collector.pipeline.scoring import Scoring
 from goldspan_collector.pipeline.worker import Worker
 from goldspan_collector.privacy.redaction import redactor_of
 from goldspan_collector.privacy.retention import Retention
-from goldspan_collector.runtime.leases import Duty, Presence, Step
-from goldspan_collector.runtime.liveness import Liveness
-from goldspan_collector.runtime.loops import Loop
+from goldspan_collector.runtime.leases import Lease, Leases, Step
+from goldspan_collector.runtime.loops import Liveness, Loop
 from goldspan_collector.store import Store, StoreError, queue
 from goldspan_collector.store.queue import Shard
 from goldspan_scorers.intent import IntentAgreement, IntentRouter
@@ -48,8 +47,10 @@ class Collector:
         self.scorers = online_scorers(config) + (
             golden_scorers(config) if config.cases.path else []
         )
-        self._pays = any(scorer.paid and not scorer.unavailable for scorer in self.scorers)
-        if self._pays and not judge_is_priced(config):
+        self._uses_paid_judge = any(
+            scorer.paid and not scorer.unavailable for scorer in self.scorers
+        )
+        if self._uses_paid_judge and not judge_is_priced(config):
             raise InputError(
                 f"the judge's model {config.judge.model!r} has no known price, so no budget can be "
                 f'kept; add a table [prices."{config.judge.model}"] with input and output'
@@ -67,8 +68,8 @@ class Collector:
         self._monitors = Monitor(config.monitors, config.alerts, store)
 
         self.liveness = Liveness()
-        self.presence = Presence(store, role, shard, self.liveness.stalled)
-        self._heart = self._loop("heartbeat", self.presence.step)
+        self.leases = Leases(store, role, shard, self.liveness.stalled)
+        self._heartbeat = self._loop("heartbeat", self.leases.step)
         self._loops = [self._loop("counter", self._store_counts)]
         if assembles:
             judge = self._loop("judge", self._judging.step, "works")
@@ -85,13 +86,13 @@ class Collector:
                 self._loop("sweeper", self._sweep, "schedules"),
                 self._loop("retention", retention.step, "schedules", _RETENTION_STALL_SECONDS),
             ]
-        if self._pays and store.layout.kind != "embedded":
+        if self._uses_paid_judge and store.layout.kind != "embedded":
             self._loops.append(self._loop("budget", self._refresh_budget))
         if self.golden:
             self._loops.append(self._loop("case reader", self._refresh_cases))
 
     def judge_notice(self) -> str:
-        """Where content will go, and under what budget."""
+        """Tells the operator where conversation content will be sent, and under what budget."""
         if self.role == "receiver":
             return "A receiver only stores traces; the workers score them."
         if not any(scorer.paid for scorer in self.scorers):
@@ -100,31 +101,31 @@ class Collector:
         terms = (
             f"{sampling.rate:.4g} of runs, with a budget of ${sampling.daily_budget_usd:.2f} a day"
         )
-        return judge_notice(self.config) + (f" It sees {terms}." if self._pays else "")
+        return judge_notice(self.config) + (f" It sees {terms}." if self._uses_paid_judge else "")
 
     def start(self) -> None:
         with suppress(StoreError):  # So that health is right from the first request on.
-            self.presence.beat()
-        for loop in (self._heart, *self._loops):
+            self.leases.beat()
+        for loop in (self._heartbeat, *self._loops):
             loop.start()
 
     def stop(self) -> None:
-        """Finishes the batches in hand. What is left in the queue waits for the next start."""
+        """Finishes the current batches. What is left in the queue waits for the next start."""
         for timeout in (0, 10):  # All are told before any is waited for.
             for loop in self._loops:
                 loop.stop(timeout)
         with suppress(StoreError):
             self._judging.close(timeout=5)
             self.ingest.store_counts()
-        self._heart.stop(timeout=5)
+        self._heartbeat.stop(timeout=5)
         with suppress(StoreError):
-            self.presence.leave()
+            self.leases.release()
 
     def _loop(
-        self, name: str, step: Step, duty: Duty | None = None, seconds: float | None = None
+        self, name: str, step: Step, lease: Lease | None = None, seconds: float | None = None
     ) -> Loop:
-        if duty:
-            step = self.presence.only_with(duty, step)
+        if lease:
+            step = self.leases.only_while_holding(lease, step)
         return Loop(name, self.liveness.watch(name, step, seconds or STALL_SECONDS))
 
     def _monitor(self) -> float:

@@ -1,4 +1,4 @@
-"""Puts a collector on its ports."""
+"""Serves a collector over HTTP and gRPC."""
 
 import errno
 import logging
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 # Together within the 30 seconds that Kubernetes waits before it kills.
 DRAIN_SECONDS = 5  # For the requests under way.
-FINISH_SECONDS = 15  # For the work in hand.
+FINISH_SECONDS = 15  # For the batches that are being processed.
 
 
 @contextmanager
@@ -64,7 +64,7 @@ def serving(
 
 
 def refuse_busy_ports(host: str, port: int, grpc_port: int = 0) -> None:
-    """For before a store is opened, which takes seconds and may make a data folder."""
+    """Checks the ports early: opening a store takes seconds, and may create a data folder."""
     _listen(host, port, "--port").close()
     _listen(host, grpc_port, "--grpc-port").close()
 
@@ -75,7 +75,7 @@ def _finish(collector: Collector) -> None:
     stopping.start()
     stopping.join(FINISH_SECONDS)
     if stopping.is_alive():
-        logger.warning("Stopped with work in hand, which the next start does again")
+        logger.warning("Stopped before all work was finished. The next start will process it.")
 
 
 def _listen(host: str, port: int, flag: str) -> socket.socket:

@@ -103,7 +103,7 @@ def test_two_receivers_and_two_workers_killed_and_resharded_match_one_process(
         assert left.get("/api/backlog")["pending"] > 0
 
         whole = start("worker --shard=0/1")
-        eventually(lambda: "Leaves shard 0/1 to" in whole.log.read_text())
+        eventually(lambda: "the lease on shard 0/1 is held by" in whole.log.read_text())
         left.send(*spans(range(101, 121)))
         even.process.terminate()
         assert even.process.wait(60) == 0

@@ -124,8 +124,8 @@ def test_without_a_key_only_names_that_nobody_can_register_are_answered(collecto
     [
         ("0.0.0.0", " ", "", "other machines could read"),
         ("", "", "", "other machines could read"),
-        ("127.0.0.1", "", "writer-7", "keeps nobody from reading"),
-        ("127.0.0.1", "writer-7", "writer-7", "keeps nobody from reading"),
+        ("127.0.0.1", "", "writer-7", "only limits who may send"),
+        ("127.0.0.1", "writer-7", "writer-7", "only limits who may send"),
         ("127.0.0.1", "writer-7\nmore", "", "one line of ASCII"),
         ("127.0.0.1", "key", "writer-7é", "one line of ASCII"),
     ],

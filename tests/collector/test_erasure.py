@@ -187,7 +187,7 @@ def test_an_erasure_that_dies_at_any_write_is_finished_later(monkeypatch):
 
         def finished():
             try:
-                erasure.carry_out(store)
+                erasure.process_requests(store)
             except StoreError:
                 return False
             return set(stored.by_stage(store)) == {"watching"}

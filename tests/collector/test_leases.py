@@ -8,7 +8,7 @@ import pytest
 
 from goldspan_collector.http.api import health
 from goldspan_collector.judging.sampling import Sampler, SamplingConfig
-from goldspan_collector.runtime.leases import Presence
+from goldspan_collector.runtime.leases import Leases
 from goldspan_collector.store import panels, processes, queue
 from goldspan_collector.store.connect import open_server
 from goldspan_collector.store.queue import Shard
@@ -34,19 +34,19 @@ def store(shared):
 
 
 def worker(store, index, count, role="worker", stalled=()):
-    presence = Presence(store, role, Shard(index, count), lambda: stalled)
-    presence.beat()
-    return presence
+    leases = Leases(store, role, Shard(index, count), lambda: stalled)
+    leases.beat()
+    return leases
 
 
-def holds(presence, duty):
-    return presence.only_with(duty, lambda: "done")() == "done"
+def holds(leases, lease):
+    return leases.only_while_holding(lease, lambda: "done")() == "done"
 
 
-def holders(workers, duty):
+def holders(workers, lease):
     for each in workers:
         each.beat()
-    return [holds(each, duty) for each in workers]
+    return [holds(each, lease) for each in workers]
 
 
 def test_a_change_from_two_shards_to_three_never_has_two_holders(store):
@@ -56,11 +56,11 @@ def test_a_change_from_two_shards_to_three_never_has_two_holders(store):
     assert holders(old + new, "schedules") == [True, False, False, False, False]
     assert processes.unworked_shards(store) == []
 
-    old[0].leave()
+    old[0].release()
     assert holders([*new, old[1]], "schedules") == [True, False, False, False]
     assert processes.unworked_shards(store) == ["0/3", "1/3", "2/3"]  # Half of each.
 
-    old[1].leave()
+    old[1].release()
     assert holders(new, "works") == [True, True, True]
     assert processes.unworked_shards(store) == []
 
@@ -83,7 +83,7 @@ def test_of_workers_that_claim_at_the_same_moment_one_holds(store, monkeypatch):
         write(store, heartbeat)
 
     monkeypatch.setattr(processes, "write", late)
-    workers = [Presence(store, "worker", Shard(), list) for _ in range(3)]
+    workers = [Leases(store, "worker", Shard(), list) for _ in range(3)]
     threads = [threading.Thread(target=each.beat) for each in workers]
     for action in (threading.Thread.start, threading.Thread.join):
         for thread in threads:
@@ -103,7 +103,7 @@ def test_a_worker_that_was_taken_for_dead_waits_for_the_step_under_way(store):
     def step():
         return [holders([first, second], "schedules")[0] for _ in range(2)]
 
-    assert second.only_with("schedules", step)() == [False, False]
+    assert second.only_while_holding("schedules", step)() == [False, False]
     holders([first, second], "schedules")
     assert sum(holders([first, second], "schedules")) == 1
 

@@ -7,7 +7,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from goldspan_collector.pipeline import batch, cardinality
-from goldspan_collector.pipeline.cardinality import OTHER, Crowding
+from goldspan_collector.pipeline.cardinality import OTHER, CardinalityLimit
 from goldspan_collector.store.rows import SLICED
 from goldspan_traces import InputError
 from goldspan_traces.otlp import codec
@@ -98,7 +98,7 @@ def test_custom_dimensions_are_bounded_too_and_each_day_starts_afresh(monkeypatc
     monkeypatch.setattr(cardinality, "MAX_CUSTOM_NAMES", 1)
     monkeypatch.setattr(cardinality, "MAX_CUSTOM_VALUES", 1)
     now = [0]
-    bounds = Crowding(clock=lambda: now[0])
+    bounds = CardinalityLimit(clock=lambda: now[0])
 
     def stored(**dimensions):
         return bounds.slices(dict.fromkeys(SLICED) | {"dimensions": dimensions})["dimensions"]

@@ -196,7 +196,7 @@ def begin_post(collector, length, part=b""):
 
 def test_what_has_no_room_is_refused_before_it_is_read_or_inflated(collector):
     ingest, body = collector.collector.ingest, body_of(new_run("x" * 5000))
-    with ingest.room.place() as take:
+    with ingest.backpressure.admit() as take:
         take(backpressure.MAX_BYTES - 1000)
         with begin_post(collector, 1001) as connection:
             unread = connection.getresponse()

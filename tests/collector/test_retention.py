@@ -166,8 +166,8 @@ def test_a_collector_applies_its_setting_to_what_was_stored_before(monkeypatch):
     ("settings", "message"),
     [
         *(({"content_days": days}, "at least 1") for days in (0, -1, 0.5, True, "30d", "never")),
-        ({"content_days": "forever"}, "cannot outlast figures_days"),
-        ({"figures_days": 7}, "cannot outlast figures_days"),
+        ({"content_days": "forever"}, "must not exceed figures_days"),
+        ({"figures_days": 7}, "must not exceed figures_days"),
     ],
 )
 def test_a_doubtful_setting_is_refused(settings, message):

@@ -8,10 +8,10 @@ from html import unescape
 import pytest
 from playwright.sync_api import expect
 
-from goldspan_collector.http.api import coverage
 from goldspan_collector.http.web import formats
 from goldspan_collector.http.web.waterfall import MAX_STEPS, waterfall
 from goldspan_collector.monitor.meanings import MEANINGS
+from goldspan_collector.queries import coverage
 from goldspan_collector.store import StoreError, alerts, panels, retention
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_scorers import Score

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from goldspan_collector.config import Config
-from goldspan_collector.store.layout import Layout
+from goldspan_collector.store.layout import StoreLayout
 from goldspan_collector.store.schema.migrate import tables
 from goldspan_collector.store.schema.tables import VIEWS
 from goldspan_dashboards.grafana.setup import PLUGIN, PLUGIN_VERSION
@@ -144,7 +144,7 @@ def test_grafanas_user_reads_only_the_columns_of_the_figure_views(seoul):
 
 def test_on_a_cluster_grafanas_user_has_the_same_rights_on_each_servers_share():
     grants = [query.text for query in ElementTree.parse(USERS).iterfind(".//grants/query")]
-    layout = Layout(kind="cluster", database="goldspan", cluster="main")
+    layout = StoreLayout(kind="cluster", database="goldspan", cluster="main")
     names = [table.name for table in tables()]
     made = [table.create(layout) for table in tables()] + [
         v.create(layout, names, "") for v in VIEWS

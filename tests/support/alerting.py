@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from goldspan_collector.monitor import AlertsConfig, Monitor, MonitorsConfig
 from goldspan_collector.monitor.messages import as_json
 from goldspan_collector.store import alerts
-from goldspan_collector.store.rows import Assembly, dimension_columns, run_columns
+from goldspan_collector.store.rows import PendingRun, dimension_columns, run_columns
 from goldspan_collector.store.schema.tables import RUNS, SCORES
 from goldspan_traces.run import Run
 from support.otlp import EPOCH_NS
@@ -27,7 +27,7 @@ def store_runs(store, numbers, *, seconds=1, errors=0.02, verdict=None, fields=N
         usual |= {"trace_id": f"{n:032x}", "error": rng.random() < errors}
         run = Run(**usual | same | (fields(n, rng) if fields else {}))
         time_ns = EPOCH_NS + round(n * seconds * 1e9)
-        assembly = Assembly(
+        assembly = PendingRun(
             run=run, time_ns=time_ns, arrived_ns=time_ns + n, written=1, revision=1, upstream_rate=1
         )
         shared = dimension_columns(assembly)

@@ -14,10 +14,8 @@ from goldspan_collector.collector import Collector
 from goldspan_collector.http import web
 from goldspan_collector.http.api import (
     alerts,
-    browse,
     coverage,
     description,
-    doctor,
     erasure,
     evaluations,
     export,
@@ -31,8 +29,10 @@ from goldspan_collector.http.api import (
 )
 from goldspan_collector.http.api.metrics import Metrics, Timing
 from goldspan_collector.http.guard import Guard
+from goldspan_collector.http.web import sign_in
 from goldspan_collector.ingest import http_receiver
 from goldspan_collector.ingest.ingest import RETRY_AFTER_SECONDS
+from goldspan_collector.queries.errors import QueryError
 from goldspan_collector.store import StoreError
 from goldspan_scorers.scorer import encodable
 from goldspan_traces import InputError
@@ -45,17 +45,17 @@ def create_app(collector: Collector, access: Access) -> FastAPI:
     app = FastAPI(title="goldspan", version=version("goldspan"), docs_url=None, redoc_url=None)
     app.state.collector = collector
     app.state.key = access.key
-    app.add_middleware(Guard, access=access)
+    app.add_middleware(Guard, access=access, sign_in_form=sign_in.refusal)
     metrics = Metrics(collector)
     app.add_middleware(Timing, durations=metrics.durations)  # Outermost, so it sees refusals too.
     app.add_exception_handler(InputError, _bad_input)
-    app.exception_handler(RequestValidationError)(_does_not_fit)
-    app.add_exception_handler(StoreError, _store_away)
+    app.exception_handler(QueryError)(_query_failed)
+    app.exception_handler(RequestValidationError)(_invalid_request)
+    app.add_exception_handler(StoreError, _store_unavailable)
     for router in (
         http_receiver.router(collector.ingest),
         health.router,
         metrics.router,
-        doctor.router,
         erasure.router,
         runs.router,
         evaluations.router,
@@ -66,7 +66,6 @@ def create_app(collector: Collector, access: Access) -> FastAPI:
         usage.router,
         labels.router,
         versions.router,
-        browse.router,
         coverage.router,
         *web.ROUTERS,
     ):
@@ -85,14 +84,18 @@ def _bad_input(request: Request, error: Exception) -> Response:
     return JSONResponse({"detail": encodable(str(error))}, 400)
 
 
-def _does_not_fit(request: Request, error: RequestValidationError) -> Response:
+def _query_failed(request: Request, error: QueryError) -> Response:
+    return JSONResponse({"detail": encodable(str(error))}, error.status)
+
+
+def _invalid_request(request: Request, error: RequestValidationError) -> Response:
     """FastAPI's own answer repeats the input, and fails if that is NaN or half a character."""
-    fault = error.errors()[0]
-    where = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
-    return JSONResponse({"detail": encodable(f"{where[:200]}: {fault['msg']}")}, 422)
+    first = error.errors()[0]
+    where = ".".join(map(str, first["loc"][1:] or first["loc"]))
+    return JSONResponse({"detail": encodable(f"{where[:200]}: {first['msg']}")}, 422)
 
 
-def _store_away(request: Request, error: Exception) -> Response:
+def _store_unavailable(request: Request, error: Exception) -> Response:
     logger.warning("The store failed on %s: %s", request.scope["route"].path, error)
     body = {"status": "unavailable", "detail": "the store does not answer; see the collector's log"}
     return JSONResponse(body, 503, {"Retry-After": str(RETRY_AFTER_SECONDS)})

@@ -1,13 +1,17 @@
-"""What routes take from the request."""
+"""FastAPI dependencies: the parameters that several routes read from a request."""
 
 import re
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Query, Request
 
 from goldspan_collector.collector import Collector
-from goldspan_collector.store.selection import Key
+from goldspan_collector.store.selection import Key, Selection
 from goldspan_collector.times import Period
+from goldspan_stats.drift.traffic import Slice
+from goldspan_traces import InputError
+from goldspan_traces.run import PRODUCTION
 
 
 def _collector(request: Request) -> Collector:
@@ -49,13 +53,41 @@ def _after(
     return (int(time_ns), trace_id) if after else None
 
 
-def cursor(key: Key) -> str:
-    """What to pass as `after` for the runs before this one."""
-    return "{}-{}".format(*key)
-
-
 AfterDep = Annotated[Key | None, Depends(_after)]
 CollectorDep = Annotated[Collector, Depends(_collector)]
 PeriodDep = Annotated[Period, Depends(_period)]
 FiltersDep = Annotated[dict[str, str], Depends(_filters)]
 TraceIdDep = Annotated[str, Depends(_trace_id)]
+
+
+@dataclass(frozen=True)
+class _SearchParameters:
+    failed: Annotated[str, Query(description="A scorer that the run failed.")] = ""
+    errors: Annotated[bool, Query(description="The run, or one of its tools, failed.")] = False
+    text: Annotated[str, Query(max_length=200, description="Words that must all occur.")] = ""
+    slice: Annotated[str, Query(description="As a culprit is named: tool=search, plan=pro.")] = ""
+    session: str = ""
+    user: str = ""
+    case: str = ""
+    origin: str = ""
+
+
+def _search(
+    period: PeriodDep, filters: FiltersDep, asked: Annotated[_SearchParameters, Depends()]
+) -> Selection:
+    key, _, value = asked.slice.partition("=")
+    if asked.slice and not (key and value):
+        raise InputError(f"write a slice as DIMENSION=VALUE, not {asked.slice[:60]!r}")
+    columns = {"session_id": asked.session, "user_id": asked.user, "case_id": asked.case}
+    return Selection(
+        period=period,
+        filters=filters | {column: value for column, value in columns.items() if value},
+        origin=asked.origin or PRODUCTION,
+        failed=asked.failed,
+        errors=asked.errors,
+        part=Slice(key, value) if key else None,
+        text=asked.text,
+    )
+
+
+SearchDep = Annotated[Selection, Depends(_search)]

@@ -1,11 +1,19 @@
-"""Holds every request to the collector's keys, and to its own host and origin."""
+"""Checks the key, host and origin of every request."""
+
+from collections.abc import Callable
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from goldspan_collector.access import COOKIE, Access, is_authorized, is_own_origin, is_session
-from goldspan_collector.http.web import sign_in
+from goldspan_collector.access import (
+    COOKIE,
+    SIGN_IN_PATH,
+    Access,
+    is_authorized,
+    is_own_origin,
+    is_session,
+)
 from goldspan_collector.ingest import http_receiver
 
 _FOREIGN_HOST = (
@@ -17,12 +25,15 @@ _FOREIGN_HOST = (
 class Guard:
     """In front of every route, so that a new one cannot be left open."""
 
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(
+        self, app: ASGIApp, access: Access, sign_in_form: Callable[[Request], Response]
+    ) -> None:
+        self._sign_in_form = sign_in_form
         self._app = app
         self._access = access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        guarded = scope["type"] == "http" and scope["path"] not in ("/health", sign_in.PATH)
+        guarded = scope["type"] == "http" and scope["path"] not in ("/health", SIGN_IN_PATH)
         refusal = self._refusal(Request(scope)) if guarded else None
         await (refusal or self._app)(scope, receive, send)
 
@@ -39,7 +50,7 @@ class Guard:
         if key and exports and self._access.may_ingest(authorization):
             return None
         if key and not is_session(request.cookies.get(COOKIE), key):
-            return _unauthorized(request, exports)
+            return self._unauthorized(request, exports)
         # Any site can make a browser write here: with its cookie or, if there is no key, without.
         by_browser = key or "origin" in headers
         writes = request.method not in ("GET", "HEAD")
@@ -47,14 +58,13 @@ class Guard:
             return JSONResponse({"detail": "only the collector's own pages may write"}, 403)
         return None
 
-
-def _unauthorized(request: Request, exports: bool) -> Response:
-    message = "send the header `Authorization: Bearer KEY`"
-    if exports:
-        response = http_receiver.refusal(request, 401, message)
-    elif "text/html" in request.headers.get("accept", ""):
-        response = sign_in.refusal(request)
-    else:
-        response = JSONResponse({"detail": message}, 401)
-    response.headers["WWW-Authenticate"] = "Bearer"
-    return response
+    def _unauthorized(self, request: Request, exports: bool) -> Response:
+        message = "send the header `Authorization: Bearer KEY`"
+        if exports:
+            response = http_receiver.refusal(request, 401, message)
+        elif "text/html" in request.headers.get("accept", ""):
+            response = self._sign_in_form(request)
+        else:
+            response = JSONResponse({"detail": message}, 401)
+        response.headers["WWW-Authenticate"] = "Bearer"
+        return response

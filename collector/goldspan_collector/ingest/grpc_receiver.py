@@ -54,18 +54,18 @@ def _handler(ingest: Ingest, kind: Kind, access: Access, readers: Pool) -> grpc.
             message = "send `authorization: Bearer KEY`"
             refuse("unauthorized", grpc.StatusCode.UNAUTHENTICATED, message)
         try:
-            with ingest.room.place() as take:
+            with ingest.backpressure.admit() as reserve:
                 body = readers.submit(next, messages, None).result(backpressure.READ_SECONDS)
                 if body is None:
                     raise InputError("the call ended before its message")
-                take(len(body))
+                reserve(len(body))
                 return ingest.receive(body, kind).SerializeToString()
         except InputError as error:
             refuse("undecodable", grpc.StatusCode.INVALID_ARGUMENT, str(error))
         except StoreError:
             message = "the store is unavailable; send it again"
             refuse("unavailable", grpc.StatusCode.UNAVAILABLE, message)
-        except backpressure.NoRoomError as error:
+        except backpressure.OverloadedError as error:
             refuse("overloaded", grpc.StatusCode.UNAVAILABLE, str(error))
         except TimeoutError:
             refuse("too_slow", grpc.StatusCode.UNAVAILABLE, backpressure.TOO_SLOW)

@@ -50,7 +50,7 @@ def router(ingest: Ingest) -> APIRouter:
 
     async def accept(request: Request) -> Message:
         def receive() -> Message:
-            plain = body if encoding is None else _inflate(body, encoding, take)
+            plain = body if encoding is None else _inflate(body, encoding, reserve)
             kind = PATHS[request.scope["route"].path]
             return ingest.receive(plain, kind, json=_media_type(request) == _JSON)
 
@@ -59,9 +59,9 @@ def router(ingest: Ingest) -> APIRouter:
         encoding = _encoding(request)
         announced = int(request.headers.get("content-length", 0))
         _check_size(announced)
-        with ingest.room.place(announced) as take:
+        with ingest.backpressure.admit(announced) as reserve:
             async with asyncio.timeout(backpressure.READ_SECONDS):
-                body = await _read(request, take)
+                body = await _read(request, reserve)
             return await anyio.to_thread.run_sync(receive, limiter=threads)
 
     async def export(request: Request) -> Response:
@@ -73,7 +73,7 @@ def router(ingest: Ingest) -> APIRouter:
             return refusal(request, 400, str(error))
         except StoreError:
             return refusal(request, 503, "the store is unavailable; send it again")
-        except backpressure.NoRoomError as error:
+        except backpressure.OverloadedError as error:
             return refusal(request, 503, str(error), reason="overloaded")
         except TimeoutError:
             response = refusal(request, 503, backpressure.TOO_SLOW, reason="too_slow")
@@ -122,29 +122,29 @@ def _check_size(size: int) -> None:
         raise _RefusedError(413, limit)
 
 
-async def _read(request: Request, take: Callable[[int], None]) -> bytes:
+async def _read(request: Request, reserve: Callable[[int], None]) -> bytes:
     with io.BytesIO() as body:
         try:
             async for chunk in request.stream():
-                _append(body, chunk, take)
+                _append(body, chunk, reserve)
         except ClientDisconnect as error:
             raise InputError("the connection closed before the body's end") from error
         return body.getvalue()
 
 
-def _inflate(packed: bytes, encoding: str, take: Callable[[int], None]) -> bytes:
+def _inflate(packed: bytes, encoding: str, reserve: Callable[[int], None]) -> bytes:
     with io.BytesIO() as body:
         try:
             for chunk in _inflated_chunks(packed):
-                _append(body, chunk, take)
+                _append(body, chunk, reserve)
         except zlib.error as error:
             raise InputError(f"the body is not valid {encoding}: {error}") from error
         return body.getvalue()
 
 
-def _append(body: io.BytesIO, chunk: bytes, take: Callable[[int], None]) -> None:
+def _append(body: io.BytesIO, chunk: bytes, reserve: Callable[[int], None]) -> None:
     _check_size(body.tell() + len(chunk))
-    take(len(chunk))
+    reserve(len(chunk))
     body.write(chunk)
 
 

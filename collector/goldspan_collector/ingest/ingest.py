@@ -1,4 +1,4 @@
-"""From a request's body to records on disk, for HTTP and gRPC alike."""
+"""Decodes, redacts and stores an OTLP request, for HTTP and gRPC alike."""
 
 import threading
 from collections import Counter
@@ -9,9 +9,9 @@ from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from goldspan_collector.ingest.backpressure import Room
+from goldspan_collector.ingest.backpressure import Backpressure
 from goldspan_collector.store import Store, records
-from goldspan_collector.store.group_commit import SharedWrites
+from goldspan_collector.store.group_commit import GroupCommit
 from goldspan_collector.store.schema.tables import INGEST
 from goldspan_traces.otlp import codec
 from goldspan_traces.redaction.redactor import Redactor
@@ -28,16 +28,16 @@ class Ingest:
         self._counts: Counter[tuple[str | None, str]] = Counter()  # By reason and column.
         self._stored: Counter[tuple[str | None, str]] = Counter()
         self._counting = threading.Lock()
-        self._records = SharedWrites("what senders sent", partial(records.write, store))
-        self.room = Room()  # A receiver takes a place before it reads a body.
+        self._records = GroupCommit("the received spans", partial(records.write, store))
+        self.backpressure = Backpressure()  # A receiver must be admitted before it reads a body.
         self.on_write: Callable[[], None] | None = None
 
     @property
     def bytes_in_flight(self) -> int:
-        return self.room.bytes
+        return self.backpressure.bytes
 
     def receive(self, body: bytes, kind: codec.Kind, *, json: bool = False) -> Message:
-        """The reply to an export, once it is durable. Raises InputError or StoreError."""
+        """Stores a request durably, and returns the reply. Raises InputError or StoreError."""
         batch = codec.decode(body, kind=kind, json=json)
         self._records.write([self._redactor.record(record) for record in batch.records])
         if self.on_write:

@@ -10,13 +10,13 @@ from goldspan_collector.store.queue import Shard
 from goldspan_collector.times import DAY_SECONDS, Period, midnight
 from goldspan_stats.sampling import pace
 
-_ALL = 1 - 1e-9  # Ten dimes are a dollar.
+_ALL = 1 - 1e-9  # Allows for rounding errors in a sum of floats.
 _USED_UP = 0.9
-_PROMISE_SECONDS = 600  # A drawn run that has not been paid for by then no longer holds money.
+_PROMISE_SECONDS = 600  # A drawn run that has not been paid for by then no longer reserves budget.
 
 
 class Budget:
-    """A shard's money for the day: what is spent, and what the runs already drawn will cost.
+    """A shard's daily budget: what is spent, and what the runs already drawn will cost.
 
     It counts as spent what its own traces have cost, or the mean of all shards if that is more:
     after a change in their number, some begin with more than their share gone.
@@ -85,7 +85,7 @@ class Budget:
             stored.add_spend(self._store, int(now * 1e9), name, trace_id, cost_usd)
 
     def _price(self, name: str) -> float:
-        """Nothing, until a first call has been paid for."""
+        """Returns the mean cost of a call, or 0 before the first one."""
         price = self._prices.get(name)
         return price.cost_usd / price.calls if price else 0.0
 

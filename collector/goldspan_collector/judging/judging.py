@@ -1,4 +1,4 @@
-"""Gets the verdicts of the sampled scorers, apart from the worker, which never waits for them."""
+"""Runs the sampled scorers on their own threads, so that the worker never waits for them."""
 
 import logging
 import threading
@@ -14,7 +14,7 @@ from goldspan_collector.runtime.loops import Pool
 from goldspan_collector.store import Store, StoreError, queue, records, runs
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.erasure import is_listed
-from goldspan_collector.store.group_commit import SharedWrites
+from goldspan_collector.store.group_commit import GroupCommit
 from goldspan_collector.store.queue import Receipt, Shard
 from goldspan_collector.store.retention import has_expired
 from goldspan_collector.store.rows import score_columns
@@ -36,7 +36,7 @@ _STORE_PAUSE_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _JudgedRun:
     rows: list[Row]  # Those that are still to be stored.
     again_in: float | None  # Seconds until the rest of the run's scores can be tried.
 
@@ -52,8 +52,8 @@ class Judging:
         self._scorers = {scorer.name: scorer for scorer in scoring.scorers}
         self._shard = shard
         self._pool = Pool("judge", config.judge.concurrency)
-        self._held: dict[str, tuple[list[Receipt], Future[_Outcome]]] = {}
-        self._paid = SharedWrites[Row]("paid verdicts", partial(store.insert, SCORES))
+        self._held: dict[str, tuple[list[Receipt], Future[_JudgedRun]]] = {}
+        self._paid = GroupCommit[Row]("paid verdicts", partial(store.insert, SCORES))
         self._closing = threading.Event()
 
     def step(self) -> float:
@@ -74,18 +74,18 @@ class Judging:
         wait([future for _, future in self._held.values()], timeout=timeout)
         self._store_finished()
 
-    def _take(self, room: int) -> None:
+    def _take(self, free_bytes: int) -> None:
         waiting = queue.for_judge(
             self._store, self._shard, limit=_HELD - len(self._held), but=self._held
         )
         due = {}
         for key, receipts in waiting.items():
-            if room > 0:
+            if free_bytes > 0:
                 due[key] = receipts
-                room -= _size(receipts)
+                free_bytes -= _size(receipts)
         if not due:
             return
-        scores = runs.find_scores(self._store, records.places(self._store, due).values())
+        scores = runs.find_scores(self._store, records.locations(self._store, due).values())
         # Looked up anew, so that they hold every span of the revision whose scores wait.
         stored = records.read_by_id(self._store, due)
         rows = {key: [row for row in scores[key].values() if _is_open(row)] for key in due}
@@ -118,7 +118,7 @@ class Judging:
         for key in finished:
             del self._held[key]
 
-    def _judge(self, rows: list[Row], stored: list[Record], known: Conversations) -> _Outcome:
+    def _judge(self, rows: list[Row], stored: list[Record], known: Conversations) -> _JudgedRun:
         verdicts, delays = [], []
         for row in rows:
             scorer = self._scorers.get(row["name"])
@@ -146,7 +146,7 @@ class Judging:
                 verdicts.append(verdict)
             if _is_open(verdict):
                 delays.append(RETRY_SECONDS[attempts - 1])
-        return _Outcome(verdicts, min(delays, default=None))
+        return _JudgedRun(verdicts, min(delays, default=None))
 
     def _keep(self, verdict: Row) -> bool:
         """Stores a verdict before this thread pays for another, so a crash costs one at most."""

@@ -38,7 +38,7 @@ class Decision:
 
 
 @dataclass
-class _Stream:
+class _ServiceGuide:
     """One service's runs, as one scorer sees them."""
 
     guide: Guide = field(default_factory=Guide)
@@ -62,7 +62,7 @@ class Sampler:
         self._budget = Budget(
             config.daily_budget_usd, config.rate, store, Shard(shard, shards), clock
         )
-        self._streams: dict[tuple[str, str], _Stream] = defaultdict(_Stream)
+        self._streams: dict[tuple[str, str], _ServiceGuide] = defaultdict(_ServiceGuide)
 
     def decide(
         self, scorer: Scorer, runs: Sequence[Run], guide_values: Sequence[float | None]
@@ -76,10 +76,10 @@ class Sampler:
         chances, predictions = np.full(len(runs), rate), np.full(len(runs), np.nan)
         # A conversation is drawn whole, so all of its turns need the same chance.
         if 0 < rate < 1 and not scorer.per_conversation:
-            places: dict[str, list[int]] = defaultdict(list)
+            by_service: dict[str, list[int]] = defaultdict(list)
             for index in np.flatnonzero(~np.isnan(values)).tolist():
-                places[runs[index].service or ""].append(index)
-            for held in places.values():
+                by_service[runs[index].service or ""].append(index)
+            for held in by_service.values():
                 guide = self._guide(scorer, runs[held[-1]])
                 predictions[held], chances[held] = guide.assign(values[held], rate)
 

@@ -37,7 +37,7 @@ class Monitor:
 
     def _check(self, stream: Stream) -> None:
         store, now_ns = self._store, time.time_ns()
-        latest = monitors.stretch(store, stream, Period(), LATEST_RUNS)
+        latest = monitors.last_window(store, stream, Period(), LATEST_RUNS)
         if latest is None:
             return
         last_ns = latest.period.until_ns - 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from goldspan_collector.monitor.config import MonitorsConfig, monitor_name
 from goldspan_collector.store import Store, monitors
-from goldspan_collector.store.monitors import ScorerVersion, Stream, Stretch
+from goldspan_collector.store.monitors import ScorerVersion, Stream, Window
 from goldspan_collector.times import Period
 from goldspan_stats.drift import limits
 from goldspan_stats.drift.gauges import DETOURS, FAILURES, MIXES, TOPICS
@@ -25,7 +25,7 @@ class Check:
     store: Store
     stream: Stream
     incidents: Incidents
-    latest: Stretch  # Of runs.
+    latest: Window  # Of runs.
 
     def traffic(self) -> Traffic:
         return monitors.runs(self.store, self.stream, *self._periods(self.latest, None))
@@ -62,7 +62,7 @@ class Check:
             return
         reach = _SAMPLE_REACH * (period.until_ns - period.since_ns) if self.latest.full else None
         within = Period(max(period.until_ns - reach, 0) if reach else 0, period.until_ns)
-        latest = monitors.stretch(self.store, self.stream, within, LATEST_RUNS, scorer)
+        latest = monitors.last_window(self.store, self.stream, within, LATEST_RUNS, scorer)
         if latest is None:
             yield Reading(monitor=name)
             yield Reading(monitor=name + LIMIT_SUFFIX)
@@ -111,7 +111,7 @@ class Check:
             finding = replace(known, end_ns=max(last_ns, known.start_ns))
         return Reading(monitor=name, baseline=limit, current=spent, finding=finding)
 
-    def _periods(self, latest: Stretch, scorer: ScorerVersion | None) -> tuple[list[Period], int]:
+    def _periods(self, latest: Window, scorer: ScorerVersion | None) -> tuple[list[Period], int]:
         """What to read, and the time from which it has no gaps.
 
         Besides the latest rows, those from a day earlier and from before each recent incident:
@@ -134,6 +134,6 @@ class Check:
         for end_ns in {earlier_day, *(start for _, start in recent[-_MAX_INCIDENTS_READ:])}:
             reach = _SAMPLE_REACH * (until_ns - since_ns)
             within = Period(max(end_ns - reach, 0), max(end_ns, 0))
-            if found := monitors.stretch(self.store, self.stream, within, EARLIER_RUNS, scorer):
+            if found := monitors.last_window(self.store, self.stream, within, EARLIER_RUNS, scorer):
                 periods.append(found.period)
         return periods, since_ns

@@ -1,4 +1,4 @@
-"""Bounds the distinct values of each dimension, which every panel and monitor groups by."""
+"""The cardinality limit on each dimension, since every panel and monitor groups by them."""
 
 import logging
 import time
@@ -18,7 +18,7 @@ MAX_CUSTOM_VALUES = 10_000
 MAX_CUSTOM_NAMES = 100
 
 
-class Crowding:
+class CardinalityLimit:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
         self._day = 0
@@ -26,7 +26,7 @@ class Crowding:
         self._full: set[str] = set()
 
     def slices(self, columns: Row) -> Row:
-        """A run's sliced columns, in which a value that came too late is OTHER."""
+        """Returns a run's dimension columns, with OTHER for each value over the limit."""
         if self._day != (today := midnight(self._clock())):
             self._day = today
             self._seen.clear()
@@ -51,8 +51,8 @@ class Crowding:
         if dimension not in self._full:
             self._full.add(dimension)
             logger.warning(
-                "Today's runs have over %d values for %s, so further ones are not told apart in "
-                "figures; the spans keep them",
+                "Today's runs have over %d values for %s, which is the cardinality limit. Further "
+                "values are not counted separately; the stored spans keep them.",
                 limit,
                 dimension,
             )

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 def golden_scorers(config: ScoringConfig) -> list[Scorer]:
-    """Those that hold a production run to its matched case, the user's own included."""
+    """Returns the scorers that compare a production run with its matched case."""
     scorers = {s.name: s for s in build_scorers(config, config.scorers) if s.needs_case}
     for scorer in case_scorers(config, matched=True):
         # That a tool was never called, or a matter never settled, is known only at the end.

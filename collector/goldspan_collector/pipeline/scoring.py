@@ -9,7 +9,7 @@ from goldspan_collector.pipeline.conversations import with_earlier_turns
 from goldspan_collector.pipeline.golden import GoldenSet
 from goldspan_collector.store import Store
 from goldspan_collector.store.client import Row
-from goldspan_collector.store.rows import Assembly, dimension_columns, score_columns
+from goldspan_collector.store.rows import PendingRun, dimension_columns, score_columns
 from goldspan_scorers import Case, Score
 from goldspan_scorers.cases.matching import request_of
 from goldspan_scorers.intent import IntentAgreement
@@ -32,7 +32,7 @@ class Scoring:
     intents: IntentAgreement | None
     _deciding: threading.Lock = field(default_factory=threading.Lock)  # Rescoring draws too.
 
-    def score(self, batch: list[Assembly], earlier: Scores) -> tuple[list[Assembly], list[Row]]:
+    def score(self, batch: list[PendingRun], earlier: Scores) -> tuple[list[PendingRun], list[Row]]:
         """The runs with their intent and case filled in, and a row for each of their scores."""
         batch = [self._with_intent(each) for each in self._with_cases(batch)]
         rows: dict[str, dict[str, Row]] = {each.run.trace_id: {} for each in batch}
@@ -49,7 +49,7 @@ class Scoring:
             stored += [dimensions | row for row in rows[each.run.trace_id].values()]
         return batch, stored
 
-    def score_again(self, scorer: Scorer, batch: list[Assembly], stored: Scores) -> list[Row]:
+    def score_again(self, scorer: Scorer, batch: list[PendingRun], stored: Scores) -> list[Row]:
         """The rows of one scorer, for runs whose other scores stand."""
         scored = self._score_with(scorer, self._with_cases(batch), stored, stored)
         return [dimension_columns(each) | row for each, row in scored]
@@ -61,19 +61,19 @@ class Scoring:
         return self.golden.cases.get(case_id)
 
     def _score_with(
-        self, scorer: Scorer, batch: list[Assembly], local: Scores, earlier: Scores
-    ) -> Iterator[tuple[Assembly, Row]]:
-        wanted = [each for each in batch if _concerns(scorer, each)]
+        self, scorer: Scorer, batch: list[PendingRun], local: Scores, earlier: Scores
+    ) -> Iterator[tuple[PendingRun, Row]]:
+        wanted = [each for each in batch if _applies(scorer, each)]
         if is_deferred(scorer):
             found = self._draw(scorer, wanted, local, earlier)
         else:
             found = [score_columns(self._apply(scorer, each)) | _EVERY_RUN for each in wanted]
         return zip(wanted, found, strict=True)
 
-    def _apply(self, scorer: Scorer, each: Assembly) -> Score:
+    def _apply(self, scorer: Scorer, each: PendingRun) -> Score:
         return apply(scorer, each.run, self.case(scorer, each.case_id))
 
-    def _with_cases(self, batch: list[Assembly]) -> list[Assembly]:
+    def _with_cases(self, batch: list[PendingRun]) -> list[PendingRun]:
         if self.golden is None:
             return batch
         whole = with_earlier_turns(self.store, [(each.time_ns, each.run) for each in batch])
@@ -84,13 +84,13 @@ class Scoring:
             for each, run, match in zip(batch, whole, self.golden.match(whole), strict=True)
         ]
 
-    def _with_intent(self, each: Assembly) -> Assembly:
+    def _with_intent(self, each: PendingRun) -> PendingRun:
         if self.intents is None or each.run.intent or not (found := self.intents.predict(each.run)):
             return each
         return replace(each, run=replace(each.run, intent=found.label, intent_predicted=True))
 
     def _draw(
-        self, scorer: Scorer, batch: list[Assembly], local: Scores, earlier: Scores
+        self, scorer: Scorer, batch: list[PendingRun], local: Scores, earlier: Scores
     ) -> list[Row]:
         draws: dict[str, Row] = {}
         fresh: list[Run] = []
@@ -100,7 +100,7 @@ class Scoring:
             before = earlier.get(run.trace_id, {}).get(scorer.name)
             if before and before["probability"] > 0:
                 draws[run.trace_id] = {column: before[column] for column in _DRAW_COLUMNS}
-            elif not _barred(scorer, each):
+            elif not _why_ineligible(scorer, each):
                 fresh.append(run)
         guides = [local[run.trace_id].get(scorer.guide or "", {}).get("value") for run in fresh]
         if fresh:
@@ -122,7 +122,7 @@ def is_deferred(scorer: Scorer) -> bool:
     return scorer.sampled or scorer.per_conversation or scorer.paid
 
 
-def _concerns(scorer: Scorer, each: Assembly) -> bool:
+def _applies(scorer: Scorer, each: PendingRun) -> bool:
     if scorer.needs_case and each.case_id is None:
         return False
     # A case's intent is that of the request; a later turn may rightly be about something else.
@@ -131,7 +131,7 @@ def _concerns(scorer: Scorer, each: Assembly) -> bool:
     return scorer.applies_to(each.run)
 
 
-def _barred(scorer: Scorer, each: Assembly) -> Score | None:
+def _why_ineligible(scorer: Scorer, each: PendingRun) -> Score | None:
     """Why the run has no chance of being drawn, if that is so."""
     if each.run.origin != PRODUCTION:
         reason = f"only production runs are sampled, and this one's origin is {each.run.origin!r}"
@@ -141,9 +141,9 @@ def _barred(scorer: Scorer, each: Assembly) -> Score | None:
     return None
 
 
-def _before_judging(scorer: Scorer, each: Assembly, draw: Row | None) -> Row:
+def _before_judging(scorer: Scorer, each: PendingRun, draw: Row | None) -> Row:
     if draw is None:
-        score = _barred(scorer, each) or Score.skipped("")
+        score = _why_ineligible(scorer, each) or Score.skipped("")
     else:
         score = Score.skipped(draw["sampling_reason"] or "", cause="not_sampled")
     row = score_columns(replace(score, name=scorer.name, version=scorer.version))

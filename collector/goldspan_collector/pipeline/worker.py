@@ -1,4 +1,4 @@
-"""From settled traces to stored, scored runs."""
+"""The worker: assembles traces that have stopped receiving spans, and stores scored runs."""
 
 import logging
 import time
@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 
 from goldspan_collector.config import Config
-from goldspan_collector.pipeline.batch import Batch, read_batch
-from goldspan_collector.pipeline.cardinality import Crowding
+from goldspan_collector.pipeline.batch import TraceBatch, read_batch
+from goldspan_collector.pipeline.cardinality import CardinalityLimit
 from goldspan_collector.pipeline.scoring import Scoring
 from goldspan_collector.store import Store, StoreError, queue, records, rows, runs
 from goldspan_collector.store.client import Row
-from goldspan_collector.store.queue import Receipt, Settled, Shard
-from goldspan_collector.store.records import Place
+from goldspan_collector.store.queue import Receipt, SettledTrace, Shard
+from goldspan_collector.store.records import TraceLocation
 from goldspan_collector.store.retention import has_expired
-from goldspan_collector.store.rows import Assembly
+from goldspan_collector.store.rows import PendingRun
 from goldspan_collector.store.schema.tables import FEEDBACK, RUNS, SCORES
 from goldspan_traces.assembly.assemble import assemble, has_root_span
 from goldspan_traces.otlp.record import Record
@@ -39,7 +39,7 @@ class Worker:
     scoring: Scoring
     shard: Shard
     wake_judge: Callable[[], None]
-    _crowding: Crowding = field(default_factory=Crowding)
+    _cardinality: CardinalityLimit = field(default_factory=CardinalityLimit)
 
     def step(self) -> float:
         started = time.monotonic()
@@ -65,9 +65,9 @@ class Worker:
         # With no time left, the oldest receipt is that of a trace which is still getting spans.
         return min(left, _LONGEST_REST_SECONDS) if left > 0 else POLL_SECONDS
 
-    def _work(self, batch: Batch) -> None:
-        places, stored = dict(batch.places), batch.records
-        assemblies: dict[str, Assembly] = {}
+    def _work(self, batch: TraceBatch) -> None:
+        locations, stored = dict(batch.locations), batch.records
+        pending_runs: dict[str, PendingRun] = {}
         incomplete: set[str] = set()
         for settled in batch.traces:
             key = settled.trace_id
@@ -76,76 +76,82 @@ class Worker:
                 continue
             try:
                 trace = read_trace(stored[key])
-                # A trace that is a run already need not wait for its top again.
-                if not (settled.overdue or places[key].time_ns or has_root_span(trace)):
+                # A trace that is a run already need not wait for its root span again.
+                if not (settled.overdue or locations[key].time_ns or has_root_span(trace)):
                     incomplete.add(key)
                 elif run := assemble(trace, self.prices):
-                    time_ns = places[key].time_ns or _time(run.start_ns, places[key].arrived_ns)
-                    places[key] = replace(places[key], time_ns=time_ns)
-                    assembly = Assembly(
+                    time_ns = locations[key].time_ns or _time(
+                        run.start_ns, locations[key].arrived_ns
+                    )
+                    locations[key] = replace(locations[key], time_ns=time_ns)
+                    pending = PendingRun(
                         run=run,
                         time_ns=time_ns,
-                        arrived_ns=places[key].arrived_ns,
-                        written=places[key].written,
+                        arrived_ns=locations[key].arrived_ns,
+                        written=locations[key].written,
                         revision=_revision(stored[key]),
                         upstream_rate=run.upstream_rate or self.config.sampling.upstream_rate,
                     )
-                    assemblies[key] = self._uncrowded(assembly)
+                    pending_runs[key] = self._limit_cardinality(pending)
             except Exception as error:  # One poisonous trace must not stop the others.
                 logger.exception("Could not assemble trace %s", key)
-                places[key] = _at_fault(places[key], error)
+                locations[key] = _with_error(locations[key], error)
 
         # Written first, since it fixes each run's time, and with it the key of all that follows.
-        records.write_places(self.store, places.values())
-        to_judge, faults = self._write_sound(list(assemblies.values()), batch.earlier)
-        for key in faults:
-            del assemblies[key]
-        records.write_places(self.store, (_at_fault(places[key], faults[key]) for key in faults))
+        records.write_locations(self.store, locations.values())
+        to_judge, errors = self._write_bisecting(list(pending_runs.values()), batch.earlier)
+        for key in errors:
+            del pending_runs[key]
+        records.write_locations(
+            self.store, (_with_error(locations[key], errors[key]) for key in errors)
+        )
         moved = [
             receipt
             for settled in batch.traces
-            for receipt in _onward(settled, assemblies.get(settled.trace_id), incomplete, to_judge)
+            for receipt in _next_receipts(
+                settled, pending_runs.get(settled.trace_id), incomplete, to_judge
+            )
         ]
         queue.move(self.store, moved)
         if to_judge:
             self.wake_judge()
 
-    def _uncrowded(self, assembly: Assembly) -> Assembly:
-        columns = rows.dimension_columns(assembly)
-        slices = self._crowding.slices(columns)
+    def _limit_cardinality(self, pending: PendingRun) -> PendingRun:
+        columns = rows.dimension_columns(pending)
+        slices = self._cardinality.slices(columns)
         changed = {name: value for name, value in slices.items() if value != columns[name]}
-        return replace(assembly, slices=changed) if changed else assembly
+        return replace(pending, slices=changed) if changed else pending
 
-    def _write_sound(
-        self, assemblies: list[Assembly], known: list[Place]
+    def _write_bisecting(
+        self, pending_runs: list[PendingRun], known: list[TraceLocation]
     ) -> tuple[set[str], dict[str, Exception]]:
-        """As `_write`, but a batch that fails is halved until the runs at fault are found."""
+        """Like `_write`, but bisects a batch that fails until the failing runs are found."""
         try:
-            return self._write(assemblies, known), {}
+            return self._write(pending_runs, known), {}
         except StoreError:
             raise
         except Exception as error:
-            if not assemblies:
+            if not pending_runs:
                 raise
-            if len(assemblies) == 1:
-                logger.exception("Could not score or store trace %s", assemblies[0].run.trace_id)
-                return set(), {assemblies[0].run.trace_id: error}
-        first, second = (self._write_sound(assemblies[half::2], known) for half in (0, 1))
+            if len(pending_runs) == 1:
+                logger.exception("Could not score or store trace %s", pending_runs[0].run.trace_id)
+                return set(), {pending_runs[0].run.trace_id: error}
+        first, second = (self._write_bisecting(pending_runs[half::2], known) for half in (0, 1))
         return first[0] | second[0], first[1] | second[1]
 
-    def _write(self, assemblies: list[Assembly], known: list[Place]) -> set[str]:
-        """Scores and stores what has changed. Gives the traces that wait for a sampled scorer."""
+    def _write(self, pending_runs: list[PendingRun], known: list[TraceLocation]) -> set[str]:
+        """Scores and stores what has changed. Returns the traces that wait for a sampled scorer."""
         earlier_runs = runs.find_runs(self.store, known)
         earlier_scores = runs.find_scores(self.store, known)
         changed = [
             each
-            for each in assemblies
+            for each in pending_runs
             if earlier_runs.get(each.run.trace_id, {}).get("revision") != each.revision
         ]
         changed, scores = self.scoring.score(changed, earlier_scores)
         feedback = [
             rows.dimension_columns(each) | columns
-            for each in assemblies
+            for each in pending_runs
             for columns in rows.feedback_columns(each.run)
         ]
         run_rows = [rows.dimension_columns(each) | rows.run_columns(each) for each in changed]
@@ -157,8 +163,8 @@ class Worker:
         return {row["trace_id"] for row in scores + earlier if row["status"] == "waiting"}
 
 
-def _at_fault(place: Place, error: Exception) -> Place:
-    return replace(place, fault=type(error).__name__, written=place.written + 1)
+def _with_error(location: TraceLocation, error: Exception) -> TraceLocation:
+    return replace(location, fault=type(error).__name__, written=location.written + 1)
 
 
 def _time(start_ns: int, arrived_ns: int) -> int:
@@ -166,19 +172,19 @@ def _time(start_ns: int, arrived_ns: int) -> int:
 
 
 def _revision(stored: Iterable[Record]) -> int:
-    """The same for a resend, and when only feedback was added."""
+    """Hashes a trace's content. A resend or added feedback leaves the hash unchanged."""
     # The size tells a span from a fuller version of it.
     keys = sorted((r.signal, r.id, len(r.payload)) for r in stored if r.signal in ("span", "log"))
     return int.from_bytes(blake2b(repr(keys).encode(), digest_size=8).digest())
 
 
-def _onward(
-    settled: Settled, assembly: Assembly | None, incomplete: set[str], to_judge: set[str]
+def _next_receipts(
+    settled: SettledTrace, pending: PendingRun | None, incomplete: set[str], to_judge: set[str]
 ) -> list[Receipt]:
-    if assembly is None:
+    if pending is None:
         stage: queue.Stage = "incomplete" if settled.trace_id in incomplete else "done"
         return [receipt.at(stage) for receipt in settled.receipts]
-    stream = rows.dimension_columns(assembly)
+    stream = rows.dimension_columns(pending)
     latest, *others = sorted(settled.receipts, key=lambda receipt: -receipt.arrived_ns)
     latest = replace(latest, service=stream["service"], environment=stream["environment"])
     moved = [latest.at("monitoring"), *(receipt.at("done") for receipt in others)]

@@ -1,4 +1,4 @@
-"""Erasing traces: which are meant, and seeing it through.
+"""Erasure: finding the traces of a user or conversation, and deleting them everywhere.
 
 A request only lists its traces in the store. The process that owns the monitors removes them, and
 keeps watch for an hour: a worker or a judge may have held one, and a late span may still come.
@@ -35,7 +35,7 @@ _Ids = Annotated[
 
 
 class Subjects(BaseModel):
-    """A trace is meant if it is, or belongs to, any of these."""
+    """An erasure request. It covers the listed traces and those of each conversation and user."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -93,8 +93,8 @@ def request(store: Store, found: Found) -> None:
     logger.info("Traces to erase: %d", len(found.trace_ids))
 
 
-def carry_out(store: Store) -> None:
-    """Takes each listed trace as far as it can go now."""
+def process_requests(store: Store) -> None:
+    """Moves each listed trace through as many stages of erasure as are possible now."""
     entries = erasure.listed(store)
     if not entries:
         return

@@ -36,7 +36,7 @@ class RetentionConfig(Section):
         content, figures = self.content_days, self.figures_days
         if figures != "forever" and (content == "forever" or content > figures):
             raise ValueError(
-                f"content_days ({content}) cannot outlast figures_days ({figures}); set both"
+                f"content_days ({content}) must not exceed figures_days ({figures}); set both"
             )
         return self
 
@@ -52,7 +52,7 @@ class Retention:
             self._next = now + _RETRY_SECONDS
             if expire(self._store, self._config, now):
                 self._next = midnight(now) + DAY_SECONDS
-        erasure.carry_out(self._store)
+        erasure.process_requests(self._store)
         return _POLL_SECONDS
 
 
@@ -65,7 +65,7 @@ def expire(store: Store, config: RetentionConfig, now: float) -> bool:
     unread = retention.oldest_unread(store)
     before = due if unread is None else min(due, midnight(unread))
     if before < due:
-        logger.warning("Content is kept past its time, since traces of then wait for a worker")
+        logger.warning("Expired content is kept for now, because some of it has not been processed")
     retention.expire_content(store, before)
     if config.figures_days != "forever":
         day = min(midnight(now - config.figures_days * DAY_SECONDS), before)

@@ -1,1 +1,1 @@
-"""What the API and the web page both ask of the collector."""
+"""The query layer: everything that the API and the web page ask of the collector."""

@@ -38,7 +38,7 @@ def add_label(
     store: Store, trace_id: str, label: Label, redaction: Redaction | None = None
 ) -> bool:
     """Stores a label in place of any earlier one. False if there is no such run."""
-    scores = runs.find_scores(store, records.places(store, [trace_id]).values())[trace_id]
+    scores = runs.find_scores(store, records.locations(store, [trace_id]).values())[trace_id]
     if not scores:
         return False
     if label.scorer not in scores:
@@ -53,10 +53,10 @@ def add_label(
 
 def labels_of(store: Store, trace_id: str) -> list[Row] | None:
     """A run's standing labels; None if there is no such run."""
-    place = records.places(store, [trace_id]).get(trace_id)
-    if place is None or place.time_ns is None:
+    location = records.locations(store, [trace_id]).get(trace_id)
+    if location is None or location.time_ns is None:
         return None
-    rows = labels.of_run(store, place.time_ns, trace_id)
+    rows = labels.of_run(store, location.time_ns, trace_id)
     return [{"time": iso(row.pop("written"))} | row for row in rows]
 
 

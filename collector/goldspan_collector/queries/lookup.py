@@ -21,10 +21,10 @@ class StoredRun:
 
 def look_up(store: Store, prices: Prices, trace_ids: Collection[str]) -> dict[str, StoredRun]:
     """Those of the traces that are runs."""
-    places = records.places(store, trace_ids)
-    rows = runs.find_runs(store, places.values())
-    scores = runs.find_scores(store, places.values())
-    stored = records.read(store, {key: places[key].minutes for key in rows})
+    locations = records.locations(store, trace_ids)
+    rows = runs.find_runs(store, locations.values())
+    scores = runs.find_scores(store, locations.values())
+    stored = records.read(store, {key: locations[key].minutes for key in rows})
     return {
         key: StoredRun(
             row,

@@ -6,7 +6,7 @@ from statistics import fmean
 from goldspan_collector.collector import Collector
 from goldspan_collector.queries.lookup import look_up
 from goldspan_collector.store import queue, retention, selection
-from goldspan_collector.store.rows import SLICED, Assembly
+from goldspan_collector.store.rows import SLICED, PendingRun
 from goldspan_collector.store.schema.tables import SCORES
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_files.config import unknown
@@ -22,7 +22,7 @@ _VERDICT_TOKENS = 600
 
 
 @dataclass(frozen=True)
-class Estimate:
+class RescoreEstimate:
     runs: int  # Those that have no outcome from this version of the scorer.
     judged: int  # How many of them it is expected to see.
     cost_usd: float
@@ -38,27 +38,27 @@ def find_scorer(collector: Collector, name: str) -> Scorer:
     return scorers[name]
 
 
-def estimate(collector: Collector, scorer: Scorer, chosen: Selection) -> Estimate:
+def estimate(collector: Collector, scorer: Scorer, chosen: Selection) -> RescoreEstimate:
     chosen = _readable(collector, chosen)
     runs = selection.count(collector.store, chosen)["runs"]
     judged = round(runs * (collector.config.sampling.rate if scorer.sampled else 1))
     if not scorer.paid or not runs:
-        return Estimate(runs, judged, 0.0)
+        return RescoreEstimate(runs, judged, 0.0)
     latest = [trace_id for _, trace_id in selection.keys(collector.store, chosen, 50)]
     found = look_up(collector.store, collector.prices, latest).values()
     costs = [_verdict_cost(collector, each.run) for each in found if each.run]
-    return Estimate(runs, judged, judged * fmean(costs or [0]))
+    return RescoreEstimate(runs, judged, judged * fmean(costs or [0]))
 
 
 def rescore_page(
     collector: Collector, scorer: Scorer, chosen: Selection, before: Key | None
 ) -> list[Key]:
-    """Scores the next runs, or queues them for the judge. Gives their keys; none at the end."""
+    """Scores the next runs, or queues them for the judge. Returns their keys; none at the end."""
     store = collector.store
     keys = selection.keys(store, _readable(collector, chosen), PAGE, before)
     found = look_up(store, collector.prices, [trace_id for _, trace_id in keys])
     batch = [
-        Assembly(
+        PendingRun(
             run=replace(
                 each.run, intent=each.row["intent"], intent_predicted=each.row["intent_predicted"]
             ),

@@ -19,7 +19,7 @@ _LEAST_FOR_TAIL = 100  # With fewer runs, even the slowest is no upper bound on 
 
 
 @dataclass(frozen=True)
-class _Figure:
+class _Measurement:
     value: Estimate | None
     n: int
 
@@ -77,17 +77,17 @@ def _choose(known: list[Row], before: str | None, after: str | None) -> tuple[Ro
     return rows[before or order[order.index(after) + 1]], rows[after]
 
 
-def _figures(store: Store, period: Period, filters: Mapping[str, str]) -> dict[str, _Figure]:
+def _figures(store: Store, period: Period, filters: Mapping[str, str]) -> dict[str, _Measurement]:
     figures = {}
     totals = versions.totals(store, period, filters, versions.SHARES | versions.MEANS)
     for name, (sums, counts) in totals.items():
         n = int(counts.sum())
         is_share = name in versions.SHARES
         value = clustered.share(sums, counts, n) if is_share else clustered.mean(sums, counts)
-        figures[name] = _Figure(value, n)
+        figures[name] = _Measurement(value, n)
         if name == "latency_ms":
             tail = _p95(store, period, filters) if n >= _LEAST_FOR_TAIL else None
-            figures["latency_p95_ms"] = _Figure(tail, n)
+            figures["latency_p95_ms"] = _Measurement(tail, n)
     return figures
 
 
@@ -119,7 +119,8 @@ def _compare_rates(before: list[Row], after: list[Row]) -> dict[str, Row]:
             compared[name] = _side_by_side(was[version], now[version]) | {"scorer_version": version}
             continue
         apart = [
-            max(side.values(), key=lambda f: f.n, default=_Figure(None, 0)) for side in (was, now)
+            max(side.values(), key=lambda f: f.n, default=_Measurement(None, 0))
+            for side in (was, now)
         ]
         compared[name] = _side_by_side(*apart) | {"difference": None, "scorer_version": None}
         if was and now:
@@ -127,11 +128,11 @@ def _compare_rates(before: list[Row], after: list[Row]) -> dict[str, Row]:
     return compared
 
 
-def _rate(row: Row) -> _Figure:
-    return _Figure(Estimate(row["estimate"], row["low"], row["high"]), row["n"])
+def _rate(row: Row) -> _Measurement:
+    return _Measurement(Estimate(row["estimate"], row["low"], row["high"]), row["n"])
 
 
-def _side_by_side(before: _Figure, after: _Figure) -> Row:
+def _side_by_side(before: _Measurement, after: _Measurement) -> Row:
     gap, change = None, "not_enough_data"
     if before.value and after.value:
         gap = difference(before.value, after.value)
@@ -146,6 +147,6 @@ def _side_by_side(before: _Figure, after: _Figure) -> Row:
     }
 
 
-def _plain(figure: _Figure) -> Row:
+def _plain(figure: _Measurement) -> Row:
     value = asdict(figure.value) if figure.value else dict.fromkeys(("estimate", "low", "high"))
     return value | {"n": figure.n}

@@ -1,4 +1,4 @@
-"""A process's heartbeat, and its claims to work that only one process may do at a time.
+"""A process's heartbeat, and its leases on work that only one process may do at a time.
 
 A process writes its claim and then reads the others'. Of two that claim the same work, at least
 one thus sees the other, and holds back. The one with the greater name then withdraws.
@@ -26,11 +26,11 @@ logger = logging.getLogger(__name__)
 BEAT_SECONDS = LEASE_SECONDS / 5
 _WAIT_SECONDS = 0.5
 
-Duty = Literal["works", "schedules"]
+Lease = Literal["works", "schedules"]
 Step = Callable[[], float]
 
 
-class Presence:
+class Leases:
     def __init__(
         self, store: Store, role: str, shard: Shard, stalled: Callable[[], Sequence[str]]
     ) -> None:
@@ -43,13 +43,13 @@ class Presence:
             shard=shard.index,
             shard_count=shard.count,
         )
-        self._duties: tuple[Duty, ...] = () if role == "receiver" else ("works", "schedules")
+        self._wanted: tuple[Lease, ...] = () if role == "receiver" else ("works", "schedules")
         # The folder's lock has shut the others out, so a restart need not wait for a lease.
         self._alone = store.layout.kind == "embedded"
-        self._held: set[Duty] = set(self._duties) if self._alone else set()
-        self._under_way: Counter[Duty] = Counter()
-        self._beaten = -math.inf
-        self._said: dict[Duty, str] = {}
+        self._held: set[Lease] = set(self._wanted) if self._alone else set()
+        self._running_steps: Counter[Lease] = Counter()
+        self._last_heartbeat = -math.inf
+        self._logged: dict[Lease, str] = {}
         self._lock = threading.Lock()
         self._beating = threading.RLock()
 
@@ -68,38 +68,38 @@ class Presence:
                 self._write(replace(self._own, stalled=tuple(self._stalled())))
                 if not self._claim(self._others()):
                     break
-            self._beaten = began
+            self._last_heartbeat = began
             self.unworked_shards = processes.unworked_shards(self._store)
 
-    def only_with(self, duty: Duty, step: Step) -> Step:
-        """The step, which is now passed over while this process does not hold the duty."""
+    def only_while_holding(self, lease: Lease, step: Step) -> Step:
+        """Wraps a step so that it is skipped while this process does not hold the lease."""
 
         def guarded() -> float:
             if not self._alone:
                 self._beat_after(LEASE_SECONDS * 2 / 3)  # Or the claim may have lapsed.
             with self._lock:
-                if duty not in self._held:
+                if lease not in self._held:
                     return _WAIT_SECONDS
-                self._under_way[duty] += 1
+                self._running_steps[lease] += 1
             try:
                 return step()
             finally:
                 with self._lock:
-                    self._under_way[duty] -= 1
+                    self._running_steps[lease] -= 1
 
         return guarded
 
-    def leave(self) -> None:
-        """Lets the others take over at once."""
+    def release(self) -> None:
+        """Gives up all leases, so that other processes can take over at once."""
         with self._beating:
             with self._lock:
                 self._held.clear()
             self._write(replace(self._own, works=False, schedules=False, stopped=True))
 
     def _beat_after(self, seconds: float) -> None:
-        if time.monotonic() - self._beaten >= seconds:
+        if time.monotonic() - self._last_heartbeat >= seconds:
             with self._beating:
-                if time.monotonic() - self._beaten >= seconds:
+                if time.monotonic() - self._last_heartbeat >= seconds:
                     self.beat()
 
     def _write(self, heartbeat: Heartbeat) -> None:
@@ -107,42 +107,44 @@ class Presence:
         processes.write(self._store, self._own)
 
     def _others(self) -> list[Heartbeat]:
-        if self._alone or not self._duties:
+        if self._alone or not self._wanted:
             return []
         return processes.others(self._store, self._own.process)
 
     def _claim(self, others: Sequence[Heartbeat]) -> bool:
-        """Settles what is held, and what to claim next. Gives whether the claims have changed."""
+        """Updates which leases are held and claimed. Returns whether the claims have changed."""
         own, claims = self._own, {}
-        for duty in self._duties:
-            rivals = [other.process for other in others if _competes(other, own, duty)]
-            claimed = getattr(own, duty)
+        for lease in self._wanted:
+            rivals = [other.process for other in others if _competes(other, own, lease)]
+            claimed = getattr(own, lease)
             with self._lock:
                 if (claimed or self._alone) and not rivals:
-                    self._held.add(duty)
+                    self._held.add(lease)
                 else:
-                    self._held.discard(duty)
-                busy = self._under_way[duty] > 0
-            claims[duty] = not rivals or (claimed and (busy or own.process < min(rivals)))
+                    self._held.discard(lease)
+                busy = self._running_steps[lease] > 0
+            claims[lease] = not rivals or (claimed and (busy or own.process < min(rivals)))
             if claimed or rivals:
-                self._say(duty, rivals)
+                self._log_change(lease, rivals)
         self._own = replace(
             own, works=claims.get("works", False), schedules=claims.get("schedules", False)
         )
         return self._own != own
 
-    def _say(self, duty: Duty, rivals: Sequence[str]) -> None:
+    def _log_change(self, lease: Lease, rivals: Sequence[str]) -> None:
         shard = f"{self._own.shard}/{self._own.shard_count}"
-        work = f"shard {shard}" if duty == "works" else "the monitors and schedules"
-        news = f"Leaves {work} to {', '.join(sorted(rivals))}" if rivals else f"Takes {work}"
-        ordinary = not rivals and duty not in self._said and self._own.role == "all"
-        if self._said.get(duty) != news and not ordinary:
-            logger.info("%s", news)
-        self._said[duty] = news
+        work = f"shard {shard}" if lease == "works" else "the monitors and schedules"
+        message = f"This process holds the lease on {work}"
+        if rivals:
+            message = f"Standing by: the lease on {work} is held by {', '.join(sorted(rivals))}"
+        ordinary = not rivals and lease not in self._logged and self._own.role == "all"
+        if self._logged.get(lease) != message and not ordinary:
+            logger.info("%s", message)
+        self._logged[lease] = message
 
 
-def _competes(other: Heartbeat, own: Heartbeat, duty: Duty) -> bool:
-    if duty == "schedules":
+def _competes(other: Heartbeat, own: Heartbeat, lease: Lease) -> bool:
+    if lease == "schedules":
         return other.schedules
     # Whether some hash falls into both shards.
     common = math.gcd(other.shard_count, own.shard_count)

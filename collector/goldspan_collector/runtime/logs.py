@@ -25,7 +25,7 @@ _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_mess
 _MAX_CHARACTERS = 10_000
 _FREE_REPEATS = 5
 _REPEAT_SECONDS = 300
-_REMEMBERED_FAULTS = 1000
+_REMEMBERED_MESSAGES = 1000
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def _uncaught(error: BaseException | None) -> None:
 
 
 @dataclass
-class _Fault:
+class _RepeatCount:
     seen: float = 0
     written: float = 0
     in_a_row: int = 0
@@ -78,7 +78,7 @@ class _Repeats(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._faults: OrderedDict[tuple[object, ...], _Fault] = OrderedDict()
+        self._counts: OrderedDict[tuple[object, ...], _RepeatCount] = OrderedDict()
         self._lock = threading.RLock()  # A finalizer may log while this thread holds it.
 
     def filter(self, record: logging.LogRecord) -> bool:
@@ -87,17 +87,17 @@ class _Repeats(logging.Filter):
         cause = record.exc_info and record.exc_info[0]
         key, now = (record.name, _VARYING.sub("0", _message(record)[:200]), cause), record.created
         with self._lock:
-            fault = self._faults[key] = self._faults.pop(key, _Fault())
-            if len(self._faults) > _REMEMBERED_FAULTS:
-                self._faults.popitem(last=False)
-            fault.in_a_row = fault.in_a_row + 1 if abs(now - fault.seen) < _REPEAT_SECONDS else 1
-            fault.seen = now
-            if fault.in_a_row > _FREE_REPEATS and abs(now - fault.written) < _REPEAT_SECONDS:
-                fault.left_out += 1
+            count = self._counts[key] = self._counts.pop(key, _RepeatCount())
+            if len(self._counts) > _REMEMBERED_MESSAGES:
+                self._counts.popitem(last=False)
+            count.in_a_row = count.in_a_row + 1 if abs(now - count.seen) < _REPEAT_SECONDS else 1
+            count.seen = now
+            if count.in_a_row > _FREE_REPEATS and abs(now - count.written) < _REPEAT_SECONDS:
+                count.left_out += 1
                 return False
-            if fault.left_out:
-                record.repeats = fault.left_out
-            fault.written, fault.left_out = now, 0
+            if count.left_out:
+                record.repeats = count.left_out
+            count.written, count.left_out = now, 0
         return True
 
 

@@ -1,7 +1,9 @@
 """Threads for background work. None of them keeps the process from exiting."""
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from functools import partial
@@ -17,7 +19,7 @@ _Result = TypeVar("_Result")
 
 
 class Loop:
-    """Calls `step`, which says how many seconds to rest unless it is woken. Outlives failures."""
+    """Calls `step` repeatedly, also after errors. It returns the seconds to pause for."""
 
     def __init__(self, name: str, step: Callable[[], float]) -> None:
         self._step = step
@@ -29,7 +31,7 @@ class Loop:
         self._thread.start()
 
     def wake(self) -> None:
-        """Only a short cut: work that another process leaves is found after the rest."""
+        """Ends the current pause. Work from other processes is found when a pause runs out."""
         self._woken.set()
 
     def stop(self, timeout: float) -> None:
@@ -50,6 +52,31 @@ class Loop:
                 rest = _PAUSE_AFTER_FAILURE
             self._woken.wait(rest)
             self._woken.clear()
+
+
+class Liveness:
+    """Detects a loop whose thread has died, or whose step does not return."""
+
+    def __init__(self) -> None:
+        self._loops: dict[str, tuple[threading.Thread, float]] = {}  # With the step's deadline.
+
+    def watch(self, name: str, step: Callable[[], float], seconds: float) -> Callable[[], float]:
+        def watched() -> float:
+            thread = threading.current_thread()
+            self._loops[name] = thread, time.monotonic() + seconds
+            try:
+                return step()
+            finally:
+                self._loops[name] = thread, math.inf
+
+        return watched
+
+    def stalled(self) -> list[str]:
+        """A step that fails and is tried again is alive: a restart would not help it."""
+        now, loops = time.monotonic(), self._loops.copy()
+        return sorted(
+            name for name, (thread, due) in loops.items() if now > due or not thread.is_alive()
+        )
 
 
 class Pool(Executor):

@@ -1,4 +1,4 @@
-"""ClickHouse: the only state, store and work queue alike. All of the collector's SQL is here."""
+"""ClickHouse, which holds all state and the work queue: connections, schema and queries."""
 
 from goldspan_collector.store.client import Store, StoreError
 

@@ -45,7 +45,7 @@ def restore(backup: Path, folder: Path) -> None:
 
 
 def copy(source: Store, target: Store) -> Iterator[tuple[str, int]]:
-    """Into an empty store of any kind. Gives each table's name and rows, once they are checked."""
+    """Copies into an empty store. Yields each table's name and row count once it is checked."""
     wanted = [table for table in tables() if table != HEARTBEATS]
     if used := [table.name for table in wanted if _count(target, table)]:
         raise InputError(
@@ -69,15 +69,15 @@ def copy(source: Store, target: Store) -> Iterator[tuple[str, int]]:
 def _copy(table: Table, source: Store, target: Store) -> None:
     """A partition at a time, so that no statement holds a whole table."""
     for (partition,) in source.tuples(f"SELECT DISTINCT _partition_id FROM {table.name}"):
-        sql = f"SELECT * FROM {_standing(table)} WHERE _partition_id = '{partition}'"
+        sql = f"SELECT * FROM {_current_rows(table)} WHERE _partition_id = '{partition}'"
         target.insert_native(table.name, source.read_native(sql))
 
 
 def _count(store: Store, table: Table) -> int:
-    return int(store.tuples(f"SELECT count() FROM {_standing(table)}")[0][0])
+    return int(store.tuples(f"SELECT count() FROM {_current_rows(table)}")[0][0])
 
 
-def _standing(table: Table) -> str:
+def _current_rows(table: Table) -> str:
     return f"{table.name} FINAL" if table.version else table.name
 
 

@@ -12,7 +12,7 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, DataError
 from urllib3.exceptions import HTTPError
 
-from goldspan_collector.store.layout import Layout
+from goldspan_collector.store.layout import StoreLayout
 from goldspan_collector.store.table import LOCAL, Table
 
 Row = dict[str, Any]
@@ -28,7 +28,7 @@ class Store:
     """Safe to share among threads: each call has a client to itself, so none waits for another."""
 
     def __init__(
-        self, connect: Callable[[], Client], layout: Layout, hidden: Collection[str] = ()
+        self, connect: Callable[[], Client], layout: StoreLayout, hidden: Collection[str] = ()
     ) -> None:
         """No error holds any of the `hidden` texts."""
         self.layout = layout

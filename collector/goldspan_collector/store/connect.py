@@ -13,7 +13,7 @@ from clickhouse_connect.driver import Client
 
 from goldspan_collector.store.client import Store, StoreError
 from goldspan_collector.store.embedded import EmbeddedStore
-from goldspan_collector.store.layout import Layout, Settings
+from goldspan_collector.store.layout import Settings, StoreLayout
 from goldspan_collector.store.schema.migrate import migrate, refuse_newer
 from goldspan_collector.store.schema.tables import MIGRATIONS
 from goldspan_traces import InputError
@@ -27,7 +27,7 @@ def open_folder(folder: Path, database: str = DATABASE) -> Store:
     """The embedded engine. One process holds one folder, and no other process can open it."""
     try:
         with closing(start_engine(folder)) as outside:
-            layout = Layout(kind="embedded", database=_checked(database))
+            layout = StoreLayout(kind="embedded", database=_checked(database))
             connect = partial(_embedded, folder, database, layout.settings())
             store = EmbeddedStore(connect, layout, folder)
             _prepare(store, outside)
@@ -50,14 +50,14 @@ def start_engine(folder: Path, config: Path | None = None) -> Store:
         if mark.exists():
             refuse_newer(int(mark.read_text() or 0), f"the data folder {folder}")
     except FileExistsError as error:
-        raise InputError(f"{folder} is a file; give a folder, new or goldspan's") from error
+        raise InputError(f"{folder} is a file; give a new or existing data folder") from error
     except (OSError, ValueError) as error:
         raise InputError(f"cannot use {folder} as the data folder: {error}") from error
     if _held_by_another(folder / "clickhouse" / "status"):
         raise InputError(
             f"the data folder {folder} is in use by another goldspan; stop it, or give another"
         )
-    layout = Layout(kind="embedded", database="default")
+    layout = StoreLayout(kind="embedded", database="default")
     return Store(lambda: _embedded(folder, None, {}, config), layout)
 
 
@@ -67,10 +67,10 @@ def open_server(dsn: str, *, create: bool = True) -> Store:
         parts = urlsplit(dsn)
         address = f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
         # An @ after the host means that a password was cut in two, and errors would show it.
-        sound = parts.scheme in ("http", "https") and dsn.count("@") == parts.netloc.count("@")
+        valid = parts.scheme in ("http", "https") and dsn.count("@") == parts.netloc.count("@")
     except ValueError:
-        address, sound = None, False
-    if not (address and sound):
+        address, valid = None, False
+    if not (address and valid):
         raise InputError(
             "--clickhouse takes a DSN such as http://user:password@host:8123/goldspan, or https; "
             "in a password, write / as %2F, # as %23 and ? as %3F"
@@ -98,7 +98,7 @@ def open_server(dsn: str, *, create: bool = True) -> Store:
             unknown = str(error).rpartition(" ")[2]
             raise InputError(f"the DSN has an option that is not known: {unknown}") from None
 
-    plain = Layout(kind="server", database="default")
+    plain = StoreLayout(kind="server", database="default")
     with _naming(address), closing(Store(lambda: connect(None, {}), plain, hidden)) as outside:
         known = dict(map(tuple, outside.tuples("SELECT name, value FROM system.settings")))
         layout = _layout(outside, database, cluster, cloud=known.get("cloud_mode") == "1")
@@ -137,9 +137,9 @@ def _naming(address: str) -> Iterator[None]:
         raise InputError(f"cannot use ClickHouse at {address}: {error}") from error
 
 
-def _layout(outside: Store, database: str, cluster: str | None, *, cloud: bool) -> Layout:
+def _layout(outside: Store, database: str, cluster: str | None, *, cloud: bool) -> StoreLayout:
     if cluster is None:
-        return Layout(kind="cloud" if cloud else "server", database=database)
+        return StoreLayout(kind="cloud" if cloud else "server", database=database)
     if cloud:
         raise InputError("ClickHouse Cloud replicates by itself; leave `cluster` out of the DSN")
     shards = outside.query(
@@ -160,7 +160,7 @@ def _layout(outside: Store, database: str, cluster: str | None, *, cloud: bool) 
             f"set internal_replication to true in each shard of the cluster {cluster}; "
             "without it, every row is written once for each replica"
         )
-    return Layout(
+    return StoreLayout(
         kind="cluster",
         database=database,
         cluster=cluster,

@@ -15,7 +15,7 @@ from typing import Any
 from clickhouse_connect.driver import Client
 
 from goldspan_collector.store.client import Store, StoreError
-from goldspan_collector.store.layout import Layout
+from goldspan_collector.store.layout import StoreLayout
 from goldspan_collector.store.table import Table
 
 FAILED_WRITES = """
@@ -24,18 +24,18 @@ FAILED_WRITES = """
 _LOADED = """
     SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'
 """
-# Asking costs a third of a small insert. So with this much room, it is done only now and then.
+# Asking costs a third of a small insert. With this much free space, it is done only at times.
 _AMPLE_BYTES = 2**30
 _ASK_EVERY_SECONDS = 1
 
 
 class EmbeddedStore(Store):
-    def __init__(self, connect: Callable[[], Client], layout: Layout, folder: Path) -> None:
+    def __init__(self, connect: Callable[[], Client], layout: StoreLayout, folder: Path) -> None:
         super().__init__(connect, layout)
         self._folder = folder
-        self._sound_at = 0.0
-        self._mending = threading.Lock()
-        self._mended = 0  # The count of failed writes when the tables were last loaded.
+        self._verified_at = 0.0
+        self._reloading = threading.Lock()
+        self._failures_at_reload = 0  # The count of failed writes when the tables were last loaded.
         self._detached: str | None = None
 
     def insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
@@ -48,18 +48,20 @@ class EmbeddedStore(Store):
 
     @contextmanager
     def _verified(self) -> Iterator[None]:
-        before, had_room = self._mended, self._has_room()
+        before, had_space = self._failures_at_reload, self._has_space()
         try:
             yield
         finally:
             now = time.monotonic()
-            if now > self._sound_at + _ASK_EVERY_SECONDS or not (had_room and self._has_room()):
+            if now > self._verified_at + _ASK_EVERY_SECONDS or not (
+                had_space and self._has_space()
+            ):
                 if self._failed_writes() != before:
-                    self._load_again()
+                    self._reload_tables()
                     raise StoreError("a write to the data folder failed; is its disk full?")
-                self._sound_at = now
+                self._verified_at = now
 
-    def _has_room(self) -> bool:
+    def _has_space(self) -> bool:
         import resource  # Like the embedded engine, it is not there on Windows.
 
         unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)[0] == resource.RLIM_INFINITY
@@ -72,16 +74,16 @@ class EmbeddedStore(Store):
         with self._client() as client:
             return int(client.raw_query(FAILED_WRITES, fmt="TabSeparated"))
 
-    def _load_again(self) -> None:
+    def _reload_tables(self) -> None:
         """A broken part fails every read. The parts that a broken merge replaced come back."""
-        with self._mending:
+        with self._reloading:
             failed = self._failed_writes()
             self._attach()
             for (name,) in self.tuples(_LOADED):
                 self._detached = name
                 self.execute(f"DETACH TABLE {name} SYNC")
                 self._attach()
-            self._mended = failed
+            self._failures_at_reload = failed
 
     def _attach(self) -> None:
         if self._detached:

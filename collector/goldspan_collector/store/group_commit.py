@@ -1,4 +1,4 @@
-"""Each insert waits for a disk, so threads that come during one share the next."""
+"""Group commit: threads that arrive during one synced insert share the next one."""
 
 import logging
 import threading
@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 _Item = TypeVar("_Item")
 
 
-class SharedWrites(Generic[_Item]):
+class GroupCommit(Generic[_Item]):
     def __init__(self, what: str, write: Callable[[list[_Item]], None]) -> None:
         self._what, self._write = what, write
         self._joining = threading.Lock()

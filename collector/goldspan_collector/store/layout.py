@@ -20,7 +20,7 @@ _REPLICATED: Settings = {"insert_deduplicate": 0, "deduplicate_insert": "disable
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class StoreLayout:
     kind: Literal["embedded", "server", "cluster", "cloud"]
     database: str
     cluster: str | None = None

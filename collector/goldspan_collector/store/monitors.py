@@ -60,14 +60,14 @@ class ScorerVersion(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Window:
     period: Period
     full: bool  # It holds as many rows as were asked for, so there may be earlier ones.
 
 
-def stretch(
+def last_window(
     store: Store, stream: Stream, within: Period, size: int, scorer: ScorerVersion | None = None
-) -> Stretch | None:
+) -> Window | None:
     """The time that the last `size` runs, or verdicts of a scorer, in a period take up."""
     table, where = ("score_rows", _OF_SCORER) if scorer else ("run_rows", "true")
     ((first, last, count),) = store.tuples(
@@ -79,7 +79,7 @@ def stretch(
         **stream._asdict(),
         **(scorer._asdict() if scorer else {}),
     )
-    return Stretch(Period(first, last + 1), count == size) if count else None
+    return Window(Period(first, last + 1), count == size) if count else None
 
 
 def runs(store: Store, stream: Stream, periods: Sequence[Period], unbroken_ns: int) -> Traffic:

@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Literal
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.schema.panel_views import SOON_SECONDS
+from goldspan_collector.store.schema.process_tables import SOON_SECONDS
 from goldspan_collector.store.schema.tables import RECEIPTS
 
 Stage = Literal["received", "incomplete", "judging", "monitoring", "done"]
@@ -61,10 +61,10 @@ class Receipt:
 
 
 @dataclass(frozen=True)
-class Settled:
+class SettledTrace:
     trace_id: str
     receipts: list[Receipt]
-    overdue: bool  # It has waited long enough for its top.
+    overdue: bool  # It has waited long enough for its root span.
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def add_for_judge(store: Store, scores: Iterable[Row], *, delay: float) -> list[
 
 
 def add_for_monitors(store: Store, key: str, service: str, environment: str) -> None:
-    """A receipt for news that is no trace."""
+    """Asks the monitors to check a service because of an event other than a trace."""
     row = {"trace_id": key, "service": service, "environment": environment, "stage": "monitoring"}
     store.insert(RECEIPTS, [row])
 
@@ -115,7 +115,7 @@ def move(store: Store, receipts: Iterable[Receipt]) -> None:
 
 def settled(
     store: Store, shard: Shard, *, settle_seconds: float, orphan_seconds: float, limit: int
-) -> list[Settled]:
+) -> list[SettledTrace]:
     """Traces that have gone quiet, in the order in which their records are stored."""
     rows = store.query(
         f"""
@@ -136,7 +136,7 @@ def settled(
         limit=limit,
     )
     return [
-        Settled(
+        SettledTrace(
             row["trace_id"],
             [
                 Receipt(

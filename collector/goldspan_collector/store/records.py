@@ -23,12 +23,12 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Place:
+class TraceLocation:
     """Where a trace is stored. `time_ns` and `arrived_ns` never change once they are set."""
 
     trace_id: str
     minutes: Sequence[int]  # When its records arrived.
-    time_ns: int | None  # Its run's time; None while it is no run.
+    time_ns: int | None  # Its run's time; None while it has no run.
     arrived_ns: int
     written: int  # Grows with each assembly, so that the latest one stands.
     fault: str | None = None  # Why it could not be assembled.
@@ -82,10 +82,12 @@ def _of_traces(minutes: Mapping[str, Iterable[int]]) -> dict[str, Any]:
 
 
 def read_by_id(store: Store, trace_ids: Collection[str]) -> dict[str, list[Record]]:
-    return read(store, {key: place.minutes for key, place in places(store, trace_ids).items()})
+    return read(
+        store, {key: location.minutes for key, location in locations(store, trace_ids).items()}
+    )
 
 
-def places(store: Store, trace_ids: Collection[str]) -> dict[str, Place]:
+def locations(store: Store, trace_ids: Collection[str]) -> dict[str, TraceLocation]:
     if not trace_ids:
         return {}
     rows = store.query(
@@ -96,20 +98,20 @@ def places(store: Store, trace_ids: Collection[str]) -> dict[str, Place]:
         """,
         ids=list(trace_ids),
     )
-    return {row["trace_id"]: Place(**row) for row in rows}
+    return {row["trace_id"]: TraceLocation(**row) for row in rows}
 
 
-def write_places(store: Store, places: Iterable[Place]) -> None:
+def write_locations(store: Store, locations: Iterable[TraceLocation]) -> None:
     rows = [
         {
-            "trace_id": place.trace_id,
-            "minutes": place.minutes,
-            "time": place.time_ns,
-            "arrived": place.arrived_ns,
-            "written": place.written,
-            "fault": place.fault,
+            "trace_id": location.trace_id,
+            "minutes": location.minutes,
+            "time": location.time_ns,
+            "arrived": location.arrived_ns,
+            "written": location.written,
+            "fault": location.fault,
         }
-        for place in places
+        for location in locations
     ]
     store.insert(TRACES, rows)
 

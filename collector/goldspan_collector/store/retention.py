@@ -38,7 +38,7 @@ def _texts(table: Table, clock: str, *columns: str) -> Lifetime:
     return Lifetime(table, clock, {column: wiped(column) for column in columns}, held)
 
 
-# Runs go first and their spans last, so that no run is ever left without its scores or its place.
+# Runs go first and their spans last, so that no run is left without its scores or its location.
 LIFETIMES = (
     _texts(tables.RUNS, "arrived", "input", "output"),
     _texts(tables.SCORES, "arrived", "reason", "details"),

@@ -16,8 +16,8 @@ MAX_REASON_CHARS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Assembly:
-    """A run, with what the collector adds to it."""
+class PendingRun:
+    """An assembled run that is about to be stored, with the columns that the collector adds."""
 
     run: Run
     time_ns: int
@@ -30,13 +30,13 @@ class Assembly:
     slices: Row = field(default_factory=dict)  # Columns that are stored in place of the run's own.
 
 
-def dimension_columns(assembly: Assembly) -> Row:
-    run = assembly.run
+def dimension_columns(pending: PendingRun) -> Row:
+    run = pending.run
     return {
-        "time": assembly.time_ns,
+        "time": pending.time_ns,
         "trace_id": run.trace_id,
-        "arrived": assembly.arrived_ns,
-        "written": assembly.written,
+        "arrived": pending.arrived_ns,
+        "written": pending.written,
         "origin": label(run.origin),
         "service": label(run.service),
         "environment": label(run.environment),
@@ -48,19 +48,19 @@ def dimension_columns(assembly: Assembly) -> Row:
         "session_id": label(run.session_id),
         "user_id": label(run.user_id),
         "dimensions": {label(key): label(value) for key, value in run.dimensions.items()},
-        "upstream_rate": assembly.upstream_rate,
-        "case_id": label(assembly.case_id),
-        **assembly.slices,
+        "upstream_rate": pending.upstream_rate,
+        "case_id": label(pending.case_id),
+        **pending.slices,
     }
 
 
-def run_columns(assembly: Assembly) -> Row:
-    run = assembly.run
+def run_columns(pending: PendingRun) -> Row:
+    run = pending.run
     calls, steps = run.model_calls, run.steps
     latencies = {step.span_id: max(step.end_ns - step.start_ns, 0) / 1e6 for step in steps}
     start_ns = min((step.start_ns for step in steps), default=0)
     return {
-        "revision": assembly.revision,
+        "revision": pending.revision,
         "latency_ms": run.latency_ms,
         "span_count": run.span_count,
         "error": run.error,
@@ -71,7 +71,7 @@ def run_columns(assembly: Assembly) -> Row:
         "llm_fallback": run.llm_fallback,
         "cache_hit": run.cache_hit,
         "intent_predicted": run.intent_predicted,
-        "case_similarity": assembly.case_similarity,
+        "case_similarity": pending.case_similarity,
         "llm_calls": run.llm_calls,
         "unpriced_calls": run.unpriced_calls,
         "input_tokens": run.input_tokens,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.records import Place
+from goldspan_collector.store.records import TraceLocation
 from goldspan_collector.store.schema.tables import RUNS, SCORES
 from goldspan_collector.store.table import Table
 
@@ -19,14 +19,14 @@ _EXACT_TIMES = (
 _SESSIONS = 120  # To a query: a server takes at most 128 KiB in a parameter.
 
 
-def find_runs(store: Store, places: Iterable[Place]) -> dict[str, Row]:
-    return {row["trace_id"]: row for row in _find(store, RUNS, places)}
+def find_runs(store: Store, locations: Iterable[TraceLocation]) -> dict[str, Row]:
+    return {row["trace_id"]: row for row in _find(store, RUNS, locations)}
 
 
-def find_scores(store: Store, places: Iterable[Place]) -> dict[str, dict[str, Row]]:
+def find_scores(store: Store, locations: Iterable[TraceLocation]) -> dict[str, dict[str, Row]]:
     """Rows by trace and scorer, ready to be inserted again."""
     scores: dict[str, dict[str, Row]] = defaultdict(dict)
-    for row in _find(store, SCORES, places):
+    for row in _find(store, SCORES, locations):
         scores[row["trace_id"]][row["name"]] = row
     return scores
 
@@ -59,8 +59,12 @@ def latest_verdicts(store: Store, scorer: str, limit: int) -> list[Row]:
     )
 
 
-def _find(store: Store, table: Table, places: Iterable[Place]) -> list[Row]:
-    times = {place.trace_id: place.time_ns for place in places if place.time_ns is not None}
+def _find(store: Store, table: Table, locations: Iterable[TraceLocation]) -> list[Row]:
+    times = {
+        location.trace_id: location.time_ns
+        for location in locations
+        if location.time_ns is not None
+    }
     if not times:
         return []
     # Planning a read through a view of every column takes twice as long as all of this one.

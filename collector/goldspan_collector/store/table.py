@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from goldspan_collector.store.layout import Layout
+from goldspan_collector.store.layout import StoreLayout
 
 LOCAL = "_local"
 
@@ -26,10 +26,10 @@ class Table:
 
     @property
     def sharding_key(self) -> str:
-        """FINAL works within a shard, so rows of one key must meet. Small tables stay together."""
+        """FINAL works within a shard, so rows with one key must be on one shard."""
         return "cityHash64(trace_id)" if "trace_id" in self.order_by else "0"
 
-    def create(self, layout: Layout) -> list[str]:
+    def create(self, layout: StoreLayout) -> list[str]:
         name, engine = f"{layout.database}.{self.name}", "MergeTree"
         arguments, settings = [], f"index_granularity = {self.granularity}"
         if self.version:
@@ -61,7 +61,7 @@ class View:
     name: str
     query: str
 
-    def create(self, layout: Layout, tables: Collection[str], comment: str) -> list[str]:
+    def create(self, layout: StoreLayout, tables: Collection[str], comment: str) -> list[str]:
         """Each statement swaps a definition in one step, so that readers never miss the view."""
         name, noted = f"{layout.database}.{self.name}", f"COMMENT '{comment}'"
         rows_of = re.fullmatch(r"(SELECT \*.* FROM (\w+))( FINAL)?", self.query.strip())
@@ -75,7 +75,7 @@ class View:
         ]
 
 
-def _distributed(layout: Layout, name: str, *sharding_key: str) -> str:
+def _distributed(layout: StoreLayout, name: str, *sharding_key: str) -> str:
     arguments = [f"'{each}'" for each in (layout.cluster, layout.database, name + LOCAL)]
     return f"""{layout.database}.{name}{layout.on_cluster} AS {layout.database}.{name}{LOCAL}
         ENGINE = Distributed({", ".join([*arguments, *sharding_key])})"""

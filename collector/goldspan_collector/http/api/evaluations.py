@@ -22,22 +22,22 @@ router = APIRouter(prefix="/api/evaluations", tags=["evaluations"])
 _Text = Annotated[str, Field(max_length=2000)]
 
 
-class _Result(BaseModel):
+class _SentResult(BaseModel):
     id: _Text
     fingerprint: _Text
     status: _Text
     passed: bool
 
 
-class _Gate(BaseModel):
+class _SentGate(BaseModel):
     passed: bool
 
 
-class _Metric(BaseModel):
+class _SentMetric(BaseModel):
     estimate: FiniteFloat | None
 
 
-class _Document(BaseModel):
+class _SentEvaluation(BaseModel):
     """What the collector needs of the output of `goldspan eval --json`."""
 
     format: Literal["goldspan.evaluation"]
@@ -48,9 +48,9 @@ class _Document(BaseModel):
     service: _Text
     version: _Text | None
     cases_version: _Text
-    gate: _Gate
-    metrics: dict[str, _Metric]
-    results: list[_Result]
+    gate: _SentGate
+    metrics: dict[str, _SentMetric]
+    results: list[_SentResult]
 
 
 @router.post("")
@@ -59,7 +59,7 @@ def add_evaluation(
 ) -> dict[str, str]:
     """Stores an evaluation; sent twice, it counts once. Rounds of a canary can raise an alert."""
     try:
-        sent = _Document.model_validate(body)
+        sent = _SentEvaluation.model_validate(body)
     except ValidationError as error:
         raise InputError(f"not an evaluation that this collector reads: {explain(error)}") from None
     # A case that a scorer failed on says nothing about the agent.

@@ -7,8 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import StreamingResponse
 
-from goldspan_collector.http.api.alerts import find_alert
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep
+from goldspan_collector.queries.alerts import find_alert
 from goldspan_collector.store import Store, records, retention, selection
 from goldspan_collector.store.selection import Selection
 from goldspan_traces.otlp.codec import encode_json
@@ -35,7 +35,7 @@ def export(
     """
     store = collector.store
     named = [each.lower() for each in trace_id or ()]
-    if missing := set(named) - records.places(store, named).keys():
+    if missing := set(named) - records.locations(store, named).keys():
         raise HTTPException(404, f"no trace {min(missing)[:40]!r} is stored and settled")
     if expired := _expired(store, named):
         raise HTTPException(410, f"the content of trace {min(expired)} {_EXPIRED}")
@@ -58,8 +58,10 @@ def export(
 
 def _expired(store: Store, trace_ids: Sequence[str]) -> set[str]:
     since = retention.content_since(store)
-    places = records.places(store, trace_ids).values()
-    old = {each.trace_id: each.minutes for each in places if min(each.minutes, default=0) < since}
+    locations = records.locations(store, trace_ids).values()
+    old = {
+        each.trace_id: each.minutes for each in locations if min(each.minutes, default=0) < since
+    }
     return {key for key, held in records.read(store, old).items() if retention.has_expired(held)}
 
 

@@ -1,4 +1,4 @@
-"""Whether the collector can take requests, and whether it needs a restart."""
+"""Readiness and liveness probes, and the collector's side of `goldspan doctor`."""
 
 import asyncio
 from concurrent.futures import Future
@@ -7,6 +7,8 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 
 from goldspan_collector.collector import Collector
+from goldspan_collector.http.dependencies import CollectorDep
+from goldspan_collector.queries.doctor import diagnose
 from goldspan_collector.runtime.loops import Pool
 from goldspan_collector.store import StoreError
 
@@ -22,7 +24,7 @@ async def health(
 ) -> dict[str, Any]:
     """Ready once the store answers. Live, without asking the store, unless a loop has stalled.
 
-    A shard that nobody works is named, and is no failure: receivers must go on storing traces.
+    A shard without a worker is named, but is not a failure: receivers must go on storing traces.
     """
     collector: Collector = request.app.state.collector
     if probe == "live":
@@ -34,8 +36,19 @@ async def health(
         await asyncio.wait_for(asyncio.shield(_ping(request, collector)), STORE_SECONDS)
     except TimeoutError:
         raise StoreError(f"no answer within {STORE_SECONDS:g} seconds") from None
-    unworked = collector.presence.unworked_shards
+    unworked = collector.leases.unworked_shards
     return {"status": "ok"} | ({"unworked_shards": unworked} if unworked else {})
+
+
+@router.get("/api/doctor")
+def get_doctor(request: Request, collector: CollectorDep) -> dict[str, Any]:
+    """Describes this process, and checks its store and its judge without spending money."""
+    return {
+        "version": request.app.version,
+        "role": collector.role,
+        "settle_seconds": collector.config.runs.settle_seconds,
+        "checks": diagnose(collector),
+    }
 
 
 def _ping(request: Request, collector: Collector) -> asyncio.Future[None]:

@@ -13,7 +13,7 @@ router = APIRouter(prefix="/api")
 
 @router.post("/runs/{trace_id}/labels", status_code=201)
 def post_label(collector: CollectorDep, trace_id: TraceIdDep, label: Label) -> list[dict[str, Any]]:
-    """Labels a run for one scorer, in place of any earlier label. Gives the run's labels."""
+    """Labels a run for one scorer, in place of any earlier label. Returns the run's labels."""
     if not labels.add_label(collector.store, trace_id, label, collector.config.redaction):
         raise HTTPException(404, "no such run")
     return get_labels(collector, trace_id)
@@ -36,7 +36,7 @@ def draw_queue(
     scorer: str = JUDGE,
     size: Annotated[int, Query(ge=2, le=5000)] = 100,
 ) -> list[dict[str, Any]]:
-    """Draws `size` more judged runs at random. Gives all that wait for a label."""
+    """Draws `size` more judged runs at random. Returns all that wait for a label."""
     labels.draw_queue(collector.store, scorer, size, period, filters)
     return get_queue(collector, period, filters, scorer)
 

@@ -72,7 +72,7 @@ class Metrics:
         yield from self._of_store
 
     async def _scrape(self) -> Response:
-        """Prometheus's text format. While the store is away, its figures are left out."""
+        """Prometheus's text format. While the store is unavailable, its figures are left out."""
         # A store that hangs holds one thread of our own, however many scrapes come.
         if self._reading is None or self._reading.done():
             self._reading = self._reader.submit(self._read)

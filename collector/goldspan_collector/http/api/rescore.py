@@ -9,9 +9,9 @@ from goldspan_collector.http.dependencies import (
     CollectorDep,
     FiltersDep,
     PeriodDep,
-    cursor,
 )
 from goldspan_collector.queries import rescoring
+from goldspan_collector.queries.runs import cursor
 from goldspan_collector.store.selection import Selection
 
 router = APIRouter(prefix="/api/rescore")
@@ -20,7 +20,7 @@ router = APIRouter(prefix="/api/rescore")
 @router.get("")
 def estimate(
     collector: CollectorDep, period: PeriodDep, filters: FiltersDep, scorer: str
-) -> rescoring.Estimate:
+) -> rescoring.RescoreEstimate:
     """How many runs lack this scorer's current version, and what scoring them would cost."""
     found = rescoring.find_scorer(collector, scorer)
     chosen = Selection(period=period, filters=filters, lacking=(found.name, found.version))

@@ -6,15 +6,21 @@ from dataclasses import replace
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
-from goldspan_collector.http.api.alerts import accept_alert, find_alert, list_alerts
 from goldspan_collector.http.dependencies import CollectorDep
 from goldspan_collector.http.web.claims import exchange
 from goldspan_collector.http.web.drawing import draw
 from goldspan_collector.http.web.pages import page_router, render
-from goldspan_collector.http.web.scope import MINUTE_NS, Scope, is_scripted, stamp, whole_minutes
+from goldspan_collector.http.web.scope import (
+    MINUTE_NS,
+    PageScope,
+    is_scripted,
+    stamp,
+    whole_minutes,
+)
 from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.monitor.messages import summary
 from goldspan_collector.monitor.readings import LIMIT_SUFFIX
+from goldspan_collector.queries.alerts import accept_alert, find_alert, list_alerts
 from goldspan_collector.queries.lookup import look_up
 from goldspan_collector.store import Store, alerts, browse, selection
 from goldspan_collector.store.selection import Selection
@@ -32,7 +38,7 @@ _MAX_EXAMPLES = 4
 
 @router.get("/alerts")
 def alert_list(request: Request, collector: CollectorDep, service: str = "") -> Response:
-    listed = list_alerts(collector, service=service)
+    listed = list_alerts(collector.store, service=service)
     services = {alert["service"] for alert in listed} - {None}
     scripted = any(is_scripted(collector.store, Period(), {"service": s}) for s in services)
     return render(request, "alerts", alerts=listed, scripted=scripted)
@@ -47,7 +53,7 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
     if monitor.startswith("canary:"):  # Its environment is one that no run has.
         monitor, stream["environment"] = "canary", ""
     stream = {name: value for name, value in stream.items() if value}
-    scope = Scope(_around(store, alert), stream)
+    scope = PageScope(_around(store, alert), stream)
     during = Period(alert.start_ns, alert.end_ns + 1 if alert.end_ns else Period().until_ns)
     query = {**stream, "since": stamp(during.since_ns)}
     if alert.end_ns:
@@ -79,7 +85,7 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
 
 @router.post("/alerts/{alert_id}/accept")
 def accept(collector: CollectorDep, alert_id: str) -> Response:
-    return RedirectResponse(f"/alerts/{accept_alert(collector, alert_id)['id']}", 303)
+    return RedirectResponse(f"/alerts/{accept_alert(collector.store, alert_id)['id']}", 303)
 
 
 def _around(store: Store, alert: Alert) -> Period:

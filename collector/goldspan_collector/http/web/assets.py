@@ -11,7 +11,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 router = APIRouter(include_in_schema=False)
 
-_STATIC = files("goldspan_collector") / "web" / "static"
+_STATIC = files("goldspan_collector.http.web") / "static"
 _TYPES = {"css": "text/css", "js": "text/javascript"}
 
 
@@ -23,7 +23,7 @@ def content(name: str) -> bytes:
 
 @functools.cache
 def address(name: str) -> str:
-    """It changes with the content, so a browser may keep the file for good."""
+    """It changes with the content, so a browser may keep the file for ever."""
     return f"/static/{name}?v={hashlib.sha256(content(name)).hexdigest()[:12]}"
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from fastapi import HTTPException, Request, Response
 
-from goldspan_collector.http.api.coverage import get_coverage
 from goldspan_collector.http.dependencies import CollectorDep
 from goldspan_collector.http.web.drawing import draw
 from goldspan_collector.http.web.pages import page_router, render
-from goldspan_collector.http.web.scope import Scope, ScopeDep, choices, is_scripted
+from goldspan_collector.http.web.scope import PageScope, ScopeDep, choices, is_scripted
+from goldspan_collector.queries.coverage import coverage
 from goldspan_collector.store import Store, queue
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.sql import BUDGET_VARIABLE, TRACE_VARIABLE
@@ -40,13 +40,13 @@ def dashboard(
 
 
 @router.get("/coverage")
-def coverage(request: Request, collector: CollectorDep, scope: ScopeDep) -> Response:
-    found = get_coverage(collector, scope.period, scope.filters)
+def coverage_page(request: Request, collector: CollectorDep, scope: ScopeDep) -> Response:
+    found = coverage(collector, scope.period, scope.filters)
     context = _context(collector.store, scope)
     return render(request, "coverage", coverage=found, golden=collector.golden, **context)
 
 
-def _context(store: Store, scope: Scope) -> dict[str, Any]:
+def _context(store: Store, scope: PageScope) -> dict[str, Any]:
     return {
         "scope": scope,
         "choices": choices(store, scope.period, scope.filters),

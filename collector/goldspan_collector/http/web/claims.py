@@ -12,9 +12,9 @@ _MAX_CLAIMS = 50
 
 
 @dataclass
-class Claim:
+class UnsupportedClaim:
     text: str
-    place: range  # Empty if the scorer did not quote the answer to the letter.
+    positions: range  # Empty if the scorer did not quote the answer to the letter.
     scorers: list[str] = field(default_factory=list)
     evidence: str | None = None  # The nearest passage.
     reason: str | None = None
@@ -27,7 +27,7 @@ class Exchange:
     expired: bool
     input: str | None
     pieces: list[tuple[str, bool]]  # The answer, each piece with whether it is unsupported.
-    claims: list[Claim]
+    claims: list[UnsupportedClaim]
 
 
 def exchange(found: StoredRun, *, blind: bool = False) -> Exchange:
@@ -37,25 +37,25 @@ def exchange(found: StoredRun, *, blind: bool = False) -> Exchange:
     asked, answer = found.run.input, found.run.output or ""
     claims = [] if blind else _claims(found, answer)
     shown = answer[:MAX_CHARS] + left_out(answer)
-    edges = {edge for claim in claims for edge in (claim.place.start, claim.place.stop)}
+    edges = {edge for claim in claims for edge in (claim.positions.start, claim.positions.stop)}
     cuts = sorted({0, len(shown), *(min(edge, len(answer), MAX_CHARS) for edge in edges)})
     pieces = [
-        (shown[start:end], start < MAX_CHARS and any(start in claim.place for claim in claims))
+        (shown[start:end], start < MAX_CHARS and any(start in claim.positions for claim in claims))
         for start, end in itertools.pairwise(cuts)
     ]
     return Exchange(False, asked, pieces, claims)
 
 
-def _claims(found: StoredRun, answer: str) -> list[Claim]:
-    claims: dict[tuple[str, range], Claim] = {}
+def _claims(found: StoredRun, answer: str) -> list[UnsupportedClaim]:
+    claims: dict[tuple[str, range], UnsupportedClaim] = {}
     for score in found.scores:
         for entry in _unsupported(score["details"]):
-            text, place = entry["text"], _place(entry, answer)
-            claim = claims.setdefault((text, place), Claim(text, place))
+            text, positions = entry["text"], _positions(entry, answer)
+            claim = claims.setdefault((text, positions), UnsupportedClaim(text, positions))
             claim.scorers.append(score["name"])
             claim.evidence = claim.evidence or entry.get("evidence")
             claim.reason = claim.reason or entry.get("reason")
-    return sorted(claims.values(), key=lambda claim: claim.place.start)
+    return sorted(claims.values(), key=lambda claim: claim.positions.start)
 
 
 def _unsupported(details: str | None) -> list[dict[str, Any]]:
@@ -66,7 +66,7 @@ def _unsupported(details: str | None) -> list[dict[str, Any]]:
     return [each for each in entries if isinstance(each.get("text"), str) and each["text"]]
 
 
-def _place(entry: dict[str, Any], answer: str) -> range:
+def _positions(entry: dict[str, Any], answer: str) -> range:
     text, start = entry["text"], entry.get("start")
     if not (isinstance(start, int) and start >= 0 and answer.startswith(text, start)):
         start = answer.find(text)

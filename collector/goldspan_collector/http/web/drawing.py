@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote
 
 from goldspan_collector.http.web import formats
-from goldspan_collector.http.web.scope import Scope
+from goldspan_collector.http.web.scope import PageScope
 from goldspan_collector.http.web.waterfall import Waterfall, waterfall
 from goldspan_collector.store import Store, StoreError, panels
 from goldspan_collector.store.client import Row
@@ -30,7 +30,7 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 @dataclass(frozen=True)
 class Drawn:
     panel: Panel
-    scope: Scope
+    scope: PageScope
     rows: list[Row] | None  # None if the query failed.
     events: list[Row]
 
@@ -91,7 +91,7 @@ class Drawn:
         }
 
 
-def draw(store: Store, wanted: Sequence[Panel], scope: Scope, **variables: str) -> list[Drawn]:
+def draw(store: Store, wanted: Sequence[Panel], scope: PageScope, **variables: str) -> list[Drawn]:
     """Runs the panels side by side. One that fails leaves the others standing."""
 
     def rows(panel: Panel) -> list[Row] | None:

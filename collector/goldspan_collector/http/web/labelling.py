@@ -8,10 +8,10 @@ from fastapi.responses import RedirectResponse
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep, TraceIdDep
 from goldspan_collector.http.web.claims import exchange
 from goldspan_collector.http.web.pages import SCOPE, FormDep, address, page_router, render
-from goldspan_collector.http.web.runs import find_run
 from goldspan_collector.http.web.scope import any_scripted, is_scripted
 from goldspan_collector.queries import labels
 from goldspan_collector.queries.labels import JUDGE, Label
+from goldspan_collector.queries.runs import find_run
 from goldspan_collector.store import browse
 from goldspan_traces import InputError
 

@@ -1,4 +1,4 @@
-"""What every page shares: its template, its headers, its forms and how it shows a fault."""
+"""What every page shares: its template, its headers, its forms and how it shows an error."""
 
 import logging
 from collections.abc import Callable, Coroutine, Mapping
@@ -12,6 +12,7 @@ from fastapi.routing import APIRoute
 
 from goldspan_collector.http.web import assets, formats
 from goldspan_collector.monitor.meanings import meaning_of
+from goldspan_collector.queries.errors import QueryError
 from goldspan_collector.store import StoreError
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.sql import FILTERS
@@ -78,7 +79,7 @@ FormDep = Annotated[dict[str, str], Depends(_form)]
 
 
 class _PageRoute(APIRoute):
-    """Answers a fault with a page, where the API would answer with JSON."""
+    """Answers an error with a page, where the API would answer with JSON."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -88,6 +89,8 @@ class _PageRoute(APIRoute):
                 return await handle(request)
             except HTTPException as error:
                 status, cause = error.status_code, error.detail
+            except QueryError as error:
+                status, cause = error.status, str(error)
             except InputError as error:
                 status, cause = 400, str(error)
             except RequestValidationError as error:
@@ -96,7 +99,7 @@ class _PageRoute(APIRoute):
             except StoreError as error:
                 logger.warning("The store failed on %s: %s", request.url.path, error)
                 status, cause = 503, "the store does not answer; see the collector's log"
-            return render(request, "fault", status, cause=cause, missing=status == 404)
+            return render(request, "error", status, cause=cause, missing=status == 404)
 
         return answer
 

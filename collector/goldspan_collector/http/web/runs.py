@@ -6,15 +6,20 @@ from typing import Any
 from fastapi import HTTPException, Request, Response
 
 from goldspan_collector.collector import Collector
-from goldspan_collector.http.api.browse import SearchDep, list_runs
-from goldspan_collector.http.api.runs import describe
-from goldspan_collector.http.dependencies import AfterDep, CollectorDep, FiltersDep, TraceIdDep
+from goldspan_collector.http.dependencies import (
+    AfterDep,
+    CollectorDep,
+    FiltersDep,
+    SearchDep,
+    TraceIdDep,
+)
 from goldspan_collector.http.web.claims import exchange
 from goldspan_collector.http.web.pages import page_router, render
 from goldspan_collector.http.web.scope import any_scripted, choices, is_scripted
 from goldspan_collector.http.web.waterfall import waterfall
 from goldspan_collector.queries import labels
-from goldspan_collector.queries.lookup import StoredRun, look_up
+from goldspan_collector.queries.lookup import look_up
+from goldspan_collector.queries.runs import describe, find_run, list_runs
 from goldspan_collector.store import browse, queue, retention
 from goldspan_collector.store.client import Row
 from goldspan_scorers.cases.case import EXPECTATIONS
@@ -34,7 +39,7 @@ def run_list(
     after: AfterDep,
 ) -> Response:
     store, period = collector.store, search.period
-    listed = list_runs(collector, search, after)
+    listed = list_runs(collector.store, search, after)
     first_time = not listed["runs"] and browse.newest(store) is None
     return render(
         request,
@@ -73,7 +78,7 @@ def conversation(
     request: Request, collector: CollectorDep, search: SearchDep, session: str, after: AfterDep
 ) -> Response:
     """The session's id is a parameter, since it may hold slashes and dots."""
-    listed = list_runs(collector, search, after, _TURNS) if session else {"runs": []}
+    listed = list_runs(collector.store, search, after, _TURNS) if session else {"runs": []}
     ids = [row["trace_id"] for row in reversed(listed["runs"])]
     found = look_up(collector.store, collector.prices, ids)
     if not found:
@@ -86,14 +91,6 @@ def conversation(
         next=listed["next"],
         scripted=any_scripted(found.values()),
     )
-
-
-def find_run(collector: Collector, trace_id: str) -> StoredRun:
-    found = look_up(collector.store, collector.prices, [trace_id]).get(trace_id)
-    if found is None:
-        cause = "its trace has not arrived and settled yet, or it has expired or been erased"
-        raise HTTPException(404, f"there is no such run: {cause}")
-    return found
 
 
 def _steps(row: Row) -> list[Step]:

@@ -23,7 +23,7 @@ _SCRIPTED = {"service": "scripted-demo", "scorer_version": "scripted-answer-key"
 
 
 @dataclass(frozen=True)
-class Scope:
+class PageScope:
     period: Period
     filters: dict[str, str]
     newest_ns: int | None = None  # Of all production runs.
@@ -63,7 +63,9 @@ def any_scripted(runs: Iterable[StoredRun]) -> bool:
     return any(row.get(column) == mark for row in rows for column, mark in _SCRIPTED.items())
 
 
-def _scope(collector: CollectorDep, filters: FiltersDep, since: str = "", until: str = "") -> Scope:
+def _scope(
+    collector: CollectorDep, filters: FiltersDep, since: str = "", until: str = ""
+) -> PageScope:
     """By default the last day that has runs, from the first of them."""
     store, now_ns = collector.store, time.time_ns()
     newest_ns = browse.newest(store)
@@ -80,7 +82,7 @@ def _scope(collector: CollectorDep, filters: FiltersDep, since: str = "", until:
         day = Period(max(until_ns - _DAY_NS, 0), until_ns)
         first_ns = min(browse.oldest(store, day) or day.since_ns, until_ns - _LEAST_NS)
         since_ns = whole_minutes(first_ns, until_ns).since_ns
-    return Scope(Period(since_ns, until_ns), filters, newest_ns, moved_back)
+    return PageScope(Period(since_ns, until_ns), filters, newest_ns, moved_back)
 
 
-ScopeDep = Annotated[Scope, Depends(_scope)]
+ScopeDep = Annotated[PageScope, Depends(_scope)]

@@ -10,8 +10,6 @@ from goldspan_collector.http.web.pages import FormDep, page_router, render
 
 router = page_router()
 
-PATH = "/sign-in"
-
 
 def refusal(request: Request) -> Response:
     """The form in place of a page. It leads on to that page."""
@@ -19,12 +17,12 @@ def refusal(request: Request) -> Response:
     return _form(request, 401, wanted if request.method == "GET" else "/")
 
 
-@router.get(PATH)
+@router.get(access.SIGN_IN_PATH)
 def get_form(request: Request) -> Response:
     return _form(request, 200, "/") if request.app.state.key else RedirectResponse("/", 303)
 
 
-@router.post(PATH)
+@router.post(access.SIGN_IN_PATH)
 def sign_in(request: Request, form: FormDep) -> Response:
     key, wanted = request.app.state.key, form.get("next", "/")
     if not access.is_authorized(f"Bearer {form.get('key', '')}", key):
@@ -45,7 +43,7 @@ def sign_in(request: Request, form: FormDep) -> Response:
 
 @router.post("/sign-out")
 def sign_out() -> Response:
-    response = RedirectResponse(PATH, 303)
+    response = RedirectResponse(access.SIGN_IN_PATH, 303)
     response.delete_cookie(access.COOKIE)
     return response
 

@@ -31,7 +31,7 @@ def waterfall(steps: Sequence[Step]) -> Waterfall:
     children = defaultdict(list)
     for step in latest_first:
         children[step.parent_id].append(step)
-    # Tops come off the stack first. The others wait beneath, in case their parents form a ring.
+    # Root spans come off the stack first. The others follow, in case parents form a cycle.
     stack = [(step, 0) for step in sorted(latest_first, key=lambda s: s.parent_id not in known)]
     bars: dict[str, Bar] = {}
     while stack and len(bars) < MAX_STEPS:

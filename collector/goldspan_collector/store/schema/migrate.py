@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 
 from goldspan_collector.store.client import Store, StoreError
-from goldspan_collector.store.layout import Layout
+from goldspan_collector.store.layout import StoreLayout
 from goldspan_collector.store.schema.tables import MIGRATIONS, VIEWS
 from goldspan_collector.store.table import LOCAL, Table
 from goldspan_traces import InputError
@@ -80,13 +80,14 @@ def _version(store: Store) -> int:
         if shards != layout.shards:
             raise InputError(
                 f"the database was made for {shards} ClickHouse shards, and the cluster now has "
-                f"{layout.shards}, so a trace's rows would no longer meet; keep the old shards as "
-                "a cluster of that name, and `goldspan store copy` to a database on the new one"
+                f"{layout.shards}, so new rows of a trace would go to a different shard than its "
+                "old rows. Keep the old shards as a cluster of that name, and use `goldspan store "
+                "copy` to fill a database on the new cluster"
             )
     return int(marks[0]["version"])
 
 
-def _statements(step: Table | str, layout: Layout) -> list[str]:
+def _statements(step: Table | str, layout: StoreLayout) -> list[str]:
     """A step that alters a table is written as for one server."""
     if isinstance(step, Table):
         return step.create(layout)

@@ -1,4 +1,4 @@
-"""The tables through which the processes of one store know of each other."""
+"""The heartbeats of the processes that share a store, and views of their shards and backlog."""
 
 from goldspan_collector.store.table import Table, View
 
@@ -25,8 +25,21 @@ HEARTBEATS = Table(
     order_by="process",
 )
 
+# Work that is due later than this counts as deferred, not as pending.
+SOON_SECONDS = 10
+
 PROCESS_TABLES = (HEARTBEATS,)
 PROCESS_VIEWS = (
+    # A trace waits from its latest span on: one that is still growing is not late.
+    View(
+        name="backlog",
+        query=f"""
+            SELECT trace_id, due > now64(9) + {SOON_SECONDS} AS deferred,
+                greatest(toFloat64(now64(3)) - toFloat64(max(greatest(arrived, due))), 0)
+                    AS waited_seconds
+            FROM receipts FINAL WHERE stage != 'done' GROUP BY trace_id, stage, deferred
+        """,
+    ),
     View(
         name="heartbeats",
         query=f"""

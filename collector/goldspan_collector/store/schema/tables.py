@@ -6,7 +6,6 @@ retention drops whole.
 """
 
 from goldspan_collector.store.schema.monitor_tables import MONITOR_TABLES, MONITOR_VIEWS, WRITTEN_AT
-from goldspan_collector.store.schema.panel_views import PANEL_VIEWS
 from goldspan_collector.store.schema.process_tables import PROCESS_TABLES, PROCESS_VIEWS
 from goldspan_collector.store.table import Table, View
 
@@ -311,6 +310,5 @@ VIEWS = (
     View(name="run_texts", query="SELECT * FROM run_rows FINAL"),
     View(name="score_texts", query="SELECT * FROM score_rows FINAL"),
     *MONITOR_VIEWS,
-    *PANEL_VIEWS,
     *PROCESS_VIEWS,
 )

@@ -1,0 +1,110 @@
+"""Runs as the API and the web page show them: one with its scores, or a page of many."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from goldspan_collector.collector import Collector
+from goldspan_collector.queries.errors import NotFoundError
+from goldspan_collector.queries.lookup import StoredRun, look_up
+from goldspan_collector.store import Store, browse, records, runs, selection
+from goldspan_collector.store.client import Row
+from goldspan_collector.store.selection import Key, Selection
+from goldspan_collector.times import iso
+from goldspan_scorers.grounding import evidence_of
+
+_RUN_FIELDS = """trace_id service environment version prompt_version agent origin session_id user_id
+    dimensions model llm_calls input_tokens cache_read_tokens cache_write_tokens output_tokens
+    cost_usd unpriced_calls latency_ms intent intent_predicted confidence llm_fallback cache_hit
+    error error_type cancelled truncated span_count case_id case_similarity"""
+_SCORE_FIELDS = "name value passed status reason cause cost_usd probability"
+_CHUNK = 500
+
+
+def find_run(collector: Collector, trace_id: str) -> StoredRun:
+    """Returns a stored run, or raises NotFoundError with the reason why there is none."""
+    found = look_up(collector.store, collector.prices, [trace_id]).get(trace_id)
+    if found:
+        return found
+    location = records.locations(collector.store, [trace_id]).get(trace_id)
+    if location is None:
+        cause = "its trace has not arrived and settled yet, or it has expired or been erased"
+    elif location.fault:
+        cause = f"the trace is stored, but could not be read: {location.fault}"
+    else:
+        cause = "the trace waits for its root span, or has no agent or model activity"
+    raise NotFoundError(f"there is no such run: {cause}")
+
+
+def list_runs(
+    store: Store, search: Selection, after: Key | None, limit: int = 50
+) -> dict[str, Any]:
+    """Returns a page of the latest runs, their total, and the cursor of the next page."""
+    rows = browse.page(store, search, limit + 1, after)
+    last = rows[limit - 1] if len(rows) > limit else None
+    following = last and cursor((last["time_ns"], last["trace_id"]))
+    return {
+        "total": selection.count(store, search)["runs"],
+        "runs": [{"time": iso(row.pop("time_ns"))} | row for row in rows[:limit]],
+        "next": following,
+    }
+
+
+def cursor(key: Key) -> str:
+    """Returns what a client passes as `after` to get the runs before this one."""
+    return "{}-{}".format(*key)
+
+
+def labelled_verdicts(collector: Collector, scorer: str, limit: int) -> Iterator[Row]:
+    """Yields a scorer's latest verdicts as labelled rows, to train or calibrate on."""
+    verdicts = runs.latest_verdicts(collector.store, scorer, limit)
+    for at in range(0, len(verdicts), _CHUNK):
+        chunk = {verdict["trace_id"]: verdict for verdict in verdicts[at : at + _CHUNK]}
+        for key, found in look_up(collector.store, collector.prices, chunk).items():
+            if found.run and found.run.output:
+                yield {
+                    "id": key,
+                    "source_id": chunk[key]["session_id"] or key,
+                    "input": found.run.input,
+                    "context": "\n\n".join(evidence_of(found.run)),
+                    "output": found.run.output,
+                    "hallucinated": not chunk[key]["passed"],
+                    "probability": chunk[key]["probability"],
+                }
+
+
+def describe(found: StoredRun) -> dict[str, Any]:
+    row, run = found.row, found.run
+    return {
+        **{field: row[field] for field in _RUN_FIELDS.split()},
+        "time": iso(row["time"]),
+        "content_expired": run is None,
+        "input": run.input if run else row["input"],
+        "output": run.output if run else row["output"],
+        "tool_calls": [
+            {"name": t.name, "arguments": t.arguments, "result": t.result, "error": t.error}
+            for t in (run.tool_calls if run else ())
+        ],
+        "documents": [asdict(document) for document in (run.documents if run else ())],
+        "scores": [_score(score) for score in found.scores if score["status"] != "waiting"],
+        "waiting": [score["name"] for score in found.scores if score["status"] == "waiting"],
+        "sampling": {
+            score["name"]: {
+                "drawn": score["drawn"],
+                "probability": score["probability"],
+                "prediction": score["prediction"],
+                "reason": score["sampling_reason"] or score["reason"],
+            }
+            for score in found.scores
+            if score["sampling_reason"] or not score["drawn"]
+        },
+    }
+
+
+def _score(row: Row) -> dict[str, Any]:
+    return {
+        **{field: row[field] for field in _SCORE_FIELDS.split()},
+        "version": row["scorer_version"],
+        "details": json.loads(row["details"] or "{}"),
+    }
