@@ -33,6 +33,7 @@ class ToolCall:
     error_type: str | None = None  # The exception's class. None for a returned error.
     error_message: str | None = None
     error_returned: bool = False  # The tool raised nothing, and `result` is its error.
+    hosted: bool = False  # The model's provider ran it, as with a built-in web search.
     call_id: str | None = None
     span_id: str | None = None  # None when the call appears only in the messages.
 

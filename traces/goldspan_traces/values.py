@@ -1,5 +1,6 @@
 """Reading values that may be of any type: what does not fit is None, and nothing raises."""
 
+import ast
 import json
 import math
 import re
@@ -10,6 +11,7 @@ import orjson
 
 MAX_COUNT = 10**10  # No call has more tokens, and a sum of many such counts still fits 64 bits.
 _MAX_DEPTH = 64  # Deeper JSON stays text, so that whoever walks or writes a Run cannot overflow.
+_MAX_LITERAL = 1 << 20
 _ESCAPE = re.compile(
     r"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|.)", re.DOTALL
 )
@@ -52,6 +54,16 @@ def parsed(value: Any) -> Any:
             break
         value = inner
     return value
+
+
+def python_literal(value: Any) -> Any:
+    """The list or dictionary in a string that Python printed, or None if it is not one."""
+    if not isinstance(value, str) or len(value) > _MAX_LITERAL or not value.startswith(("[", "{")):
+        return value
+    try:
+        return parsed(json.dumps(ast.literal_eval(value)))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
+        return None
 
 
 def is_cut_json(value: Any) -> bool:

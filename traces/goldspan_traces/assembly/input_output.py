@@ -17,7 +17,14 @@ _ANSWER_KEYS = (
     *("result", "output_text", "text", "content", "message", "generation", "completion", "raw"),
 )
 # What libraries record for None, and for an object that they can only print.
-_NO_WORDS = re.compile(r"(null|<\w(?!.*</).*>|[A-Z]\w+\(\)|)\Z|[A-Z]\w+\(\w+=")
+_NO_WORDS = re.compile(
+    r"(null|\[object \w+\]|<\w(?!.*</).*>|[A-Z]\w+\(\)|)\Z"
+    r"|\[?[A-Z]\w+[(\[{]\w+="  # A dataclass, or a Java record.
+    r"|([a-z]\w*\.)+[A-Z][\w$]*@[0-9a-f]{5,8}\Z"  # A Java object.
+    # A pydantic model, which prints as `name='value' other=None`.
+    r"|[a-z_]\w*=('[^']*'|\"[^\"]*\"|[A-Z]\w*\([^)]*\)|\[[^\]]*\]+|None|True|False) [a-z_]\w*=\S"
+    r"|[a-z_]\w*=([\d.]+ [a-z_]\w*=)+['\"\[{A-Z]|[a-z_]\w*=\[?[A-Z]\w+\(\w+="
+)
 _MAX_WRAPPINGS = 6  # Words are looked for this many envelopes deep.
 _DOCUMENT_LISTS = ("documents", "docs", "results", "matches", "nodes", "hits", "chunks", "outputs")
 _DOCUMENT_TEXTS = ("content", "text", "page_content", "pageContent", "chunk", "snippet", "body")
@@ -33,17 +40,22 @@ def last_user_index(messages: Sequence[Message]) -> int:
 
 
 def final_text(messages: Sequence[Message]) -> str | None:
-    """The answer that these messages end with. Text beside a tool call is no answer."""
-    if messages and messages[-1].role == "assistant" and not messages[-1].tool_calls:
-        return messages[-1].text
-    return None
+    """The answer that these messages end with. Text beside a pending tool call is not one."""
+    if not messages or messages[-1].role != "assistant":
+        return None
+    return messages[-1].text if all(call.hosted for call in messages[-1].tool_calls) else None
 
 
 def conversation_in(value: Any, prompt: str | None, depth: int = 0) -> list[Message]:
     """The messages in an agent's input. `prompt`, which the model got, helps to pick a string."""
     value = parsed(value)
     if isinstance(value, str):
-        return [] if _no_words(value) else [Message(role="user", text=value)]
+        # What the model was sent word for word is the user's, whatever it looks like.
+        return (
+            []
+            if _no_words(value) and not (value and value == prompt)
+            else [Message(role="user", text=value)]
+        )
     messages = find_messages(value, "user")
     if depth == _MAX_WRAPPINGS or (messages and not isinstance(value, dict)):
         return messages

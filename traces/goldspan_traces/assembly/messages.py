@@ -1,10 +1,12 @@
 """Messages, from any of the shapes in which providers and frameworks write them."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
+from goldspan_traces.assembly.tool_results import is_marked_as_error, tool_result
 from goldspan_traces.run import Message, Role, ToolCall
-from goldspan_traces.values import first, is_cut_json, label, parsed, text
+from goldspan_traces.values import first, is_cut_json, label, mapping, parsed, text
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("user", "human", "humanmessage"), "user"),
@@ -14,10 +16,20 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("tool", "function", "toolmessage"), "tool"),
 }
 _TEXTS = frozenset({"text", "input_text", "output_text", "refusal"})
-_CALLS = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "function"})
-_RESULTS = frozenset(
-    {"tool_call_response", "tool_result", "tool-result", "function_call_output", "function_result"}
+# Items of OpenAI's Responses API for tools that OpenAI runs. OpenInference uses them as names.
+_HOSTED_ITEMS = frozenset(
+    f"{tool}_call"
+    for tool in ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
 )
+_HOSTED_CALLS = _HOSTED_ITEMS | {"server_tool_call", "server_tool_use", "mcp_tool_use"}
+_HOSTED_ID = re.compile(r"(srv|mcp)toolu_|(ws|fs|ci|ig|mcp)_[0-9a-f]{24}")
+_CALL_ITEMS = _HOSTED_ITEMS | {"function_call", "custom_tool_call"}
+_CALLS = _HOSTED_CALLS | _CALL_ITEMS | {"tool_call", "tool-call", "tool_use", "function"}
+_RESULT_ITEMS = frozenset({"function_call_output", "custom_tool_call_output"})
+_RESULTS = _RESULT_ITEMS | {
+    *("tool_call_response", "tool_result", "tool-result", "tool-error", "function_result"),
+    *("server_tool_call_response", "server_tool_result"),
+}
 _OTHER_PARTS = frozenset({"image", "image_url", "input_image", "reasoning", "thinking", "document"})
 _PART_TYPES = _TEXTS | _CALLS | _RESULTS | _OTHER_PARTS
 # Bedrock and Gemini name a part's type by its only key.
@@ -42,7 +54,7 @@ def find_messages(value: Any, role: Role) -> list[Message]:
         return []
     if len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES:  # ("user", "Hello")
         return _from_content(_ROLES[value[0]], value[1], {})
-    if are_parts(value) and all(part.get("type") not in _CALLS | _RESULTS for part in value):
+    if are_parts(value) and not any(_is_tool_part(part) for part in value):
         return _from_content(role, value, {})
     return [message for item in value for message in find_messages(item, role)]
 
@@ -55,37 +67,15 @@ def call_messages(value: Any, role: Role) -> tuple[Message, ...]:
     if (found := find_messages(inner, role)) or is_cut_json(inner):
         return tuple(found)
     if isinstance(inner, dict):
-        keys = ("prompt", "input") if role == "user" else ("text", "completion", "content")
+        keys = (
+            ("prompt", "prompts", "input", "args")
+            if role == "user"
+            else ("text", "completion", "content")
+        )
         inner = first(inner, *keys) or inner
     if isinstance(inner, list) and all(isinstance(item, str) for item in inner):
         inner = "\n".join(inner)
     return (Message(role=role, text=inner),) if inner and isinstance(inner, str) else ()
-
-
-def tool_result(value: Any) -> Any:
-    """What a tool returned, without the message or content blocks that carried it."""
-    value = parsed(value)
-    if isinstance(value, dict):
-        inner = first(value, "data", "kwargs")
-        inner = inner if isinstance(inner, dict) else value
-        if "content" in inner and ("tool_call_id" in inner or "toolUseId" in inner):
-            return _without_blocks(parsed(inner["content"]))
-        if value.keys() == {"type", "value"} and value["type"] in ("json", "text", "error-text"):
-            return parsed(value["value"])
-    return _without_blocks(value)
-
-
-def _without_blocks(value: Any) -> Any:
-    if isinstance(value, list) and value and all(map(_is_plain_block, value)):
-        blocks = [first(block, "text", "content", "json") for block in value]
-        return parsed(blocks[0] if len(blocks) == 1 else "\n".join(text(b) or "" for b in blocks))
-    return value
-
-
-def _is_plain_block(block: Any) -> bool:
-    return isinstance(block, dict) and (
-        block.get("type") in ("text", "input_text") or block.keys() in ({"text"}, {"json"})
-    )
 
 
 def are_parts(items: Any) -> bool:
@@ -96,9 +86,13 @@ def _is_part(item: Any) -> bool:
     if not isinstance(item, dict) or "role" in item:
         return False
     if isinstance(item.get("type"), str):
-        return item["type"] in _PART_TYPES
+        return _typed(item)[0] in _PART_TYPES
     keys = item.keys()
     return "type" not in keys and (keys == {"text"} or not keys.isdisjoint(_KEYED_PARTS))
+
+
+def _is_tool_part(part: dict[str, Any]) -> bool:
+    return part.get("type") in _CALLS or part.get("type") in _RESULTS
 
 
 def _in_envelope(envelope: dict[str, Any], role: Role) -> list[Message]:
@@ -123,7 +117,7 @@ def _message(item: dict[str, Any], default: Role) -> list[Message] | None:
     elif kind == "constructor" and isinstance(item.get("kwargs"), dict):  # LangChain's own format.
         path = item.get("id")
         role, item = _role(path[-1]) if isinstance(path, list) and path else None, item["kwargs"]
-    elif kind in ("function_call", "function_call_output"):  # Items of OpenAI's Responses API.
+    elif isinstance(kind, str) and (kind in _CALL_ITEMS or kind in _RESULT_ITEMS):
         return _from_content("assistant", [item], {})
     else:
         role = _role(kind) if kind != "function" else None
@@ -188,7 +182,8 @@ def _typed(part: Any) -> tuple[str, dict[str, Any]]:
         return ("text", {"text": part}) if isinstance(part, str) else ("", {})
     kind = part.get("type") or part.get("block_type")
     if isinstance(kind, str):
-        return kind, part
+        # Anthropic names a result after its server tool, as in "web_search_tool_result".
+        return "tool_result" if kind.endswith("_tool_result") else kind, part
     for key, keyed_kind in _KEYED_PARTS.items():
         if isinstance(part.get(key), dict):
             return keyed_kind, part[key]
@@ -196,21 +191,44 @@ def _typed(part: Any) -> tuple[str, dict[str, Any]]:
 
 
 def _listed_calls(item: dict[str, Any]) -> Iterator[ToolCall]:
-    listed = parsed(item.get("tool_calls") or item.get("function_call"))
-    for call in listed if isinstance(listed, list) else [listed]:
+    keys = ("tool_calls", "toolCalls", "function_call")
+    # LangChain keeps the provider's own list of calls in `additional_kwargs`.
+    sources = (item, mapping(item.get("additional_kwargs")))
+    listed = parsed(next((s[key] for s in sources for key in keys if s.get(key)), None))
+    for call in map(parsed, listed if isinstance(listed, list) else [listed]):
         if isinstance(call, dict):
             yield from _call(call)
 
 
 def _call(part: dict[str, Any]) -> list[ToolCall]:
     function = part["function"] if isinstance(part.get("function"), dict) else part
+    kind = label(part.get("type"))
     name = label(first(function, "name", "toolName", "tool_name"))
-    arguments = parsed(first(function, "arguments", "args", "input", "tool_kwargs"))
+    name = name or (kind if kind in _HOSTED_ITEMS else None)
+    arguments = first(
+        function, "arguments", "args", "input", "tool_kwargs", "server_tool_call", "action"
+    )
     call_id = label(first(part, *_CALL_IDS))
-    return [ToolCall(name=name, arguments=arguments, call_id=call_id)] if name else []
+    hosted = bool(
+        kind in _HOSTED_CALLS
+        or name in _HOSTED_ITEMS
+        or first(part, "builtin", "providerExecuted") is True
+        or _HOSTED_ID.match(call_id or "")
+    )
+    if not name:
+        return []
+    return [ToolCall(name=name, arguments=parsed(arguments), call_id=call_id, hosted=hosted)]
 
 
 def _result(part: dict[str, Any]) -> Message:
-    value = first(part, "response", "result", "output", "content")
+    keys = ("response", "result", "output", "content", "server_tool_call_response", "error")
+    value = first(part, *keys)
+    failed = (
+        is_marked_as_error(part)
+        or is_marked_as_error(value)
+        or part.get("status") == "error"
+        or part.get("type") == "tool-error"
+    )
     value = value if isinstance(value, str) and not value.startswith("[{") else tool_result(value)
-    return Message(role="tool", text=text(value), call_id=label(first(part, *_CALL_IDS)))
+    call_id = label(first(part, *_CALL_IDS))
+    return Message(role="tool", text=text(value), call_id=call_id, error=failed)

@@ -11,9 +11,11 @@ class SpanFields(TypedDict, total=False):
     kind: StepKind | None
     name: Any
     input: Any  # Messages, a function's arguments, or text.
+    partial_input: bool | None  # The span dropped attributes, and `input` may have gaps.
     output: Any
     system: Any
     documents: Any
+    tools: Any  # The definitions of the tools that the model was offered.
     call_id: Any
     model: Any
     requested_model: Any
