@@ -106,7 +106,7 @@ def _kind(node: Node) -> Any:
 
 def _entry(nodes: list[Node], agent: str) -> Node | None:
     agents = [node for node in nodes if _kind(node) == "agent"]
-    steps = [node for node in nodes if _kind(node) == "step" and node.active]
+    steps = [node for node in nodes if _kind(node) == "step" and node.has_activity]
     outer = [node for node in (*agents, *steps) if not node.within_tool]
     named = [node for node in outer if node.span.attributes.get(attributes.NAME) == agent]
     # A step of ours within another library's agent is not where the run began.
