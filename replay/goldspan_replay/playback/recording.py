@@ -260,7 +260,7 @@ def _foreign_retriever(node: Node, nodes: list[Node]) -> Recorded:
 
 
 def _foreign_entry(nodes: list[Node], run: Run) -> Recorded:
-    top = next((n for n in nodes if n.active and n.kind in ("agent", "step")), None)
+    top = next((n for n in nodes if n.has_activity and n.kind in ("agent", "step")), None)
     name = run.agent or "the agent"
     if top is None:
         return Recorded(kind="agent", name=name, arguments=None, native=False)
