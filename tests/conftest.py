@@ -5,6 +5,7 @@ import gc
 import os
 import shutil
 import tempfile
+from collections import Counter
 
 import pytest
 from hypothesis import settings
@@ -49,9 +50,41 @@ def pytest_collection_finish():
     gc.freeze()  # Or each full pass would visit every module.
 
 
-def pytest_terminal_summary(terminalreporter):
+_cpu_seconds = 0.0
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Notes the CPU time of each phase, with finished child processes. Load does not change it."""
+    global _cpu_seconds
+    report = yield
+    before, _cpu_seconds = _cpu_seconds, sum(os.times()[:4])
+    report.cpu_seconds = _cpu_seconds - (before or _cpu_seconds)
+    return report
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("durations") is not None:
+        tests, files = Counter(), Counter()
+        for report in (each for reports in terminalreporter.stats.values() for each in reports):
+            if seconds := getattr(report, "cpu_seconds", 0):
+                tests[report.nodeid.partition("[")[0]] += seconds
+                files[report.nodeid.partition("::")[0]] += seconds
+        terminalreporter.section(f"CPU time: {files.total():.0f} s")
+        shown = config.getoption("durations") or None
+        for name, seconds in files.most_common(shown) + tests.most_common(shown):
+            terminalreporter.write_line(f"{seconds:6.1f}s {name}")
     for what in MISSING.values():
         terminalreporter.write_line(f"Left out the tests of {what}", yellow=True)
+
+
+@pytest.fixture
+def store():
+    """An empty store."""
+    from support.collector import new_store
+
+    with new_store() as store:
+        yield store
 
 
 @pytest.fixture

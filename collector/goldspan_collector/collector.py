@@ -71,6 +71,7 @@ class Collector:
         self.leases = Leases(store, role, shard, self.liveness.stalled)
         self._heartbeat = self._loop("heartbeat", self.leases.step)
         self._loops = [self._loop("counter", self._store_counts)]
+        self._stages: list[Loop] = []  # In the order in which a trace passes them.
         if assembles:
             judge = self._loop("judge", self._judging.step, "works")
             work = Worker(store, config, self.prices, scoring, shard, judge.wake).step
@@ -78,11 +79,10 @@ class Collector:
             if not config.runs.settle_seconds:  # There is nothing to wait for.
                 self.ingest.on_write = worker.wake
             retention = Retention(store, config.retention)
+            # Monitors need all of a service's runs, and alerts one writer.
+            self._stages = [worker, judge, self._loop("monitor", self._monitor, "schedules")]
             self._loops += [
-                worker,
-                judge,
-                # Monitors need all of a service's runs, and alerts one writer.
-                self._loop("monitor", self._monitor, "schedules"),
+                *self._stages,
                 self._loop("sweeper", self._sweep, "schedules"),
                 self._loop("retention", retention.step, "schedules", _RETENTION_STALL_SECONDS),
             ]
@@ -108,6 +108,11 @@ class Collector:
             self.leases.beat()
         for loop in (self._heartbeat, *self._loops):
             loop.start()
+
+    def run_stages(self, timeout: float) -> None:
+        """Takes the queued work through each stage once, without waiting for their next polls."""
+        for stage in self._stages:
+            stage.run_once(timeout)
 
     def stop(self) -> None:
         """Finishes the current batches. What is left in the queue waits for the next start."""

@@ -60,14 +60,43 @@ def folder():
     return path
 
 
+_TABLES = """
+    SELECT name, cityHash64(create_table_query), engine LIKE '%MergeTree' AND total_rows > 0
+    FROM system.tables WHERE database = currentDatabase()
+"""
+_spare = []  # Emptied databases, each with the definitions of its tables.
+
+
 @contextmanager
 def new_store(*, embedded=False):
-    """`embedded` is for tests that look at the engine's files, which a server does not show."""
-    database = f"test_{uuid.uuid4().hex}"
-    dsn = SERVER and not embedded and urlsplit(SERVER)._replace(path=f"/{database}").geturl()
+    """An empty store. Its database is emptied and used again, unless the test changed a table.
+
+    `embedded` is for tests that look at the engine's files, which a server does not show.
+    """
+    on_server = SERVER and not embedded
+    database, schema = (
+        _spare.pop() if _spare and not on_server else (f"test_{uuid.uuid4().hex}", None)
+    )
+    dsn = on_server and urlsplit(SERVER)._replace(path=f"/{database}").geturl()
     with closing(open_server(dsn) if dsn else open_folder(folder(), database)) as store:
+        schema = schema or {name: definition for name, definition, _ in store.tuples(_TABLES)}
         yield store
-        store.execute(f"DROP DATABASE {database}{store.layout.on_cluster} SYNC")
+        if not on_server and _emptied(store, schema):
+            _spare.append((database, schema))
+        else:
+            store.execute(f"DROP DATABASE {database}{store.layout.on_cluster} SYNC")
+
+
+def _emptied(store, schema):
+    tables = store.tuples(_TABLES)
+    if not schema.items() <= {(name, definition) for name, definition, _ in tables}:
+        return False
+    for name, _, has_rows in tables:
+        if name not in schema:
+            store.execute(f"DROP TABLE {name} SYNC")
+        elif has_rows and name != "schema_versions":
+            store.execute(f"TRUNCATE TABLE {name}")
+    return True
 
 
 def let_lapse(store, where, seconds=60):
@@ -83,9 +112,9 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def eventually(condition, timeout=60):
+def eventually(condition, timeout=60, first_pause=0.02):
     """The first true value of `condition()`."""
-    deadline, pause = time.monotonic() + timeout, 0.1
+    deadline, pause = time.monotonic() + timeout, first_pause
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(pause)
@@ -98,6 +127,7 @@ class Remote:
 
     def __init__(self, url, key=None):
         self.url = url
+        self.collector = None  # Set where it runs in this process.
         headers = {"authorization": f"Bearer {key}"} if key else {}
         self.http = httpx2.Client(base_url=url, headers=headers, timeout=60, verify=_TLS)
 
@@ -115,7 +145,14 @@ class Remote:
         return self.http.get(path, params=params).raise_for_status().json()
 
     def drain(self, timeout=60):
-        eventually(lambda: self.get("/api/backlog")["pending"] == 0, timeout)
+        """Returns when no work is pending. In this process, the stages are run without a pause."""
+
+        def idle():
+            if self.collector:
+                self.collector.run_stages(timeout)
+            return self.get("/api/backlog")["pending"] == 0
+
+        eventually(idle, timeout, first_pause=0.005 if self.collector else 0.1)
 
     def settle(self, timeout=60):
         """The summary, once no work is pending."""

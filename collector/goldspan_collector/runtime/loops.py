@@ -25,6 +25,7 @@ class Loop:
         self._step = step
         self._stopping = False
         self._woken = threading.Event()
+        self._waiters: SimpleQueue[threading.Event] = SimpleQueue()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def start(self) -> None:
@@ -34,6 +35,12 @@ class Loop:
         """Ends the current pause. Work from other processes is found when a pause runs out."""
         self._woken.set()
 
+    def run_once(self, timeout: float) -> None:
+        """Has the loop take a step now, and returns when that step has ended."""
+        self._waiters.put(ended := threading.Event())
+        self.wake()
+        ended.wait(timeout)
+
     def stop(self, timeout: float) -> None:
         self._stopping = True
         self.wake()
@@ -42,6 +49,7 @@ class Loop:
 
     def _run(self) -> None:
         while not self._stopping:
+            waiters = [self._waiters.get() for _ in range(self._waiters.qsize())]
             try:
                 rest = self._step()
             except StoreError as error:
@@ -50,6 +58,8 @@ class Loop:
             except Exception:
                 logger.exception("The %s failed, and will try again", self._thread.name)
                 rest = _PAUSE_AFTER_FAILURE
+            for ended in waiters:
+                ended.set()
             self._woken.wait(rest)
             self._woken.clear()
 
