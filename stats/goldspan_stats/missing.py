@@ -1,0 +1,5 @@
+"""Which missing verdicts say nothing about their run."""
+
+# A rate is reweighted for the errors with these causes. An error with any other cause may be due
+# to the run itself, as when a long answer cuts the judge's reply, so it widens the interval.
+UNRELATED_CAUSES = ("unavailable", "rejected", "over_budget", "disabled", "expired")
