@@ -77,7 +77,9 @@ def test_only_the_streams_own_production_runs_count(store):
     store_runs(store, range(700, 800), errors=1, origin="eval")
     store_runs(store, range(800, 900), errors=1, environment="staging")
     store_runs(store, range(900, 1_000), errors=1, service=None)
-    assert check(store, changed=[("shop", None), ("shop", "staging"), (None, None)]) == []
+    found = check(store, changed=[("shop", None), ("shop", "staging"), (None, None)])
+    streams = {(alert["service"], alert["environment"]) for alert in found}
+    assert streams == {("shop", "staging"), (None, None)}
 
 
 def test_a_broken_tool_and_a_failover_are_read_from_the_calls(store):
@@ -156,11 +158,11 @@ def test_a_monitor_that_is_turned_off_ends_its_alert(store):
 )
 def test_a_fixed_limit_needs_no_history_and_clears(store, limits, bad, monitor, current):
     store_runs(store, range(50), **bad)
-    (alert,) = check(store, limits=limits)
+    (alert,) = check(store, limits=limits, ignore=["errors"])
     assert (alert["monitor"], alert["state"], alert["current"]) == (monitor, "firing", current)
     assert alert["examples"]
     store_runs(store, range(100_000, 100_500))
-    assert states(check(store, limits=limits)) == [(monitor, "resolved")]
+    assert states(check(store, limits=limits, ignore=["errors"])) == [(monitor, "resolved")]
 
 
 def test_silence_is_an_alert_only_on_request(store, monkeypatch):

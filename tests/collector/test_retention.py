@@ -12,7 +12,7 @@ from goldspan_collector.store.monitors import Stream
 from goldspan_collector.store.retention import ALERT_LIFETIMES, LIFETIMES
 from goldspan_collector.store.schema.tables import RUNS
 from goldspan_collector.times import Period
-from goldspan_stats.drift.watch import Reading
+from goldspan_stats.drift.watch import MonitorReading
 from support import otlp
 from support.collector import eventually, new_store, running
 from support.disk import tables_of, tables_on_disk_with
@@ -105,7 +105,9 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
         alerts.save_delivery(store, sent)
         stream = Stream("support", "")
         monitors.mark_arrival(store, stream, Period())
-        monitors.save_readings(store, stream, 1, [Reading(monitor="m", baseline=0, current=0)], [])
+        monitors.save_readings(
+            store, stream, 1, [MonitorReading(monitor="m", baseline=0, current=0)], []
+        )
         growing = tables_of(store) - SMALL
         assert growing == {each.table.name for each in (*LIFETIMES, *ALERT_LIFETIMES)}
 

@@ -15,8 +15,8 @@ from goldspan_collector.queries import coverage
 from goldspan_collector.store import StoreError, alerts, panels, retention
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_scorers import Score
-from goldspan_stats.drift.gauges import BUILT_IN
 from goldspan_stats.drift.incidents import Alert, Finding, Incidents
+from goldspan_stats.drift.metrics import BUILT_IN
 from goldspan_stats.drift.traffic import Slice
 from goldspan_traces.run import Step
 from support.collector import running

@@ -72,7 +72,7 @@ def test_the_slice_at_fault_is_named_first_and_the_examples_fail_within_it(where
     traffic = simulate(2, 5_500, fault=Fault(4_000, 6, where, share=share))
     (alert,) = alerts_of(traffic, monitors=["grounding"])
     assert alert.culprits[0] == where
-    rows = [int(trace_id) for trace_id in alert.lead.examples]
+    rows = [int(run_id) for run_id in alert.lead.examples]
     assert len(rows) == 5
     assert traffic.inside(where)[rows].all()
     assert traffic.values["grounding"][rows].all()
@@ -167,10 +167,8 @@ def test_one_enormous_run_is_no_incident():
     assert not alerts_of(traffic)
 
 
-def test_nothing_is_watched_before_500_runs():
-    traffic = simulate(7, 500, fault=Fault(300, 15))
-    assert not alerts_of(traffic.take(slice(499)))
-    assert alerts_of(traffic)
+def test_a_young_service_is_watched_too():
+    assert alerts_of(simulate(7, 200, fault=Fault(120, 15)))
 
 
 @pytest.mark.parametrize("burst", [25, 400, 2_500])
@@ -311,12 +309,12 @@ def test_new_kinds_of_question_are_found_and_named():
     texts = [usual[n % 3].format(n) for n in range(3_000)]
 
     def finding():
-        gauge = SETTINGS.mix_gauge("topics")
+        metric = SETTINGS.mix_metric("topics")
         return watch_topics(
-            traffic, gauge, lambda rows: [texts[r] for r in rows], History()
+            traffic, metric, lambda rows: [texts[r] for r in rows], History()
         ).finding
 
     assert finding() is None
     texts[2_700::3] = ["Is the battery recall dangerous?"] * 100
     assert "battery" in finding().detail
-    assert {texts[int(trace_id)] for trace_id in finding().examples} == {texts[2_700]}
+    assert {texts[int(run_id)] for run_id in finding().examples} == {texts[2_700]}

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from goldspan_stats.drift.changes import ALARM
-from goldspan_stats.drift.gauges import MIXES, TOPICS, Sensitivity
 from goldspan_stats.drift.incidents import Incidents
+from goldspan_stats.drift.metrics import MIXES, TOPICS, Sensitivity
 from goldspan_stats.drift.mix import watch_mix, watch_topics
+from goldspan_stats.drift.monitoring import ServiceCheck
 from goldspan_stats.drift.traffic import DAY_NS, EARLIER_RUNS, LATEST_RUNS, Profiles, Slice, Traffic
-from goldspan_stats.drift.watch import watch
 
 SETTINGS = Sensitivity()
-GAUGES = {gauge.name: gauge for gauge in SETTINGS.run_gauges()}
-GAUGES |= {name: SETTINGS.rate_gauge(name) for name in ("grounding", "hallucination")}
+METRICS = {metric.name: metric for metric in SETTINGS.run_metrics()}
+METRICS |= {name: SETTINGS.rate_metric(name) for name in ("grounding", "hallucination")}
 RATES = {"errors": 0.01, "tool_errors": 0.03, "llm_fallback": 0.25, "failover": 0.002}
 RATES |= {"grounding": 0.05}
 DIMENSIONS = {
@@ -77,7 +77,7 @@ def simulate(
     if cycle:
         hard = rng.random(count)[conversation] < 0.5 + 0.4 * np.cos(2 * np.pi * time_ns / DAY_NS)
         codes["intent"] = codes["intent"] % 3 + 3 * hard
-    factor = dict.fromkeys(GAUGES, _DIFFICULTY[codes["intent"]])
+    factor = dict.fromkeys(METRICS, _DIFFICULTY[codes["intent"]])
     if fault:
         hit = (np.arange(runs) >= fault.at) & (np.arange(runs) < (fault.until or runs))
         if fault.where:
@@ -102,7 +102,7 @@ def simulate(
     values["hallucination"] = np.where(rng.random(runs) < values["probability"], failed, np.nan)
     return Traffic(
         time_ns=time_ns,
-        trace_id=np.arange(runs).astype(object),
+        run_id=np.arange(runs).astype(object),
         conversation=conversation,
         user=rng.integers(3_000, size=count)[conversation],
         intent=codes["intent"],
@@ -120,29 +120,31 @@ def question(number):
     return " ".join("".join("bcdfgkmptv"[int(d)] + "o" for d in f"{rank:02}") for rank in ranks)
 
 
-def look(traffic, incidents, monitors=(*GAUGES, *MIXES), threshold=ALARM):
+def look(traffic, incidents, monitors=None, threshold=ALARM):
     """One check, with the time of the latest run for the wall clock."""
-    now = int(traffic.time_ns[-1])
     runs = _read(traffic, np.arange(len(traffic)), incidents)
+    check = ServiceCheck(runs, incidents, int(traffic.time_ns[-1]), threshold)
+    monitors = monitors or (*METRICS, *MIXES)
 
     def questions(rows):  # The turns of a conversation repeat its words.
         first = int(traffic.time_ns[0])  # Another for each seed.
         return [question(number) for number in (first + runs.conversation[rows]).tolist()]
 
+    def seen_by(name):
+        if not name.startswith("hallucination"):
+            return runs
+        verdicts = _read(traffic, np.flatnonzero(traffic.values[name] >= 0), incidents)
+        return replace(verdicts, probability=verdicts.values["probability"])
+
+    watched = [name for name in monitors if name in METRICS and name in traffic.values]
+    check.watch([(METRICS[name], seen_by(name)) for name in watched])
     for name in monitors:
-        history = incidents.history(name)
+        metric, history = SETTINGS.mix_metric(name), check.incidents.history(name)
         if name in MIXES:
-            reading = watch_mix(runs, SETTINGS.mix_gauge(name), MIXES[name], history)
+            check.add([watch_mix(runs, metric, MIXES[name], history)])
         elif name == TOPICS:
-            reading = watch_topics(runs, SETTINGS.mix_gauge(name), questions, history)
-        elif name == "hallucination":
-            verdicts = _read(traffic, np.flatnonzero(traffic.values[name] >= 0), incidents)
-            verdicts = replace(verdicts, probability=verdicts.values["probability"])
-            reading = watch(verdicts, GAUGES[name], history, threshold)
-        else:
-            reading = watch(runs, GAUGES[name], history, threshold)
-        incidents = reading.apply(incidents, now, runs.time_ns)
-    return incidents
+            check.add([watch_topics(runs, metric, questions, history)])
+    return check.incidents
 
 
 def follow(traffic, *, every, first=0, **options):
@@ -165,4 +167,4 @@ def _read(traffic, rows, incidents):
         rows[: min(end, len(rows) - LATEST_RUNS)][max(end - EARLIER_RUNS, 0) :] for end in ends
     ]
     chosen = np.concatenate([np.unique(np.concatenate(earlier)), rows[-LATEST_RUNS:]])
-    return replace(traffic.take(chosen), unbroken_ns=int(since))
+    return replace(traffic.take(chosen), complete_since_ns=int(since))

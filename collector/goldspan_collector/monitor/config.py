@@ -8,7 +8,7 @@ import httpx2
 from pydantic import Field, model_validator
 
 from goldspan_files.config import Section, unknown
-from goldspan_stats.drift.gauges import BUILT_IN, DETOURS, FAILURES, Sensitivity
+from goldspan_stats.drift.metrics import BUILT_IN, FAILURES, FALLBACKS, Sensitivity
 from goldspan_traces import InputError
 
 SILENCE = "silence"
@@ -35,7 +35,7 @@ class MonitorsConfig(Sensitivity):
         own = [monitor_name(scorer) for scorer in scorers]
         for key, given, known in (
             ("ignore", self.ignore, [*BUILT_IN, *own]),
-            ("limits.rates", self.limits.rates, [*FAILURES, *DETOURS, *own]),
+            ("limits.rates", self.limits.rates, [*FAILURES, *FALLBACKS, *own]),
         ):
             for name in sorted(set(given) - set(known)):
                 raise InputError(f"monitors.{key}: {unknown('monitor', name, known)}")

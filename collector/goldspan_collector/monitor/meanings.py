@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+from goldspan_collector.monitor.evaluator import EVALUATOR_PREFIX
 from goldspan_collector.monitor.readings import LIMIT_SUFFIX
+from goldspan_stats.drift.incidents import WORSE_SUFFIX
+from goldspan_stats.drift.metrics import SKIPPED_SUFFIX
 
 
 class Meaning(NamedTuple):
@@ -25,6 +28,26 @@ MEANINGS = {
     "errors": Meaning("Error rate", "The share of runs that end in an error.", "errors"),
     "tool_errors": Meaning(
         "Tool error rate", "Of the runs that call a tool, the share in which one fails.", "errors"
+    ),
+    "no_answer": Meaning(
+        "Share of runs with no usable answer",
+        "The share of runs whose answer is empty, cut off, a refusal or only an apology.",
+        "errors",
+    ),
+    "model_errors": Meaning(
+        "Model error rate",
+        "Of the runs that call a model, the share in which a call fails, handled or not.",
+        "errors",
+    ),
+    "loops": Meaning(
+        "Share of runs that loop",
+        "The share of runs that keep repeating a tool call with the same arguments and result.",
+        "errors",
+    ),
+    "repeated_answers": Meaning(
+        "Share of repeated answers",
+        "The share of runs that repeat the answer just given to another question.",
+        "against-baseline",
     ),
     "llm_fallback": Meaning(
         "LLM fallback rate", "The share of runs that the cheap route cannot answer.", "fallback"
@@ -61,9 +84,18 @@ MEANINGS = {
 
 
 def meaning_of(monitor: str) -> Meaning:
-    name = monitor.removesuffix(LIMIT_SUFFIX)
+    name = monitor.removesuffix(LIMIT_SUFFIX).removesuffix(WORSE_SUFFIX)
+    if name in MEANINGS:
+        return MEANINGS[name]
     if name.startswith("canary:"):
         sentence = "The share of golden cases that the live agent fails."
         return Meaning(f"Failure rate of {name}", sentence, "evaluations")
+    if name.startswith(EVALUATOR_PREFIX):
+        sentence = "A part of goldspan itself is failing, so it may miss problems of the agent."
+        return Meaning(f"Failure rate of {name}", sentence, "ingest")
+    if name.endswith(SKIPPED_SUFFIX):
+        scorer = name.removesuffix(SKIPPED_SUFFIX)
+        sentence = "The share of runs on which this scorer gives no verdict, and so sees nothing."
+        return Meaning(f"Share of runs that {scorer} cannot check", sentence, "scorers")
     sentence = "The share of runs that fail this scorer."
-    return MEANINGS.get(name, Meaning(f"Failure rate of {name}", sentence, "scorers-over-time"))
+    return Meaning(f"Failure rate of {name}", sentence, "scorers-over-time")

@@ -3,6 +3,7 @@
 from html import escape
 from typing import Any
 
+from goldspan_collector.monitor.evaluator import EVALUATOR_PREFIX
 from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.times import iso
 from goldspan_stats.drift.incidents import Alert, Finding
@@ -20,13 +21,16 @@ def as_json(alert: Alert) -> dict[str, Any]:
         "started": iso(alert.start_ns),
         "ended": _moment(alert.end_ns),
         "opened": iso(alert.opened_ns),
+        "updated": iso(alert.updated_ns),
         "resolved": _moment(alert.resolved_ns),
         "accepted": alert.accepted_ns is not None,
         "findings": [_finding(finding) for finding in alert.findings],
     }
 
 
-def as_slack(alert: Alert, public_url: str | None) -> dict[str, Any]:
+def as_slack(alert: Alert, public_url: str | None, told_ns: int | None = None) -> dict[str, Any]:
+    """`told_ns` is the alert's `updated_ns` in the last message, if this one follows another."""
+
     def plain(text: str) -> str:
         # Values come from traces, and Slack reads <!channel> or <address|text> as commands.
         return escape(" ".join(text.split()), quote=False)
@@ -35,13 +39,19 @@ def as_slack(alert: Alert, public_url: str | None) -> dict[str, Any]:
         return f"<{public_url.rstrip('/')}/{kind}/{key}|{key}>" if public_url else key
 
     state = "Accepted" if alert.accepted_ns else "Withdrawn" if alert.withdrawn else alert.state
+    news = [f for f in alert.findings if told_ns is not None and f.announced_ns > told_ns]
+    if state == "firing" and news:
+        state = "Updated"
     stream = "/".join(filter(None, (alert.service, alert.environment))) or "unnamed service"
     lines = [f"*{state.capitalize()}* in {plain(stream)}: {plain(summary(alert.lead))}"]
     lines.append(f"Started: {iso(alert.start_ns)}")
     if alert.culprits:
         named = ", ".join(f"{part.dimension} {part.value}" for part in alert.culprits[:5])
         lines.append(f"Likeliest culprits: {plain(named)}")
-    lines += [f"Also: {plain(summary(f))}" for f in alert.findings if f is not alert.lead]
+    for finding in alert.findings:
+        if finding is not alert.lead:
+            label = "Ended" if finding.end_ns else "New" if finding in news else "Also"
+            lines.append(f"{label}: {plain(summary(finding))}")
     if alert.lead.examples:
         lines.append(f"Examples: {', '.join(map(link, alert.lead.examples))}")
     lines.append(f"Alert {link(alert.id, 'alerts')}")
@@ -49,9 +59,13 @@ def as_slack(alert: Alert, public_url: str | None) -> dict[str, Any]:
 
 
 def summary(finding: Finding) -> str:
+    if finding.monitor.startswith(EVALUATOR_PREFIX):
+        return finding.detail
     before, after = (_figure(value, finding.unit) for value in (finding.baseline, finding.current))
     learnt = finding.found_ns is not None
     change = f"went from {before} to {after}" if learnt else f"is at {after}, against {before}"
+    if not finding.has_baseline:
+        change = f"is at {after}"
     figure = meaning_of(finding.monitor).figure  # "grounding went up" would read as good news.
     return f"{figure} {change}" + (f" ({finding.detail})" if finding.detail else "")
 

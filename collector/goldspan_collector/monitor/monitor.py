@@ -11,6 +11,7 @@ from goldspan_collector.store import Store, StoreError, alerts, monitors
 from goldspan_collector.store.monitors import Stream
 from goldspan_collector.times import Period
 from goldspan_stats.drift.incidents import Finding
+from goldspan_stats.drift.monitoring import ServiceCheck
 from goldspan_stats.drift.traffic import LATEST_RUNS, MINUTE_NS
 
 logger = logging.getLogger(__name__)
@@ -41,13 +42,13 @@ class Monitor:
         if latest is None:
             return
         last_ns = latest.period.until_ns - 1
-        after = before = alerts.incidents(store, *stream)
+        before = alerts.incidents(store, *stream)
         check = Check(self._config, store, stream, before, latest)
         traffic = check.traffic()
         readings = list(check.readings(traffic))
-        # Findings that still hold go first, so that those of a past incident find their alert.
-        for reading in sorted(readings, key=lambda r: bool(r.finding and r.finding.end_ns)):
-            after = reading.apply(after, now_ns, traffic.time_ns)
+        service = ServiceCheck(traffic, before, now_ns)
+        service.add(readings)
+        after = service.incidents
         in_use = {reading.monitor for reading in readings}
         for finding in [finding for alert in after.alerts for finding in alert.findings]:
             ours = finding.found_ns is not None or finding.monitor.endswith(LIMIT_SUFFIX)

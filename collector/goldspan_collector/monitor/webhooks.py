@@ -37,7 +37,7 @@ def deliver(store: Store, config: AlertsConfig) -> None:
             due = _due(alert, key, own, config, now_ns)
             if due is None:
                 continue
-            fault = _post(webhook, alert, config)
+            fault = _post(webhook, alert, config, _announced_ns(own))
             attempt = replace(due, attempts=due.attempts + 1, tried_ns=time.time_ns())
             alerts.save_delivery(store, replace(attempt, delivered=not fault, fault=fault))
             if fault:
@@ -49,22 +49,33 @@ def deliver(store: Store, config: AlertsConfig) -> None:
 def _due(
     alert: Alert, webhook: str, made: list[Delivery], config: AlertsConfig, now_ns: int
 ) -> Delivery | None:
-    told = next((each.state for each in reversed(made) if each.delivered), "resolved")
-    if told == alert.state:  # Nobody hears of the end of an alert without its start.
-        return None
-    if alert.state == "firing" and now_ns - alert.opened_ns < config.min_minutes * MINUTE_NS:
+    told_ns = _announced_ns(made)
+    if alert.state == "resolved":
+        if told_ns is None:  # Nobody hears of the end of an alert without its start.
+            return None
+    elif told_ns is None:
+        if now_ns - alert.opened_ns < config.min_minutes * MINUTE_NS:
+            return None
+    elif told_ns >= alert.updated_ns:
         return None
     for each in made:
-        if (each.opened_ns, each.state) == (alert.opened_ns, alert.state):
+        if (each.opened_ns, each.state) == (alert.updated_ns, alert.state):
             pause = min(_FIRST_PAUSE_NS * 2 ** min(each.attempts - 1, 20), _LONGEST_PAUSE_NS)
             return each if now_ns >= each.tried_ns + pause else None
-    return Delivery(id=alert.id, opened_ns=alert.opened_ns, webhook=webhook, state=alert.state)
+    return Delivery(id=alert.id, opened_ns=alert.updated_ns, webhook=webhook, state=alert.state)
 
 
-def _post(webhook: Webhook, alert: Alert, config: AlertsConfig) -> str:
-    """What went wrong, or nothing."""
-    body = as_slack(alert, config.public_url) if webhook.format == "slack" else as_json(alert)
-    headers = {"Idempotency-Key": f"{alert.id}-{alert.opened_ns}-{alert.state}"}
+def _announced_ns(made: list[Delivery]) -> int | None:
+    """The `updated_ns` in the last message that a webhook got, unless that told of the end."""
+    last = next((each for each in reversed(made) if each.delivered), None)
+    return last.opened_ns if last and last.state == "firing" else None
+
+
+def _post(webhook: Webhook, alert: Alert, config: AlertsConfig, told_ns: int | None) -> str:
+    """Sends one message. Returns what went wrong, or an empty string."""
+    slack = webhook.format == "slack"
+    body = as_slack(alert, config.public_url, told_ns) if slack else as_json(alert)
+    headers = {"Idempotency-Key": f"{alert.id}-{alert.updated_ns}-{alert.state}"}
     try:
         with httpx2.stream(
             "POST", webhook.address, json=body, headers=headers, timeout=_TIMEOUT_SECONDS

@@ -16,10 +16,10 @@ _REMEMBERED = 200  # Alerts of one stream that its monitors take into account.
 
 @dataclass(frozen=True, kw_only=True)
 class Delivery:
-    """The attempts to tell one webhook that an alert has one state."""
+    """The attempts to send one message about an alert to one webhook."""
 
     id: str
-    opened_ns: int
+    opened_ns: int  # The alert's `updated_ns`, so that each announcement is a message of its own.
     webhook: str
     state: str
     attempts: int = 0
@@ -97,6 +97,8 @@ def _read(store: Store, where: str, limit: int, **parameters: Any) -> list[Alert
 
 def _finding(fields: Row) -> Finding:
     fields["culprits"] = tuple(Slice(*part) for part in fields["culprits"])
+    announced = fields.get("announced_culprits", fields["culprits"])  # Version 0.1 stored none.
+    fields["announced_culprits"] = tuple(Slice(*part) for part in announced)
     fields["examples"] = tuple(filter(None, fields["examples"]))  # Erased ones are blank.
     fields["subject"] = fields["subject"] and Slice(*fields["subject"])
     return Finding(**fields)

@@ -1,4 +1,4 @@
-"""Reading a stream's runs and verdicts for the monitors, and keeping what they saw.
+"""MonitorReading a stream's runs and verdicts for the monitors, and keeping what they saw.
 
 A read first finds its range of time in the table itself, where reading backwards stops early,
 and only then goes through the deduplicating view, so its cost does not grow with history.
@@ -18,7 +18,7 @@ from goldspan_collector.store.selection import SLICES
 from goldspan_collector.store.summary import TOOL_FAILED
 from goldspan_collector.times import Period
 from goldspan_stats.drift.traffic import Ints, Profiles, Slice, Traffic, intent_strata, numbered
-from goldspan_stats.drift.watch import Reading
+from goldspan_stats.drift.watch import MonitorReading
 
 _IN_STREAM = """origin = 'production' AND ifNull(service, '') = {service:String}
     AND ifNull(environment, '') = {environment:String}"""
@@ -82,14 +82,16 @@ def last_window(
     return Window(Period(first, last + 1), count == size) if count else None
 
 
-def runs(store: Store, stream: Stream, periods: Sequence[Period], unbroken_ns: int) -> Traffic:
+def runs(
+    store: Store, stream: Stream, periods: Sequence[Period], complete_since_ns: int
+) -> Traffic:
     figures = ", ".join(f"ifNull(toFloat64({sql}), nan)" for sql in _FIGURES.values())
     rows = store.tuples(
         f"""SELECT {_KEYS}, {_SLICES}, {figures} FROM runs
         WHERE {_during(periods)} AND {_IN_STREAM} {_IN_ORDER}""",
         **stream._asdict(),
     )
-    return _traffic(rows, list(_FIGURES), unbroken_ns)
+    return _traffic(rows, list(_FIGURES), complete_since_ns)
 
 
 def scorers(store: Store, stream: Stream, period: Period) -> list[ScorerVersion]:
@@ -107,7 +109,7 @@ def verdicts(
     stream: Stream,
     scorer: ScorerVersion,
     periods: Sequence[Period],
-    unbroken_ns: int,
+    complete_since_ns: int,
 ) -> Traffic:
     """A scorer's failures, under the value "failed", with the slices of their runs."""
     where = f"{_during(periods)} AND {_IN_STREAM}"
@@ -121,7 +123,7 @@ def verdicts(
         **stream._asdict(),
         **scorer._asdict(),
     )
-    return _traffic(rows, ["failed", "probability"], unbroken_ns)
+    return _traffic(rows, ["failed", "probability"], complete_since_ns)
 
 
 def inputs(store: Store, traffic: Traffic, wanted: Sequence[int]) -> dict[str, str | None]:
@@ -150,7 +152,11 @@ def cost(store: Store, stream: Stream, period: Period) -> tuple[float, list[str]
 
 
 def save_readings(
-    store: Store, stream: Stream, time_ns: int, readings: Sequence[Reading], firing: Collection[str]
+    store: Store,
+    stream: Stream,
+    time_ns: int,
+    readings: Sequence[MonitorReading],
+    firing: Collection[str],
 ) -> None:
     minute = min(time_ns // (60 * 10**9) * 60, 2**32 - 1)
     shared = stream._asdict() | {"time": minute, "written": time.time_ns()}
@@ -189,14 +195,16 @@ def _apart(times_ns: Ints) -> Ints:
     return np.maximum.accumulate(times_ns - steps) + steps
 
 
-def _traffic(rows: Sequence[Sequence[Any]], names: Sequence[str], unbroken_ns: int) -> Traffic:
+def _traffic(
+    rows: Sequence[Sequence[Any]], names: Sequence[str], complete_since_ns: int
+) -> Traffic:
     columns = list(zip(*rows, strict=True)) or [()] * (6 + len(names))
     times, trace_ids, conversations, users, intents, slices, *figures = columns
     values = {name: np.array(f, np.float64) for name, f in zip(names, figures, strict=True)}
     profile, profiles = numbered(slices)
     return Traffic(
         time_ns=_apart(np.array(times, np.int64)),
-        trace_id=np.array(trace_ids, np.object_),
+        run_id=np.array(trace_ids, np.object_),
         conversation=numbered(conversations)[0],
         user=numbered(users)[0],
         intent=intent_strata(intents, values["errors" if "errors" in values else "failed"]),
@@ -206,5 +214,5 @@ def _traffic(rows: Sequence[Sequence[Any]], names: Sequence[str], unbroken_ns: i
         ),
         probability=values.pop("probability", None),
         values=values,
-        unbroken_ns=unbroken_ns,
+        complete_since_ns=complete_since_ns,
     )

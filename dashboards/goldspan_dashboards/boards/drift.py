@@ -15,7 +15,7 @@ from goldspan_dashboards.sql import (
     rates,
     stacked,
 )
-from goldspan_stats.drift.gauges import LEVELS, TOPICS
+from goldspan_stats.drift.metrics import LEVELS, TOPICS
 
 _READINGS = f"monitor_readings WHERE {PERIOD} AND {STREAM}"
 _NO_READINGS = "No monitor has had enough runs for a reading in this period."
@@ -100,7 +100,7 @@ MONITORS = Panel(
         Column("monitor", "Monitor"),
         Column("state", "State"),
         Column("usual", "Baseline"),
-        Column("reading", "Reading"),
+        Column("reading", "MonitorReading"),
         Column("stream", "Service"),
     ),
 )

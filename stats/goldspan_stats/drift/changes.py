@@ -22,17 +22,15 @@ _CHANCE = 2.0  # Two standard errors.
 _SAMPLE_DISCOUNT = 2.0
 _RELEASE_DISCOUNT = 3.0
 
-MIN_RUNS = 500
-MIN_BASELINE_RUNS = 200
+MIN_BASELINE_RUNS = 8
 MIN_RECOVERY_RUNS = 100
-_MIN_WINDOW = {"rate": 16, "level": 48, "confidence": 48}
-_WINDOWS = np.unique(np.round(16 * np.sqrt(2) ** np.arange(24))).astype(np.int64)
+_MIN_OUTAGE_RECOVERY_RUNS = 30
+_RELIABLE_BASELINE_RUNS = 200
+WINDOWS = np.unique(np.round(16 * np.sqrt(2) ** np.arange(24))).astype(np.int64)
+_MIN_WINDOW = int(WINDOWS[0])
+_RUNS_PER_DEGREE = 20  # Of freedom, where conversations are longer than this.
 _USERS_LEFT_OUT = 2
 _EVIDENCE_WITHOUT_THEM = 0.7  # As a share of the threshold.
-
-
-def is_watched(series: Series) -> bool:
-    return bool(series.weight.sum() >= MIN_RUNS - 1e-6 or len(series) >= MIN_RUNS)
 
 
 def threshold_for(series: Series, threshold: float) -> float:
@@ -44,13 +42,11 @@ def threshold_for(series: Series, threshold: float) -> float:
 
 
 def detect(series: Series, *, earliest: int = 0, threshold: float = ALARM) -> int | None:
-    """Where the latest runs become worse than those before them, if they do.
+    """Returns the position from which the latest runs are worse than earlier ones, or None.
 
     Windows of growing length, each ending at the latest run and starting no sooner than
     `earliest`, are tested against everything before them.
     """
-    if not is_watched(series):
-        return None
     for split in _candidates(series, earliest, threshold):
         if has_risen(series, slice(split), slice(split, None), threshold):
             return split
@@ -58,16 +54,14 @@ def detect(series: Series, *, earliest: int = 0, threshold: float = ALARM) -> in
 
 
 def detect_at_release(series: Series, *, earliest: int, threshold: float) -> int | None:
-    """The first run of a release since which the runs are worse, if there is one.
+    """Returns the position of a release since which the runs are worse, or None.
 
     A release says beforehand where to look, which spares the price of trying every start.
     """
-    if not is_watched(series):
-        return None
     starts = series.traffic.releases(series.rows)
-    starts = starts[starts >= max(first_split(series), earliest)]
+    starts = starts[starts >= max(MIN_BASELINE_RUNS, earliest)]
     discount = _RELEASE_DISCOUNT - np.log(max(len(starts), 1))
-    starts = starts[starts <= len(series) - _MIN_WINDOW[series.gauge.kind]]
+    starts = starts[starts <= len(series) - _MIN_WINDOW]
     for start in starts.tolist() if discount > 0 else ():
         if has_risen(series, slice(start), slice(start, None), threshold - discount):
             return int(start)
@@ -75,9 +69,11 @@ def detect_at_release(series: Series, *, earliest: int, threshold: float) -> int
 
 
 def has_risen(series: Series, before: Rows, after: Rows, threshold: float) -> bool:
-    """Whether a rise is large enough, beyond doubt, and not the doing of a user or two."""
+    """Whether a rise is large enough, significant, and not caused by one or two users."""
     found = contrast(series, before, after)
     if found.evidence < threshold or found.after < series.boundary(found.before):
+        return False
+    if series.metric.kind != "rate" and found.evidence < _student(series, threshold):
         return False
     user = series.traffic.user[series.rows]
     size = int(user.max()) + 1
@@ -93,7 +89,7 @@ def has_risen(series: Series, before: Rows, after: Rows, threshold: float) -> bo
 
 def locate(series: Series, guess: int, *, earliest: int = 0, latest: int) -> int:
     """The likeliest first run of a change, starting from a guess."""
-    earliest = min(max(earliest, first_split(series)), latest)
+    earliest = min(max(earliest, MIN_BASELINE_RUNS), latest)
     start, end = guess, len(series)
     for _ in range(3):
         path = _path(series, start, end)
@@ -104,23 +100,26 @@ def locate(series: Series, guess: int, *, earliest: int = 0, latest: int) -> int
     return start
 
 
-def recovery(series: Series, start: int, known_baseline: float) -> int | None:
+def recovery(series: Series, start: int, known_baseline: float | None = None) -> int | None:
     """The first run of the good traffic that ends a change, if there is enough to be sure.
 
     `known_baseline` serves when the runs from before the change are no longer stored.
     """
     best, most = None, threshold_for(series, RECOVERY)
-    has_baseline = start >= first_split(series)
-    for split in {max(start, len(series) - int(window)) for window in _WINDOWS}:
+    has_baseline = known_baseline is None or start >= _RELIABLE_BASELINE_RUNS
+    outage_rate = series.metric.outage_rate or 1.0
+    for split in {max(start, len(series) - int(window)) for window in WINDOWS}:
         latest = slice(split, None)
-        if series.weight[latest].sum() < MIN_RECOVERY_RUNS or len(series) - split < _WINDOWS[0]:
+        was_outage = series.mean(slice(start, split)) > outage_rate
+        enough = _MIN_OUTAGE_RECOVERY_RUNS if was_outage else MIN_RECOVERY_RUNS
+        if series.weight[latest].sum() < enough or len(series) - split < _MIN_WINDOW:
             continue
-        baseline, now, by_chance = known_baseline, series.mean(latest), False
+        baseline, now, by_chance = known_baseline or 0.0, series.mean(latest), False
         if has_baseline:
             against = contrast(series, slice(start), latest, spread=1.0)
             baseline, now = against.before, against.after
             # A small baseline may have been lucky, and good traffic would never match it.
-            by_chance = series.gauge.kind == "rate" and against.evidence < _CHANCE
+            by_chance = series.metric.kind == "rate" and against.evidence < _CHANCE
         boundary = float(series.boundary(baseline))
         if now >= boundary and not by_chance:
             continue
@@ -137,20 +136,24 @@ def recovery(series: Series, start: int, known_baseline: float) -> int | None:
     return end if detect(rest, earliest=start, threshold=RECOVERY) is None else None
 
 
-def first_split(series: Series) -> int:
-    """The fewest runs that make a baseline."""
-    enough = np.cumsum(series.weight[: 10 * MIN_BASELINE_RUNS]) >= MIN_BASELINE_RUNS
-    return max(int(_WINDOWS[0]), int(np.argmax(enough)) + 1 if enough.any() else MIN_BASELINE_RUNS)
+def _student(series: Series, threshold: float) -> float:
+    """The threshold for a level, raised because few conversations give an uncertain variance."""
+    conversations = len(np.unique(series.traffic.conversation[series.rows]))
+    conversations = max(conversations, len(series) // _RUNS_PER_DEGREE)
+    degrees = conversations - len(np.unique(series.stratum)) - 1
+    if degrees < 2:
+        return np.inf
+    return conversations / 2 * float(np.expm1(2 * threshold / degrees))
 
 
 def _candidates(series: Series, earliest: int, threshold: float) -> Iterator[int]:
-    """The splits that may pass the test, best first: all at once, before any dispersion."""
-    size, first = len(series), first_split(series)
+    """Yields the splits that may pass the test, best first, from a cheap pass over them all."""
+    size, first = len(series), MIN_BASELINE_RUNS
     # Spaced out from both ends, as traffic may arrive at once with the change anywhere in it.
-    early = _WINDOWS[size // 2 > _WINDOWS]
-    splits = np.unique(np.concatenate([size - _WINDOWS, early, [first, earliest]]))
+    early = WINDOWS[size // 2 > WINDOWS]
+    splits = np.unique(np.concatenate([size - WINDOWS, early, [first, earliest]]))
     splits = splits[splits >= max(first, earliest)]
-    splits = splits[splits <= size - _MIN_WINDOW[series.gauge.kind]]
+    splits = splits[splits <= size - _MIN_WINDOW]
     if not len(splits):
         return
     runs, sums = _tallies_up_to(series, splits)
@@ -159,8 +162,12 @@ def _candidates(series: Series, earliest: int, threshold: float) -> Iterator[int
     w0, w1 = weight[:-1] / splits, (weight[-1] - weight[:-1]) / (size - splits)
     found = evidence(p0, p1, n0 / w0, n1 / w1)
     possible = p1 >= series.boundary(p0)
-    if series.gauge.kind == "rate":  # Its dispersion is at least 1, so it can only lose evidence.
-        possible &= found >= threshold
+    # A rate's dispersion is at least 1, and a level's is rarely under half that of all its runs.
+    least_dispersion = 1.0
+    if series.metric.kind != "rate" and possible.any():
+        variance, mean = float(series.residuals(slice(None)).var()), series.mean(slice(None))
+        least_dispersion = variance / max(mean * (1 - mean), 1e-12) / 2
+    possible &= found >= threshold * least_dispersion
     yield from splits[possible][np.argsort(-found[possible])].tolist()
 
 
@@ -181,7 +188,7 @@ def _path(series: Series, start: int, end: int) -> Floats:
     found = contrast(series, slice(start), slice(start, end), spread=1.0)
     low = min(max(found.before, 0.5 / start), 0.98)
     high = min(max(found.after, float(series.boundary(low))), 0.999)
-    if series.gauge.kind == "rate":  # The value at which both rates are equally likely.
+    if series.metric.kind == "rate":  # The value at which both rates are equally likely.
         middle = np.log((1 - low) / (1 - high)) / np.log(high * (1 - low) / (low * (1 - high)))
     else:
         middle = (found.before + high) / 2

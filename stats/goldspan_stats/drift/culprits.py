@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from goldspan_stats.drift.changes import MIN_BASELINE_RUNS, RECOVERY
 from goldspan_stats.drift.series import Series, contrast, dispersion
 from goldspan_stats.drift.traffic import RELEASES, Mask, Slice
 
@@ -12,9 +13,57 @@ _MAX_CANDIDATES = 40
 _MIN_SHARE_OF_EXCESS = 0.25
 _CLEARLY_BETTER = 1.5  # In log likelihood.
 _AS_GOOD = 5.0  # The start was fitted to the data, so even the true cause falls a little short.
+_BEGAN_EARLIER = 5.0  # The evidence that runs were already worse before a release's first run.
 
 
-def blame(series: Series, start: int) -> tuple[Slice, ...]:
+def blame(
+    series: Series, start: int, subject: Slice | None = None
+) -> tuple[int, tuple[Slice, ...]]:
+    """Returns the start of a rise, and the slices that explain it, likeliest first.
+
+    A release is never blamed for a change that began before its first run. If the runs between
+    the estimated start and that run are clearly worse already, the release is cleared. If they
+    are not, the estimate was early, and the start moves to the release. `subject` is the slice
+    within which the rise was found, if any.
+    """
+    suspects = _suspects(series, start) if start >= MIN_BASELINE_RUNS else stand_out(series, start)
+    if subject:
+        releases = (part for part in suspects if part.dimension in RELEASES)
+        suspects = tuple(dict.fromkeys([*releases, subject, *suspects]))
+    culprits: list[Slice] = []
+    for part in suspects:
+        first = _first_run(series, part) if part.dimension in RELEASES else 0
+        if first > start:
+            already = contrast(series, slice(start), slice(start, first)).evidence
+            # Only the likeliest culprit may move the start.
+            if already >= _BEGAN_EARLIER or culprits:
+                continue
+            start = first
+        culprits.append(part)
+    return start, tuple(culprits[:MAX_CULPRITS])
+
+
+def stand_out(series: Series, start: int) -> tuple[Slice, ...]:
+    """The slices whose runs are clearly worse than the others, for want of a baseline."""
+    later = series.pooled().take(slice(start, None))
+    excess = later.traffic.totals(later.rows, later.weight * later.residuals(slice(None)))
+    ranked = []
+    for index in np.argsort(-excess, kind="stable")[:MAX_CULPRITS]:
+        part = later.traffic.profiles.slices[index]
+        inside = later.traffic.inside(part)[later.rows]
+        if part.dimension in RELEASES and _first_run(series, part) > start:
+            continue
+        if (apart := contrast(later, ~inside, inside).evidence) >= RECOVERY:
+            ranked.append((-apart, part))
+    return tuple(part for _, part in sorted(ranked))
+
+
+def _first_run(series: Series, part: Slice) -> int:
+    """How many runs of the series are earlier than the first run in a slice."""
+    return int(np.searchsorted(series.rows, series.traffic.inside(part).argmax()))
+
+
+def _suspects(series: Series, start: int) -> tuple[Slice, ...]:
     """The slices that explain the rise after `start`, likeliest first.
 
     A slice that is new or has grown is a suspect if its runs differ from the others about as
@@ -39,11 +88,11 @@ def blame(series: Series, start: int) -> tuple[Slice, ...]:
                 ranked.append((0 if is_release else 1, -apart, order, part))
             elif is_release and apart >= overall / 2:
                 ranked.append((2, -apart, order, part))
-    return tuple(dict.fromkeys(part for *_, part in sorted(ranked)))[:MAX_CULPRITS]
+    return tuple(dict.fromkeys(part for *_, part in sorted(ranked)))
 
 
 def examples(series: Series, start: int, culprits: tuple[Slice, ...]) -> tuple[str, ...]:
-    """Trace ids of the worst runs after `start`, in the culprits' slices, one per user at best."""
+    """The ids of the worst runs after `start`, from the culprits' slices and different users."""
     x, rows = series.x[start:], series.rows[start:]
     fit = np.zeros(len(x))
     for place, part in enumerate(culprits):
@@ -54,7 +103,7 @@ def examples(series: Series, start: int, culprits: tuple[Slice, ...]) -> tuple[s
     worst = rows[bad[np.lexsort((-bad, -x[bad], -fit[bad]))]]
     _, first_of_user = np.unique(series.traffic.user[worst], return_index=True)
     chosen = dict.fromkeys([*worst[np.sort(first_of_user)[:MAX_EXAMPLES]], *worst[:MAX_EXAMPLES]])
-    return tuple(str(series.traffic.trace_id[row]) for row in chosen)[:MAX_EXAMPLES]
+    return tuple(str(series.traffic.run_id[row]) for row in chosen)[:MAX_EXAMPLES]
 
 
 def _candidates(series: Series, start: int) -> list[Slice]:

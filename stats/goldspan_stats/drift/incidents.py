@@ -1,13 +1,16 @@
 """Findings, and how those of one incident become one alert."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from goldspan_stats.drift.traffic import MINUTE_NS, Ints, Mask, Slice
+from goldspan_stats.drift.traffic import MINUTE_NS, RELEASES, Ints, Mask, Slice
+
+# After a monitor's name: a second rise, measured against the incident that the monitor is in.
+WORSE_SUFFIX = "_worse"
 
 # Two findings are one incident if they start within either distance of each other.
 _SAME_START_NS = 15 * MINUTE_NS
@@ -17,7 +20,7 @@ _RELAPSE_RUNS = 200
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """What one monitor has to say. Its times are those of runs, not of the wall clock."""
+    """A change that one monitor has found. Its times are those of runs, except `announced_ns`."""
 
     monitor: str
     baseline: float  # For a fixed limit, the limit.
@@ -25,7 +28,7 @@ class Finding:
     start_ns: int
     end_ns: int | None = None
     culprits: tuple[Slice, ...] = ()
-    examples: tuple[str, ...] = ()  # Trace ids.
+    examples: tuple[str, ...] = ()  # Run ids.
     detail: str = ""
     unit: str = "share"  # Or "ms", "tokens", "usd", "minutes", "".
     rank: int = 0  # The lowest heads the alert.
@@ -34,6 +37,12 @@ class Finding:
     found_ns: int | None = None  # The time of the latest run when the change was found.
     version: str = ""  # Of the scorer.
     subject: Slice | None = None  # The slice whose share moved, or within which a rate rose.
+    outage: bool = False  # Most runs are affected.
+    has_baseline: bool = True  # If not, `baseline` is the share above which a rate is an outage.
+    # Set by `Incidents.record`: when, by the wall clock, it last gave the alert something new to
+    # announce, and the culprits that it had named by then.
+    announced_ns: int = 0
+    announced_culprits: tuple[Slice, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +59,11 @@ class Alert:
     @property
     def state(self) -> Literal["firing", "resolved"]:
         return "firing" if self.resolved_ns is None else "resolved"
+
+    @property
+    def updated_ns(self) -> int:
+        """When the alert opened, or last gained a finding or a new likeliest culprit."""
+        return max(self.opened_ns, *(finding.announced_ns for finding in self.findings))
 
     @property
     def lead(self) -> Finding:
@@ -75,7 +89,7 @@ class Alert:
 
 @dataclass(frozen=True)
 class History:
-    """What a stream's alerts mean for one monitor that learns its baseline."""
+    """What a service's alerts mean for one monitor that learns its baseline."""
 
     open: Finding | None = None
     since_ns: int = 0  # The start of the last change that was accepted as the new baseline.
@@ -98,30 +112,56 @@ class Incidents:
     alerts: tuple[Alert, ...] = ()
 
     def open_finding(self, monitor: str) -> Finding | None:
-        holder = self._holder(monitor)
+        holder = self.holder(monitor)
         return holder.finding(monitor) if holder else None
 
+    def holder(self, monitor: str) -> Alert | None:
+        """The alert that holds the monitor's open finding.
+
+        Accepting moves a learnt baseline. A limit stays breached, but quietly, until it clears.
+        """
+        for alert in self.alerts:
+            finding = alert.finding(monitor)
+            if finding is None or finding.end_ns is not None or alert.withdrawn:
+                continue
+            if alert.accepted_ns is None or finding.found_ns is None:
+                return alert
+        return None
+
     def history(self, monitor: str) -> History:
+        """Accepting an alert moves the baseline only of the monitors that were firing in it."""
         current = self.open_finding(monitor)
         since, accepted, past = 0, 0, []
-        for alert in self.alerts:
-            learnt = [f for f in alert.findings if f.found_ns is not None and not alert.withdrawn]
-            if learnt and alert.accepted_ns is not None:
-                if current is None or current.start_ns >= alert.accepted_ns:
-                    own = [f for f in learnt if f.monitor == monitor] or learnt
-                    since = max(since, min(f.start_ns for f in own))
-                    accepted = max(accepted, alert.accepted_ns)
-                continue
-            for finding in learnt:
+        for alert, finding in self._learnt():
+            if finding.end_ns is not None:
                 over = alert.state == "resolved" and current is None
-                if finding.end_ns is not None and (finding.monitor == monitor or over):
+                if finding.monitor == monitor or over:
                     past.append((finding.start_ns, finding.end_ns))
+            elif (
+                alert.accepted_ns is not None
+                and finding.monitor in (monitor, monitor + WORSE_SUFFIX)
+                and (current is None or current.start_ns >= alert.accepted_ns)
+            ):
+                since, accepted = max(since, finding.start_ns), max(accepted, alert.accepted_ns)
         return History(current, since, accepted, tuple(past))
+
+    def outages(self) -> list[Finding]:
+        """The findings of outages, past and present, other than those that were accepted."""
+        return [
+            finding
+            for alert, finding in self._learnt()
+            if finding.outage and (alert.accepted_ns is None or finding.end_ns is not None)
+        ]
+
+    def latest_start(self, monitor: str, before_ns: int) -> int:
+        """When the monitor's last finding before a time started, or 0 if it has none."""
+        starts = [finding.start_ns for _, finding in self._learnt() if finding.monitor == monitor]
+        return max((start for start in starts if start <= before_ns), default=0)
 
     def record(self, finding: Finding, now_ns: int, run_times: Ints | None = None) -> "Incidents":
         """Opens, joins, updates or (with `end_ns`) resolves an alert."""
         times = np.zeros(0, np.int64) if run_times is None else run_times
-        alert = self._holder(finding.monitor) or self._related(finding, times)
+        alert = self.holder(finding.monitor) or self._related(finding, times)
         if alert is None:
             key = f"{self.service}\0{self.environment}\0{finding.monitor}\0{now_ns}"
             alert = Alert(
@@ -134,6 +174,7 @@ class Incidents:
         earlier = alert.finding(finding.monitor)
         if earlier and earlier.end_ns is not None:
             finding = replace(finding, start_ns=min(finding.start_ns, earlier.start_ns))
+        finding = _with_announcement(finding, earlier, alert, now_ns)
         others = tuple(other for other in alert.findings if other is not earlier)
         return self._with(alert, (*others, finding), now_ns)
 
@@ -146,7 +187,7 @@ class Incidents:
 
     def withdraw(self, monitor: str, now_ns: int) -> "Incidents":
         """Takes back a finding that rested on part of the data."""
-        alert = self._holder(monitor)
+        alert = self.holder(monitor)
         if alert is None:
             return self
         others = tuple(finding for finding in alert.findings if finding.monitor != monitor)
@@ -154,15 +195,11 @@ class Incidents:
             return self._with(alert, others, now_ns)
         return self._put(replace(alert, withdrawn=True, resolved_ns=now_ns))
 
-    def _holder(self, monitor: str) -> Alert | None:
-        # Accepting moves a learnt baseline. A limit stays breached, but quietly, until it clears.
+    def _learnt(self) -> Iterator[tuple[Alert, Finding]]:
         for alert in self.alerts:
-            finding = alert.finding(monitor)
-            if finding is None or finding.end_ns is not None or alert.withdrawn:
-                continue
-            if alert.accepted_ns is None or finding.found_ns is None:
-                return alert
-        return None
+            for finding in alert.findings:
+                if finding.found_ns is not None and not alert.withdrawn:
+                    yield alert, finding
 
     def _related(self, finding: Finding, times: Ints) -> Alert | None:
         for alert in reversed(self.alerts):
@@ -172,6 +209,8 @@ class Incidents:
             if len(first) == 2 and all(part.dimension == "version" for part in first):
                 continue
             if alert.end_ns is None:
+                if _release_came_between(finding, alert.lead):
+                    continue
                 if (
                     set(finding.culprits[:1]) & set(alert.culprits)
                     or abs(finding.start_ns - alert.start_ns) <= _SAME_START_NS
@@ -197,6 +236,30 @@ class Incidents:
     def _put(self, alert: Alert) -> "Incidents":
         by_id = {other.id: other for other in self.alerts} | {alert.id: alert}
         return replace(self, alerts=tuple(by_id.values()))
+
+
+def _with_announcement(
+    finding: Finding, earlier: Finding | None, alert: Alert, now_ns: int
+) -> Finding:
+    """Marks a finding that is new to its alert, or whose likeliest culprit is."""
+    named = {part for other in alert.findings for part in other.announced_culprits}
+    is_new = earlier is None or earlier.end_ns is not None
+    told = earlier.announced_culprits if earlier else ()
+    if finding.end_ns is None and (is_new or not named.issuperset(finding.culprits[:1])):
+        told = tuple(dict.fromkeys([*told, *finding.culprits]))
+        return replace(finding, announced_ns=now_ns, announced_culprits=told)
+    announced_ns = earlier.announced_ns if earlier else 0
+    return replace(finding, announced_ns=announced_ns, announced_culprits=told)
+
+
+def _release_came_between(one: Finding, other: Finding) -> bool:
+    """Whether the later of two changes is blamed on a release that did not cause the earlier."""
+    earlier, later = sorted((one, other), key=lambda finding: finding.start_ns)
+    return (
+        earlier.found_ns is not None
+        and earlier.start_ns < later.start_ns
+        and any(p.dimension in RELEASES and p not in earlier.culprits for p in later.culprits[:1])
+    )
 
 
 def _precedence(finding: Finding) -> tuple[bool, int, float]:

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from goldspan_stats.drift.changes import ALARM, MIN_RUNS, RECOVERY, has_risen, locate
+from goldspan_stats.drift.changes import ALARM, RECOVERY, has_risen, locate
 from goldspan_stats.drift.culprits import blame, examples
 from goldspan_stats.drift.incidents import Finding, History
-from goldspan_stats.drift.series import Gauge, Series, contrast, divergence
+from goldspan_stats.drift.series import MonitoredMetric, Series, contrast, divergence
 from goldspan_stats.drift.traffic import DAY_NS, MINUTE_NS, Floats, Ints, Slice, Traffic
-from goldspan_stats.drift.watch import Reading
+from goldspan_stats.drift.watch import MonitorReading
 from goldspan_text.tokens import words
 from goldspan_text.turns import stem, topic_words
 
@@ -46,7 +46,9 @@ class _Comparison:
 _Shares = Callable[[_Comparison, Slice | None], Iterator[tuple[Slice, Floats]]]
 
 
-def watch_mix(traffic: Traffic, gauge: Gauge, dimension: str, history: History) -> Reading:
+def watch_mix(
+    traffic: Traffic, metric: MonitoredMetric, dimension: str, history: History
+) -> MonitorReading:
     """Finds the value of a dimension whose share of the runs has moved most clearly."""
 
     def shares(pair: _Comparison, known: Slice | None) -> Iterator[tuple[Slice, Floats]]:
@@ -60,14 +62,16 @@ def watch_mix(traffic: Traffic, gauge: Gauge, dimension: str, history: History) 
             if part.dimension == dimension
         }
         moved = sorted(shifts, key=lambda part: -abs(shifts[part]))[:3]
-        moved[1:] = [part for part in moved[1:] if abs(shifts[part]) >= 2 * gauge.min_change]
+        moved[1:] = [part for part in moved[1:] if abs(shifts[part]) >= 2 * metric.min_change]
         for part in [known] if known else moved:
             yield part, traffic.inside(part)[pair.rows].astype(np.float64)
 
-    return _watch(traffic, gauge, history, shares, _WINDOWS, len(traffic))
+    return _watch(traffic, metric, history, shares, _WINDOWS, len(traffic))
 
 
-def watch_topics(traffic: Traffic, gauge: Gauge, texts: Texts, history: History) -> Reading:
+def watch_topics(
+    traffic: Traffic, metric: MonitoredMetric, texts: Texts, history: History
+) -> MonitorReading:
     """Finds a rise in the share of questions that are made of words which nobody used before."""
     unseen: Counter[str] = Counter()
 
@@ -79,7 +83,7 @@ def watch_topics(traffic: Traffic, gauge: Gauge, texts: Texts, history: History)
         unseen.update(new_words - unseen)
         yield _NEW_TOPIC, novel
 
-    reading = _watch(traffic, gauge, history, shares, _TOPIC_WINDOWS, _TOPIC_REFERENCE_RUNS)
+    reading = _watch(traffic, metric, history, shares, _TOPIC_WINDOWS, _TOPIC_REFERENCE_RUNS)
     if reading.finding is None or history.open:
         return reading
     # Only words of several users, since the alert leaves the collector.
@@ -115,29 +119,29 @@ def novelty(texts: Sequence[str | None], user: Ints, split: int) -> tuple[Floats
 
 def _watch(
     traffic: Traffic,
-    gauge: Gauge,
+    metric: MonitoredMetric,
     history: History,
     shares: _Shares,
     windows: Sequence[int],
     max_reference: int,
-) -> Reading:
+) -> MonitorReading:
     usable = np.flatnonzero(history.usable(traffic.time_ns))
-    if len(usable) < MIN_RUNS or np.ptp(traffic.time_ns[usable]) < DAY_NS:
-        return Reading(monitor=gauge.name)
+    if not len(usable) or np.ptp(traffic.time_ns[usable]) < DAY_NS:
+        return MonitorReading(monitor=metric.name)
     if known := history.open:
         earlier = traffic.time_ns[usable] < known.start_ns
         pair = _pair(traffic, usable[earlier], usable[~earlier][-_RECOVERY_RUNS:], max_reference)
         if pair is None:
-            return Reading(monitor=gauge.name)
+            return MonitorReading(monitor=metric.name)
         _, inside = next(shares(pair, known.subject))
-        return _follow(traffic, gauge, pair, inside, known)
-    reading, most = Reading(monitor=gauge.name), 0.0
+        return _follow(traffic, metric, pair, inside, known)
+    reading, most = MonitorReading(monitor=metric.name), 0.0
     for window in windows:
         pair = _pair(traffic, usable[:-window], usable[-window:], max_reference)
         if pair is None:
             continue
         for part, inside in shares(pair, None):
-            found = _test(traffic, gauge, pair, part, inside)
+            found = _test(traffic, metric, pair, part, inside)
             if found.finding and found.finding.evidence > most:
                 reading, most = found, found.finding.evidence
             elif reading.baseline is None and window > windows[0]:  # The shortest is too noisy.
@@ -167,11 +171,13 @@ def _pair(traffic: Traffic, earlier: Ints, window: Ints, max_reference: int) -> 
     return _Comparison(rows, len(reference), slot)
 
 
-def _series(traffic: Traffic, gauge: Gauge, pair: _Comparison, x: Floats) -> tuple[Series, int]:
+def _series(
+    traffic: Traffic, metric: MonitoredMetric, pair: _Comparison, x: Floats
+) -> tuple[Series, int]:
     known = np.isfinite(x)
     rows = pair.rows[known]
     series = Series(
-        gauge=gauge,
+        metric=metric,
         traffic=traffic,
         rows=rows,
         x=x[known],
@@ -182,52 +188,52 @@ def _series(traffic: Traffic, gauge: Gauge, pair: _Comparison, x: Floats) -> tup
 
 
 def _test(
-    traffic: Traffic, gauge: Gauge, pair: _Comparison, part: Slice, inside: Floats
-) -> Reading:
-    series, split = _series(traffic, gauge, pair, inside)
+    traffic: Traffic, metric: MonitoredMetric, pair: _Comparison, part: Slice, inside: Floats
+) -> MonitorReading:
+    series, split = _series(traffic, metric, pair, inside)
     found = contrast(series, slice(split), slice(split, None), spread=1.0)
     if not found.before_size:
-        return Reading(monitor=gauge.name)
+        return MonitorReading(monitor=metric.name)
     fell = found.after < found.before and part != _NEW_TOPIC
     series = replace(series, x=1 - series.x) if fell else series
     # Several values are tested, in both directions, so each needs a little more evidence.
-    large = abs(found.after - found.before) >= gauge.min_change
+    large = abs(found.after - found.before) >= metric.min_change
     if not (large and has_risen(series, slice(split), slice(split, None), ALARM + 2)):
-        return Reading(monitor=gauge.name, baseline=found.before, current=found.after)
+        return MonitorReading(monitor=metric.name, baseline=found.before, current=found.after)
     start = locate(series, split, earliest=split, latest=len(series) - 1)
+    start, culprits = blame(series.pooled(), start)
     rise = contrast(series, slice(split), slice(start, None))
-    culprits = blame(replace(series, stratum=np.zeros_like(series.stratum)), start)
     if part != _NEW_TOPIC:
         culprits = tuple(dict.fromkeys([*culprits, part]))
     finding = Finding(
-        monitor=gauge.name,
+        monitor=metric.name,
         baseline=1 - rise.before if fell else rise.before,
         current=1 - rise.after if fell else rise.after,
         start_ns=series.time_ns(start),
         culprits=culprits,
         examples=examples(series, start, culprits),
         detail=f"the share of runs with {part.dimension} {part.value}",
-        rank=gauge.rank,
+        rank=metric.rank,
         evidence=rise.evidence,
         found_ns=series.time_ns(-1),
         subject=part,
     )
-    return Reading.of(finding)
+    return MonitorReading.of(finding)
 
 
 def _follow(
-    traffic: Traffic, gauge: Gauge, pair: _Comparison, inside: Floats, known: Finding
-) -> Reading:
+    traffic: Traffic, metric: MonitoredMetric, pair: _Comparison, inside: Floats, known: Finding
+) -> MonitorReading:
     fell = known.current < known.baseline
-    series, split = _series(traffic, gauge, pair, 1 - inside if fell else inside)
+    series, split = _series(traffic, metric, pair, 1 - inside if fell else inside)
     found = contrast(series, slice(split), slice(split, None))
     boundary = float(series.boundary(found.before))
     incident = min(max(boundary, found.before + abs(known.current - known.baseline)), 0.99)
     baseline, current = (1 - x if fell else x for x in (found.before, found.after))
     if not found.before_size:
-        return Reading(monitor=gauge.name)
+        return MonitorReading(monitor=metric.name)
     if found.after >= boundary:
-        return Reading.of(replace(known, baseline=baseline, current=current))
+        return MonitorReading.of(replace(known, baseline=baseline, current=current))
     if found.after_size * divergence(found.after, incident) >= RECOVERY / 2:
         known = replace(known, end_ns=series.time_ns(split))
-    return Reading(monitor=gauge.name, baseline=baseline, current=current, finding=known)
+    return MonitorReading(monitor=metric.name, baseline=baseline, current=current, finding=known)

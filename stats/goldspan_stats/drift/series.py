@@ -17,13 +17,15 @@ _TINY = 1e-12
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gauge:
+class MonitoredMetric:
     """What a monitor measures, and the smallest change in it that matters."""
 
     name: str
     kind: Literal["rate", "level", "confidence"]  # Confidence alone is worse when lower.
     min_change: float  # In the figure's own unit.
     min_ratio: float = 1.0  # Of the odds for a rate, of the mean for a level.
+    outage_rate: float | None = None  # A rate above this is an outage, whatever the intents.
+    needs_baseline: bool = True  # If not, a service that starts out in an outage is reported.
     unit: str = "share"
     rank: int = 0  # Of several findings in one incident, the lowest rank heads the alert.
     version: str = ""  # Of the scorer. Figures of different versions are never compared.
@@ -31,7 +33,7 @@ class Gauge:
 
 @dataclass(frozen=True, kw_only=True)
 class Series:
-    gauge: Gauge
+    metric: MonitoredMetric
     traffic: Traffic
     rows: Ints  # The runs of `traffic` that have the figure.
     x: Floats
@@ -40,25 +42,27 @@ class Series:
     scale: float = 1.0
 
     @classmethod
-    def of(cls, traffic: Traffic, gauge: Gauge, values: Floats, usable: Mask) -> "Series":
+    def of(
+        cls, traffic: Traffic, metric: MonitoredMetric, values: Floats, usable: Mask
+    ) -> "Series":
         rows = np.flatnonzero(usable & np.isfinite(values))
         x, scale = values[rows], 1.0
-        if gauge.kind == "level" and len(x):
+        if metric.kind == "level" and len(x):
             # Cut off, so that a single enormous run cannot move the mean far.
             high = int(0.99 * (len(x) - 1))
-            scale = max(2 * float(np.partition(x, high)[high]), 4 * gauge.min_change, _TINY)
+            scale = max(2 * float(np.partition(x, high)[high]), 4 * metric.min_change, _TINY)
             x = np.clip(x / scale, 0, 1)
-        elif gauge.kind == "confidence" and len(x):
+        elif metric.kind == "confidence" and len(x):
             scale = 100.0 if x.mean() > 2 else 1.0  # Some routers answer in per cent.
             x = 1 - np.clip(x / scale, 0, 1)
-        weight, stratum = traffic.weight[rows], traffic.intent[rows]
+        strata = traffic.intent_and_turn if metric.kind == "level" else traffic.intent
         return cls(
-            gauge=gauge,
+            metric=metric,
             traffic=traffic,
             rows=rows,
             x=x,
-            weight=weight,
-            stratum=stratum,
+            weight=traffic.weight[rows],
+            stratum=strata[rows],
             scale=scale,
         )
 
@@ -74,6 +78,10 @@ class Series:
             stratum=self.stratum[rows],
         )
 
+    def pooled(self) -> "Series":
+        """The same runs in one stratum, so that each is compared with all others."""
+        return replace(self, stratum=np.zeros_like(self.stratum))
+
     def index(self, time_ns: int) -> int:
         """How many of the runs are earlier than a time."""
         return int(np.searchsorted(self.rows, np.searchsorted(self.traffic.time_ns, time_ns)))
@@ -87,19 +95,19 @@ class Series:
 
     def figure(self, x: float) -> float:
         """A value on the common scale, back in the figure's own unit."""
-        return self.scale * (1 - x if self.gauge.kind == "confidence" else x)
+        return self.scale * (1 - x if self.metric.kind == "confidence" else x)
 
     def on_scale(self, figure: float) -> float:
         x = min(figure / self.scale, 1.0)
-        return 1 - x if self.gauge.kind == "confidence" else x
+        return 1 - x if self.metric.kind == "confidence" else x
 
     def boundary(self, baseline: Floats | float) -> Floats:
         """The lowest value that is a change worth an alert."""
-        gauge = self.gauge
-        raised = baseline * gauge.min_ratio
-        if gauge.kind == "rate":
+        metric = self.metric
+        raised = baseline * metric.min_ratio
+        if metric.kind == "rate":
             raised = raised / (raised + 1 - baseline)
-        step = gauge.min_change / self.scale if gauge.kind == "level" else gauge.min_change
+        step = metric.min_change / self.scale if metric.kind == "level" else metric.min_change
         return np.asarray(np.maximum(raised, baseline + step))
 
     def residuals(self, reference: Rows) -> Floats:
@@ -149,7 +157,7 @@ def dispersion(series: Series, *groups: Rows) -> float:
     discounted even if the baseline has never shown their like.
     """
     residuals = series.residuals(slice(None))
-    largest = 1.0 if series.gauge.kind == "rate" else 1e-4
+    largest = 1.0 if series.metric.kind == "rate" else 1e-4
     for rows in groups:
         weight, mean = series.weight[rows], series.mean(rows)
         if _TINY < mean < 1 - _TINY:
@@ -167,7 +175,7 @@ def standardise(
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Two means under Mantel-Haenszel weights over the last axis, and the size behind each."""
     shared = runs0 * runs1 / np.maximum(runs0 + runs1, _TINY)
-    shared = np.where(shared > 1e-6, shared, 0.0)  # Differences of sums leave rounding dust.
+    shared = np.where(shared > 1e-6, shared, 0.0)  # Differences of sums leave rounding errors.
     share = shared / np.maximum(shared.sum(-1, keepdims=True), _TINY)
     per0, per1 = share / np.maximum(runs0, _TINY), share / np.maximum(runs1, _TINY)
     any_shared = share.sum(-1)

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from goldspan_stats.drift.changes import MIN_RECOVERY_RUNS, first_split
+from goldspan_stats.drift.changes import MIN_BASELINE_RUNS, MIN_RECOVERY_RUNS
 from goldspan_stats.drift.series import Series
 from goldspan_stats.drift.traffic import RELEASES, Slice
 
 _WINDOWS = (100, 400, 1_600, 6_400)
 _MAX_SHARE = 0.6  # The test of the whole does as well for a larger slice.
 _MIN_RUNS = 16
+_PREFERRED_BASELINE_RUNS = 200
 _WORTH_A_TEST = 3.5  # Standard deviations.
 _GONE_AFTER_GAPS = 20
 
@@ -18,7 +19,8 @@ _GONE_AFTER_GAPS = 20
 def suspect(series: Series) -> tuple[Slice | None, int]:
     """The slice whose latest runs exceed their expected rate most, and how many it was among."""
     best, most, among = None, _WORTH_A_TEST, 1
-    for split in {max(len(series) - window, first_split(series)) for window in _WINDOWS}:
+    least = max(MIN_BASELINE_RUNS, min(_PREFERRED_BASELINE_RUNS, len(series) // 2))
+    for split in {max(len(series) - window, least) for window in _WINDOWS}:
         rows, weight = series.rows[split:], series.weight[split:]
         excess = weight * series.residuals(slice(split))[split:]
         runs, over, squares = (
@@ -39,7 +41,7 @@ def narrow(series: Series, part: Slice) -> Series:
     inside = series.traffic.inside(part)[series.rows]
     if part.dimension in (*RELEASES, "model"):
         inside[: inside.argmax()] = True
-    # Scaled to the weight of the whole, or a small slice would wait long for its own 500 runs.
+    # Scaled to the weight of the whole, or a small slice would wait long for its recovery.
     scale = series.weight.sum() / series.weight[inside].sum() if inside.any() else 1.0
     return replace(series, weight=scale * series.weight).take(inside)
 

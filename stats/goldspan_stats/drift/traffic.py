@@ -1,4 +1,4 @@
-"""The runs of one service and environment as columns, which is all that the monitors see."""
+"""The runs of one service and environment as columns. This is all that the monitors see."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,6 +23,7 @@ RELEASES = ("version", "prompt_version")  # The dimensions whose new values repl
 
 _MIN_USER_CAP = 20
 _USUAL_USER_MULTIPLE = 5
+_STAGES = 4  # Of a conversation: turn 1, turns 2 and 3, turns 4 to 7, and later ones.
 
 
 class Slice(NamedTuple):
@@ -65,15 +66,15 @@ class Traffic:
     """Runs in order of time. Names are replaced by small numbers, for counting with numpy."""
 
     time_ns: Ints
-    trace_id: NDArray[np.object_]
+    run_id: NDArray[np.object_]
     conversation: Ints  # A run outside any conversation has a number of its own.
     user: Ints  # Where there is no user, the conversation stands in.
     intent: Ints
     profile: Ints  # An index into `profiles`: the slices that the run belongs to.
     profiles: Profiles
     values: Mapping[str, Floats] = field(default_factory=dict)  # By monitor; NaN if unknown.
-    probability: Floats | None = None  # That with which each run was drawn, for a sample.
-    unbroken_ns: int = 0  # From this time on, no stored run is left out.
+    probability: Floats | None = None  # For a sample, each run's chance of being drawn.
+    complete_since_ns: int = 0  # From this time on, no stored run is left out.
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -82,7 +83,7 @@ class Traffic:
         return replace(
             self,
             time_ns=self.time_ns[rows],
-            trace_id=self.trace_id[rows],
+            run_id=self.run_id[rows],
             conversation=self.conversation[rows],
             user=self.user[rows],
             intent=self.intent[rows],
@@ -102,6 +103,12 @@ class Traffic:
         weight: Floats = np.minimum(1.0, cap / counts[self.user])
         return weight if self.probability is None else weight / self.probability
 
+    @cached_property
+    def intent_and_turn(self) -> Ints:
+        """Strata for levels. Later turns have longer prompts, and a new service has none yet."""
+        stage = np.log2(turn_numbers(self.conversation) + 1).astype(np.int64).clip(max=_STAGES - 1)
+        return self.intent * _STAGES + stage
+
     def inside(self, part: Slice) -> Mask:
         return self.profiles.having(part)[self.profile]
 
@@ -116,8 +123,18 @@ class Traffic:
         return self.profiles.totals(self.profile[rows], amount)
 
 
+def turn_numbers(conversation: Ints) -> Ints:
+    """For each run, how many earlier runs belong to the same conversation."""
+    order = np.argsort(conversation, kind="stable")
+    place = np.arange(len(order))
+    first = np.maximum.accumulate(np.where(np.diff(conversation[order], prepend=-1), place, 0))
+    turn = np.empty_like(place)
+    turn[order] = place - first
+    return turn
+
+
 def numbered(names: Sequence[Hashable]) -> tuple[Ints, list[Any]]:
-    """A number for each name, and the names by number."""
+    """Returns a number for each name, and the list of names in the order of their numbers."""
     numbers: dict[Hashable, int] = {}
     codes = [numbers.setdefault(name, len(numbers)) for name in names]
     return np.array(codes, dtype=np.int64), list(numbers)

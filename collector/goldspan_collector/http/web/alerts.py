@@ -26,8 +26,8 @@ from goldspan_collector.store import Store, alerts, browse, selection
 from goldspan_collector.store.selection import Selection
 from goldspan_collector.times import Period
 from goldspan_dashboards.boards import DASHBOARDS
-from goldspan_stats.drift.gauges import FAILURES
 from goldspan_stats.drift.incidents import Alert
+from goldspan_stats.drift.metrics import FAILURES
 
 router = page_router()
 

@@ -1,0 +1,102 @@
+"""One check of one service: its monitors' readings, and the alerts that follow from them.
+
+The collector and the simulations both go through this class.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from goldspan_stats.drift.changes import ALARM
+from goldspan_stats.drift.incidents import WORSE_SUFFIX, Incidents
+from goldspan_stats.drift.metrics import MUST_MOSTLY_PASS, UNANSWERED
+from goldspan_stats.drift.series import MonitoredMetric
+from goldspan_stats.drift.traffic import Traffic
+from goldspan_stats.drift.watch import CURRENT_RUNS, MonitorReading, watch
+
+MonitorState = Literal["learning", "quiet", "firing", "accepted"]
+
+
+class ServiceCheck:
+    def __init__(
+        self, runs: Traffic, incidents: Incidents, now_ns: int, threshold: float = ALARM
+    ) -> None:
+        self.incidents = incidents
+        self.readings: list[MonitorReading] = []
+        self._runs, self._now_ns, self._threshold = runs, now_ns, threshold
+
+    def watch(self, metrics: Sequence[tuple[MonitoredMetric, Traffic]]) -> None:
+        """Checks each metric in its traffic, which is all runs or a scorer's sample of them."""
+        first = [each for each in metrics if each[0].name in MUST_MOSTLY_PASS]
+        self.add(reading for each in first for reading in self._watch(*each))
+        others = [each for each in metrics if each[0].name not in MUST_MOSTLY_PASS]
+        self.add(
+            reading
+            for metric, traffic in others
+            for reading in self._watch(metric, self._without_outages(traffic, metric.name))
+        )
+
+    def add(self, readings: Iterable[MonitorReading]) -> None:
+        """Opens, updates and resolves alerts as these readings say."""
+        # Open findings go first, earliest first, so that the others can find the alert to join.
+        for reading in sorted(readings, key=_order):
+            self.readings.append(reading)
+            if reading.withdrawn:
+                self.incidents = self.incidents.withdraw(reading.monitor, self._now_ns)
+            if reading.finding:
+                times = self._runs.time_ns
+                self.incidents = self.incidents.record(reading.finding, self._now_ns, times)
+
+    def state(self, reading: MonitorReading) -> MonitorState:
+        """A monitor is "accepted" until it has had a full window of runs since the acceptance."""
+        if holder := self.incidents.holder(reading.monitor):
+            return "firing" if holder.accepted_ns is None else "accepted"
+        accepted_ns = self.incidents.history(reading.monitor).accepted_ns
+        if accepted_ns and (self._runs.time_ns >= accepted_ns).sum() < CURRENT_RUNS:
+            return "accepted"
+        return "learning" if reading.baseline is None else "quiet"
+
+    def _watch(self, metric: MonitoredMetric, traffic: Traffic) -> Iterator[MonitorReading]:
+        """The monitor's reading and, during its incident, that of a second rise on top of it."""
+        reading = watch(traffic, metric, self.incidents.history(metric.name), self._threshold)
+        yield reading
+        name = metric.name + WORSE_SUFFIX
+        history, first = self.incidents.history(name), reading.finding
+        if first and first.end_ns is None and not first.subject:
+            since_ns = first.start_ns
+        elif history.open:
+            since_ns = self.incidents.latest_start(metric.name, history.open.start_ns)
+        else:
+            return
+        second = watch(
+            replace(traffic, values={name: traffic.values[metric.name]}),
+            replace(metric, name=name, needs_baseline=True),
+            replace(history, since_ns=max(history.since_ns, since_ns)),
+            self._threshold,
+        )
+        if second.finding or history.open:
+            yield second
+
+    def _without_outages(self, traffic: Traffic, name: str) -> Traffic:
+        """Blanks a column for the runs that went unanswered in an outage.
+
+        Such runs are fast, cheap and make no claim. In a baseline they would make the recovery
+        look like a regression.
+        """
+        unanswered = np.zeros(len(traffic), dtype=np.bool_)
+        for finding in self.incidents.outages():
+            if finding.monitor in UNANSWERED and finding.monitor in traffic.values:
+                during = traffic.time_ns >= finding.start_ns
+                if finding.end_ns is not None:
+                    during &= traffic.time_ns < finding.end_ns
+                unanswered |= during & (traffic.values[finding.monitor] == 1)
+        if not unanswered.any():
+            return traffic
+        return replace(traffic, values={name: np.where(unanswered, np.nan, traffic.values[name])})
+
+
+def _order(reading: MonitorReading) -> tuple[bool, int]:
+    finding = reading.finding
+    return (finding.end_ns is not None, finding.start_ns) if finding else (False, 0)
