@@ -26,7 +26,6 @@ def framed(bodies):
 FORMS = {
     "lines": LINES.encode(),
     "windows": b"\xef\xbb\xbf" + LINES.replace("\n", "\r\n\r\n").encode(),
-    "utf-16": LINES.encode("utf-16"),
     "pretty": PRETTY.encode(),
     "array": json.dumps(DOCUMENTS, indent=1).encode(),
     "with metrics": b'{"resourceMetrics": []}\n' + LINES.encode(),
@@ -77,11 +76,14 @@ def test_rows_are_no_trace_file(saved, content):
         (LINES.encode() + b'{"resourceSpans": [{"sco', r"traces:3: not valid JSON"),
         (b'{"input": "hi"}', r"traces:1: not OTLP"),
         (LINES.replace(ROOT.span_id.hex(), "zz").encode(), r"traces:1: spanId is not valid"),
+        (LINES.encode("utf-16"), "traces:1: The text is not UTF-8"),
+        (LINES.encode() + b'{"\xf9": 1}', "traces:3: The text is not UTF-8"),
+        (b'\n{\n"resourceSpans": [\n{"a" 1}]}', "traces:4: This is not valid JSON"),
         (framed(BINARY)[:-3], "cut short"),
         (framed([b"(\xb5/\xfd...."]), "zstd"),
         (gzip.compress(LINES.encode(), mtime=0)[:-20], "traces: Compressed file ended"),
     ],
-    ids=range(6),
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_broken_file_is_refused_with_the_place_and_cause(saved, content, message):
     with pytest.raises(InputError, match=message):

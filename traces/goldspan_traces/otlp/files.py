@@ -1,12 +1,10 @@
 """Traces in files: OTLP as JSON (lines or whole documents) or protobuf, gzipped or not."""
 
 import gzip
-import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +13,7 @@ from goldspan_traces.otlp.codec import LAYOUTS, DecodedRequest, decode, decode_d
 from goldspan_traces.otlp.json_encoding import parse
 from goldspan_traces.otlp.record import Record
 from goldspan_traces.otlp.span import Trace, read_trace
+from goldspan_traces.text_files import decode_utf8, json_values
 
 MAX_BYTES = 1 << 29  # Of one line, or of a file that is a single document, once unpacked.
 
@@ -23,14 +22,13 @@ _OTLP_START = re.compile(r'\s*(\[\s*)?\{\s*"resource_?(spans|logs|metrics)"', re
 # A request opens with its first resource, whose first field is the resource itself or a scope.
 _PROTOBUF_START = re.compile(rb"\n[\x80-\xff]{0,4}[\x01-\x7f][\n\x12]")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_BRACKETS = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]')
 
 
 def is_trace_file(path: Path) -> bool:
     """Whether the file starts as OTLP does. InputError if it cannot be read."""
     with _open(path) as stream:
         head = stream.read(_HEAD)
-    return _is_protobuf(head) or bool(_OTLP_START.match(head.decode(_encoding(head), "replace")))
+    return _is_protobuf(head) or bool(_OTLP_START.match(head.decode("utf-8-sig", "replace")))
 
 
 def read_records(path: Path) -> Iterator[Record]:
@@ -38,11 +36,7 @@ def read_records(path: Path) -> Iterator[Record]:
     with _open(path) as stream:
         head = stream.read(_HEAD)
         stream.seek(0)
-        if _is_protobuf(head):
-            batches = _protobuf_batches(stream, path)
-        else:
-            text = io.TextIOWrapper(stream, _encoding(head), "replace")
-            batches = _json_batches(text, path)
+        batches = (_protobuf_batches if _is_protobuf(head) else _json_batches)(stream, path)
         for where, batch in batches:
             if batch.rejected:
                 raise InputError(f"{where}: {batch.message}")
@@ -72,10 +66,6 @@ def _open(path: Path) -> Iterator[Any]:
                 yield file
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _encoding(head: bytes) -> str:
-    return "utf-16" if head[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
 
 
 def _is_framed(head: bytes) -> bool:
@@ -133,32 +123,34 @@ def _decode_binary(body: bytes) -> DecodedRequest:
     return spans if logs.rejected else logs
 
 
-def _json_batches(text: IO[str], path: Path) -> Iterator[tuple[str, DecodedRequest]]:
-    lines = enumerate(iter(lambda: text.readline(MAX_BYTES + 1), ""), start=1)
-    for number, line in lines:
-        if not line.strip():
-            continue
-        where = f"{path}:{number}"
+def _json_batches(stream: IO[bytes], path: Path) -> Iterator[tuple[str, DecodedRequest]]:
+    for where, document in _json_documents(stream, path):
         with _at(where):
-            try:
-                document = parse(_bounded(line).lstrip("\ufeff"))
-            except ValueError:
-                document = _parse(_whole_document(chain([line], (more for _, more in lines))))
             for batch in _batches(document):
                 yield where, batch
 
 
-def _whole_document(lines: Iterator[str]) -> str:
-    """The lines up to where the brackets close."""
-    taken, depth, size = [], 0, 0
-    for line in lines:
-        taken.append(line)
-        size += len(line)
-        for token in _BRACKETS.findall(line):
-            depth += (token in ("{", "[")) - (token in ("}", "]"))
-        if depth <= 0 or size > MAX_BYTES:
-            break
-    return str(_bounded("".join(taken)))
+def _json_documents(stream: IO[bytes], path: Path) -> Iterator[tuple[str, Any]]:
+    """One document a line. If the first line is none, the file is read whole as indented JSON."""
+    is_first = True
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_BYTES + 1), b""), start=1):
+        with _at(where := f"{path}:{number}"):
+            _bounded(line)
+        if not (text := decode_utf8(line, path, number)).strip():
+            continue
+        try:
+            with _at(where):
+                document = _parse(text)
+        except InputError:
+            if not is_first:
+                raise
+            with _at(where):
+                rest = _bounded(line + stream.read(MAX_BYTES))
+            for start, document in json_values(decode_utf8(rest, path, number), path, number):
+                yield f"{path}:{start}", document
+            return
+        is_first = False
+        yield where, document
 
 
 def _parse(source: str | bytes) -> Any:
