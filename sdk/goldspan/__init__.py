@@ -5,7 +5,7 @@ from goldspan.calls.intercept import SideEffectError
 from goldspan.clients.wrapping import wrap
 from goldspan.decorators import agent, llm, retriever, step, tool
 from goldspan.export.sender import flush
-from goldspan.scope import carry, from_headers, session, trace_id
+from goldspan.scope import carry, from_headers, run_id, session, trace_id
 from goldspan.setup import init
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "record",
     "record_usage",
     "retriever",
+    "run_id",
     "session",
     "step",
     "tool",

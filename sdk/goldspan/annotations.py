@@ -106,17 +106,19 @@ def feedback(
 ) -> bool:
     """Scores a run, now or days later: True or False, or from 0 (worst) to 1.
 
-    Returns False, and logs a warning, if the trace id or the value is invalid.
+    The first argument is what `run_id()` gave, or a trace id, which means the trace's earliest run.
+    Returns False, and logs a warning, if the id or the value is invalid.
     """
     score = _number(value)
-    trace_number = (
-        int(trace_id, 16) if re.fullmatch("[0-9a-fA-F]{32}", str(trace_id)) and trace_id else 0
-    )
-    if not trace_number or score is None or not 0 <= score <= 1:
-        log.warning("goldspan.feedback needs a trace id of 32 hex digits and a value from 0 to 1")
+    named = re.fullmatch("([0-9a-f]{16}-)?([0-9a-f]{32})", str(trace_id).lower())
+    trace_number = int(named[2], 16) if named else 0
+    if not (named and trace_number) or score is None or not 0 <= score <= 1:
+        log.warning("goldspan.feedback needs a run id or a trace id, and a value from 0 to 1.")
         return False
     scope, given = state.get()[0], settings.current
     result = {"gen_ai.evaluation.name": _plain(name), "gen_ai.evaluation.score.value": score}
+    if named[1]:
+        result[attributes.RUN_ID] = named[0]
     if comment:
         snapshot = Snapshot(given.max_characters).of(comment)
         result["gen_ai.evaluation.explanation"] = Export().of(snapshot)

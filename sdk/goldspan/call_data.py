@@ -42,3 +42,12 @@ class CallData:
     span: trace.Span = trace.INVALID_SPAN
     error_type: str | None = None
     control_flow_id: int | None = None  # The id of an exception that an inner call found no error.
+
+    def outermost_agent(self) -> "CallData | None":
+        """The agent call that is the root of this call's run, which may be this call itself."""
+        trace_id, found = self.span.get_span_context().trace_id, None
+        call: CallData | None = self
+        while call and call.span.get_span_context().trace_id == trace_id:
+            found = call if call.site.kind == "agent" else found
+            call = call.parent
+        return found

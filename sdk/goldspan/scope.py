@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -16,6 +17,8 @@ from goldspan.values import valid_unicode
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_LANGCHAIN_TRACER = "openinference.instrumentation.langchain"
 
 
 class CallScope(NamedTuple):
@@ -149,6 +152,36 @@ def carry(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def trace_id() -> str | None:
-    """The current trace's id in hex, as the collector and `feedback` know it."""
+    """The current trace's id in hex. If the trace has several runs, it stands for the earliest."""
     span = trace.get_current_span().get_span_context()
     return trace.format_trace_id(span.trace_id) if span.is_valid else None
+
+
+def run_id() -> str | None:
+    """The current run's id, for `feedback` and the collector's API. None outside any span.
+
+    In an agent that another library traces, it names the current span, by which the collector
+    finds the run.
+    """
+    call = state.get()[1]
+    agent = call.outermost_agent() if call else None
+    return run_id_at(agent.span if agent else _langchain_span() or trace.get_current_span())
+
+
+def run_id_at(span: trace.Span) -> str | None:
+    """The id of a run whose root span this is."""
+    ids = span.get_span_context()
+    if not ids.is_valid:
+        return None
+    trace_hex = trace.format_trace_id(ids.trace_id)
+    is_trace_root = isinstance(span, ReadableSpan) and span.parent is None
+    return trace_hex if is_trace_root else f"{trace.format_span_id(ids.span_id)}-{trace_hex}"
+
+
+def _langchain_span() -> trace.Span | None:
+    """OpenInference's LangChain spans are never OpenTelemetry's current span."""
+    try:
+        span: trace.Span | None = sys.modules[_LANGCHAIN_TRACER].get_current_span()
+    except Exception:
+        return None
+    return span

@@ -13,7 +13,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.assembly.assemble import assemble, assemble_runs
 from goldspan_traces.otlp import codec
 from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
@@ -158,3 +158,8 @@ def json_lines(*items, **options):
 def run_of(*items, **options):
     """The Run that these spans and log records of one trace make, at the listed prices."""
     return assemble(read_trace(records(*items, **options)), Prices())
+
+
+def runs_of(*services):
+    """The runs of one trace. Each argument is a list of records, as `records` gives them."""
+    return assemble_runs(read_trace(itertools.chain(*services)), Prices())

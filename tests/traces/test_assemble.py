@@ -6,9 +6,7 @@ import sys
 import pytest
 
 from goldspan_traces import Document
-from goldspan_traces.assembly.assemble import has_root_span
-from goldspan_traces.otlp.span import read_trace
-from support.otlp import EPOCH_NS, agent, chat, log, records, retrieval, run_of, span, tool
+from support.otlp import EPOCH_NS, agent, chat, log, retrieval, run_of, span, tool
 
 ELSEWHERE = b"browser!"
 SERVER = "SPAN_KIND_SERVER"
@@ -32,18 +30,7 @@ def test_an_agent_whose_parent_never_comes_is_the_top():
 
     run = run_of(*spans)
 
-    assert has_root_span(read_trace(records(*spans)))
     assert (run.input, run.output, run.latency_ms, run.span_count) == ("Hi", "Hello", 2000, 2)
-
-
-def test_the_top_is_awaited_while_other_spans_lack_their_parents():
-    server = span(parent=ELSEWHERE, kind=SERVER)
-    inner = agent(parent=server)
-
-    assert has_root_span(read_trace(records(server, inner)))
-    assert not has_root_span(read_trace(records(inner, chat(parent=ELSEWHERE))))
-    assert not has_root_span(read_trace(records(chat(parent=inner), span("goldspan.feedback"))))
-    assert not has_root_span(read_trace([]))
 
 
 def test_model_calls_without_any_root_still_make_a_run():

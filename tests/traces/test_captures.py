@@ -2,10 +2,12 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
-from goldspan_traces.assembly.assemble import assemble, has_root_span
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.assembly.split import split_trace
 from goldspan_traces.otlp import codec, files
 from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
@@ -38,7 +40,9 @@ def test_a_capture_gives_its_expected_values(name):
     if "tool_calls" in found:
         found["tool_calls"] = [call.name for call in run.tool_calls]
     assert found == expected
-    assert has_root_span(read_trace(records_of(name)))
+    (only,) = split_trace(read_trace(records_of(name))).runs
+    assert only.complete
+    assert replace(assemble(only.trace, Prices()), id=run.id) == run
     assert run.cost_usd > 0
     assert run.unpriced_calls == 0
     assert run.history == ()

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from goldspan_traces.assembly.assemble import assemble, has_root_span
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.assembly.split import split_trace
 from goldspan_traces.otlp.files import read_traces
 from goldspan_traces.prices import Prices
 
@@ -23,9 +24,10 @@ WITH_SESSIONS = ("google-adk", "langsmith", "openllmetry", "strands")
 def test_a_librarys_trace_gives_what_the_script_did(path):
     (trace,) = read_traces(path)
 
-    run = assemble(trace, Prices())
+    (only,) = split_trace(trace).runs
+    run = assemble(only.trace, Prices())
 
-    assert has_root_span(trace)
+    assert only.complete
     assert run.input == "Where is my order A-7?"
     assert run.output == "Order A-7 has shipped and arrives on Friday."
     assert (run.llm_calls, run.input_tokens, run.output_tokens) == (2, 2000, 50)

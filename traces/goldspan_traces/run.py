@@ -122,7 +122,9 @@ class Feedback:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Run:
+    id: str = ""  # By default, the trace id.
     trace_id: str = ""
+    caller_id: str | None = None  # The run of another service that called this one.
     start_ns: int = 0
     latency_ms: float | None = None
 
@@ -161,6 +163,10 @@ class Run:
     truncated: bool = False  # Content or usage is known to be missing.
     truncated_parts: tuple[RunPart, ...] = ()  # What is missing. Use `lacks` to ask.
     truncated_by: tuple[str, ...] = ()  # The sender's settings to raise, where they are known.
+
+    def __post_init__(self) -> None:
+        if not self.id:
+            object.__setattr__(self, "id", self.trace_id)
 
     def lacks(self, *parts: RunPart) -> bool:
         """Whether the sender cut or dropped some of any of these parts."""

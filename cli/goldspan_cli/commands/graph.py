@@ -39,7 +39,7 @@ def graph(
 def _edges(files: list[Path]) -> Iterator[tuple[str, str]]:
     from goldspan_replay.results.evaluation import read_results
     from goldspan_replay.results.workflow import edges_of
-    from goldspan_traces.assembly.assemble import assemble
+    from goldspan_traces.assembly.assemble import assemble_runs
     from goldspan_traces.otlp.files import is_trace_file, read_records
     from goldspan_traces.otlp.span import read_trace
     from goldspan_traces.prices import Prices
@@ -54,5 +54,5 @@ def _edges(files: list[Path]) -> Iterator[tuple[str, str]]:
             yield from (edge for run in runs for edge in run.edges)
     prices = Prices()
     for records in traces.values():
-        if run := assemble(read_trace(records), prices):
+        for run in assemble_runs(read_trace(records), prices):
             yield from edges_of(run)

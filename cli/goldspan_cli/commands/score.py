@@ -77,7 +77,7 @@ def _read(
     file: Path, scorers: list["Scorer"], config: "ScoringConfig"
 ) -> list[tuple[str, Run, "Case | None"]]:
     from goldspan_cli.offline.scoring import rows_for
-    from goldspan_traces.assembly.assemble import assemble
+    from goldspan_traces.assembly.assemble import assemble_runs
     from goldspan_traces.otlp.files import is_trace_file, read_traces
     from goldspan_traces.prices import Prices
 
@@ -85,12 +85,12 @@ def _read(
         return [(row.id, row.run, row.case) for row in rows_for(scorers, file, labels=False)]
     prices = Prices(config.prices)
     traces = read_traces(file)
-    runs = [run for trace in traces if (run := assemble(trace, prices))]
+    runs = [run for trace in traces for run in assemble_runs(trace, prices)]
     if not runs:
         raise InputError(f"{file}: none of its {len(traces)} traces is a run of an agent or model")
-    if others := len(traces) - len(runs):
+    if others := len(traces) - len({run.trace_id for run in runs}):
         print(f"Left out {counted(others, 'trace')} with no agent or model call.", file=sys.stderr)
-    return [(run.trace_id, run, None) for run in runs]
+    return [(run.id, run, None) for run in runs]
 
 
 def _json_line(id_: str, result: "Score") -> str:

@@ -17,7 +17,8 @@ from goldspan_collector.store.records import TraceLocation
 from goldspan_collector.store.retention import has_expired
 from goldspan_collector.store.rows import PendingRun
 from goldspan_collector.store.schema.tables import FEEDBACK, RUNS, SCORES
-from goldspan_traces.assembly.assemble import assemble, has_root_span
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.assembly.split import split_trace
 from goldspan_traces.otlp.record import Record
 from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
@@ -77,7 +78,8 @@ class Worker:
             try:
                 trace = read_trace(stored[key])
                 # A trace that is a run already need not wait for its root span again.
-                if not (settled.overdue or locations[key].time_ns or has_root_span(trace)):
+                complete = all(each.complete for each in split_trace(trace).runs)
+                if not (settled.overdue or locations[key].time_ns or complete):
                     incomplete.add(key)
                 elif run := assemble(trace, self.prices):
                     time_ns = locations[key].time_ns or _time(

@@ -16,7 +16,7 @@ from goldspan.call_data import CallData, CallSite
 from goldspan.calls import span_attributes
 from goldspan.otel import provider, span_processor
 from goldspan.otel.content_filter import filtered_copy
-from goldspan.scope import TracePosition, state
+from goldspan.scope import TracePosition, run_id_at, state
 from goldspan.settings import SdkSettings, log
 from goldspan.values import MARK, Omitted, Snapshot, valid_unicode
 
@@ -67,6 +67,10 @@ class ActiveCall(CallData):
                 metadata = site.metadata if self._app_exports else None
                 self.span = tracer.start_span(site.span_name, inside, kind, metadata)
                 inside = trace.set_span_in_context(self.span, inside)
+                # So that the collector waits for the outer agent, whose span comes later.
+                outer = self.outermost_agent() if self.parent and site.kind == "agent" else None
+                if outer and outer is not self and (run_id := run_id_at(outer.span)):
+                    self.metadata[attributes.RUN_ID] = run_id
         except Exception:
             log.debug("goldspan could not start a span", exc_info=True)
         self.position = TracePosition((self.scope, self), inside)

@@ -1,4 +1,4 @@
-"""From the spans and logs of one trace to its Run."""
+"""From the spans and logs of one run to its Run."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from goldspan_traces.assembly.dimensions import read_context, read_feedback
 from goldspan_traces.assembly.failures import error_message, error_type
 from goldspan_traces.assembly.input_output import documents_in
 from goldspan_traces.assembly.model_calls import model_calls
+from goldspan_traces.assembly.split import split
 from goldspan_traces.assembly.tool_calls import tool_calls
 from goldspan_traces.assembly.tree import MODEL_KINDS, Node, walk
 from goldspan_traces.otlp.span import Trace
@@ -20,18 +21,13 @@ _CANCELLATIONS = ("CancelledError", "GeneratorExit", "AbortError", "ClientDiscon
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "ParentCommand")
 
 
-def has_root_span(trace: Trace) -> bool:
-    """Whether the trace's root span has arrived, or an agent span whose parent is remote."""
-    if any(span.parent_id is None for span in trace.spans):
-        return True
-    roots = [node for node in walk(trace) if node.parent is None]
-    return bool(roots) and all(
-        node.kind == "agent" or (node.span.is_entry_point and node.has_activity) for node in roots
-    )
+def assemble_runs(trace: Trace, prices: Prices) -> list[Run]:
+    """Builds every run of a trace, the earliest first."""
+    return [run for each in split(trace) if (run := assemble(each, prices))]
 
 
 def assemble(trace: Trace, prices: Prices) -> Run | None:
-    """Builds the trace's run, or returns None if it has no agent span and no model call."""
+    """Builds one run from its spans, or returns None if they hold no agent and no model call."""
     nodes = walk(trace)
     roots = [node for node in nodes if node.parent is None and node.has_activity]
     if not roots:
@@ -49,7 +45,9 @@ def assemble(trace: Trace, prices: Prices) -> Run | None:
     counted = {tool.span_id: tool.name for tool in tools if tool.span_id}
     counted |= {node.span.span_id: call.model or node.span.name for node, call in calls}
     return Run(
+        id=trace.run_id,
         trace_id=trace.trace_id,
+        caller_id=trace.caller_id,
         start_ns=start_ns,
         latency_ms=(end_ns - start_ns) / 1e6,
         agent=_agent_name(root, agent),
@@ -66,7 +64,7 @@ def assemble(trace: Trace, prices: Prices) -> Run | None:
         error_type=error_type(failure.span) if failure else None,
         error_message=error_message(failure.span) if failure else None,
         cancelled=cancelled,
-        **read_context(nodes, root),
+        **read_context(nodes, root, trace.above),
     )
 
 

@@ -1,14 +1,16 @@
 """What a run belongs to and is sliced by. Where spans disagree, the outermost wins."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from goldspan import attributes as names
 from goldspan_traces.assembly.tree import Node
-from goldspan_traces.otlp.span import Event
+from goldspan_traces.otlp.span import Event, Span
 from goldspan_traces.run import PRODUCTION, Feedback
 from goldspan_traces.values import first, flag, label, number, parsed, text
+
+Identity = tuple[str | None, str | None]  # A conversation and a user.
 
 # Where libraries put what the application passes them as metadata.
 _METADATA = (
@@ -58,6 +60,7 @@ _FIELDS = {
 }
 _FIELD_OF = {key: (name, rank) for name, keys in _FIELDS.items() for rank, key in enumerate(keys)}
 _KEYS = frozenset(_FIELD_OF)
+_IDENTITY_KEYS = frozenset((*_SESSION_KEYS, *_USER_KEYS))
 _OF_THE_PROCESS = (
     "service.name",
     "service.version",
@@ -67,11 +70,26 @@ _OF_THE_PROCESS = (
 _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|$)")
 
 
-def read_context(nodes: list[Node], root: Node) -> dict[str, Any]:
-    """Returns the run's dimensions as keyword arguments for `Run`."""
+def identity_of(attributes: Mapping[str, Any]) -> Identity:
+    """The conversation and the user that one span or resource names."""
+    found: dict[str, Any] = {}
+    for key in sorted(_IDENTITY_KEYS.intersection(attributes), key=_FIELD_OF.__getitem__):
+        if attributes[key] not in (None, "", []):
+            found.setdefault(_FIELD_OF[key][0], attributes[key])
+    return _id(found.get("session_id")), _id(found.get("user_id"))
+
+
+def read_context(nodes: list[Node], root: Node, above: Sequence[Span] = ()) -> dict[str, Any]:
+    """Returns the run's dimensions as keyword arguments for `Run`.
+
+    The spans `above` the run, such as a job's or a caller's, only fill in what its own leave out.
+    """
     outermost_first = sorted(nodes, key=lambda node: node.depth)
     sources: list[Mapping[str, Any]] = [node.span.attributes for node in outermost_first]
-    resource = root.span.resource
+    # A wrapper may be a gateway's span, and the run belongs to the service that did the work.
+    working = (node for node in (root, *nodes) if node.kind and node.has_activity)
+    resource = next(working, root).span.resource
+    sources += [_inherited(span, resource) for span in above]
     # Some libraries stamp a "default" service and environment on their spans.
     found = {_FIELD_OF[key][0]: resource[key] for key in _OF_THE_PROCESS if resource.get(key)}
     dimensions: dict[str, str] = {}
@@ -85,6 +103,9 @@ def read_context(nodes: list[Node], root: Node) -> dict[str, Any]:
     attributes = dict(resource)
     for node in (root, *root.ancestors()):
         attributes |= node.span.attributes
+    for span in above:
+        if span.resource.get("service.name") == resource.get("service.name"):
+            attributes = span.attributes | attributes
     confidence = number(found.get("confidence"))
     plain = ("service", "version", "environment", "prompt_version", "intent")
     return {name: label(found.get(name)) for name in plain} | {
@@ -98,6 +119,18 @@ def read_context(nodes: list[Node], root: Node) -> dict[str, Any]:
         "dimensions": dimensions,
         "attributes": attributes,
         "upstream_rate": _upstream_rate(outermost_first),
+    }
+
+
+def _inherited(span: Span, resource: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A caller in another service says whom a run serves, but not how that run went."""
+    same_service = span.resource.get("service.name") == resource.get("service.name")
+    return {
+        key: value
+        for key, value in span.attributes.items()
+        if key in _IDENTITY_KEYS
+        or key.startswith((names.ORIGIN, names.DIMENSION_PREFIX))
+        or (same_service and key in _KEYS and _FIELD_OF[key][0] != "truncated")
     }
 
 

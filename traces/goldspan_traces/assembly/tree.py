@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.genai_events import CALL_EVENT
 from goldspan_traces.dialects.registry import read_span
+from goldspan_traces.dialects.workflows import is_graph_node
 from goldspan_traces.otlp.span import Event, Span, Trace
 from goldspan_traces.run import StepKind
 
@@ -51,6 +52,10 @@ def walk(trace: Trace) -> list[Node]:
             node.within_tool = parent.within_tool or parent.kind in ("tool", "retriever")
     for node in reversed(nodes):
         node.has_activity |= node.kind in ("agent", *MODEL_KINDS)
+        # A graph that failed before its first model call is a run too.
+        if node.kind == "step" and not node.has_activity:
+            node.has_activity = any(is_graph_node(child.span) for child in node.children)
+            node.has_activity &= not is_graph_node(node.span)
         node.recognized |= node.kind is not None
         if parent := node.parent:
             parent.last = max(parent.last, node.last)
@@ -69,7 +74,7 @@ def _read(trace: Trace) -> Iterator[Node]:
             calls = [log for log in own if log.name == CALL_EVENT and _is_call(log)]
             own = [log for log in own if log.name != CALL_EVENT or not _is_call(log)]
             yield from (_logged_call(log, span, place) for place, log in enumerate(calls))
-        fields = read_span(span, own)
+        fields = span.fields = span.fields or read_span(span, own)
         yield Node(span, fields, fields.get("kind"), span.failed or bool(fields.get("failed")))
 
 

@@ -3,7 +3,7 @@
 import base64
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
@@ -29,6 +29,7 @@ class Event:
     attributes: dict[str, Any]
     body: Any = None
     span_id: str | None = None
+    record_id: str = ""  # Of the log record, or of the span that carries an evaluation result.
 
 
 @dataclass(slots=True)  # Not frozen: that makes building one several times slower.
@@ -46,6 +47,7 @@ class Span:
     status_message: str
     is_entry_point: bool  # It handles a request or a message, so its parent is in another process.
     trace_state: str
+    fields: Any = field(default=None, init=False, compare=False)  # Kept by the first `walk`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,10 @@ class Trace:
     spans: tuple[Span, ...]  # By start time, without those that carry feedback.
     logs: tuple[Event, ...] = ()  # By time.
     feedback: tuple[Event, ...] = ()  # The evaluation results, from spans and logs alike.
+    # These are set once the trace is split, when it holds the records of one run.
+    run_id: str = ""
+    caller_id: str | None = None
+    above: tuple[Span, ...] = ()  # The run's ancestors that are not its own, the nearest first.
 
 
 def distinct(records: Iterable[Record]) -> list[Record]:
@@ -78,7 +84,11 @@ def read_trace(records: Iterable[Record]) -> Trace:
             feedback.append(_log(record))
         else:
             span = _span(record)
-            feedback += [event for event in span.events if event.name == EVALUATION_EVENT]
+            rated = span.span_id if record.signal == "span" else span.parent_id
+            for event in span.events:
+                if event.name == EVALUATION_EVENT:
+                    event.span_id, event.record_id = rated, span.span_id
+                    feedback.append(event)
             if record.signal == "span":
                 spans.append(span)
     spans.sort(key=lambda span: (span.start_ns, span.end_ns, span.span_id))
@@ -121,7 +131,8 @@ def _span(record: Record) -> Span:
 def _log(record: Record) -> Event:
     log = LogRecord.FromString(record.payload)
     span_id = log.span_id.hex() if any(log.span_id) else None
-    return Event(event_name(log), record.time_ns, _pairs(log.attributes), _value(log.body), span_id)
+    attributes, body = _pairs(log.attributes), _value(log.body)
+    return Event(event_name(log), record.time_ns, attributes, body, span_id, record.id.hex())
 
 
 @lru_cache(maxsize=512)
