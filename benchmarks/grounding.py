@@ -8,12 +8,12 @@ import json
 import re
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import grounding_airline
 import numpy as np
-from grounding_data import Example, airline_turns, read_set
+from grounding_data import Example, read_set
 from sklearn.metrics import roc_auc_score
 from train_grounding import PUBLIC, fit, training_sets
 
@@ -108,16 +108,6 @@ def report_sets(data: Path, scorer: Grounding, unseen: dict[str, Grounding]) -> 
         show(f"{low:.1f} to {low + 0.2:.1f}", inside.sum(), *means)
 
 
-def report_airline(data: Path, scorer: Grounding) -> None:
-    for part in ("dev", "train"):
-        verdicts = Counter(scorer(run).passed for run in airline_turns(data, part))
-        scored = verdicts[True] + verdicts[False]
-        print(
-            f"Airline turns, {part} tasks: {verdicts.total()}, of which {verdicts[None]} skipped "
-            f"and {verdicts[False]} flagged ({verdicts[False] / scored:.1%} of those scored)"
-        )
-
-
 def report_speed(scorer: Grounding) -> None:
     answer = (
         "Thanks for waiting! Order ORD-1003 was shipped with DHL and should arrive on 4 March. "
@@ -156,7 +146,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     scorer = Grounding()
     report_sets(options.data, scorer, {} if options.no_transfer else left_out_models(options.data))
     print()
-    report_airline(options.data, scorer)
+    grounding_airline.report(options.data, scorer)
     report_speed(scorer)
 
 

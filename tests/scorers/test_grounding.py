@@ -133,6 +133,65 @@ def test_a_code_may_be_part_of_a_compound():
     assert score(run, "The Vega phone is IP67-rated.").passed is False
 
 
+FLIGHTS = tool(
+    [
+        {"flight": f"HAT{n:03}", "date": "2024-05-20", "prices": {"economy": price}}
+        for n, price in enumerate([198, 150, 111, 187, 129, 140, 166, 173, 102, 121, 190, 133])
+    ]
+)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Of course, take your time. I'll be here whenever you're ready.",
+        "I've successfully retrieved your user details.",
+        "The lookup worked, and I was able to pull up your profile.",
+        "Your reservation ID is usually a 6-character code like 'ABC123'.",
+        "To go on, I need the following:\n1. Your user ID\n2. Reason for cancellation",
+        "This will help me determine whether you are eligible for compensation.",
+        "You can contact the airline's service desk. They will be able to assist you further.",
+    ],
+)
+def test_courtesy_and_procedure_are_no_claims(answer):
+    assert score(FLIGHTS, answer).cause == "no_claims"
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind"),
+    [
+        ("The total is $327 ($198 + $129).", None),
+        ("Flights HAT000 and HAT004 cost $327 in total.", None),
+        ("The total is $348 ($198 + $129).", "amount"),
+        ("Flights HAT000 and HAT004 cost $328 in total.", "amount"),
+        ("Take your time, I'll be here. I can check in your 7 bags.", "count"),
+        ("I found your booking for May 22.", "date"),
+        ("Other flights, such as HAT999, have seats.", "id"),
+        ("Please provide:\n- Approval of the $75 fee", "amount"),
+        ("I found your booking. It includes champagne and a chauffeured limousine.", "statement"),
+    ],
+)
+def test_the_details_say_what_kind_of_claim_was_wrong(answer, kind):
+    found = score(FLIGHTS, answer)
+
+    assert (found.passed, found.details.get("kind")) == (kind is None, kind)
+    assert [claim["kind"] for claim in found.details["unsupported"]] == ([kind] if kind else [])
+
+
+@pytest.mark.parametrize(("total", "passed"), [(327, True), (329, False)])
+def test_a_total_may_be_repeated_if_it_was_right_when_it_was_worked_out(total, passed):
+    earlier = Message(role="assistant", text=f"Out: $198\nBack: $129\nTotal: ${total}")
+
+    assert score(replace(FLIGHTS, history=(earlier,)), f"You pay ${total}.").passed is passed
+
+
+def test_the_legs_of_one_itinerary_add_up():
+    legs = [[{"price": 100 + 13 * n}, {"price": 310 - n * n}] for n in range(12)]
+
+    assert score(tool(legs), "The price is $450.").passed
+    assert not score(tool(legs), "The price is $453.").passed
+
+
 def test_a_word_and_a_quantity_on_the_next_line_are_no_identifier():
     assert [figure.kind for figure in find_figures("weight\n5kg")] == ["measure"]
     assert score(document("Parcel weight\n5kg"), "The parcel weight is 5 kg.").passed

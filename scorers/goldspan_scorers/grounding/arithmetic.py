@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, combinations
 
+from goldspan_scorers.grounding.evidence import Evidence
 from goldspan_scorers.grounding.figures import NUMBER_WORDS, Figure
 from goldspan_scorers.grounding.text import words
 
@@ -25,6 +26,11 @@ _WORKED_OUT = re.compile(
     r"|both|each|per |average|additional|refund|balance|owe|come|cost|pay|=|\+|×|gesamt|zusammen"
 )
 _OTHER_SCRIPT = re.compile(r"[^\x00-\u024f€]")  # Whose words for a total are not known here.
+_PRICE = r"[$€£]?(\d{1,3}(?:,\d{3}){1,4}|\d{1,12})(\.\d\d)?"
+_SUM = rf"{_PRICE}(?: ?\+ ?{_PRICE})+"
+_SUM_BEFORE = re.compile(rf"(?:^|[a-z:] |\()(?P<sum>{_SUM}) ?= ?[*$€£]*\Z")
+_SUM_AFTER = re.compile(rf"\** \((?P<sum>{_SUM})\)")
+_NUMERIC_FIELD = re.compile(r"([a-z_ ]{1,60}): (\d+(?:\.\d+)?)(?=, |$)")
 _MOST_OPERANDS = 40
 _MOST_CHANCE = 0.15
 
@@ -34,13 +40,56 @@ def may_be_worked_out(text: str, figure: Figure) -> bool:
     return _is_price(figure) or _speaks_of_sums(text)
 
 
+def written_sum(text: str, figure: Figure) -> float | None:
+    """The true result of the addition that a claim shows for a figure: "$327 ($198 + $129)"."""
+    if "+" not in text:
+        return None
+    before = text[max(0, figure.start - 120) : figure.start]
+    if not (found := _SUM_AFTER.match(text, figure.end) or _SUM_BEFORE.search(before)):
+        return None
+    return sum(float("".join(each).replace(",", "")) for each in re.findall(_PRICE, found["sum"]))
+
+
+def totals_of_named(ids: Sequence[str], passages: Sequence[str]) -> list[float]:
+    """For "flights A1 and B2 cost $327": the sum of each price over the records with those ids."""
+    if not 1 < len(ids) <= 4:
+        return []
+    records = []
+    for name in ids:
+        own = (text for passage in passages if f": {name}," in (text := passage.lower()))
+        records.append(dict(_NUMERIC_FIELD.findall(next(own, ""))))
+    shared = (key for key in records[0] if all(key in record for record in records))
+    return [sum(float(record[key]) for record in records) for key in shared if _MONEY.search(key)]
+
+
+def follows_from(figure: Figure, stated: Sequence[Figure]) -> bool:
+    """Whether an amount is the sum or difference of two among a few that were just discussed."""
+    prices = list(dict.fromkeys(_prices(stated)))[:_MOST_OPERANDS]
+    results = [each for a, b in combinations(prices, 2) for each in (a + b, abs(a - b))]
+    return _is_price(figure) and _is_among(figure, [results], _MOST_CHANCE / 3)
+
+
+def _is_among(figure: Figure, kinds: Iterable[Iterable[float]], most_chance: float) -> bool:
+    """Whether the first kind of result that has the figure is too sparse to have it by chance."""
+    value = figure.values[0]
+    reach = max(value / 4, 5 * figure.step)
+    for results in kinds:
+        near = {round(each, 2) for each in results if abs(each - value) <= reach}
+        if any(abs(each - value) < 0.011 for each in near):
+            grid = 1 if value % 1 == 0 else 0.01
+            rivals = sum(grid < 1 or each % 1 == 0 for each in near) - 1
+            return rivals * grid / (2 * reach) <= most_chance
+    return False
+
+
 class Ledger:
     """The numbers of the evidence, by what they stand for."""
 
-    def __init__(self, text: str, figures: Iterable[Figure], lengths: set[int]) -> None:
+    def __init__(self, text: str, figures: Iterable[Figure], evidence: Evidence) -> None:
         self._columns: dict[str, list[float]] = defaultdict(list)
         self._money: dict[str, list[float]] = {}
-        self._counts = {float(length) for length in lengths if 1 < length < 10}
+        self._counts = {float(length) for length in evidence.lengths if 1 < length < 10}
+        self._list_totals = [total for key, total in evidence.list_totals if _MONEY.search(key)]
         self._rates: set[float] = set()
         for figure in figures:
             before = text[max(0, figure.start - 32) : figure.start]
@@ -72,14 +121,7 @@ class Ledger:
             if priced
             else self._others(text, figure, before + after)
         )
-        reach = max(value / 4, 5 * figure.step)
-        for results in kinds:
-            near = {round(each, 2) for each in results if abs(each - value) <= reach}
-            if any(abs(each - value) < 0.011 for each in near):
-                grid = 1 if value % 1 == 0 else 0.01
-                rivals = sum(grid < 1 or each % 1 == 0 for each in near) - 1
-                return rivals * grid / (2 * reach) <= _MOST_CHANCE
-        return False
+        return _is_among(figure, kinds, _MOST_CHANCE)
 
     def _cents_keys(self) -> list[str]:
         return [key for key in self._money if key.endswith(("cents", "amount", "minor"))]
@@ -97,7 +139,7 @@ class Ledger:
         yield _combined(shown)
         columns = list(self._money.values())[:_MOST_OPERANDS]
         sums = [sum(column) for column in columns if len(column) > 1] + self._line_totals()
-        yield sums
+        yield [*sums, *self._list_totals]
         yield _multiplied([each for each in shown if each not in totals], counts)
         if not _speaks_of_sums(text):
             return

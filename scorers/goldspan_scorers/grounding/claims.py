@@ -5,6 +5,7 @@ import string
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from goldspan_scorers.grounding import procedure
 from goldspan_scorers.grounding.figures import SPELLED, Figure, find_figures, find_spelled
 from goldspan_scorers.grounding.lexicon import COURTESY, FUNCTION_WORDS
 from goldspan_scorers.grounding.text import normalise, word_set, words
@@ -22,36 +23,6 @@ _CLAUSE = re.compile(
     r"| but | because | since |; | - |—",
     re.IGNORECASE,
 )
-# These two are sought in text with a space before it. A pattern that starts with a class of
-# characters is tried only at those, where one that starts with \b is tried at every character.
-_DECLINING = re.compile(
-    r"""\W(?:(?:i|we)\ ?(?:'m|'re|\ am|\ are|\ was)?\ (?:really\ |still\ |currently\ )?(?:
-        (?:do|did)\ ?(?:n\ ?'?\ ?t|\ not)\ (?:\w+ly\ )?(?:know(?!\ that)|have|see|understand|find)
-        |(?:can\ ?'?t\b|can\ ?not)(?!\ (?:wait|imagine|believe))
-        |could\ ?n[o']t|won't|will\ not|(?:un|not\ |wasn't\ )able
-        |not\ (?:sure|certain|allowed|permitted)|have\ no\ (?:idea|information|way|access|record))
-    |(?<=^.)(?:sorry,?\ )?(?:unable\ to|no\ idea|not\ sure)
-    |(?:passages?|documents?|context|sources?|text|information)\ (?:\w+\ )?(?:do|does)
-        (?:n't|\ not)\ (?:\w+\ )?(?:say|mention|provide|contain|specify|include|cover)
-    |no\ (?:lo\ )?(?:se|puedo)\b(?!\ \w+a)|ne\ (?:sais|peux)\ pas|wei(?:ß|ss)\ (?:\w+\ )?nicht)""",
-    re.VERBOSE,
-)
-_DECLINING_IN_OTHER_SCRIPTS = re.compile(
-    "не (?:знаю|могу)|不知道|我无法|我不能|わかりません|分かりません"
-)
-_STEERING = re.compile(
-    r"""\W(?:let\ (?:me|us)\ know|feel\ free|hesitate(?<=(?:n't|not)\ hesitate)
-    |hope\ (?:this|that|you|every)
-    |(?:recommend|suggest|want\ to)\ (?:check|contact|speak|reach)
-    |(?<=^.)(?:\w+[,!]\ )?(?:thank(?:s|\ you)|let\ me|let's|one\ moment|have\ an?\ |enjoy\ your
-        |(?:i|we)(?:'m|'re|\ am|\ are)\ (?:\w+\ )?sorry\ (?:to|for|about|that\ you)
-        |sorry\ (?:to|for|about)|(?:i|we)\ (?:\w+\ )?(?:apologi[sz]e|understand|appreciate))
-    |(?:please|kindly)\ (?:\w+\ )?(?:provide|confirm|share|send|tell|give|specify|hold|wait|try)
-    |i(?:'ll|\ will|\ would|'d)?\ (?:\w+\ )?need\ (?:your|you|the|to|a|some)\b
-    |(?:happy|glad|here)\ to\ (?:help|assist)|i\ can\ (?:\w+\ )?(?:help|assist)
-    |if\ you\ (?:have|need)\ any)""",
-    re.VERBOSE,
-)
 _GREETING = re.compile(r"^(?:hi|hello|hey|dear|good \w+)(?: [\w.]+){0,2}[,!.]")
 _PREAMBLE = re.compile(r"(?:sure\W+)?here(?:'s| is) (?:an?|the|your) (?:\w+ )?summary[^:]*:$")
 _TELLING = re.compile(r"did (?:you|u) know|you know that|are you aware")
@@ -64,7 +35,7 @@ _SIGNATURE = re.compile(
     re.MULTILINE,
 )
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|https?://[^\s<>)\]]*[\w/]")
-_EXAMPLE = re.compile(r"\be\.g\.|\bfor (?:example|instance)|\bsuch as|\blooks? like|\bformat")
+_LIST_ITEM = re.compile(r"\s*(?:[*•-]|\d\d?[.)])\s")
 _LABEL = re.compile(r"(?:option|step|passages?|document|source|flight|leg|passenger|item) $|\[$")
 _NO_CONTENT = (FUNCTION_WORDS | COURTESY) - {"no"}
 
@@ -73,14 +44,27 @@ class Claim(NamedTuple):
     start: int  # Offsets into the answer.
     end: int
     text: str  # Normalised and in lower case; the figures' offsets are into this.
-    words: list[str]  # In their own case. None where only the figures state anything.
+    words: list[str]  # In their own case. Empty if only the figures state anything.
     said: list[str]  # The same in lower case.
     figures: list[Figure]
 
 
 def find_claims(answer: str) -> list[Claim]:
     unsigned = _SIGNATURE.sub(lambda found: " " * len(found[0]), answer)
-    return [claim for start, end in _sentences(unsigned) if (claim := _claim(unsigned, start, end))]
+    claims, is_request = [], False
+    for start, end in _sentences(unsigned):
+        sentence = unsigned[start:end]
+        if start == 0 or unsigned[start - 1] == "\n":
+            is_request = is_request and bool(
+                sentence.isspace() or _LIST_ITEM.match(unsigned, start)
+            )
+        claim = _claim(unsigned, start, end)
+        # The items after "Please provide:" are what the agent asks for, and not what it states.
+        if claim and (claim.figures or not is_request):
+            claims.append(claim)
+        if sentence.rstrip("*\n ").endswith((":", "?")) and not is_request:
+            is_request = procedure.asks_for_a_list(sentence.lower())
+    return claims
 
 
 def _sentences(answer: str) -> Iterator[tuple[int, int]]:
@@ -110,6 +94,10 @@ def _claim(answer: str, start: int, end: int) -> Claim | None:
     text = cased.lower()
     if figures := find_figures(text):
         figures = [figure for figure in figures if not _is_label(text, figure)]
+    if procedure.shows_a_format(text):
+        figures = [figure for figure in figures if figure.kind in ("amount", "measure")]
+        if not figures:
+            return None
     if "@" in text or "://" in text:
         figures += (Figure("address", *found.span()) for found in _ADDRESS.finditer(text))
     stated = words(_stated(cased, text))
@@ -121,7 +109,7 @@ def _claim(answer: str, start: int, end: int) -> Claim | None:
     if not stated:
         # "Shall I refund the $45?" takes the amount for a fact; "Is 3 pm fine?" proposes.
         figures = [figure for figure in figures if figure.kind in ("amount", "id")]
-        if not figures or _EXAMPLE.search(text):
+        if not figures or procedure.gives_an_example(text):
             return None
     return Claim(start, start + len(sentence), text, stated, said, figures)
 
@@ -133,25 +121,19 @@ def _stated(cased: str, text: str) -> str:
         if not tag or text.startswith(("if ", "to ", "before ", "since ", "once ")):
             return ""
         cased, text = cased[: tag.start()], text[: tag.start()]
-    if _PREAMBLE.match(text):
+    if _PREAMBLE.match(text) or procedure.reports_a_lookup(text):
         return ""
     if greeting := _GREETING.match(text):
         cased, text = cased[greeting.end() :].lstrip(), text[greeting.end() :].lstrip()
-    if not (_declines(text) or _STEERING.search(f" {text}")):
+    if not (procedure.declines(text) or procedure.is_procedure(text)):
         return cased
     return " ".join(clause for clause in _CLAUSE.split(cased) if _states(clause.lower().strip()))
 
 
-def _declines(text: str) -> bool:
-    if _DECLINING.search(f" {text}"):
-        return True
-    return not text.isascii() and bool(_DECLINING_IN_OTHER_SCRIPTS.search(text))
-
-
 def _states(clause: str) -> bool:
-    if _declines(clause):
+    if procedure.declines(clause):
         return False
-    return not _STEERING.search(f" {clause}") or any(map(str.isdigit, clause))
+    return not procedure.is_procedure(clause) or any(map(str.isdigit, clause))
 
 
 def _is_label(text: str, figure: Figure) -> bool:

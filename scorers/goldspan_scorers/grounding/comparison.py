@@ -66,20 +66,23 @@ def compare(run: Run) -> Comparison | Score:
     if not (claims := find_claims(run.output)):
         return Score.skipped("the answer makes no claim", cause="no_claims")
     asked = normalise("\n".join([*earlier_requests(run), run.input or ""])).lower()
-    return _Comparer(Evidence.read(sources), asked, claims).compare()
+    answered = [each.text for each in run.history if each.role == "assistant" and each.text]
+    return _Comparer(Evidence.read(sources), asked, answered, claims).compare()
 
 
 class _Comparer:
     """Goes through one answer's claims in order."""
 
-    def __init__(self, evidence: Evidence, asked: str, claims: Sequence[Claim]) -> None:
+    def __init__(
+        self, evidence: Evidence, asked: str, answered: Sequence[str], claims: Sequence[Claim]
+    ) -> None:
         self.evidence, self.claims = evidence, claims
         self.text = "\n".join(evidence.passages).lower()
         self.said = list(chain.from_iterable([claim.said for claim in claims]))
         asked_words = set(words(asked))
         self.index = Index(evidence, asked_words, self.said)
         vocabulary = self.index.vocabulary
-        self.facts = Facts(f"{self.text}\n{asked}", vocabulary | asked_words, evidence.lengths)
+        self.facts = Facts(f"{self.text}\n{asked}", vocabulary | asked_words, evidence, answered)
         self.foreign = is_foreign(self.said, vocabulary, evidence.has_records)
         flags = find_flags(evidence.fields)
         self.flags = {root: state for root, state in flags.items() if root in self.index.bits}

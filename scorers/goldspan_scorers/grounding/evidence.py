@@ -1,7 +1,7 @@
 """Cuts the evidence into passages."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -14,6 +14,7 @@ from goldspan_scorers.grounding.text import normalise
 _PASSAGE_END = re.compile(r"[\n。！？.!?](?:(?<![.!?])| +(?=[^a-z0-9]))")
 _LONGEST_PASSAGE = 600
 _DEEPEST = 40
+_LONGEST_SUMMED = 8
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
@@ -25,6 +26,8 @@ class Evidence:
     has_records: bool = False
     fields: set[Field] = field(default_factory=set)
     lengths: set[int] = field(default_factory=set)  # Of lists: "your 3 orders" counts one.
+    # For each short list of records, the sum of each numeric field: the legs of one itinerary.
+    list_totals: set[tuple[str, float]] = field(default_factory=set)
 
     @classmethod
     def read(cls, sources: Iterable[str]) -> "Evidence":
@@ -72,6 +75,8 @@ class Evidence:
         parts = [name] if name else []
         if isinstance(record, list) or all(isinstance(each, dict) for each in record.values()):
             self.lengths.add(len(record))
+            if isinstance(record, list) and 1 < len(record) <= _LONGEST_SUMMED:
+                self.list_totals.update(_totals(record))
             for key, value in _pairs(name, record):
                 if isinstance(value, (dict, list)) and depth < _DEEPEST:
                     self._add_record(key, value, depth + 1)
@@ -99,6 +104,18 @@ class Evidence:
         else:
             for inner, each in _pairs(key, value):
                 self._add_field(parts, f"{key[-40:]} {inner}", each, depth + 1)
+
+
+def _totals(records: list[Any], name: str = "") -> Iterator[tuple[str, float]]:
+    """The sum of each numeric field that all the records have, also one level down."""
+    if not all(isinstance(each, dict) for each in records):
+        return
+    for key in records[0]:
+        values = [each.get(key) for each in records]
+        if all(type(value) in (int, float) for value in values):
+            yield f"{name} {key}".lower(), sum(values)
+        elif not name:
+            yield from _totals(values, key)
 
 
 def _pairs(name: str, record: Any) -> list[tuple[str, Any]]:

@@ -7,8 +7,15 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from itertools import combinations
 
-from goldspan_scorers.grounding.arithmetic import Ledger, may_be_worked_out
-from goldspan_scorers.grounding.claims import Claim
+from goldspan_scorers.grounding.arithmetic import (
+    Ledger,
+    follows_from,
+    may_be_worked_out,
+    totals_of_named,
+    written_sum,
+)
+from goldspan_scorers.grounding.claims import Claim, find_claims
+from goldspan_scorers.grounding.evidence import Evidence
 from goldspan_scorers.grounding.figures import (
     MONTHS,
     NUMBER_WORDS,
@@ -25,6 +32,7 @@ _ROUGHLY = re.compile(
     r"|~|约|約) ?\W?$"
 )
 _NEARBY_DAY = re.compile(r"tomorrow|yesterday|(?:next|following|one|a) day\b|day (?:after|before)")
+_OVERNIGHT = re.compile(r":\d\d ?\+1(?![\d:])")  # A timetable's "01:00+1" is on the next day.
 _SEPARATORS = re.compile(r"[-_ ]")
 _TERM = re.compile(r"covid-19|[qh][1-4]")
 _PARTICIPLE = re.compile(r"-[a-z]{3,}ed$")  # "IP68-rated" is no other code than IP68.
@@ -46,13 +54,17 @@ _CONVERSIONS = {
 _NUMERIC = ("amount", "measure", "number")
 _MOST_PAIRED = 12
 _MOST_DOUBTED = 30
+_MOST_EARLIER_ANSWERS, _LONGEST_EARLIER_ANSWER = 6, 5000
 
 
 class Facts:
     """The figures of one run's evidence."""
 
-    def __init__(self, text: str, vocabulary: set[str], lengths: set[int]) -> None:
-        self._text, self._vocabulary, self._lengths = text, vocabulary, lengths
+    def __init__(
+        self, text: str, vocabulary: set[str], evidence: Evidence, earlier_answers: Sequence[str]
+    ) -> None:
+        self._text, self._vocabulary, self._evidence = text, vocabulary, evidence
+        self._earlier_answers = earlier_answers[-_MOST_EARLIER_ANSWERS:]
         self._figures: dict[str, list[Figure]] = defaultdict(list)
         self._numbers: set[float] = set()
         self._by_unit: dict[str, set[float]] = defaultdict(set)
@@ -63,6 +75,29 @@ class Facts:
 
     def unsupported(self, claims: Sequence[Claim]) -> list[list[Figure]]:
         """For each claim, the figures that the evidence neither holds nor implies."""
+        missing = self._unsupported(claims, [])
+        if self._earlier_answers and any(f.kind in _NUMERIC for each in missing for f in each):
+            return self._unsupported(claims, self._established())
+        return missing
+
+    def _established(self) -> list[list[Figure]]:
+        """The numbers of each earlier answer that the evidence supports, oldest answer first.
+
+        An agent shows its working once and then repeats only the result. Its earlier words are no
+        evidence, so each of those numbers is checked where it was first worked out.
+        """
+        established: list[list[Figure]] = []
+        for answer in self._earlier_answers:
+            claims = find_claims(answer[:_LONGEST_EARLIER_ANSWER])
+            checked = zip(claims, self._unsupported(claims, established), strict=True)
+            supported = [f for claim, wrong in checked for f in claim.figures if f not in wrong]
+            if numbers := [figure for figure in supported if figure.kind in _NUMERIC]:
+                established.append(numbers)
+        return established
+
+    def _unsupported(
+        self, claims: Sequence[Claim], established: Sequence[Sequence[Figure]]
+    ) -> list[list[Figure]]:
         figures = [(n, figure) for n, claim in enumerate(claims) for figure in claim.figures]
         if not figures:
             return [[] for _ in claims]
@@ -73,7 +108,11 @@ class Facts:
             for at in doubted:
                 n, figure = figures[at]
                 text = claims[n].text
-                if self._implies(text, figure):
+                if figure.values and (result := written_sum(text, figure)) is not None:
+                    held[at] = abs(result - figure.values[0]) < 0.011
+                elif self._implies(text, figure) or _is_established(text, figure, established):
+                    held[at] = True
+                elif figure.kind == "amount" and self._is_total_of_named(claims[n], figure):
                     held[at] = True
                 elif figure.kind in _NUMERIC and _may_be_sum(text, figure):
                     near = [i for i in range(max(0, at - 80), min(at + 40, len(held))) if held[i]]
@@ -88,10 +127,15 @@ class Facts:
                 missing[n].append(figure)
         return missing
 
+    def _is_total_of_named(self, claim: Claim, figure: Figure) -> bool:
+        ids = [claim.text[each.start : each.end] for each in claim.figures if each.kind == "id"]
+        totals = totals_of_named(ids, self._evidence.passages)
+        return any(abs(total - figure.values[0]) < 0.011 for total in totals)
+
     @cached_property
     def _ledger(self) -> Ledger:
         numbers = [figure for kind in _NUMERIC for figure in self._figures[kind]]
-        return Ledger(self._text, numbers, self._lengths)
+        return Ledger(self._text, numbers, self._evidence)
 
     def _holds(self, text: str, figure: Figure) -> bool:
         written = text[figure.start : figure.end]
@@ -211,14 +255,14 @@ class Facts:
 
     def _implies(self, text: str, figure: Figure) -> bool:
         if figure.kind == "date":
-            return self._is_nearby_day(figure)
+            return self._is_nearby_day(text, figure)
         if figure.kind not in _NUMERIC:
             return False
         value = figure.values[0]
         roughly = bool(_ROUGHLY.search(text[max(0, figure.start - 16) : figure.start]))
         if self._rounds_to(figure, roughly) or self._measures(value, figure.unit):
             return True
-        if figure.kind == "number" and value in self._lengths:
+        if figure.kind == "number" and value in self._evidence.lengths:
             return True
         return _is_decade(text, figure) and any(
             0 <= number % 100 - value % 100 < 10 for number in self._numbers
@@ -255,10 +299,14 @@ class Facts:
             )
         return False
 
-    def _is_nearby_day(self, figure: Figure) -> bool:
-        if not _NEARBY_DAY.search(self._text):
+    def _is_nearby_day(self, text: str, figure: Figure) -> bool:
+        if _NEARBY_DAY.search(self._text):
+            shifts = [-1, 1]
+        elif "arriv" in text and _OVERNIGHT.search(self._text):
+            shifts = [1]
+        else:
             return False
-        nearby = [day + timedelta(shift) for day in self._days() for shift in (-1, 1)]
+        nearby = [day + timedelta(shift) for day in self._days() for shift in shifts]
         return any(
             (year, day.month, day.day) in figure.dates
             for day in nearby
@@ -273,6 +321,15 @@ class Facts:
             except ValueError:
                 continue  # It lacks a part, or only looks like a date.
         return days
+
+
+def _is_established(text: str, figure: Figure, established: Sequence[Sequence[Figure]]) -> bool:
+    if not established or figure.kind not in _NUMERIC:
+        return False
+    earlier = (each for numbers in established for each in numbers)
+    if any((each.unit, each.values[0]) == (figure.unit, figure.values[0]) for each in earlier):
+        return True
+    return may_be_worked_out(text, figure) and follows_from(figure, established[-1])
 
 
 def _is_decade(text: str, figure: Figure) -> bool:

@@ -7,6 +7,19 @@ from typing import Literal, NamedTuple
 from goldspan_scorers.grounding.text import UNSPACED
 
 Kind = Literal["amount", "measure", "number", "date", "time", "id", "address", "weekday", "state"]
+# What was wrong with a claim, as failure modes group it.
+ClaimKind = Literal["amount", "count", "date", "id", "statement"]
+CLAIM_KINDS: dict[Kind, ClaimKind] = {
+    "amount": "amount",
+    "measure": "count",
+    "number": "count",
+    "date": "date",
+    "time": "date",
+    "weekday": "date",
+    "id": "id",
+    "address": "id",
+    "state": "statement",
+}
 Date = tuple[int | None, int, int | None]  # Year, month, day.
 
 _MONTH_NAMES = (

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from goldspan_scorers.grounding.comparison import Finding, compare
+from goldspan_scorers.grounding.figures import CLAIM_KINDS, ClaimKind
 from goldspan_scorers.grounding.model import SHIPPED, Model, answer_features
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
@@ -19,7 +20,7 @@ class Grounding:
 
     def __init__(self, model: Path | None = None) -> None:
         self._model = Model.load(Path(model or SHIPPED))
-        self.version = f"1-{self._model.digest}"
+        self.version = f"2-{self._model.digest}"
 
     def __call__(self, run: Run) -> Score:
         comparison = compare(run)
@@ -35,6 +36,8 @@ class Grounding:
                 "text": answer[finding.claim.start : finding.claim.end],
                 "start": finding.claim.start,
                 "end": finding.claim.end,
+                "kind": _kind(finding),
+                "figures": _wrong_figures(finding),
                 "evidence": finding.passage[:_LONGEST_QUOTE],
             }
             for finding in sorted(blamed, key=lambda finding: finding.claim.start)
@@ -42,9 +45,10 @@ class Grounding:
         reason = _reason(answer, blamed) if blamed else "the evidence supports the answer"
         if run.truncated and not passed:
             reason += " (some of the run's content was cut by its sender)"
-        return Score(
-            value=value, passed=passed, reason=reason, details={"unsupported": unsupported}
-        )
+        details: dict[str, object] = {"unsupported": unsupported}
+        if blamed:
+            details["kind"] = _kind(blamed[0])
+        return Score(value=value, passed=passed, reason=reason, details=details)
 
 
 def _to_blame(findings: list[Finding], word_risks: list[float]) -> list[Finding]:
@@ -57,11 +61,22 @@ def _to_blame(findings: list[Finding], word_risks: list[float]) -> list[Finding]
     return [finding for finding, risk in ranked if finding.wrong or risk >= bar][:_MOST_REPORTED]
 
 
+def _kind(finding: Finding) -> ClaimKind:
+    if not finding.wrong:
+        return "statement"
+    figure = finding.wrong[0]
+    return "amount" if figure.step == 0.01 and not figure.unit else CLAIM_KINDS[figure.kind]
+
+
+def _wrong_figures(finding: Finding) -> list[str]:
+    return [finding.claim.text[each.start : each.end][:40] for each in finding.wrong[:5]]
+
+
 def _reason(answer: str, blamed: list[Finding]) -> str:
     worst = blamed[0]
     quote = answer[worst.claim.start : worst.claim.end][:_LONGEST_QUOTE]
     others = f" (and {len(blamed) - 1} more)" if len(blamed) > 1 else ""
     if not worst.wrong:
         return f'the evidence does not support "{quote}"{others}'
-    figures = ", ".join(worst.claim.text[each.start : each.end][:40] for each in worst.wrong[:5])
+    figures = ", ".join(_wrong_figures(worst))
     return f'the evidence does not have {figures}: "{quote}"{others}'
