@@ -315,3 +315,17 @@ def test_the_shipped_model_beats_word_overlap_on_ragtruth(monkeypatch):
     pairs = [(each.grounded, grounding(each.run).value) for each in examples]
 
     assert roc_auc_score(*zip(*[p for p in pairs if p[1] is not None], strict=True)) >= 0.79
+
+
+@pytest.mark.parametrize(
+    ("answer", "figures"),
+    [
+        ("It is the 2nd largest resort in Orlando.", []),
+        ("It is the 3rd largest resort in Orlando.", [["3"]]),
+        ("Summarised in 20 words, it is the second largest resort in Orlando.", []),
+    ],
+)
+def test_an_ordinal_may_be_in_digits_and_a_summary_may_give_its_length(answer, figures):
+    found = score(document("It is the second largest resort in Orlando."), answer)
+
+    assert [claim["figures"] for claim in found.details["unsupported"]] == figures

@@ -25,6 +25,8 @@ _CLAUSE = re.compile(
 )
 _GREETING = re.compile(r"^(?:hi|hello|hey|dear|good \w+)(?: [\w.]+){0,2}[,!.]")
 _PREAMBLE = re.compile(r"(?:sure\W+)?here(?:'s| is) (?:an?|the|your) (?:\w+ )?summary[^:]*:$")
+# A number that describes the answer itself: "summarised in 200 words".
+_OWN_LENGTH = re.compile(r"summar\w+ (?:\w+ ){0,4}(?:with)?in \d+ (?:words|steps|sentences)")
 _TELLING = re.compile(r"did (?:you|u) know|you know that|are you aware")
 _TAG_QUESTION = re.compile(
     r"(?:, |; | - |—)(?:so |but |and )?(?:do|did|would|have|are|is|shall) (?:you|i|that)\b"
@@ -94,6 +96,8 @@ def _claim(answer: str, start: int, end: int) -> Claim | None:
     text = cased.lower()
     if figures := find_figures(text):
         figures = [figure for figure in figures if not _is_label(text, figure)]
+        if "summar" in text and (length := _OWN_LENGTH.search(text)):
+            figures = [each for each in figures if not length.start() < each.start < length.end()]
     if procedure.shows_a_format(text):
         figures = [figure for figure in figures if figure.kind in ("amount", "measure")]
         if not figures:

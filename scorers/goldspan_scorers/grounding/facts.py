@@ -51,6 +51,8 @@ _CONVERSIONS = {
     "kg": (1000,),
     "percent": (0.01,),
 }
+_ORDINALS = {"1st": "first", "2nd": "second", "3rd": "third", "4th": "fourth", "5th": "fifth"}
+_ORDINALS |= {"6th": "sixth", "7th": "seventh", "8th": "eighth", "9th": "ninth", "10th": "tenth"}
 _NUMERIC = ("amount", "measure", "number")
 _MOST_PAIRED = 12
 _MOST_DOUBTED = 30
@@ -263,6 +265,8 @@ class Facts:
         if self._rounds_to(figure, roughly) or self._measures(value, figure.unit):
             return True
         if figure.kind == "number" and value in self._evidence.lengths:
+            return True
+        if _ORDINALS.get(text[figure.start : figure.end + 2]) in self._vocabulary:
             return True
         return _is_decade(text, figure) and any(
             0 <= number % 100 - value % 100 < 10 for number in self._numbers
