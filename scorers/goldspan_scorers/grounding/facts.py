@@ -112,9 +112,11 @@ class Facts:
                 text = claims[n].text
                 if figure.values and (result := written_sum(text, figure)) is not None:
                     held[at] = abs(result - figure.values[0]) < 0.011
-                elif self._implies(text, figure) or _is_established(text, figure, established):
-                    held[at] = True
-                elif figure.kind == "amount" and self._is_total_of_named(claims[n], figure):
+                elif (
+                    self._implies(text, figure)
+                    or _is_established(text, figure, established)
+                    or (figure.kind == "amount" and self._is_total_of_named(claims[n], figure))
+                ):
                     held[at] = True
                 elif figure.kind in _NUMERIC and _may_be_sum(text, figure):
                     near = [i for i in range(max(0, at - 80), min(at + 40, len(held))) if held[i]]
