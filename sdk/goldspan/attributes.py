@@ -30,3 +30,7 @@ HTTP_STATUS = "http.response.status_code"  # Of a refused model call; goldspan.r
 REPLAYED = "goldspan.replayed"  # An interceptor answered in place of the live call.
 
 ALLOW_SIDE_EFFECTS = "goldspan.allow_side_effects"  # W3C baggage only, beside goldspan.origin.
+
+# On the resource of one batch: how many spans the sender has dropped since its last report.
+DROPPED_SPANS = "goldspan.dropped.spans"
+DROPPED_REPORT_ID = "goldspan.dropped.report_id"  # The same when the batch is sent again.

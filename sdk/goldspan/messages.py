@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from goldspan.values import dumps
+from goldspan.values import BARE_CALLS, dumps, is_message
 
 INPUT_NAMES = (
     *("question", "query", "user_input", "user_message", "message", "input", "prompt", "text"),
@@ -14,7 +14,6 @@ _OUTPUT_NAMES = (
     *("result", "delta", "messages", "choices"),
 )
 _ROLES = {"human": "user", "ai": "assistant", "developer": "system"}
-_CALLS = ("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output")
 
 Json = dict[str, Any]
 
@@ -116,14 +115,8 @@ def _only_sentence(data: Json) -> str | None:
     return sentences[0] if len(sentences) == 1 else None
 
 
-def _is_message(item: Any) -> bool:
-    if not isinstance(item, dict):
-        return False
-    return "role" in item or item.get("type") in ("human", "ai", "system", *_CALLS)
-
-
 def _is_history(data: Any) -> bool:
-    return isinstance(data, list) and any(map(_is_message, data))
+    return isinstance(data, list) and any(map(is_message, data))
 
 
 def _find_history(data: Json) -> list[Any] | None:
@@ -138,7 +131,7 @@ def convert(history: list[Any]) -> list[Json]:
     converted = []
     for item in filter(lambda item: isinstance(item, dict), history):
         role = str(item.get("role") or item.get("type"))
-        if role in _CALLS or role == "reasoning":  # Bare items of OpenAI's Responses API.
+        if role in BARE_CALLS or role == "reasoning":  # Bare items of OpenAI's Responses API.
             role, parts = "tool" if role.endswith("output") else "assistant", parts_of([item])
         elif role == "tool" and "parts" not in item:
             parts = [_response(item.get("tool_call_id"), item.get("content"))]
@@ -177,7 +170,7 @@ def _part(block: Any) -> Json:
             "name": call.get("name"),
             "arguments": arguments,
         }
-    if kind in ("tool_result", "tool_call_response", *_CALLS):
+    if kind in ("tool_result", "tool_call_response", *BARE_CALLS):
         return _response(call_id, block.get("content", block.get("output", block.get("response"))))
     if any(medium in kind for medium in ("image", "audio", "file")):
         return {"type": kind}  # The bytes would only crowd out the words.

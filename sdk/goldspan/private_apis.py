@@ -1,13 +1,35 @@
-"""Every use of a private part of OpenTelemetry, or of the Anthropic and OpenAI clients.
+"""Every use of a private part of Python, OpenTelemetry, or the Anthropic and OpenAI clients.
 
 No public call does these things. When a new release of one of those libraries breaks goldspan,
 look here first. tests/sdk/test_private_apis.py checks each name against the installed releases.
 """
 
+import _signal  # type: ignore[import-not-found]
+from collections.abc import Callable
 from typing import Any
 
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace import TracerProvider
+
+
+def set_hidden_signal_handler(number: int, handler: Callable[..., None]) -> bool:
+    """Sets a handler that the `signal` module reports as SIG_DFL. False outside the main thread.
+
+    An application that looks at the previous handler, or chains to it, then acts as it would
+    without goldspan. `signal` turns any integer that equals 0 into SIG_DFL.
+    """
+    hidden = type("DefaultAction", (int,), {"__call__": staticmethod(handler)})(0)
+    try:
+        _signal.signal(number, hidden)
+    except ValueError:
+        return False
+    return True
+
+
+def post_once(exporter: Any, body: bytes) -> Any:
+    """Posts with an OTLP exporter's settings. Its `export` does not say why a request failed."""
+    client = exporter._client
+    return client._submit(client._compress(body), client._timeout)
 
 
 def set_replaceable_global_provider(provider: TracerProvider) -> None:
@@ -40,6 +62,13 @@ def client_tracer(client: Any) -> trace.Tracer | None:
 
 def set_client_tracer(client: Any, tracer: object) -> None:
     client._lazy_tracer = tracer
+
+
+def expects_aws_event_stream(client: Any, options: Any) -> bool:
+    """Whether the client reads this request's stream as Bedrock's frames, and not as SSE."""
+    if "Bedrock" not in type(client).__name__:
+        return False
+    return type(client._make_sse_decoder(options)).__name__ == "AWSEventStreamDecoder"
 
 
 def parse_response(

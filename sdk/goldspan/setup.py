@@ -37,7 +37,7 @@ def init(
     from goldspan.export import exporters
 
     disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
-    sender = None if disabled else Sender(exporters.exporter_factory(file, endpoint, api_key))
+    sender = None if disabled else Sender(exporters.destination_factory(file, endpoint, api_key))
     given = {
         "service.name": service,
         "service.version": version,

@@ -16,10 +16,21 @@ from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 MARK = "…[truncated "
+# Items of OpenAI's Responses API that stand in a history without a role.
+BARE_CALLS = (
+    "function_call",
+    "function_call_output",
+    "custom_tool_call",
+    "custom_tool_call_output",
+)
 _MAX_DEPTH = 32
 _NODE_COST = 16  # In characters, so that a million empty items reach the limit too.
 _SHORT = 500  # A string this short is never cut.
 _MARGIN = 256  # Kept past a cut until redaction, which must see a secret that straddles the cut.
+_BINARY_HEAD = 64  # What is kept of an image or the like that is too large to keep whole.
+_MAX_RECOPIES = 4  # Each one copies a list a second time, and lists can be nested.
+_HISTORY_NAMES = ("history", "messages", "conversation", "turns", "transcript")
+_BINARY_NAMES = ("data", "base64", "b64_json", "blob", "bytes", "image", "images", "audio")
 _SEQUENCES = (list, tuple, deque, MappingView)
 # By name, so that their modules need not be imported.
 _PRINTABLE = {
@@ -50,15 +61,31 @@ class Omitted:
 class Snapshot:
     """Copies values as plain data: a string up to `limit` characters, all of them four times that.
 
+    Images and other base64 data have the same room again, apart from the text. A history that does
+    not fit loses its oldest messages.
+
     It never iterates over an iterator and never calls an unknown object's `repr`.
     """
 
-    __slots__ = ("_all", "_limit", "_path", "remaining")
+    __slots__ = (
+        "_all",
+        "_binary_room",
+        "_cuts",
+        "_limit",
+        "_name",
+        "_path",
+        "_recopies",
+        "_spare",
+        "remaining",
+    )
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._path: list[int] = []
-        self._all = self.remaining = 4 * limit if limit > _SHORT else 4 * _SHORT
+        self._spare = limit if limit > _SHORT else _SHORT
+        self._all = self._binary_room = self.remaining = 4 * self._spare
+        self._name = ""  # The key of the value that is being copied.
+        self._cuts = self._recopies = 0  # Strings cut for lack of room; lists copied again.
 
     @property
     def size(self) -> int:
@@ -85,13 +112,25 @@ class Snapshot:
 
     def _text(self, text: str) -> str | TruncatedText:
         length = len(text)
+        if length > _SHORT and _is_binary(self._name, text):
+            return self._binary(text)
         # Half of what remains at most, so that a huge value does not crowd out those after it.
         if length <= _SHORT or (length <= self._limit and 2 * length <= self.remaining):
             self.remaining -= length
             return text
         keep = max(min(self._limit, self.remaining // 2), _SHORT)
+        self._cuts += keep < self._limit
         self.remaining -= keep
         return TruncatedText(text[: keep + _MARGIN], keep, length)
+
+    def _binary(self, text: str) -> str | TruncatedText:
+        """Whole, for replay, or next to nothing: a part of an image is of no use."""
+        if len(text) > min(self._limit, self._binary_room):
+            self.remaining -= _BINARY_HEAD
+            return TruncatedText(text[: _BINARY_HEAD + _MARGIN], _BINARY_HEAD, len(text))
+        self._binary_room -= len(text)
+        self._all += len(text)
+        return text
 
     def _pairs(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
         copy: dict[str, Any] = {}
@@ -107,10 +146,38 @@ class Snapshot:
                 copy[key] = value
             else:
                 self.remaining -= len(key)
+                self._name = key
                 copy[key] = self.of(value)
+                if self.remaining < 0 and len(self._path) == 1 and type(copy[key]) in (list, dict):
+                    self._use_spare_room()
         return copy
 
     def _items(self, items: Any) -> list[Any]:
+        name, cuts = self._name, self._cuts
+        room = self._all, self._binary_room, self.remaining
+        named_history = name.lower().endswith(_HISTORY_NAMES)
+        if named_history:
+            self._name = ""  # A pair of role and text inside it is no history.
+        copy = self._first_items(items)
+        short_of_room = self.remaining < 0 or self._cuts > cuts
+        if (
+            short_of_room
+            and self._recopies < _MAX_RECOPIES
+            and _is_conversation(copy, named_history)
+        ):
+            self._recopies += 1
+            self._all, self._binary_room, self.remaining = room
+            copy = self._newest_messages(list(items), instructed=_is_instruction(copy[0]))
+            self._use_spare_room()
+        return copy
+
+    def _use_spare_room(self) -> None:
+        """Once, for what follows a huge value, which is often the question itself."""
+        self._all += self._spare
+        self.remaining += self._spare
+        self._spare = 0
+
+    def _first_items(self, items: Any) -> list[Any]:
         copy: list[Any] = []
         for item in items:
             if self.remaining < 0:
@@ -118,6 +185,21 @@ class Snapshot:
                 break
             copy.append(self.of(item))
         return copy
+
+    def _newest_messages(self, items: list[Any], instructed: bool) -> list[Any]:
+        """The system message if there is one, a mark for what is left out, and the newest."""
+        first = [self.of(items.pop(0))] if instructed else []
+        newest: list[Any] = []
+        while items:
+            cuts, room = self._cuts, self.remaining
+            message = self.of(items[-1])
+            if newest and (self.remaining < 0 or self._cuts > cuts):
+                self.remaining = room
+                first.append(Omitted(f"{MARK}{len(items)} items]"))
+                break
+            newest.append(message)
+            items.pop()
+        return [*first, *reversed(newest)]
 
     def _compound(self, value: Any) -> Any:
         kind = type(value)  # Not isinstance, which wakes lazy proxies through `__class__`.
@@ -133,6 +215,36 @@ class Snapshot:
             return self.of(value.root)
         fields = _fields(value)
         return self.of(_scalar(value, self._limit)) if fields is None else self._pairs(fields)
+
+
+def is_message(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    return "role" in item or item.get("type") in ("human", "ai", "system", *BARE_CALLS)
+
+
+def _is_conversation(copy: list[Any], named_history: bool) -> bool:
+    """Whether a list runs from old to new. Pairs and plain strings are known by their name."""
+    if not copy or isinstance(copy[0], Omitted):
+        return False
+    has_parts = isinstance(copy[0], dict) and "parts" in copy[0]  # As pydantic-ai's messages do.
+    return has_parts or is_message(copy[0]) or named_history
+
+
+def _is_instruction(item: Any) -> bool:
+    return is_message(item) and (item.get("role") or item.get("type")) in ("system", "developer")
+
+
+def _is_binary(name: str, text: str) -> bool:
+    """Whether a long string is a data URL or base64, judged by its start."""
+    if " " in text[:_SHORT]:
+        return False
+    if re.match(r"data:[^,]{0,100};base64,", text):
+        return True
+    if not re.fullmatch(r"[A-Za-z0-9+/_\r\n-]*", start := text[:_SHORT]):
+        return False
+    mixed = start not in (start.lower(), start.upper()) and not start.isalpha()
+    return mixed or name.lower().endswith(_BINARY_NAMES)
 
 
 def _fields(value: Any) -> Iterable[tuple[str, Any]] | None:

@@ -8,6 +8,7 @@ import time
 import pytest
 
 import goldspan
+from goldspan.attributes import DROPPED_SPANS as DROPPED
 from goldspan.export import sender
 from support.sdk_spans import Receiver
 
@@ -125,6 +126,9 @@ def test_flush_is_false_after_a_refusal_and_true_after_recovery(receiver):
     receiver.status = 200
     answer("kept")
     assert goldspan.flush()
+    answer("later")
+    assert goldspan.flush()
+    assert [span.get(DROPPED) for span in receiver.spans] == [1, None]
 
 
 def test_an_unwritable_file_is_reported_and_not_raised(tmp_path, caplog):
@@ -148,6 +152,61 @@ def test_a_silent_collector_holds_up_no_call_and_the_queue_is_bounded(receiver, 
     receiver.closing.set()
     assert not goldspan.flush()
     assert 5 < len(receiver.spans) <= 11
+    reports = {(s.get("goldspan.dropped.report_id"), s.get(DROPPED)) for s in receiver.spans}
+    assert sum(count or 0 for _, count in reports) == 201 - len(receiver.spans)
+
+
+@pytest.mark.parametrize("status", [503, 429, 500, 404])
+def test_a_batch_is_kept_until_the_collector_is_back(receiver, status):
+    goldspan.init(endpoint=receiver.url)
+    receiver.status = status
+    sent = [answer("hi") for _ in range(3)]
+    while len(receiver.requests) < 12:  # Twice what OpenTelemetry's exporter would try.
+        assert not goldspan.flush(0.01)
+    sent.append(answer("meanwhile"))
+
+    receiver.status = 200
+
+    assert goldspan.flush()
+    assert [span["span"].trace_id.hex() for span in receiver.spans] == sent
+
+
+def test_spans_wait_for_a_collector_that_is_not_there_yet(caplog):
+    with Receiver() as gone:
+        goldspan.init(endpoint=gone.url)
+    answer("hi")
+    while "keeps them to try again" not in caplog.text:
+        assert not goldspan.flush(0.01)
+
+    with Receiver(port=int(gone.url.rpartition(":")[2])) as back:
+        assert goldspan.flush()
+
+    assert len(back.spans) == 1
+
+
+def test_a_batch_that_always_breaks_the_server_does_not_block_the_rest(receiver):
+    goldspan.init(endpoint=receiver.url)
+    receiver.status = 500
+    answer("poison")
+    while len(receiver.requests) < sender.LIMITED_ATTEMPTS:
+        goldspan.flush(0.01)
+    goldspan.flush()
+
+    receiver.status = 200
+    answer("next")
+
+    assert goldspan.flush()
+    assert [span[DROPPED] for span in receiver.spans] == [1]
+
+
+def test_a_batch_too_large_for_a_proxy_is_split(receiver):
+    goldspan.init(endpoint=receiver.url)
+    receiver.max_bytes = 50_000
+    for _ in range(20):
+        answer("word " * 1000)
+
+    assert goldspan.flush()
+    assert len(receiver.spans) == 20
 
 
 def test_the_process_waits_three_seconds_at_most_though_the_collector_hangs(receiver, monkeypatch):

@@ -26,22 +26,30 @@ class Receiver(Loopback):
 
     status = 200
     hang = False
+    max_bytes = float("inf")
+
+    def __init__(self, port=0):
+        super().__init__(port)
+        self.accepted = []
 
     def answer(self, path, body):
         if self.hang:
             self.closing.wait()
-        return self.status, "application/x-protobuf", []
+        status = 413 if len(body) > self.max_bytes else self.status
+        if status == 200:
+            self.accepted.append(body)
+        return status, "application/x-protobuf", []
 
     @property
     def raw(self):
-        return b"".join(body for _, _, body in self.requests)
+        return b"".join(self.accepted)
 
     @property
     def spans(self):
         """Each span as a dict of its attributes and its resource's, with name and ids."""
         return [
             {
-                **{each.key: each.value.string_value for each in resource.resource.attributes},
+                **{each.key: _value(each.value) for each in resource.resource.attributes},
                 **{each.key: _value(each.value) for each in span.attributes},
                 "name": span.name,
                 "id": span.span_id,

@@ -10,6 +10,7 @@ from typing import Any
 from goldspan import attributes
 from goldspan.call_data import CallSite
 from goldspan.calls.active_call import ActiveCall
+from goldspan.clients.aws_event_stream import FrameReader
 from goldspan.clients.protocols import PROTOCOLS, ModelApi
 from goldspan.messages import Json
 from goldspan.settings import log
@@ -57,6 +58,7 @@ class ClientCall:
         self._started = time.perf_counter()
         self._response: Json | None = None
         self._unread = bytearray()
+        self._frames: FrameReader | None = None
         self._events: list[Json] = []
         self._watching = self._reading = self._complete = self._ended = False
 
@@ -132,20 +134,33 @@ class ClientCall:
 
     @contextmanager
     def _passing_chunk(self, chunk: bytes) -> Iterator[None]:
+        with _log_errors():
+            self._read_chunk(chunk)
+        self._reading = False
+        yield
+        self._reading = True
+
+    def _read_chunk(self, chunk: bytes) -> None:
+        at_start = not (self._frames or self._unread or self._events)
+        if self._stream and at_start and chunk.startswith(b"\0"):  # A frame's length, not text.
+            self._frames = FrameReader()
+        if self._frames:
+            for data in self._frames.read(chunk):
+                self._read_event(data)
+            return
         self._unread += chunk
         if self._stream and b"\n" in chunk:
             *lines, self._unread = self._unread.split(b"\n")
             for line in lines:
                 self._read_line(line)
-        self._reading = False
-        yield
-        self._reading = True
 
     def _read_line(self, line: bytearray) -> None:
-        if not line.startswith(b"data:") or bytes(line[5:]).strip() in (b"", b"[DONE]"):
-            return
+        if line.startswith(b"data:") and bytes(line[5:]).strip() not in (b"", b"[DONE]"):
+            self._read_event(line[5:])
+
+    def _read_event(self, data: bytes | bytearray) -> None:
         with _log_errors():
-            event = json.loads(line[5:])
+            event = json.loads(data)
             if event.get("type") == "ping":
                 return
             self._complete |= self._protocol.is_last(event)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from goldspan import attributes, messages
 from goldspan.messages import Json
+from goldspan.values import valid_unicode
 
 
 class ModelApi(NamedTuple):
@@ -71,7 +72,26 @@ def _anthropic_usage(response: Json) -> Json:
     metadata = usage_attributes(total, usage.get("output_tokens"), read, written, thinking)
     if for_an_hour := (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"):
         metadata[attributes.CACHE_WRITE_1H_TOKENS] = for_an_hour
-    return metadata
+    return metadata | _anthropic_extra_charges(usage)
+
+
+def _anthropic_extra_charges(usage: Json) -> Json:
+    """What else decides the price, under the names that the client's own spans use."""
+    found: Json = {
+        f"anthropic.response.{name}": valid_unicode(usage[name])
+        for name in ("service_tier", "speed", "inference_geo")
+        if isinstance(usage.get(name), str)
+    }
+    for name, count in (usage.get("server_tool_use") or {}).items():
+        if isinstance(count, int) and count:
+            found[f"anthropic.usage.server_tool_use.{name}"] = count
+    for iteration in usage.get("iterations") or ():
+        if iteration.get("type") == "compaction":  # The totals leave these tokens out.
+            for key, count in _anthropic_usage({"usage": iteration}).items():
+                if key.startswith("gen_ai.usage."):
+                    name = key.replace("gen_ai.usage", "anthropic.usage.compaction")
+                    found[name] = found.get(name, 0) + count
+    return found
 
 
 def _reply(parts: list[Json], finish_reason: str | None) -> Json:
@@ -81,21 +101,37 @@ def _reply(parts: list[Json], finish_reason: str | None) -> Json:
 def _openai_usage(response: Json) -> Json:
     usage = response.get("usage") or {}
     given, made = ("prompt", "completion") if "prompt_tokens" in usage else ("input", "output")
-    cache = usage.get(f"{given}_tokens_details") or {}
-    return usage_attributes(
+    inputs = usage.get(f"{given}_tokens_details") or {}
+    outputs = usage.get(f"{made}_tokens_details") or {}
+    metadata = usage_attributes(
         usage.get(f"{given}_tokens"),
         usage.get(f"{made}_tokens"),
-        cache.get("cached_tokens"),
-        cache.get("cache_write_tokens"),
-        (usage.get(f"{made}_tokens_details") or {}).get("reasoning_tokens"),
+        inputs.get("cached_tokens"),
+        inputs.get("cache_write_tokens"),
+        outputs.get("reasoning_tokens"),
     )
+    details = {
+        "input_tokens": inputs,
+        "output_tokens": outputs,
+        "cache_read.input_tokens": inputs.get("cached_tokens_details") or {},
+    }
+    for name, counts in details.items():
+        for modality in ("audio", "image"):  # These are parts of the totals, at other prices.
+            if isinstance(count := counts.get(f"{modality}_tokens"), int) and count:
+                metadata[f"gen_ai.usage.{modality}.{name}"] = count
+    if isinstance(tier := response.get("service_tier"), str):
+        metadata["openai.response.service_tier"] = valid_unicode(tier)
+    return metadata
+
+
+_CHAT_KEYS = ("id", "model", "usage", "service_tier")
 
 
 def _chat_assemble(events: list[Json]) -> Json:
     response: Json = {}
     choices: dict[int, Json] = {}
     for event in events:
-        response |= {key: event[key] for key in ("id", "model", "usage") if event.get(key)}
+        response |= {key: event[key] for key in _CHAT_KEYS if event.get(key)}
         for part in event.get("choices") or ():
             blank: Json = {"message": {"role": "assistant"}, "calls": {}}
             choice = choices.setdefault(part.get("index", 0), blank)

@@ -17,6 +17,7 @@ from opentelemetry import trace
 from goldspan import private_apis
 from goldspan.calls.active_call import is_idle
 from goldspan.calls.intercept import Answer, apply_interceptor, intercept_unrecorded
+from goldspan.clients.aws_event_stream import to_frame
 from goldspan.clients.model_call import ClientCall
 from goldspan.clients.protocols import PROTOCOLS
 from goldspan.messages import Json
@@ -151,7 +152,7 @@ def _give(
     cast_to: Any,
     options: Any,
     kwargs: Json,
-    chunks: Callable[[Answer], Any],
+    chunks: Callable[[Answer, bool], Any],
 ) -> Any:
     """Has the client read an answer as if it came over HTTP, so that it builds its own types."""
     if answer.error and answer.items is None and answer.status < 400:
@@ -163,23 +164,25 @@ def _give(
     if answer.items is None:
         response = http.Response(answer.status, json=answer.value, request=request)
     else:
-        kind = {"content-type": "text/event-stream"}
-        response = http.Response(200, headers=kind, content=chunks(answer), request=request)
+        framed = private_apis.expects_aws_event_stream(client, options)
+        media_type = "application/vnd.amazon.eventstream" if framed else "text/event-stream"
+        kind = {"content-type": media_type}
+        response = http.Response(200, headers=kind, content=chunks(answer, framed), request=request)
     stream, stream_class = bool(kwargs.get("stream")), kwargs.get("stream_cls")
     return private_apis.parse_response(client, response, cast_to, options, stream, stream_class)
 
 
-def _chunks(answer: Answer) -> Iterator[bytes]:
+def _chunks(answer: Answer, framed: bool) -> Iterator[bytes]:
     event: Json = {}
     for event in answer.items or ():
         name = f"event: {event['type']}\n" if "type" in event else ""
-        yield f"{name}data: {json.dumps(event)}\n\n".encode()
+        yield to_frame(event) if framed else f"{name}data: {json.dumps(event)}\n\n".encode()
     if answer.error:
         raise answer.error
     if "choices" in event:
         yield b"data: [DONE]\n\n"
 
 
-async def _chunks_async(answer: Answer) -> AsyncIterator[bytes]:
-    for chunk in _chunks(answer):
+async def _chunks_async(answer: Answer, framed: bool) -> AsyncIterator[bytes]:
+    for chunk in _chunks(answer, framed):
         yield chunk

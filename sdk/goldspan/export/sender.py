@@ -1,11 +1,12 @@
 """A bounded queue of finished spans, and the thread that exports them.
 
 OpenTelemetry's batch processor will not do: it skips spans that the application's sampler left
-out, bounds its queue by count and not by size, reports a failed flush as a success, and can hold
-up the exit for 30 seconds.
+out, bounds its queue by count and not by size, drops a batch after ten seconds of failures, reports
+a failed flush as a success, and can hold up the exit for 30 seconds.
 """
 
 import atexit
+import functools
 import logging
 import os
 import sys
@@ -15,14 +16,12 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING
 
 from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan import private_apis
-
-if TYPE_CHECKING:  # Slow to import.
-    from opentelemetry.sdk.trace.export import SpanExporter
+from goldspan.export.destination import Destination, DropReport, ExportError, Retry
+from goldspan.export.termination import TerminationHook
 
 log = logging.getLogger("goldspan")
 
@@ -31,16 +30,23 @@ BATCH_SIZE = 2_000_000
 SPAN_SIZE = 3_000
 DELAY_SECONDS = 1.0
 EXIT_SECONDS = 3.0
+FIRST_BACKOFF_SECONDS = 0.1
+MAX_BACKOFF_SECONDS = 5.0
+LIMITED_ATTEMPTS = 30  # About a minute and a half.
 
 _senders: list["Sender"] = []  # The current one, and earlier ones until they are drained.
 
 
 class Sender:
-    def __init__(self, connect: Callable[[], "SpanExporter"]) -> None:
+    def __init__(self, connect: Callable[[], Destination]) -> None:
         self._connect = connect
         self._retired = False
+        self._termination = _termination_hook()
         self.reset()
-        self._open()  # Here, so that the thread never holds an import lock during a fork.
+        try:
+            self._open()  # Here, so that the thread never holds an import lock during a fork.
+        except Exception as error:
+            log.warning("goldspan cannot export spans: %s", error)
         _senders.append(self)
 
     def reset(self) -> None:
@@ -50,35 +56,46 @@ class Sender:
         self._queue: deque[tuple[Callable[[], ReadableSpan], int] | threading.Event] = deque()
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._started = threading.Lock()  # Taken once and kept.
-        self._exporter: SpanExporter | None = None
-        self._size = self._lost = self._reported = self._logged = 0
-        self._warned = float("-inf")
+        self._destination: Destination | None = None
+        self._size = self._failures = 0
+        # Spans that were dropped, and how many of them each audience has been told of.
+        self._dropped = self._told_flush = self._told_log = self._told_collector = 0
+        self._warned = self._warned_of_retry = float("-inf")
         self.done = False
 
     def put(self, render: Callable[[], ReadableSpan], size: int) -> None:
         size += SPAN_SIZE
-        if self._size + size > QUEUE_SIZE and self._queue:
-            self._lost += 1
+        if self._size + size > QUEUE_SIZE and self._size:
+            self._dropped += 1
             return
+        first = not self._queue
         self._size += size
         self._queue.append((render, size))
         if self._size - size < BATCH_SIZE <= self._size:
             self._wake.put(None)
         if not self._started.locked():
             self._start()
+        if first:  # Each time, since a server may have changed the handler, or put it back.
+            self._termination.install()
 
     def drain(self, deadline: float) -> bool:
-        """Waits until all that is queued now has been tried."""
+        """Waits until all that is queued now has been delivered or dropped."""
         if self.done or not self._started.locked():
             return True
+        if self._retired and self._failures:  # Its endpoint may be gone for good.
+            return False
         marker = threading.Event()
         self._queue.append(marker)
         self._wake.put(None)
-        return marker.wait(max(deadline - time.monotonic(), 0)) or self.done
+        if marker.wait(max(deadline - time.monotonic(), 0)) or self.done:
+            return True
+        with suppress(ValueError, IndexError):  # Or a long outage would fill the queue with them.
+            self._queue.remove(marker)
+        return False
 
     def take_losses(self) -> int:
-        reported, self._reported = self._reported, self._lost
-        return self._reported - reported
+        told, self._told_flush = self._told_flush, self._dropped
+        return self._told_flush - told
 
     def retire(self) -> None:
         """Lets the thread end once it has sent what it holds."""
@@ -93,21 +110,17 @@ class Sender:
             threading.Thread(target=self._work, name="goldspan", daemon=True).start()
         if (processes := sys.modules.get("multiprocessing")) and processes.parent_process():
             # Its forked workers leave by os._exit, which skips atexit.
-            processes.util.Finalize(None, flush, args=(EXIT_SECONDS,), exitpriority=0)
+            processes.util.Finalize(None, _at_exit, exitpriority=0)
 
-    def _open(self) -> "SpanExporter | None":
-        try:
-            self._exporter = self._exporter or self._connect()
-        except Exception as error:
-            log.warning("goldspan cannot export spans: %s", error)
-        return self._exporter
+    def _open(self) -> Destination:
+        self._destination = self._destination or self._connect()
+        return self._destination
 
     def _work(self) -> None:
         # Or an instrumented HTTP library would trace our own exports, for ever.
         private_apis.suppress_instrumentation()
         while self._queue or not self._retired:
-            with suppress(Empty):
-                self._wake.get(timeout=DELAY_SECONDS)
+            self._sleep(DELAY_SECONDS)
             while self._queue:
                 self._send_batch()
             self._size = 0  # Threads add to it without a lock, so let no error build up.
@@ -115,13 +128,24 @@ class Sender:
         for marker in list(self._queue):
             if isinstance(marker, threading.Event):
                 marker.set()
-        if self._exporter:
-            self._exporter.shutdown()
+        if self._destination:
+            self._destination.close()
+
+    def _sleep(self, seconds: float) -> bool:
+        """Returns True if it was woken early, by a flush or a full batch."""
+        try:
+            self._wake.get(timeout=seconds)
+        except Empty:
+            return False
+        return True
 
     def _send_batch(self) -> None:
         spans, taken, marker = [], 0, None
-        while self._queue and taken < BATCH_SIZE and not marker:
-            entry = self._queue.popleft()
+        while taken < BATCH_SIZE and not marker:
+            try:
+                entry = self._queue.popleft()
+            except IndexError:
+                break
             if isinstance(entry, threading.Event):
                 marker = entry
                 continue
@@ -130,23 +154,61 @@ class Sender:
                 spans.append(entry[0]())
             except Exception:
                 log.debug("goldspan could not render a span", exc_info=True)
-                self._lost += 1
-        if spans and not self._export(spans):
-            self._lost += len(spans)
+                self._drop(1, "A span could not be rendered.")
+        if spans:
+            self._deliver(spans)
         self._size -= taken
-        if self._lost > self._logged and time.monotonic() > self._warned + 60:
-            self._logged, self._warned = self._lost, time.monotonic()
-            log.warning("goldspan has lost %d spans that it could not deliver", self._lost)
+        self._log_drops("Its queue was full.")
         if marker:
             marker.set()
 
-    def _export(self, spans: list[ReadableSpan]) -> bool:
+    def _deliver(self, spans: list[ReadableSpan]) -> None:
+        """Returns once the spans are delivered, or are refused for good."""
+        # The report stays the same in each attempt, so that the collector counts it once.
+        report = DropReport(os.urandom(16).hex(), self._dropped - self._told_collector)
+        backoff, limited = FIRST_BACKOFF_SECONDS, 0
+        while error := self._attempt(spans, report):
+            limited += error.retry is Retry.LIMITED
+            if error.retry is Retry.IN_HALVES and len(spans) > 1:
+                self._deliver(spans[: len(spans) // 2])
+                self._deliver(spans[len(spans) // 2 :])
+                break
+            if error.retry in (Retry.NEVER, Retry.IN_HALVES) or limited >= LIMITED_ATTEMPTS:
+                self._drop(len(spans), str(error))
+                break
+            self._failures += 1
+            self._log_retry(error)
+            self._log_drops("Its queue was full.")
+            # The jitter keeps many processes from all coming back at the same moment.
+            woken = self._sleep(backoff * (0.5 + os.urandom(1)[0] / 512))
+            backoff = FIRST_BACKOFF_SECONDS if woken else min(2 * backoff, MAX_BACKOFF_SECONDS)
+        self._failures = 0
+
+    def _attempt(self, spans: list[ReadableSpan], report: DropReport) -> ExportError | None:
         try:
-            exporter = self._open()
-            return exporter is not None and exporter.export(spans).name == "SUCCESS"
+            rejected = self._open().export(spans, report)
+        except ExportError as error:
+            return error
         except Exception as error:
-            log.warning("goldspan cannot export spans: %s", error)
-            return False
+            return ExportError(f"{type(error).__name__}: {error}", Retry.NEVER)
+        self._told_collector += report.spans + rejected  # It has counted those that it rejected.
+        if rejected:
+            self._drop(rejected, "The collector rejected them as invalid.")
+        return None
+
+    def _drop(self, spans: int, reason: str) -> None:
+        self._dropped += spans
+        self._log_drops(reason)
+
+    def _log_drops(self, reason: str) -> None:
+        if self._dropped > self._told_log and time.monotonic() > self._warned + 60:
+            self._told_log, self._warned = self._dropped, time.monotonic()
+            log.warning("goldspan has dropped %d spans so far. %s", self._dropped, reason)
+
+    def _log_retry(self, error: ExportError) -> None:
+        if self._failures >= 3 and time.monotonic() > self._warned_of_retry + 60:
+            self._warned_of_retry = time.monotonic()
+            log.warning("goldspan cannot deliver spans, and keeps them to try again. %s", error)
 
 
 def flush(timeout: float = 10.0) -> bool:
@@ -166,12 +228,28 @@ def flush(timeout: float = 10.0) -> bool:
     return delivered
 
 
+def _last_flush() -> None:
+    if not flush(EXIT_SECONDS):
+        log.warning("goldspan could not deliver every span before the process ended.")
+
+
+@functools.cache
+def _termination_hook() -> TerminationHook:
+    return TerminationHook(_last_flush)
+
+
+def _at_exit() -> None:
+    if _senders:
+        _last_flush()
+        _termination_hook().wait()
+
+
 def _after_fork() -> None:
     del _senders[:-1]
     for sender in _senders:
         sender.reset()
 
 
-atexit.register(flush, EXIT_SECONDS)
+atexit.register(_at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

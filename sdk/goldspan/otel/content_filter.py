@@ -19,7 +19,7 @@ _NOT_CONTENT = (
     r"|(gen_ai\.(conversation|response|tool\.call)|user|session)\.id|.*\.span\.kind|mlflow\.spanType"
     r"|.*[._](model|model_name|model\.name|model\.id|version|(finish|stop)_reasons?|usage_details)"
     r"|ai\.operationId|ai\.model\.provider|mlflow\.chat\.tokenUsage|http\.(route|request\.method)"
-    r"|gen_ai\.evaluation\.score\.label|.*\.(role|mime_type)"
+    r"|gen_ai\.evaluation\.score\.label|.*\.(role|mime_type|service_tier|speed|inference_geo)"
 )
 
 

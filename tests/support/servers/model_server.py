@@ -14,7 +14,7 @@ ARGUMENTS = ['{"order_id"', ': "7"}']
 class Loopback:
     """A server that keeps each POST as (path, headers, body), and lets `answer` reply to it."""
 
-    def __init__(self):
+    def __init__(self, port=0):
         self.requests = []
         self.closing = threading.Event()
         owner = self
@@ -30,14 +30,14 @@ class Loopback:
                     self.send_header("content-type", kind)
                     self.end_headers()
                     for chunk in chunks:
-                        self.wfile.write(chunk.encode())
+                        self.wfile.write(chunk if isinstance(chunk, bytes) else chunk.encode())
                 except ConnectionError:
                     self.close_connection = True  # The client left early.
 
             def log_message(self, *_):
                 pass
 
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._http = ThreadingHTTPServer(("127.0.0.1", port), Handler)
         self.url = f"http://127.0.0.1:{self._http.server_port}"
 
     def __enter__(self):
