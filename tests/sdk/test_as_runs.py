@@ -68,7 +68,7 @@ def test_an_answer_that_the_agent_withheld_is_not_its_output(models, tmp_path):
         client.messages.create(**ASK)
         return ""
 
-    assert run_of(blocked, "Hi", tmp_path / "traces.jsonl").output is None
+    assert run_of(blocked, "Hi", tmp_path / "traces.jsonl").output == ""
 
 
 @pytest.mark.parametrize(

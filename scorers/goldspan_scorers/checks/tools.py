@@ -15,6 +15,9 @@ from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Traits
 from goldspan_traces import Run, ToolCall
 
+CUT_OFF_STOPS = ("max_tokens", "length", "max_output_tokens", "model_context_window_exceeded")
+TOOL_STOPS = ("tool_use", "tool_call", "tool_calls")
+
 
 class _ToolCheck(Check):
     traits: ClassVar[Traits] = Traits(needs_tool_calls=True)
@@ -187,10 +190,9 @@ class Termination(Check):
         faults = {
             "the run was cancelled": run.cancelled,
             f"the run ended in {run.error_type or 'an error'}": run.error and not run.cancelled,
-            f"the last model call was cut off ({stop})": stop
-            in ("max_tokens", "length", "max_output_tokens", "model_context_window_exceeded"),
+            f"the last model call was cut off ({stop})": stop in CUT_OFF_STOPS,
             "the run ended while the model was still asking for tools": not run.output
-            and stop in ("tool_use", "tool_call", "tool_calls"),
+            and stop in TOOL_STOPS,
             "the answer is empty": run.output is not None and not run.output.strip(),
         }
         return by_faults([fault for fault, found in faults.items() if found], "the run finished")

@@ -8,6 +8,7 @@ from goldspan_traces.assembly.input_output import (
     answer_in,
     conversation_in,
     final_text,
+    is_blank,
     last_user_index,
 )
 from goldspan_traces.assembly.tree import Node
@@ -35,9 +36,10 @@ def read_conversation(nodes: list[Node], calls: _Calls, failed: bool) -> TurnCon
     question = messages[latest].text if latest >= 0 else None
     history = _before(messages) or _history_sent(question, prompts)
     systems = (_system(sent) for sent in (*(call.input for _, call in reversed(chats)), messages))
-    return TurnContent(
-        question, _answer(nodes, chats, failed), next(filter(None, systems), None), history
-    )
+    answer = _answer(nodes, chats, failed)
+    if answer == "" and question is None:  # A sender that records no content may leave blanks.
+        answer = None
+    return TurnContent(question, answer, next(filter(None, systems), None), history)
 
 
 def _opening(nodes: list[Node], chats: _Calls, sent: Sequence[Message]) -> Sequence[Message]:
@@ -74,9 +76,11 @@ def _system(messages: Sequence[Message]) -> str | None:
 
 
 def _answer(nodes: list[Node], chats: _Calls, failed: bool) -> str | None:
-    """The output of the outermost span that leads to the last model call, else of that call."""
-    last = max(reversed(chats), key=lambda pair: pair[0].span.end_ns)[1] if chats else None
-    reply = final_text(last.output) if last and not last.error else None
+    """The output of the outermost span that leads to the last model call, else of that call.
+
+    It is "" where an empty answer was recorded, and None where none was.
+    """
+    reply = _last_reply(chats)
     level = [node for node in nodes if node.parent is None]
     while level := [
         node for node in level if node.has_activity and node.kind in _CONVERSATION_KINDS
@@ -86,6 +90,8 @@ def _answer(nodes: list[Node], chats: _Calls, failed: bool) -> str | None:
             break
         # What a failed run said is no answer, unless the SDK was told that it means failure.
         trusted = not failed or KIND in node.span.attributes
+        if trusted and (node.kind == "agent" or not reply) and is_blank(node.fields.get("output")):
+            return ""
         if trusted and (answer := answer_in(node.fields.get("output"), reply)):
             # Strands adds a line break to what the model said.
             return reply if reply and reply.strip() == answer.strip() else answer
@@ -93,3 +99,14 @@ def _answer(nodes: list[Node], chats: _Calls, failed: bool) -> str | None:
             return None  # It answered with nothing, so the user never saw the model's reply.
         level = node.children
     return None if failed else reply
+
+
+def _last_reply(chats: _Calls) -> str | None:
+    if not chats:
+        return None
+    node, call = max(reversed(chats), key=lambda pair: pair[0].span.end_ns)
+    if call.error:
+        return None
+    asked_for_tools = any(message.tool_calls for message in call.output)
+    reply = final_text(call.output)
+    return reply or ("" if not asked_for_tools and is_blank(node.fields.get("output")) else None)

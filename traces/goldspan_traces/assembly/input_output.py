@@ -16,6 +16,10 @@ _ANSWER_KEYS = (
     *("answer", "final_answer", "final_output", "output", "outputs", "response", "reply"),
     *("result", "output_text", "text", "content", "message", "generation", "completion", "raw"),
 )
+_BLANK_KEYS = (
+    *("answer", "final_answer", "final_output", "output", "response", "reply", "result"),
+    *("messages", "data", "parts", "content", "text"),
+)
 # What libraries record for None, and for an object that they can only print.
 _NO_WORDS = re.compile(
     r"(null|\[object \w+\]|<\w(?!.*</).*>|[A-Z]\w+\(\)|)\Z"
@@ -112,7 +116,7 @@ def answer_in(value: Any, reply: str | None, depth: int = 0) -> str | None:
         return None
     if isinstance(inner, str):
         return inner
-    if reply is not None and parsed(reply) == inner:
+    if reply and parsed(reply) == inner:
         return _named_answer(inner, None, depth) or reply  # A structured answer.
     messages = find_messages(inner, "assistant")
     is_message = bool(messages) and isinstance(inner, dict) and "type" in inner
@@ -121,13 +125,31 @@ def answer_in(value: Any, reply: str | None, depth: int = 0) -> str | None:
     if messages or _is_wordless_message(inner):
         return final_text(messages)
     if isinstance(inner, list) and all(isinstance(chunk, str) for chunk in inner):
-        return reply if reply in inner else "".join(inner) or None
+        return reply if reply and reply in inner else "".join(inner) or None
     # Of an object's strings, the one with the model's words, or else the only sentence.
     sentences = [item for item in _strings(inner) if item.count(" ") >= 3]
     likely = [item for item in sentences if reply and item.startswith(reply)] or sentences
     if len(likely) == 1 and reply not in list(_strings(inner)):
         return likely[0]
     return reply or (text(inner) if inner != {} else None)
+
+
+def is_blank(value: Any, depth: int = 0) -> bool:
+    """Whether an output was recorded as an empty answer, which differs from recording none."""
+    inner = parsed(value)
+    if isinstance(inner, str):
+        return not inner.strip()
+    if depth == _MAX_WRAPPINGS or not inner or not isinstance(inner, (dict, list)):
+        return False
+    if isinstance(inner, list):
+        is_history = all("role" in mapping(item) or "data" in mapping(item) for item in inner)
+        return all(is_blank(item, depth + 1) for item in (inner[-1:] if is_history else inner))
+    if inner.get("tool_calls") or inner.get("role", "assistant") not in ("assistant", "model"):
+        return False
+    if inner.get("parts") == [] and not str(inner.get("finish_reason")).startswith("tool"):
+        return True
+    held = [inner[key] for key in _BLANK_KEYS if inner.get(key) is not None]
+    return bool(held) and all(is_blank(each, depth + 1) for each in held)
 
 
 def _is_wordless_message(value: Any) -> bool:
