@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from goldspan_dashboards.sql import CHANGE, CULPRITS, PERIOD, STREAM, named
+from goldspan_dashboards.sql import CHANGE, CULPRITS, NONE, PERIOD, STREAM, named
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,9 +19,10 @@ def choices(column: str) -> str:
     return rf"""
         SELECT replaceAll(replaceAll(text, char(92), '\\x5C'), char(36), '\\x24') AS value, text
         FROM (
-            SELECT toString(assumeNotNull({column})) AS text FROM runs
-            WHERE origin = 'production' AND {PERIOD} AND {column} != ''
+            SELECT {named(column)} AS text, count() OVER () AS distinct_values FROM runs
+            WHERE origin = 'production' AND {PERIOD}
             GROUP BY text ORDER BY count() DESC, text LIMIT 500)
+        WHERE text != '{NONE}' OR distinct_values > 1
         ORDER BY text"""
 
 

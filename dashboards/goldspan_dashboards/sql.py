@@ -4,6 +4,7 @@ from goldspan_dashboards.rates import rate_query
 
 # What every dashboard can be narrowed by. Each is a column of `runs` and `scores`.
 FILTERS = ("service", "environment", "version", "model", "intent")
+NONE = "(none)"  # As a label, and as a filter's value: the runs that have no value.
 TRACE_VARIABLE = "trace"
 BUDGET_VARIABLE = "budget"  # Dollars a day. The configuration is not in the database.
 VARIABLES = (*FILTERS, TRACE_VARIABLE, BUDGET_VARIABLE)
@@ -13,12 +14,17 @@ GROUNDEDNESS = ("hallucination", "grounding")
 FULLY_PRICED = "if(unpriced_calls = 0, cost_usd, NULL)"
 
 
+def named(column: str) -> str:
+    """A dimension as a label, which cannot be NULL."""
+    return f"toString(ifNull(nullIf({column}, ''), '{NONE}'))"
+
+
 def chosen_as(column: str, variable: str) -> str:
     return f"$__conditionalAll({column} IN (${{{variable}:singlequote}}), ${variable})"
 
 
 def chosen(*filters: str) -> str:
-    return " AND ".join(chosen_as(name, name) for name in filters)
+    return " AND ".join(chosen_as(named(name), name) for name in filters)
 
 
 # Not `$__timeFilter`, which rounds to seconds and includes its end, unlike the API.
@@ -30,11 +36,6 @@ RUNS = f"runs WHERE {PRODUCTION}"
 SCORES = f"scores WHERE {PRODUCTION}"
 
 
-def named(column: str) -> str:
-    """A dimension as a label, which cannot be NULL."""
-    return f"toString(ifNull(nullIf({column}, ''), '(none)'))"
-
-
 def ratio(part: str, whole: str) -> str:
     return f"{part} / nullIf({whole}, 0)"
 
@@ -44,6 +45,7 @@ ERROR_RATE = ratio("countIf(error)", "count()")
 UNSUPPORTED = """anyIf(r.estimate, name = 'hallucination') AS hallucination,
     anyIf(r.low, name = 'hallucination') AS low,
     anyIf(r.high, name = 'hallucination') AS high,
+    anyIf(r.lost_share, name = 'hallucination') AS lost,
     anyIf(r.estimate, name = 'grounding') AS suspect"""
 
 

@@ -48,6 +48,56 @@ def test_macros_expand_as_the_plugins_source_does():
     )
 
 
+def test_grafanas_lines_break_where_there_were_no_runs(store):
+    for first in (0, 50):
+        write_runs(store, 10, first, latency_ms=100.0)
+        write_scores(store, census([1, 0] * 5), first)
+    quality = grafana.dashboards()["quality"]
+    for board, title, value in (
+        (OVERVIEW, "Errors", "failed"),
+        (OVERVIEW, "Latency over time", "p95"),
+        (quality, "Failures over time", "estimate"),
+    ):
+        (panel,) = [each for each in board["panels"] if each["title"] == title]
+        points = store.query(grafana.as_sent(board, panel["targets"][0]["rawSql"], *WINDOW, 5))
+        in_gap = [10 < row["time"].timestamp() - START_MS / 1000 < 50 for row in points]
+        assert any(in_gap)
+        assert [row[value] is None for row in points] == in_gap
+        assert len({row.get("scorer") for row in points}) == 1
+
+
+def test_the_overview_leads_with_the_runs_that_went_wrong_in_any_way(store):
+    def only(*numbers):
+        return [n in numbers for n in range(10)]
+
+    def calls(*failed):
+        return [[bad] for bad in only(*failed)]
+
+    write_runs(store, 10, error=only(0), **{"tools.error": calls(1, 2), "calls.error": calls(2, 3)})
+    assert rows(store, "went-wrong")[0]["unchecked"] == 1
+    assert [row["share"] for row in rows(store, "problems")] == [0.1, None, 0.2, 0.2, None]
+
+    write_scores(store, census(only(0, 4)), name="no_answer")
+    write_scores(store, census(only(5)), name="loops")
+    write_scores(store, census(only(9)), name="grounding")
+    (whole,) = rows(store, DASHBOARDS[0].panels[0].id)
+    assert (whole["estimate"], whole["unchecked"]) == (0.6, 0)
+    assert whole["low"] < 0.4 < 0.8 < whole["high"]
+    assert [row["share"] for row in rows(store, "problems")] == [0.1, 0.2, 0.2, 0.2, 0.1]
+
+
+def test_the_share_of_lost_verdicts_stands_beside_the_hallucination_rate(store):
+    write_scores(store, census([0] * 14))
+    write_scores(store, census([float("nan")] * 6), first=14, cause="cut_reply")
+    for panel in ("headline", "scorers", "rates-by-version"):
+        assert [row["lost"] for row in rows(store, panel)] == [0.3]
+
+
+def test_the_runs_without_an_environment_can_be_chosen(store):
+    write_runs(store, 3, environment=[None, "staging", None])
+    assert rows(store, "volume", environment="(none)")[0]["received"] == 2
+
+
 def test_any_value_can_be_chosen_alone_or_with_others(store):
     write_runs(store, len(AWKWARD), service=AWKWARD)
     offered = store.query(grafana.every_query(*WINDOW)["service"])

@@ -153,7 +153,7 @@ def test_totals_and_rates_equal_those_of_the_api(collector, window, shown):
     assert shown["Tokens"][0]["input"] == summary["input_tokens"]
     assert shown["Tokens"][0]["output"] == summary["output_tokens"]
     assert {row["name"] for row in shown["Scorers"]} == set(summary["rates"])
-    for row in [*shown["Scorers"], shown["Unsupported answers"][0] | {"name": "hallucination"}]:
+    for row in [*shown["Scorers"], shown["Hallucination rate"][0] | {"name": "hallucination"}]:
         rate = summary["rates"][row["name"]]
         assert [row[key] for key in figures] == pytest.approx([rate[key] for key in figures])
     for row in shown["Golden-case pass rate"]:

@@ -36,6 +36,7 @@ def test_sql_and_python_agree_on_any_slice(store):
         drawn=guided.drawn & ~barred,
         failed=np.where(empty | barred, np.nan, guided.failed),
         skipped=guided.drawn & empty & ~barred,
+        lost=guided.drawn & np.isnan(guided.failed) & ~empty & ~barred & (rng.random(n) < 0.5),
         prediction=np.where(rng.random(n) < 0.1, np.nan, guided.prediction),
     )
     samples = {
@@ -69,6 +70,43 @@ def test_verdicts_still_to_come_are_missing_and_not_passes(store):
     write_scores(store, census([1, 0, 0, 0] + [np.nan] * 4), status=statuses)
     (row,) = store.query(rate_query())
     assert (row["estimate"], row["n"], row["missing_share"]) == (0.25, 4, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("status", "cause", "widens"),
+    [
+        ("error", "cut_reply", True),
+        ("error", "refusal", True),
+        ("error", "malformed", True),
+        ("error", "exception", True),
+        ("error", "a_users_own", True),
+        ("skipped", "too_long", True),
+        ("error", "unavailable", False),
+        ("waiting", None, False),
+    ],
+)
+def test_verdicts_lost_on_exactly_the_false_answers_widen_the_interval(
+    store, status, cause, widens
+):
+    write_scores(store, census([0] * 140))
+    write_scores(store, census([np.nan] * 60), first=140, status=status, cause=cause)
+    (row,) = store.query(rate_query())
+    assert (row["estimate"], row["missing_share"], row["lost_share"]) == (0, 0.3, 0.3 * widens)
+    assert 0.3 < row["high"] < 0.42 if widens else row["high"] < 0.04
+
+
+@pytest.mark.parametrize("lost_if_failed", [True, False])
+def test_the_interval_covers_the_truth_whichever_runs_of_a_sample_lose_their_verdict(
+    lost_if_failed,
+):
+    rng, covered = np.random.default_rng(1), 0
+    for _ in range(100):
+        runs = traffic(rng, 2000, 0.3, turns=4)
+        drawn = sample(rng, runs, 0.1)
+        lost = drawn.drawn & (runs.failed == lost_if_failed) & (rng.random(2000) < 0.8)
+        rate = estimate_rate(replace(drawn, failed=np.where(lost, np.nan, drawn.failed), lost=lost))
+        covered += rate.low <= 0.3 <= rate.high
+    assert covered >= 95
 
 
 def test_versions_of_a_scorer_are_never_pooled(store):

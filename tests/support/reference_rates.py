@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from goldspan_stats.clustered import GROUPS, Floats, lumpiness
-from goldspan_stats.intervals import Estimate, share_interval
+from goldspan_stats.intervals import Estimate, Z, share_interval
 
 Flags = NDArray[np.bool_]
 Method = Literal["all_runs", "weighted", "prediction_powered"]
@@ -26,6 +26,11 @@ class Sample:
     skipped: Flags  # Drawn, but with nothing to judge. Other drawn runs lack their verdict.
     prediction: Floats  # The chance of failing, fixed before the draw; NaN without one.
     group: NDArray[np.int64]  # See `clustered.group_of`.
+    lost: Flags = None  # Of the missing verdicts, those that the run itself may have caused.
+
+    def __post_init__(self):
+        if self.lost is None:
+            object.__setattr__(self, "lost", np.zeros(len(self.drawn), bool))
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Rate(Estimate):
     method: Method
     runs: int  # Those that had a chance of being drawn: the interval allows for the others.
     missing_share: float  # Of the verdicts asked for, those that failed or have yet to come.
+    lost_share: float  # Of the runs, those whose verdict is lost because of the run itself.
 
 
 def estimate_rate(sample: Sample) -> Rate | None:
@@ -41,7 +47,9 @@ def estimate_rate(sample: Sample) -> Rate | None:
     reached = sample.probability > 0
     weight = np.divide(1, sample.probability, out=np.zeros(len(reached)), where=reached)
     judged = reached & ~np.isnan(sample.failed)
-    missing = reached & sample.drawn & ~judged & ~sample.skipped
+    lost = reached & sample.lost
+    skipped = sample.skipped | lost  # No other verdict can speak for these.
+    missing = reached & sample.drawn & ~judged & ~skipped
     n, runs = int(judged.sum()), int(reached.sum())
     if n == 0:
         return None
@@ -61,8 +69,8 @@ def estimate_rate(sample: Sample) -> Rate | None:
     if guided.any():
         risk = sample.prediction - sample.prediction[guided].mean()
         stand_in = 1 + weight[missing].sum() / total  # Verdicts also speak for the missing ones.
-        gaps = by_group(risk * (1 - weight * (stand_in * judged + sample.skipped)), guided)
-        corrections = gaps / (stand_in * total + weight[guided & sample.skipped].sum())
+        gaps = by_group(risk * (1 - weight * (stand_in * judged + skipped)), guided)
+        corrections = gaps / (stand_in * total + weight[guided & skipped].sum())
 
     raw = failures.sum() / total + corrections.sum()
     variance = np.square((failures - raw * weights) / total + corrections).sum()
@@ -76,8 +84,14 @@ def estimate_rate(sample: Sample) -> Rate | None:
     low, high = share_interval(share, float(variance), float(size))
     # Runs that had no chance of being drawn, as when the budget was spent, could have gone any way.
     covered = runs / len(reached)
-    low, high = covered * low, max(share, 1 - covered * (1 - high))
+    # So could those whose verdict was lost, and their share is itself only estimated.
+    asked = by_group(weight, judged | lost)
+    lost_share = weight[lost].sum() / asked.sum()
+    doubt = Z**2 * lumpiness(asked, np.square(weight[judged | lost]).sum()) / asked.sum() ** 2
+    reach = np.sqrt(doubt * lost_share * (1 - lost_share) + doubt**2 / 4)
+    seen = covered * (1 - lost.any() * (lost_share + doubt / 2 + reach) / (1 + doubt))
+    low, high = seen * low, max(share, 1 - seen * (1 - high))
     method: Method = "prediction_powered" if guided.any() else "weighted"
     method = "all_runs" if census and covered == 1 else method
-    absent = int(missing.sum())
-    return Rate(share, low, high, n, method, runs, absent / (n + absent))
+    absent = int((missing | lost).sum())
+    return Rate(share, low, high, n, method, runs, absent / (n + absent), float(lost_share))

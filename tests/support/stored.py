@@ -35,10 +35,12 @@ def write_runs(store, n, first=0, **columns):
 def write_scores(store, sample, first=0, **columns):
     """The rows of a `Sample`, as scores of `hallucination` unless `name` says otherwise."""
     judged = ~np.isnan(sample.failed)
+    outage = sample.drawn & ~judged & ~sample.skipped
     own = {
         "name": "hallucination",
         "scorer_version": "1",
         "status": np.select([judged, sample.skipped | ~sample.drawn], ["ok", "skipped"], "error"),
+        "cause": np.where(sample.lost, "cut_reply", np.where(outage, "unavailable", None)),
         "passed": np.where(judged, sample.failed == 0, None),
         "probability": sample.probability,
         "drawn": sample.drawn,

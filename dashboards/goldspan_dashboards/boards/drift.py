@@ -1,6 +1,6 @@
 """How the traffic and the agent's behaviour have changed."""
 
-from goldspan_dashboards.panel import HIGH, LOW, TIME, Column, Dashboard, Panel, label
+from goldspan_dashboards.panel import HIGH, LOST, LOW, TIME, Column, Dashboard, Panel, label
 from goldspan_dashboards.sql import (
     ERROR_RATE,
     FULLY_PRICED,
@@ -129,7 +129,7 @@ VERSIONS = Panel(
     kind="table",
     width=12,
     sql=f"""
-        SELECT service_name, release, first, received, hallucination, low, high, suspect,
+        SELECT service_name, release, first, received, hallucination, low, high, lost, suspect,
             error_rate, fallback, mean_confidence, p95, cost_per_run
         FROM (
             SELECT {named("service")} AS service_name, {named("version")} AS release,
@@ -149,7 +149,7 @@ VERSIONS = Panel(
         Column("release", "Version"),
         Column("first", "First run", "time"),
         Column("received", "Runs", "count"),
-        *(Column("hallucination", "Hallucinations", "share"), LOW, HIGH),
+        *(Column("hallucination", "Hallucination rate", "share"), LOW, HIGH, LOST),
         Column("suspect", "Suspect", "share"),
         Column("error_rate", "Errors", "share"),
         Column("fallback", "Fallback", "share"),

@@ -1,11 +1,19 @@
 """What broke, since when and for whom."""
 
-from goldspan_dashboards.panel import HIGH, LOW, TIME, Column, Dashboard, Panel, hidden, label
+from goldspan_dashboards.panel import HIGH, LOST, LOW, TIME, Column, Dashboard, Panel, hidden, label
+from goldspan_dashboards.problems import (
+    MODEL_FAILED,
+    PROBLEMS,
+    TOOL_FAILED,
+    problems_query,
+    went_wrong_query,
+)
 from goldspan_dashboards.sql import (
     CHANGE,
     CULPRITS,
     ERROR_RATE,
     GROUNDEDNESS,
+    PRODUCTION,
     RUNS,
     STREAM,
     UNSUPPORTED,
@@ -17,6 +25,38 @@ from goldspan_dashboards.sql import (
 
 _LATENCIES = ", ".join(f"quantileExact(0.{p})(latency_ms) AS p{p}" for p in (50, 95, 99))
 _P50, _P95, _P99 = (Column(f"p{p}", f"p{p}", "ms") for p in (50, 95, 99))
+
+WENT_WRONG = Panel(
+    id="went-wrong",
+    title="Runs that went wrong",
+    description="The share of runs with an error, no usable answer, a failed model call, a failed "
+    "tool call or a loop, and the share whose answer could not be checked.",
+    kind="stat",
+    width=4,
+    sql=f"""
+        SELECT estimate, low, high, unchecked
+        FROM ({went_wrong_query(PRODUCTION)}) AS whole
+        CROSS JOIN ({problems_query(PRODUCTION)}) AS parts""",
+    columns=(
+        Column("estimate", "Went wrong", "share"),
+        LOW,
+        HIGH,
+        Column("unchecked", "Answers not checked", "share"),
+    ),
+)
+
+HOW_IT_WENT_WRONG = Panel(
+    id="problems",
+    title="What went wrong",
+    description="The share of all runs with each problem, of which a run can have several.",
+    kind="bars",
+    width=8,
+    sql=f"""
+        SELECT problem, share FROM ({problems_query(PRODUCTION)})
+        ARRAY JOIN {list(PROBLEMS.values())} AS problem, [{", ".join(PROBLEMS)}] AS share
+        WHERE errors IS NOT NULL""",
+    columns=(label("problem", "Problem"), Column("share", "Runs", "share")),
+)
 
 FIRING = Panel(
     id="firing",
@@ -45,23 +85,25 @@ FIRING = Panel(
 
 HEADLINE = Panel(
     id="headline",
-    title="Unsupported answers",
+    title="Hallucination rate",
     description="The judge's hallucination rate, corrected for sampling, or without its verdicts "
-    "the share of answers that the grounding classifier finds suspect.",
+    "the share of answers that the grounding classifier finds suspect; the interval allows for "
+    "verdicts that were lost because of the run itself.",
     kind="stat",
     width=3,
     empty="No answer was checked in this period.",
     sql=f"""
         SELECT if(name = 'hallucination', 'Hallucination rate', 'Suspect answers (classifier)')
-            AS figure, estimate, low, high, n
+            AS figure, estimate, low, high, n, lost_share AS lost
         FROM {rates(GROUNDEDNESS)}
-        WHERE n > 0 ORDER BY name = 'hallucination' DESC LIMIT 1""",
+        WHERE n > 0 OR lost > 0 ORDER BY name = 'hallucination' DESC LIMIT 1""",
     columns=(
         label("figure", "Figure"),
         Column("estimate", "Rate", "share"),
         LOW,
         HIGH,
         Column("n", "Verdicts", "count"),
+        LOST,
     ),
 )
 
@@ -97,7 +139,7 @@ LATENCY = Panel(
 
 HALLUCINATIONS = Panel(
     id="hallucinations",
-    title="Unsupported answers over time",
+    title="Hallucination rate over time",
     description="The judge's hallucination rate with its 95% interval, and the share of all "
     "answers that the grounding classifier finds suspect.",
     kind="series",
@@ -106,12 +148,13 @@ HALLUCINATIONS = Panel(
     sql=f"""
         SELECT time, {UNSUPPORTED}
         FROM {rates(GROUNDEDNESS, time="$__timeInterval(time)")} AS r
-        WHERE n > 0 GROUP BY time ORDER BY time""",
+        WHERE n > 0 OR lost_share > 0 GROUP BY time ORDER BY time""",
     columns=(
         TIME,
         Column("hallucination", "Hallucination rate (judge)", "share"),
         LOW,
         HIGH,
+        LOST,
         Column("suspect", "Suspect answers (classifier)", "share"),
     ),
 )
@@ -129,14 +172,19 @@ VOLUME_BY_VERSION = Panel(
 ERRORS = Panel(
     id="errors",
     title="Errors",
-    description="The share of runs that ended in an error, and of those in which a tool failed.",
+    description="The share of runs that ended in an error and, of the runs that called a tool or a "
+    "model, the share in which such a call failed.",
     kind="series",
     width=4,
-    sql=over_time(f"{ERROR_RATE} AS failed, avg(has(tools.error, true)) AS tool_failed"),
+    sql=over_time(
+        f"{ERROR_RATE} AS failed, avg({TOOL_FAILED}) AS tool_failed, "
+        f"avg({MODEL_FAILED}) AS model_failed"
+    ),
     columns=(
         TIME,
         Column("failed", "Run failed", "share"),
         Column("tool_failed", "A tool failed", "share"),
+        Column("model_failed", "A model call failed", "share"),
     ),
 )
 
@@ -166,6 +214,8 @@ OVERVIEW = Dashboard(
     title="Overview",
     description="What broke, since when and for whom.",
     panels=(
+        WENT_WRONG,
+        HOW_IT_WENT_WRONG,
         FIRING,
         HEADLINE,
         VOLUME,

@@ -1,14 +1,14 @@
 """How good the answers are, and how far the figures can be trusted."""
 
 from goldspan_dashboards.boards.overview import HALLUCINATIONS
-from goldspan_dashboards.panel import HIGH, LOW, TIME, TRACE, Column, Dashboard, Panel, label
+from goldspan_dashboards.panel import HIGH, LOST, LOW, TIME, TRACE, Column, Dashboard, Panel, label
 from goldspan_dashboards.sql import PERIOD, RUNS, SCORES, chosen, named, rates
 
 _OF_CASES = ("expected_intent", "expected_tools", "forbidden_tools", "golden_output", "rubric")
-_PASSING = "1 - r.estimate AS passing, 1 - r.high AS low, 1 - r.low AS high, n"
+_PASSING = "1 - r.estimate AS passing, 1 - r.high AS low, 1 - r.low AS high, n, lost_share AS lost"
 _SCORER = Column("name", "Scorer")
 _FAILING = Column("estimate", "Failure rate", "share")
-_VERDICTS = Column("n", "Verdicts", "count")
+_EVIDENCE = (LOW, HIGH, Column("n", "Verdicts", "count"), LOST)
 _NO_VERDICTS = "No scorer gave a verdict in this period."
 
 
@@ -20,9 +20,10 @@ def _rates_by(column: str) -> Panel:
         kind="table",
         empty=_NO_VERDICTS,
         sql=f"""
-            SELECT name, slice, estimate, low, high, n FROM {rates(slice=named(column))}
+            SELECT name, slice, estimate, low, high, n, lost_share AS lost
+            FROM {rates(slice=named(column))}
             WHERE n > 0 ORDER BY low DESC, name, slice LIMIT 50""",
-        columns=(_SCORER, Column("slice", column.capitalize()), _FAILING, LOW, HIGH, _VERDICTS),
+        columns=(_SCORER, Column("slice", column.capitalize()), _FAILING, *_EVIDENCE),
     )
 
 
@@ -44,16 +45,17 @@ SCORERS_OVER_TIME = Panel(
 SCORERS = Panel(
     id="scorers",
     title="Scorers",
-    description="The share of runs that fail each scorer, corrected for sampling, and the share "
-    "of its verdicts that are missing.",
+    description="The share of runs that fail each scorer, corrected for sampling; lost verdicts "
+    "are missing because of the run itself, and widen the interval.",
     kind="table",
     width=12,
     empty="No run was scored in this period.",
     sql=f"""
-        SELECT name, estimate, low, high, n, missing_share, method, scorer_version
+        SELECT name, estimate, low, high, n, lost_share AS lost, missing_share, method,
+            scorer_version
         FROM {rates()} ORDER BY estimate DESC NULLS LAST, name""",
     columns=(
-        *(_SCORER, _FAILING, LOW, HIGH, _VERDICTS),
+        *(_SCORER, _FAILING, *_EVIDENCE),
         Column("missing_share", "Missing", "share"),
         Column("method", "Method"),
         Column("scorer_version", "Scorer version"),
@@ -79,7 +81,7 @@ CONVERSATION_SUCCESS = Panel(
     kind="stat",
     empty="No verdicts. The table [scorers.conversation_success] turns this scorer on.",
     sql=f"SELECT {_PASSING} FROM {rates(('conversation_success',))} AS r WHERE n > 0",
-    columns=(Column("passing", "Successful", "share"), LOW, HIGH, _VERDICTS),
+    columns=(Column("passing", "Successful", "share"), *_EVIDENCE),
 )
 
 GOLDEN = Panel(
@@ -89,7 +91,7 @@ GOLDEN = Panel(
     kind="table",
     empty="No run was held to a golden case in this period.",
     sql=f"SELECT name, {_PASSING} FROM {rates(_OF_CASES)} AS r WHERE n > 0 ORDER BY passing, name",
-    columns=(_SCORER, Column("passing", "Pass rate", "share"), LOW, HIGH, _VERDICTS),
+    columns=(_SCORER, Column("passing", "Pass rate", "share"), *_EVIDENCE),
 )
 
 COVERAGE_BY_INTENT = Panel(

@@ -55,7 +55,7 @@ def panel_json(panel: Panel, setup: Setup) -> Json:
     if panel.kind == "series":
         defaults |= _series_defaults(panel)
         return drawn | {
-            "targets": [query(_CENTRED.format(panel.sql), "timeseries")],
+            "targets": [query(_CENTRED.format(_with_gaps(panel)), "timeseries")],
             "maxDataPoints": panel.points,
             "interval": "1s",
             "options": {
@@ -72,6 +72,20 @@ def panel_json(panel: Panel, setup: Setup) -> Json:
         return drawn | {"options": rows | {"orientation": "horizontal", "displayMode": "basic"}}
     plain = {"colorMode": "none", "graphMode": "none", "textMode": "value_and_name"}
     return drawn | {"options": rows | plain | {"orientation": "horizontal"}}
+
+
+def _with_gaps(panel: Panel) -> str:
+    """Grafana breaks a line only at a NULL, so each interval without runs gets a row of them."""
+    if panel.stacked:
+        return panel.sql
+    labels = [column.name for column in panel.having("label")]
+    values = [c.name for c in panel.columns if c.role not in ("time", "label")]
+    nullable = ", ".join(f"toNullable({name}) AS {name}" for name in values)
+    # An added row takes the label of the row before it, or it would start a line of its own.
+    interpolate = f" INTERPOLATE ({', '.join(labels)})" if labels else ""
+    return f"""
+        SELECT * FROM (SELECT * REPLACE ({nullable}) FROM ({panel.sql}))
+        ORDER BY time WITH FILL STEP $__interval_s{interpolate}"""
 
 
 def _series_defaults(panel: Panel) -> Json:
