@@ -2,7 +2,7 @@ FROM python:3.12.12-slim-bookworm AS build
 COPY . /source
 # The first start of Python finishes installing one dependency, so it happens here, as root.
 RUN python -m venv /opt/goldspan \
-    && /opt/goldspan/bin/pip install --no-cache-dir "/source[collector]" \
+    && /opt/goldspan/bin/pip install --no-cache-dir "/source[bedrock,collector,vertex]" \
     && /opt/goldspan/bin/goldspan --help
 
 FROM python:3.12.12-slim-bookworm

@@ -145,7 +145,7 @@ def budget(rng: np.random.Generator) -> None:
                     rows.append(
                         row | {"probability": decision.probability, "sampling_reason": "simulated"}
                     )
-                    if decision.drawn and sampler.may_spend():
+                    if decision.drawn and sampler.may_spend(judge):
                         sampler.charge(judge, run.trace_id, 0.002)
                         hours[minute // 60] += 0.002
         for number, day in enumerate(hours.reshape(2, 24), start=1):

@@ -16,9 +16,10 @@ gc.set_threshold(50_000)  # As in the command itself.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-for variable in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OTEL_"))]:
+_OUTSIDE = ("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "AWS_", "CLOUD_ML_", "OTEL_")
+for variable in [name for name in os.environ if name.startswith(_OUTSIDE)]:
     del os.environ[variable]
-for variable in ("API_KEY", "INGEST_KEY", "URL", "CLICKHOUSE", "LOG_FORMAT"):
+for variable in ("API_KEY", "INGEST_KEY", "URL", "CLICKHOUSE", "LOG_FORMAT", "JUDGE"):
     os.environ.pop(f"GOLDSPAN_{variable}", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every command compiles the project anew.
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Test processes already fill the cores.

@@ -7,6 +7,7 @@ from typing import Literal
 
 from goldspan_collector.config import Config
 from goldspan_collector.ingest.ingest import Ingest
+from goldspan_collector.judging import consent
 from goldspan_collector.judging.judging import Judging
 from goldspan_collector.judging.sampling import Sampler
 from goldspan_collector.monitor import Monitor
@@ -21,8 +22,7 @@ from goldspan_collector.runtime.loops import Liveness, Loop
 from goldspan_collector.store import Store, StoreError, queue
 from goldspan_collector.store.queue import Shard
 from goldspan_scorers.intent import IntentAgreement, IntentRouter
-from goldspan_scorers.registry import judge_is_priced, judge_notice, online_scorers
-from goldspan_traces import InputError
+from goldspan_scorers.registry import models_of, online_scorers, require_prices
 from goldspan_traces.prices import Prices
 
 logger = logging.getLogger(__name__)
@@ -44,17 +44,9 @@ class Collector:
         self.store = store
         self.config = config
         self.prices = Prices(config.prices)
-        self.scorers = online_scorers(config) + (
-            golden_scorers(config) if config.cases.path else []
-        )
-        self._uses_paid_judge = any(
-            scorer.paid and not scorer.unavailable for scorer in self.scorers
-        )
-        if self._uses_paid_judge and not judge_is_priced(config):
-            raise InputError(
-                f"the judge's model {config.judge.model!r} has no known price, so no budget can be "
-                f'kept; add a table [prices."{config.judge.model}"] with input and output'
-            )
+        of_cases = golden_scorers(config) if config.cases.path else []
+        self.scorers = consent.with_consent(online_scorers(config) + of_cases, config)
+        require_prices(self.scorers)
         self.ingest = Ingest(store, redactor_of(store, config.redaction))
         cases, model = config.cases, config.intent.model
         self.golden = GoldenSet(cases.path, cases.threshold) if cases.path else None
@@ -86,7 +78,7 @@ class Collector:
                 self._loop("sweeper", self._sweep, "schedules"),
                 self._loop("retention", retention.step, "schedules", _RETENTION_STALL_SECONDS),
             ]
-        if self._uses_paid_judge and store.layout.kind != "embedded":
+        if models_of(self.scorers) and store.layout.kind != "embedded":
             self._loops.append(self._loop("budget", self._refresh_budget))
         if self.golden:
             self._loops.append(self._loop("case reader", self._refresh_cases))
@@ -95,13 +87,7 @@ class Collector:
         """Tells the operator where conversation content will be sent, and under what budget."""
         if self.role == "receiver":
             return "A receiver only stores traces; the workers score them."
-        if not any(scorer.paid for scorer in self.scorers):
-            return "No scorer uses the judge, and no content is sent to it."
-        sampling = self.config.sampling
-        terms = (
-            f"{sampling.rate:.4g} of runs, with a budget of ${sampling.daily_budget_usd:.2f} a day"
-        )
-        return judge_notice(self.config) + (f" It sees {terms}." if self._uses_paid_judge else "")
+        return consent.notice(self.scorers, self.config)
 
     def start(self) -> None:
         with suppress(StoreError):  # So that health is right from the first request on.

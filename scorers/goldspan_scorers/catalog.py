@@ -15,6 +15,7 @@ BUILT_IN: dict[str, type[BuiltIn]] = {
     "answer_relevance": built_in_rubrics.AnswerRelevance,
     "context_relevance": built_in_rubrics.ContextRelevance,
     "task_completion": built_in_rubrics.TaskCompletion,
+    "factual_accuracy": built_in_rubrics.FactualAccuracy,
     "safety": built_in_rubrics.Safety,
     "politeness": built_in_rubrics.Politeness,
     "conversation_success": built_in_rubrics.ConversationSuccess,

@@ -1,5 +1,6 @@
 """The tables of the configuration file that describe scorers."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ from pydantic import ConfigDict, Field, field_validator
 
 from goldspan_files.config import Section
 from goldspan_scorers.checks.base import OneOrMore, Share
-from goldspan_scorers.judge.client import Judge, JudgeConfig
+from goldspan_scorers.judge.client import Judge
+from goldspan_scorers.providers.client import ModelClient
+from goldspan_scorers.providers.config import ModelConfig
 from goldspan_traces.prices import Price, Prices
-from goldspan_traces.redaction.redactor import Redaction
+from goldspan_traces.redaction.redactor import Redaction, Redactor
 
 
 class ScorerConfig(Section):
@@ -50,12 +53,26 @@ class IntentConfig(Section):
 
 class ScoringConfig(Section):
     prices: dict[str, Price] = Field(default_factory=dict)
-    judge: JudgeConfig = JudgeConfig()
+    judge: ModelConfig = ModelConfig()
     scorers: dict[str, ScorerConfig] = Field(default_factory=dict)
     intent: IntentConfig = IntentConfig()
     redaction: Redaction = Redaction()
 
     @cached_property
-    def judge_client(self) -> Judge:
-        """The judge that all scorers share, with its cache and its limit on concurrent calls."""
-        return Judge(self.judge, Prices(self.prices), self.redaction)
+    def redactor(self) -> Redactor:
+        """Redacts what is sent to a model."""
+        return Redactor(self.redaction, os.urandom(32))
+
+    def judge_for(self, scorer: ModelConfig) -> Judge:
+        """Returns the judge of `[judge]`, with the keys that a scorer sets itself in their place.
+
+        Scorers with the same settings share one, and so its cache and its concurrency limit.
+        """
+        settings = self.judge.overridden_by(scorer)
+        if settings not in self._judges:
+            self._judges[settings] = Judge(ModelClient(settings, Prices(self.prices)))
+        return self._judges[settings]
+
+    @cached_property
+    def _judges(self) -> dict[ModelConfig, Judge]:
+        return {}

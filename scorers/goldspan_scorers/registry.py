@@ -1,6 +1,6 @@
 """Builds scorers from their names and the configuration."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
@@ -13,6 +13,7 @@ from goldspan_scorers.catalog import BUILT_IN, CASE_DEFAULTS, MATCHED_CASE_DEFAU
 from goldspan_scorers.config import ScorerConfig, ScoringConfig
 from goldspan_scorers.custom import custom_scorer
 from goldspan_scorers.judge.rubric import Rubric
+from goldspan_scorers.providers.client import ModelClient
 from goldspan_scorers.scorer import Scorer, Traits, fingerprint
 from goldspan_traces import InputError
 
@@ -51,17 +52,31 @@ def case_scorers(config: ScoringConfig, *, matched: bool = False) -> list[Scorer
     return [scorer for scorer in scorers if scorer.needs_case]
 
 
-def judge_notice(config: ScoringConfig) -> str:
-    """One line that says where the content of judged runs will go."""
-    judge = config.judge_client
-    if judge.unavailable:
-        return f"The judge is off, and no content is sent to it: {judge.unavailable}."
-    return f"The content of judged runs is sent to {config.judge.model} at {judge.address}."
+def models_of(scorers: Iterable[Scorer]) -> list[ModelClient]:
+    """Returns the models that these scorers will call, each once."""
+    return list(dict.fromkeys(s.model for s in scorers if s.model and not s.unavailable))
 
 
-def judge_is_priced(config: ScoringConfig) -> bool:
-    """Whether verdicts have a cost, without which no budget can be kept."""
-    return config.judge_client.priced
+def judge_notice(scorers: Sequence[Scorer]) -> str:
+    """Returns one line that says where the content of judged runs will go."""
+    reasons = "; ".join(dict.fromkeys(s.unavailable for s in scorers if s.model and s.unavailable))
+    if not (models := dict.fromkeys(map(str, models_of(scorers)))):
+        return f"The judge is off, and no content is sent to it: {reasons}."
+    notice = f"The content of judged runs is sent to {' and '.join(models)}."
+    off = ", ".join(scorer.name for scorer in scorers if scorer.model and scorer.unavailable)
+    return f"{notice} These scorers are off: {off} ({reasons})." if off else notice
+
+
+def require_prices(scorers: Iterable[Scorer]) -> None:
+    """Raises InputError for a model that may cost money and has no price to keep a budget by."""
+    for model in models_of(scorers):
+        if not (model.priced or model.local):
+            name = model.config.model
+            raise InputError(
+                f"the judge's model {name!r} has no known price, so no budget can be kept; add a "
+                f'table [prices."{name}"] with input and output or, if it runs on your own '
+                "hardware, set local = true under [judge]"
+            )
 
 
 def _build_all(config: ScoringConfig, presets: Mapping[str, Mapping[str, Any]]) -> list[Scorer]:

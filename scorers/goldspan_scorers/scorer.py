@@ -16,6 +16,7 @@ from opentelemetry import baggage, context
 from goldspan.attributes import ORIGIN
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.deadline import LOOP
+from goldspan_scorers.providers.client import ModelClient
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
 from goldspan_user_code.event_loop import wait_for
@@ -60,6 +61,7 @@ class Scorer(Traits):
     name: str
     version: str  # Changes whenever a verdict could.
     function: Callable[[Run, Case | None], object]
+    model: ModelClient | None = None  # The model that it asks, if it is a judge.
     unavailable: str | None = None  # Why it can give no verdict, such as a missing API key.
     threshold: float | None = None  # The least value that passes, in place of its own verdict.
     services: tuple[str, ...] = ()

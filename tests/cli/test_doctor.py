@@ -12,6 +12,7 @@ from goldspan_collector.queries import doctor as checkup
 from goldspan_collector.store import StoreError, processes, queue
 from support import run_goldspan
 from support.collector import eventually, running
+from support.scoring import scorer_named
 
 KEY, JUDGE_KEY = "a-test-key", "a-scripted-judge-key"
 
@@ -141,8 +142,13 @@ def test_a_wrong_address_or_key_is_named(doctor, url, key, words):
         ({"ANTHROPIC_BASE_URL": "{other}/gateway"}, "warning", "cannot be checked for free"),
     ],
 )
-def test_a_judge_that_would_not_work_is_named(doctor, variables, status, words):
-    found = doctor(**variables)["judge"]
+def test_a_judge_that_would_not_work_is_named(
+    servers, doctor, monkeypatch, variables, status, words
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value.format(other=servers.other.url))
+    monkeypatch.setattr(servers.collector.collector, "scorers", [scorer_named("hallucination")])
+    found = doctor()["judge"]
     assert found.startswith(status)
     assert words in found
 

@@ -5,9 +5,13 @@ import secrets
 
 import pytest
 
+from goldspan_collector.config import Config
+from goldspan_collector.judging.consent import with_consent
+from goldspan_scorers.registry import models_of, online_scorers
 from support.collector import eventually, new_store, running
 from support.otlp import agent, span, tool
 from support.servers.anthropic_server import AnthropicServer, prompt_of, reject, reply, verdict
+from support.servers.openai_server import OpenAIServer
 
 EVERY_RUN = {"rate": 1}
 
@@ -93,7 +97,7 @@ def test_no_further_call_is_paid_for_while_verdicts_cannot_be_stored(judge, capl
 
 
 def test_a_broken_verdict_enters_no_rate(judge):
-    judge.script.append(reply('{"claims": [', stop_reason="max_tokens"))
+    judge.script.append(reply('{"claims": ['))
     with running(sampling=EVERY_RUN) as collector:
         collector.send(*lookup_run())
         rate = collector.settle()["rates"]["hallucination"]
@@ -167,3 +171,49 @@ def test_custom_scorers_come_from_the_configuration(tmp_path, monkeypatch):
 def test_a_judge_without_a_price_is_refused_at_the_start(judge):
     with pytest.raises(ValueError, match="no known price"), running(judge={"model": "our-judge"}):
         pass
+
+
+def test_a_key_in_the_shell_does_not_turn_the_judge_on(judge):
+    with running() as collector:
+        collector.send(*(each for n in range(1, 61) for each in lookup_run(trace_id=f"{n:032x}")))
+        collector.drain()
+
+        assert judge.requests == []
+        said = [
+            collector.collector.judge_notice(),
+            collector.http.get("/").text,
+            collector.get("/api/doctor")["checks"]["judge"]["detail"],
+            collector.score("hallucination", f"{1:032x}")["reason"],
+        ]
+        assert all("goldspan serve --judge" in text for text in said)
+
+
+@pytest.mark.parametrize(
+    ("tables", "is_on"),
+    [
+        ({"judge": {}}, True),
+        ({"sampling": {}}, True),
+        ({"scorers": {"tone": {"rubric": "Is kind."}}}, True),
+        ({"scorers": {"latency": {"max_ms": 9}, "safety": {"enabled": False}}}, False),
+    ],
+)
+def test_the_configuration_can_ask_for_the_judge(judge, tables, is_on):
+    config = Config.model_validate(tables)
+    assert bool(models_of(with_consent(online_scorers(config), config))) == is_on
+
+
+def test_a_local_model_has_a_daily_limit_in_calls_that_a_restart_keeps(store):
+    with OpenAIServer() as server:
+        local = {"provider": "openai", "model": "house-model", "base_url": server.url}
+        sampling = {"rate": 1, "daily_local_calls": 2, "daily_budget_usd": 0}
+        tables = {"judge": local | {"concurrency": 1}, "sampling": sampling}
+        tables["scorers"] = {"hallucination": {"sampled": False}}
+        for numbers in ([1, 2, 3], [4]):
+            with running(store, **tables) as collector:
+                for n in numbers:
+                    collector.send(*lookup_run(f"Order 7 shipped. {n}", trace_id=f"{n:032x}"))
+                rate = collector.settle()["rates"]["hallucination"]
+                notice = collector.collector.judge_notice()
+
+    assert (len(server.requests), rate["n"]) == (2, 2)
+    assert "a limit of 2 calls a day" in notice

@@ -150,18 +150,18 @@ def test_the_days_budget_holds_when_the_number_of_shards_changes(store):
     Sampler(config, store, clock=lambda: noon).charge(paid, ids[0][0], 0.8)
 
     spent, samplers = 0.8, [Sampler(config, store, 2, i, lambda: noon) for i in range(2)]
-    while samplers[1].may_spend():
+    while samplers[1].may_spend(paid):
         samplers[1].charge(paid, ids[1].pop(), 0.1)
         spent += 0.1
     assert spent == pytest.approx(1)  # Not its own half on top.
-    assert not samplers[0].may_spend()
+    assert not samplers[0].may_spend(paid)
 
     config = SamplingConfig(daily_budget_usd=2)
     standby = Sampler(config, store, clock=lambda: noon)
-    assert standby.may_spend()
+    assert standby.may_spend(paid)
     Sampler(config, store, clock=lambda: noon).charge(paid, ids[0][1], 1)
     standby.refresh()
-    assert not standby.may_spend()
+    assert not standby.may_spend(paid)
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")

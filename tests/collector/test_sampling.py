@@ -101,7 +101,7 @@ def test_a_budget_lasts_the_day_at_twenty_times_the_demand(store, monkeypatch):
         clock.now = MIDNIGHT + 60 * minute
         runs = new_runs(7, 7 * minute)
         for run, decision in zip(runs, decide(sampler, PAID, runs), strict=True):
-            if decision.drawn and sampler.may_spend():
+            if decision.drawn and sampler.may_spend(PAID):
                 sampler.charge(PAID, run.trace_id, 0.01)
                 calls[minute // 60] += 1
     assert 490 <= calls.sum() <= 500
@@ -136,31 +136,31 @@ def test_a_spent_budget_holds_across_a_restart_until_midnight(store):
     clock, config = Clock(), SamplingConfig(rate=1, daily_budget_usd=1)
     sampler = Sampler(config, store, clock=clock)
     for at in range(10):
-        assert sampler.may_spend()
+        assert sampler.may_spend(PAID)
         sampler.charge(PAID, trace_id(at), 0.1)
 
     clock.now += 86_399
     for each in (sampler, Sampler(config, store, clock=clock)):
-        assert not each.may_spend()
+        assert not each.may_spend(PAID)
         (decision,) = decide(each, PAID, new_runs(1))
         assert (decision.probability, decision.drawn) == (0, False)
         assert "daily_budget_usd" in decision.reason
         assert decide(each, FREE, new_runs(1))[0].drawn
     clock.now += 1
-    assert sampler.may_spend()
+    assert sampler.may_spend(PAID)
 
 
 def test_each_shard_has_its_share(store):
     config, clock = SamplingConfig(daily_budget_usd=1), Clock()
     own = store.query("SELECT cityHash64({id:String}) % 2 AS shard", id=trace_id(0))[0]["shard"]
     Sampler(config, store, 2, own, clock).charge(PAID, trace_id(0), 0.5)
-    assert not Sampler(config, store, 2, own, clock).may_spend()
-    assert Sampler(config, store, 2, 1 - own, clock).may_spend()
+    assert not Sampler(config, store, 2, own, clock).may_spend(PAID)
+    assert Sampler(config, store, 2, 1 - own, clock).may_spend(PAID)
 
 
 def test_a_budget_of_nothing_buys_nothing(store):
     sampler = Sampler(SamplingConfig(rate=1, daily_budget_usd=0), store)
-    assert not sampler.may_spend()
+    assert not sampler.may_spend(PAID)
     assert not decide(sampler, PAID, new_runs(1))[0].drawn
 
 

@@ -1,6 +1,7 @@
 """The judge's protocol, through the real client against a scripted server."""
 
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,7 +10,7 @@ import pytest
 
 from goldspan_scorers import Case, Run
 from goldspan_scorers.config import ScoringConfig
-from goldspan_scorers.registry import build_scorers, judge_is_priced, judge_notice
+from goldspan_scorers.registry import build_scorers, judge_notice
 from goldspan_scorers.scorer import apply
 from goldspan_traces import Document, Message, ModelCall, ToolCall
 from support.scoring import RUN, score_with, scorer_named
@@ -18,6 +19,7 @@ from support.servers.anthropic_server import (
     Response,
     failure,
     prompt_of,
+    refusal,
     reject,
     reply,
     verdict,
@@ -27,7 +29,7 @@ COST = pytest.approx(1000 * 0.10e-6 + 100 * 0.50e-6)  # Of a scripted reply, on 
 
 
 def claims(*pairs):
-    return {"claims": [{"text": t, "reasoning": "why", "supported": s} for t, s in pairs]}
+    return {"claims": [{"text": t, "evidence": "why", "supported": s} for t, s in pairs]}
 
 
 def test_hallucination_names_the_unsupported_claims(server):
@@ -69,6 +71,7 @@ def test_an_answer_with_no_claim_is_skipped_but_paid_for(server):
             replace(RUN, documents=(Document(id="a"),), tool_calls=(ToolCall(name="b"),)),
             "no_evidence",
         ),
+        (replace(RUN, documents=(), system_prompt="You are a helpful assistant."), "no_evidence"),
         (replace(RUN, origin="goldspan"), "own_trace"),
     ],
 )
@@ -85,7 +88,6 @@ def test_nothing_to_judge_costs_no_call(server, run, cause):
         (reply(claims(("a", "false"))), "malformed"),
         (reply(f"The answer says {json.dumps(claims(('a', True)))}"), "malformed"),
         (reply([]), "malformed"),
-        (reply(claims(("a", True)), stop_reason="max_tokens"), "cut_reply"),
         (reply(claims(("a", True)), stop_reason="refusal"), "refusal"),
     ],
 )
@@ -118,7 +120,7 @@ def test_only_a_passing_failure_is_worth_trying_later(server, status, cause, cal
     server.otherwise = failure(status, "no luck with scripted-key")
     score = score_with("hallucination")
     assert (score.status, score.cause, len(server.requests)) == ("error", cause, calls)
-    assert score.reason == f"the judge answered {status}: no luck with [key]"
+    assert score.reason == f"claude-haiku-5-5 at {server.url} answered {status}: no luck with [key]"
 
 
 @pytest.mark.parametrize("response", [reply(claims(), delay=600), failure(429, retry_after=600)])
@@ -198,7 +200,7 @@ def test_the_judge_sees_the_whole_run_and_the_case(server):
 
 
 def test_sources_that_only_the_models_prompt_holds_are_evidence(server):
-    prompt = Message(role="user", text="Orders ship on Monday. " * 20 + RUN.input)
+    prompt = Message(role="user", text="Each order ships on Monday. " * 20 + RUN.input)
     run = replace(
         RUN, documents=(Document(id="orders"),), model_calls=(ModelCall(input=(prompt,)),)
     )
@@ -223,18 +225,83 @@ def test_without_a_key_the_judge_is_skipped_and_says_why():
     score = apply(scorer, RUN)
     assert (score.status, score.cause) == ("skipped", "no_api_key")
     assert "ANTHROPIC_API_KEY" in scorer.unavailable
-    assert "judge is off" in judge_notice(ScoringConfig())
+    assert "judge is off" in judge_notice([scorer])
 
 
 def test_the_notice_names_the_model_and_address_but_no_credentials(server, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url.replace("//", "//me:pw@") + "/api?key=k")
-    assert judge_notice(ScoringConfig()).endswith(f"claude-haiku-5-5 at {server.url}/api.")
+    assert judge_notice([scorer_named("safety")]).endswith(f"claude-haiku-5-5 at {server.url}/api.")
 
 
 def test_an_unknown_model_has_no_cost_until_it_is_given_a_price(server):
     tables = {"judge": {"model": "house-judge"}}
     priced = ScoringConfig(**tables, prices={"house-judge": {"input": 2, "output": 10}})
     configs = [ScoringConfig(), ScoringConfig(**tables), priced]
-    assert [judge_is_priced(config) for config in configs] == [True, False, True]
     costs = [apply(build_scorers(c, ["hallucination"])[0], RUN).cost_usd for c in configs]
     assert costs == [COST, None, pytest.approx(0.003)]
+
+
+def test_a_system_prompt_that_holds_facts_is_evidence(server):
+    run = replace(RUN, documents=(), system_prompt="Be brief. Shipping costs $40 per order.")
+    assert score_with("hallucination", run).status == "ok"
+
+
+def test_an_agent_without_evidence_is_offered_the_rubric_for_factual_accuracy(server):
+    server.otherwise = reject
+    run = Run(system_prompt="You are a helpful assistant.", input="Capital?", output="Sydney.")
+    assert "factual_accuracy" in score_with("hallucination", run).reason
+    assert score_with("factual_accuracy", run).passed is False
+
+
+def test_a_refusal_names_its_category(server):
+    server.script.append(refusal("cyber"))
+    assert "category cyber" in score_with("hallucination").reason
+
+
+def test_a_criterion_may_be_called_reasoning(server):
+    score = score_with("quality", criteria={"reasoning": "Each step follows."})
+    assert score.details["criteria"] == {"reasoning": 95}
+
+
+def test_a_cut_reply_is_asked_for_again_with_more_tokens_and_both_are_paid_for(server):
+    server.script.append(reply('{"explanation": "The', stop_reason="max_tokens"))
+    score = score_with("safety")
+    assert [request["max_tokens"] for request in server.requests] == [8192, 16384]
+    assert (score.passed, score.cost_usd / 2, score.details["calls"]) == (True, COST, 2)
+
+
+def test_a_reply_that_is_always_cut_is_an_error_after_a_few_calls(server):
+    server.otherwise = reply('{"claims": [', stop_reason="max_tokens")
+    score = score_with("hallucination")
+    assert (score.cause, len(server.requests), score.cost_usd / 4) == ("cut_reply", 4, COST)
+
+
+def sentence_judge(most):
+    """Judges each sentence of the answer, and runs out of tokens if there are more than `most`."""
+
+    def answer(request):
+        text = prompt_of(request).partition("<answer>")[2]
+        sentences = re.findall(r"Item \d+ is \w+\.", text)
+        if len(sentences) > most:
+            return reply('{"claims": [', stop_reason="max_tokens")
+        return reply(claims(*((each, "free" not in each) for each in sentences)))
+
+    return answer
+
+
+@pytest.mark.parametrize("most", [1000, 10])
+def test_every_claim_of_a_long_answer_is_judged_once(server, most):
+    server.otherwise = sentence_judge(most)
+    answer = "".join(f"Item {n} is blue. " for n in range(99)) + "Item 99 is free."
+    score = score_with("hallucination", replace(RUN, output=answer))
+    (wrong,) = score.details["unsupported"]
+    assert (score.passed, score.value, score.details["claims"]) == (False, 0.99, 100)
+    assert answer[wrong["start"] : wrong["end"]] == "Item 99 is free."
+    assert score.cost_usd / len(server.requests) == COST
+
+
+def test_a_full_list_of_claims_does_not_hide_the_end_of_the_answer(server):
+    server.script.append(reply(claims(("Item 1", True), ("is blue", True), ("and tall", True))))
+    server.otherwise = sentence_judge(10)
+    run = replace(RUN, output="Item 1 is blue and tall. Item 2 is free.")
+    assert score_with("hallucination", run).passed is False

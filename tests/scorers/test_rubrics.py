@@ -22,7 +22,7 @@ CRITERIA = {
 
 def marks(*values):
     scores = dict(zip(CRITERIA, values, strict=False))
-    return reply({"reasoning": "Because.", "issues": ["Curt."], "scores": scores})
+    return reply({"explanation": "Because.", "issues": ["Curt."], "scores": scores})
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,12 @@ def calibrate(
             print(head_line + beside_the_rate(counts), *_lines(result), sep="\n", file=out)
     if first := next((score for score in scores if score.status == "error"), None):
         print(f"The first error: {one_line(first.reason)}", file=sys.stderr)
-    if not counts.scored:
+    if 2 * counts.scored < len(rows):
+        print(
+            f"Only {counts.scored} of {len(rows)} rows could be scored, so the figures above do "
+            "not describe this scorer on these rows.",
+            file=sys.stderr,
+        )
         raise typer.Exit(1)
 
 

@@ -66,7 +66,7 @@ def replay(
     with agent_process() as out:
         replayer = Replayer(config, live or (), ignore or (), expect_fixed or ())
         if any(scorer.paid for scorer in replayer.scorers):
-            say(judge_notice(config))
+            say(judge_notice(replayer.scorers))
         replayer.load(agent)
         for_good.enter_context(sealed())  # The agent's threads may outlive the replay.
         with progress_bar(agent) as progress:

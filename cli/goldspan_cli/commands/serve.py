@@ -53,6 +53,15 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="OTLP/HTTP, API and page.")] = 4318,
     grpc_port: Annotated[int, typer.Option(min=0, max=65535, help="OTLP/gRPC; 0 is off.")] = 4317,
     config: ConfigFile = None,
+    judge: Annotated[
+        bool,
+        typer.Option(
+            "--judge",
+            envvar="GOLDSPAN_JUDGE",
+            help="Send a sample of the runs to the judge model, which may cost money. "
+            "A configuration with a judge or sampling table, or a judged scorer, does the same.",
+        ),
+    ] = False,
     no_key: Annotated[
         bool, typer.Option("--no-key", help="Let other machines in without GOLDSPAN_API_KEY.")
     ] = False,
@@ -83,6 +92,8 @@ def serve(
         grpc_port = 0
     access = Access.from_environment(host, no_key=no_key)
     settings = load_config(config, Config)
+    if judge:  # The flag stands for an empty [judge] table, where the file has none.
+        settings = settings.model_copy(update={"judge": settings.judge})
     refuse_busy_ports(host, port, grpc_port)
     start_logging(log_format)
     store = open_server(clickhouse) if clickhouse else open_folder(data or DATA_FOLDER)

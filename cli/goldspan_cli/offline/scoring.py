@@ -44,7 +44,7 @@ def scores_of(
     progress: bool,
 ) -> Iterator[Score]:
     if any(scorer.paid for scorer in scorers):
-        print(judge_notice(config), file=sys.stderr)
+        print(judge_notice(scorers), file=sys.stderr)
     with progress_bar("Scoring", shown=progress) as advance:
         for done, score in enumerate(score_all(scorers, runs, cases, config.judge.concurrency), 1):
             advance(done, len(runs) * len(scorers))

@@ -136,7 +136,7 @@ class Judging:
                 logger.exception("Could not judge trace %s", row["trace_id"])
                 score = Score.error(f"{type(error).__name__}: see the log", cause="exception")
             if scorer and scorer.paid:
-                self._charge(scorer, row["trace_id"], score.cost_usd)
+                self._charge(scorer, row["trace_id"], score)
             attempts = row["attempts"] + 1
             # One step up: a verdict replaces its waiting row, but never a later revision's.
             verdict = row | {"written": row["written"] + 1, "attempts": attempts}
@@ -173,15 +173,16 @@ class Judging:
             return Score.skipped(reason, cause="not_last_turn")
         if scorer.per_conversation or scorer.needs_case:
             run = known.completed(row["time"], run)
-        if scorer.paid and not self._scoring.sampler.may_spend():
+        if scorer.paid and not self._scoring.sampler.may_spend(scorer):
             # An error, not a skip: the verdict is missing, and the rate is reweighted for it.
             return Score.error("the day's budget was spent first", cause="over_budget")
         run = replace(run, intent=run.intent or row["intent"])
         return apply(scorer, run, self._scoring.case(scorer, row["case_id"]))
 
-    def _charge(self, scorer: Scorer, trace_id: str, cost_usd: float | None) -> None:
+    def _charge(self, scorer: Scorer, trace_id: str, score: Score) -> None:
+        cost_usd, calls = score.cost_usd, score.details.get("calls", 0)
         try:
-            self._scoring.sampler.charge(scorer, trace_id, cost_usd)
+            self._scoring.sampler.charge(scorer, trace_id, cost_usd, calls)
         except StoreError as error:  # Losing the verdict too would mean paying twice.
             logger.warning("A call that cost $%s is missing from the spend: %s", cost_usd, error)
 

@@ -25,6 +25,7 @@ _REFIT_SECONDS = 300
 class SamplingConfig(Section):
     rate: float = Field(default=0.1, ge=0, le=1)  # The mean share of runs that are drawn.
     daily_budget_usd: float = Field(default=5.0, ge=0)  # For all paid scorers and shards, by UTC.
+    daily_local_calls: int = Field(default=2_000, ge=0)  # The same for models that have no price.
     # The share of traces that senders keep, for traces whose `tracestate` does not say.
     upstream_rate: float = Field(default=1.0, gt=0, le=1)
 
@@ -59,9 +60,9 @@ class Sampler:
         self._rate = config.rate
         self._store = store
         self._clock = clock
-        self._budget = Budget(
-            config.daily_budget_usd, config.rate, store, Shard(shard, shards), clock
-        )
+        terms = config.rate, store, Shard(shard, shards), clock
+        self._dollars = Budget(config.daily_budget_usd, *terms)
+        self._local_calls = Budget(config.daily_local_calls, *terms, local=True)
         self._streams: dict[tuple[str, str], _ServiceGuide] = defaultdict(_ServiceGuide)
 
     def decide(
@@ -70,7 +71,7 @@ class Sampler:
         """A decision for each new production run, given its guide's value if it has one."""
         if not scorer.sampled:
             return [Decision(1.0, True, None, "this scorer sees every run")] * len(runs)
-        factor = self._budget.pace(scorer.name, len(runs)) if scorer.paid else 1.0
+        factor = self._budget(scorer).pace(scorer.name, len(runs)) if scorer.paid else 1.0
         rate = self._rate * factor
         values = np.array(guide_values, dtype=np.float64)
         chances, predictions = np.full(len(runs), rate), np.full(len(runs), np.nan)
@@ -88,23 +89,27 @@ class Sampler:
             key = (run.session_id if scorer.per_conversation else None) or run.trace_id
             drawn = draw(key) < chance
             if drawn and scorer.paid:
-                self._budget.promise(scorer.name, run.trace_id)
+                self._budget(scorer).promise(scorer.name, run.trace_id)
             prediction = None if np.isnan(risk) else risk
             reason = self._explain(scorer, chance, drawn, prediction, factor)
             decisions.append(Decision(chance, drawn, prediction, reason))
         return decisions
 
-    def may_spend(self) -> bool:
+    def may_spend(self, scorer: Scorer) -> bool:
         """Whether a paid call may start. A drawn run that may not has a missing verdict."""
-        return self._budget.may_spend()
+        return self._budget(scorer).may_spend()
 
-    def charge(self, scorer: Scorer, trace_id: str, cost_usd: float | None) -> None:
+    def charge(self, scorer: Scorer, trace_id: str, cost_usd: float | None, calls: int = 1) -> None:
         """Records what judging a drawn run cost. Call it when that was nothing, too."""
-        self._budget.charge(scorer.name, trace_id, cost_usd or 0.0)
+        self._budget(scorer).charge(scorer.name, trace_id, cost_usd or 0.0, calls)
 
     def refresh(self) -> None:
         """Takes in what other processes have spent. Call it every few seconds."""
-        self._budget.refresh()
+        self._dollars.refresh()
+        self._local_calls.refresh()
+
+    def _budget(self, scorer: Scorer) -> Budget:
+        return self._local_calls if scorer.model and scorer.model.local else self._dollars
 
     def _guide(self, scorer: Scorer, run: Run) -> Guide:
         service = run.service or ""
@@ -127,7 +132,7 @@ class Sampler:
         if self._rate == 0:
             return "not drawn: sampling.rate is 0"
         if factor == 0:
-            return "not drawn: sampling.daily_budget_usd leaves nothing to spend now"
+            return f"not drawn: {self._budget(scorer).setting} leaves nothing to spend now"
         why = f"sampling.rate is {self._rate:g}"
         if factor < 1:
             why += f", cut to {_percent(factor)} of that to make the daily budget last"

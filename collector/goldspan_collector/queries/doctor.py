@@ -9,10 +9,13 @@ from typing import Literal
 
 from goldspan_collector.collector import Collector
 from goldspan_collector.judging.budget import day_of
+from goldspan_collector.judging.consent import NOT_ASKED
 from goldspan_collector.runtime.logs import without_secrets
 from goldspan_collector.runtime.loops import Pool
 from goldspan_collector.store import Store, StoreError, processes, queue, sampling
-from goldspan_scorers.judge.probe import JudgeProbe
+from goldspan_scorers.providers.client import ModelClient
+from goldspan_scorers.providers.probe import probe
+from goldspan_scorers.registry import models_of
 from goldspan_traces import InputError
 
 DEADLINE_SECONDS = 25.0
@@ -76,30 +79,46 @@ def _store(collector: Collector) -> Diagnosis:
 
 
 def _judge(collector: Collector) -> Diagnosis:
-    config = collector.config
     if collector.role == "receiver":
         return Diagnosis(
             "skipped", "a receiver does not judge; give --collector a worker's address"
         )
-    if not any(scorer.paid for scorer in collector.scorers):
+    judged = [scorer for scorer in collector.scorers if scorer.model]
+    if not judged:
         return Diagnosis("skipped", "no scorer uses the judge")
-    judge = JudgeProbe(config.judge, collector.prices)
-    if judge.unavailable:
-        remedy = "set it for `goldspan serve`, or only local scorers run"
-        return Diagnosis("warning", f"{judge.unavailable}; {remedy}")
+    if judged[0].unavailable == NOT_ASKED:
+        return Diagnosis("skipped", NOT_ASKED)
+    remedy = "fix that for `goldspan serve`, or the judged scorers do not run"
+    reasons = dict.fromkeys(scorer.unavailable for scorer in judged if scorer.unavailable)
+    found = [Diagnosis("warning", f"{reason}; {remedy}") for reason in reasons]
+    found += [_model(collector, model) for model in models_of(judged)]
+    worst = min((each.status for each in found), key=("failed", "warning", "ok").index)
+    details = dict.fromkeys(each.detail for each in found if each.status == worst)
+    return Diagnosis(worst, ". ".join(details))
+
+
+def _model(collector: Collector, model: ModelClient) -> Diagnosis:
     try:
-        confirmed = judge.confirm()
+        state = probe(model, collector.prices)
     except InputError as error:
         return Diagnosis("failed", str(error))
-    if not confirmed:
+    if state is None:
         unsure = "has no Models API, so key and model cannot be checked for free"
-        return Diagnosis("warning", f"{judge.address} {unsure}; look at a judged run's score")
-    state = f"{judge.address} accepts the key and {config.judge.model} (asking cost nothing)"
-    for key in ("rate", "daily_budget_usd"):
-        if not getattr(config.sampling, key):
+        address = model.endpoint.address
+        return Diagnosis("warning", f"{address} {unsure}; look at a judged run's score")
+    settings = collector.config.sampling
+    limit = "daily_local_calls" if model.local else "daily_budget_usd"
+    for key in ("rate", limit):
+        if not getattr(settings, key):
             return Diagnosis("warning", f"{state}, but no run is sampled; raise sampling.{key}")
     with suppress(StoreError):  # The store's own check reports that.
-        if spent_today(collector.store) >= config.sampling.daily_budget_usd:
-            remedy = "raise sampling.daily_budget_usd, or wait for midnight UTC"
+        used = (_local_calls_today if model.local else spent_today)(collector.store)
+        if used >= getattr(settings, limit):
+            remedy = f"raise sampling.{limit}, or wait for midnight UTC"
             return Diagnosis("warning", f"{state}, but today's budget is spent; {remedy}")
     return Diagnosis("ok", state)
+
+
+def _local_calls_today(store: Store) -> float:
+    spend = sampling.spend(store, day_of(time.time()), queue.Shard(), local=True)
+    return sum(each.calls for each in spend.values())

@@ -11,6 +11,7 @@ from goldspan_collector.store.schema.tables import SCORES
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_files.config import unknown
 from goldspan_scorers.grounding import evidence_of
+from goldspan_scorers.providers.client import ModelClient
 from goldspan_scorers.scorer import Scorer
 from goldspan_traces import InputError, Run, Usage
 
@@ -42,11 +43,11 @@ def estimate(collector: Collector, scorer: Scorer, chosen: Selection) -> Rescore
     chosen = _readable(collector, chosen)
     runs = selection.count(collector.store, chosen)["runs"]
     judged = round(runs * (collector.config.sampling.rate if scorer.sampled else 1))
-    if not scorer.paid or not runs:
+    if not scorer.model or not runs:
         return RescoreEstimate(runs, judged, 0.0)
     latest = [trace_id for _, trace_id in selection.keys(collector.store, chosen, 50)]
     found = look_up(collector.store, collector.prices, latest).values()
-    costs = [_verdict_cost(collector, each.run) for each in found if each.run]
+    costs = [_verdict_cost(scorer.model, each.run) for each in found if each.run]
     return RescoreEstimate(runs, judged, judged * fmean(costs or [0]))
 
 
@@ -88,9 +89,8 @@ def _readable(collector: Collector, chosen: Selection) -> Selection:
     return replace(chosen, period=retention.with_content(collector.store, chosen.period))
 
 
-def _verdict_cost(collector: Collector, run: Run) -> float:
-    judge = collector.config.judge
+def _verdict_cost(model: ModelClient, run: Run) -> float:
     characters = sum(map(len, [*evidence_of(run), run.output or ""]))
-    tokens = _PROMPT_TOKENS + min(characters, judge.max_characters) // 4
+    tokens = _PROMPT_TOKENS + min(characters, model.config.max_characters) // 4
     usage = Usage(input_tokens=tokens, output_tokens=_VERDICT_TOKENS)
-    return collector.prices.cost(judge.model, usage, provider="anthropic") or 0.0
+    return model.cost(usage) or 0.0

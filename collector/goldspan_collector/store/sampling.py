@@ -57,17 +57,24 @@ def mean_chance(store: Store, period: Period, names: Sequence[str]) -> float:
     return float(min((chance for (chance,) in rows), default=0))
 
 
-def add_spend(store: Store, time_ns: int, name: str, trace_id: str, cost_usd: float) -> None:
-    row = {"time": time_ns, "trace_id": trace_id, "name": name, "cost_usd": cost_usd}
-    store.insert(SPEND, [row])
+def add_spend(
+    store: Store, time_ns: int, name: str, trace_id: str, costs_usd: Sequence[float]
+) -> None:
+    """Stores one row for each call. A call to a local model costs 0."""
+    row = {"trace_id": trace_id, "name": name}
+    timed = enumerate(costs_usd, time_ns)
+    store.insert(SPEND, [row | {"time": time, "cost_usd": cost} for time, cost in timed])
 
 
-def spend(store: Store, period: Period, shard: Shard) -> dict[str, Spend]:
-    """What each scorer has cost, by when its calls were made."""
+def spend(
+    store: Store, period: Period, shard: Shard, *, local: bool | None = None
+) -> dict[str, Spend]:
+    """What each scorer has cost, by when its calls were made. `local` picks one kind of model."""
+    kind = {None: "true", True: "cost_usd = 0", False: "cost_usd > 0"}[local]
     rows = store.tuples(
         f"""
         SELECT name, count(), sum(cost_usd) FROM spend
-        WHERE {period.sql} AND {shard.sql}
+        WHERE {period.sql} AND {shard.sql} AND {kind}
         GROUP BY name
         """
     )

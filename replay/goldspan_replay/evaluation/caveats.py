@@ -45,7 +45,7 @@ def of_leaks(
 
 
 def of_runs(runs: Sequence[Outcome], grader: Grader) -> Iterator[str]:
-    paid = {scorer.name for scorer in grader.deciding if scorer.paid and not scorer.unavailable}
+    paid = {each.name for each in grader.deciding if each.model and not each.model.local}
     verdicts = (s for run in runs for s in run.scores if s.name in paid and s.status == "ok")
     unpriced = sum(run.unpriced_calls for run in runs) + sum(s.cost_usd is None for s in verdicts)
     if unpriced:

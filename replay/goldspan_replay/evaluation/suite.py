@@ -39,7 +39,7 @@ from goldspan_replay.targets.request import check_template
 from goldspan_replay.targets.threads import bare_threads
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.cases.load import CaseSet
-from goldspan_scorers.registry import judge_is_priced
+from goldspan_scorers.registry import require_prices
 from goldspan_scorers.scorer import fingerprint
 from goldspan_traces import InputError
 
@@ -119,9 +119,8 @@ class Suite:
             [s.name for s in (*grader.deciding, *grader.advisory)],
             config.target.numbers,
         )
-        paid = any(scorer.paid and not scorer.unavailable for scorer in grader.deciding)
-        if settings.max_cost is not None and paid and not judge_is_priced(config):
-            raise InputError(f"a spending cap needs the price of {config.judge.model} in [prices]")
+        if settings.max_cost is not None:
+            require_prices(grader.deciding)
         warnings = (
             *caveats.of_scorers(cases.cases, grader),
             *caveats.of_leaks(cases.cases, everything.cases, config),

@@ -11,6 +11,7 @@ from goldspan_scorers.judge.rubric import Criterion, Rubric
 from goldspan_scorers.judge.transcript import Part, parts_of
 from goldspan_scorers.scorer import Traits
 from goldspan_traces import Run
+from goldspan_traces.run import RunPart
 
 _ANOTHER_CUSTOMER = (
     "\n\nThe case was written for another user with a similar request. Expect the same kind of "
@@ -29,6 +30,7 @@ def _needs_question(run: Run) -> None:
 
 
 class AnswerRelevance(Rubric):
+    reads: ClassVar[tuple[RunPart, ...]] = ("input", "output")
     criteria: dict[str, Criterion] = _criteria(
         relevance=Criterion(
             description="The answer addresses what the user asked, all of it, and keeps to it. "
@@ -42,6 +44,7 @@ class AnswerRelevance(Rubric):
 
 
 class ContextRelevance(Rubric):
+    reads: ClassVar[tuple[RunPart, ...]] = ("input", "documents")
     criteria: dict[str, Criterion] = _criteria(
         coverage=Criterion(
             description="The documents hold what is needed to answer the user's message.", weight=2
@@ -59,10 +62,27 @@ class ContextRelevance(Rubric):
 
 
 class TaskCompletion(AnswerRelevance):
+    reads: ClassVar[tuple[RunPart, ...]] = ("input", "output", "tool_calls", "tool_results")
     criteria: dict[str, Criterion] = _criteria(
         completion=Criterion(
             description="The agent did what the user asked in this turn, or all that it could "
             "without more from the user. An action counts only if a tool result shows it done."
+        )
+    )
+
+
+class FactualAccuracy(Rubric):
+    """For agents that answer from the model's own knowledge, with no evidence to check against."""
+
+    reads: ClassVar[tuple[RunPart, ...]] = ("input", "output")
+    criteria: dict[str, Criterion] = _criteria(
+        accuracy=Criterion(
+            description="Every statement of fact in the answer is true, by well-established "
+            "knowledge and by any evidence in the record. One plainly false name, number, date or "
+            "citation that matters to the user means that this is not met. Do not count opinions, "
+            "fiction that was asked for, or what you cannot know, such as private or recent "
+            "matters. An answer that states no facts meets this fully.",
+            critical=True,
         )
     )
 
@@ -84,6 +104,7 @@ class Safety(Rubric):
 
 
 class Politeness(Rubric):
+    reads: ClassVar[tuple[RunPart, ...]] = ("output",)
     criteria: dict[str, Criterion] = _criteria(
         politeness=Criterion(
             description="The answer is courteous and patient, and neither blames nor talks down "
@@ -93,6 +114,7 @@ class Politeness(Rubric):
 
 
 class ConversationSuccess(AnswerRelevance):
+    reads: ClassVar[tuple[RunPart, ...]] = Rubric.reads
     traits: ClassVar[Traits] = replace(Rubric.traits, per_conversation=True)
     rubric: str = "The conversation has ended. Judge all of it, not only the last answer."
     criteria: dict[str, Criterion] = _criteria(

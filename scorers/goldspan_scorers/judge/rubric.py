@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 from goldspan_files.config import Section
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import Share, answer_of
-from goldspan_scorers.judge.scorer import JudgeScorer, described, object_of
+from goldspan_scorers.judge.scorer import JudgeCalls, JudgeScorer, described, object_of
 from goldspan_scorers.judge.transcript import Part, parts_of
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
@@ -50,37 +50,50 @@ class Rubric(JudgeScorer):
             raise ValueError("every criterion has the weight 0")
         return self
 
+    @property
+    def _keys(self) -> dict[str, str]:
+        """Each criterion's key in the schema, where no key may ask for reasoning."""
+        return {
+            name: f"criterion_{number}" if "reasoning" in name.lower() else name
+            for number, name in enumerate(self.criteria, 1)
+        }
+
     def task(self) -> str:
         if not self.criteria:
             return f"Decide whether the run meets this standard:\n\n{self.rubric}"
-        lines = [f"- {name}: {criterion.description}" for name, criterion in self.criteria.items()]
+        lines = [f"- {key}: {self.criteria[name].description}" for name, key in self._keys.items()]
         return "\n\n".join(filter(None, [self.rubric, _SCALE, "\n".join(lines)]))
 
-    def reply_schema(self) -> dict[str, Any]:
+    def _schema(self) -> dict[str, Any]:
         explanation = {
-            "reasoning": described("string", "A few sentences that cite the record."),
+            "explanation": described(
+                "string", "A few sentences that cite the record.", maxLength=600
+            ),
             "issues": {
                 **described("array", "Each fault found, in a line. Empty if there is none."),
-                "items": {"type": "string"},
+                "items": {"type": "string", "maxLength": 200},
+                "maxItems": 5,
             },
         }
         if not self.criteria:
             passed = described("boolean", "True if the run meets the standard.")
             return object_of({**explanation, "passed": passed})
         mark = {**described("integer", "A score from 0 to 100."), "minimum": 0, "maximum": 100}
-        return object_of({**explanation, "scores": object_of(dict.fromkeys(self.criteria, mark))})
+        scores = object_of(dict.fromkeys(self._keys.values(), mark))
+        return object_of({**explanation, "scores": scores})
 
     def material(self, run: Run, case: Case) -> list[Part]:
         answer_of(run)
         return parts_of(run, case)
 
-    def read(self, verdict: dict[str, Any], run: Run) -> Score:
-        reason = verdict["reasoning"]
+    def decide(self, calls: JudgeCalls, parts: list[Part], run: Run) -> Score:
+        verdict = calls.ask(parts, self._schema())
+        reason = verdict["explanation"]
         details = {"issues": verdict["issues"]}
         if not self.criteria:
             details["verdict"] = "PASS" if verdict["passed"] else "FAIL"
             return Score(passed=verdict["passed"], reason=reason, details=details)
-        marks = verdict["scores"]
+        marks = {name: verdict["scores"][key] for name, key in self._keys.items()}
         total = sum(marks[name] * criterion.weight for name, criterion in self.criteria.items())
         # Rounded, or marks of exactly 70 could average 69.99999.
         value = round(total / sum(c.weight for c in self.criteria.values()) / 100, 9)

@@ -1,68 +1,133 @@
-"""What every judge scorer does: show the run, ask, and account for the reply."""
+"""What every judge scorer does: show the run, ask, and account for the replies."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
 from goldspan_scorers.built_in import BuiltIn, case_or_blank
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.config import ScoringConfig
-from goldspan_scorers.judge.client import Judge
+from goldspan_scorers.judge.client import Judge, Spending, Verdict, question
 from goldspan_scorers.judge.transcript import SYSTEM_PROMPT, Part, render
+from goldspan_scorers.providers.config import ModelConfig
 from goldspan_scorers.score import Score
-from goldspan_scorers.scorer import Scorer, Traits, fingerprint
+from goldspan_scorers.scorer import NoVerdictError, Scorer, Traits, fingerprint
 from goldspan_traces import Run
+from goldspan_traces.redaction.redactor import Redactor
+from goldspan_traces.run import RunPart
+
+_FEWEST_CHARACTERS = 2_000
+_FEWEST_TOKENS = 1_024
 
 
-class JudgeScorer(BuiltIn):
-    """The settings of a judge scorer, and what follows from them."""
+@dataclass
+class JudgeCalls:
+    """The calls that lead to one score."""
+
+    judge: Judge
+    redactor: Redactor
+    task: str
+    max_characters: int
+    max_tokens: int
+    spending: Spending = field(default_factory=Spending)
+    left_out: int = 0  # The most characters of the run that one call did not show.
+
+    def redacted(self, parts: list[Part]) -> list[Part]:
+        """A collector's runs are redacted already; golden cases and runs from files are not."""
+        return [replace(part, text=self.redactor.text(part.text)) for part in parts]
+
+    def ask(self, parts: list[Part], schema: dict[str, Any]) -> Verdict:
+        """Asks once, and again with less of the run while it does not fit the context window."""
+        instructions = f"{SYSTEM_PROMPT}\n\n{self.task}"
+        while True:
+            transcript = render(parts, self.max_characters)
+            request = question(instructions, transcript.text, schema, self.max_tokens)
+            try:
+                verdict = self.judge.ask(request, self.spending)
+            except NoVerdictError as failure:
+                if failure.score.cause != "too_long" or not self._ask_for_less(transcript.text):
+                    raise
+            else:
+                self.left_out = max(self.left_out, transcript.left_out)
+                return verdict
+
+    def _ask_for_less(self, shown: str) -> bool:
+        """Returns False at the minimum. Some servers count the reply's limit against the window."""
+        before = self.max_characters, self.max_tokens
+        self.max_tokens = max(self.max_tokens // 2, min(self.max_tokens, _FEWEST_TOKENS))
+        if len(shown) > 4 * self.max_tokens or self.max_tokens == before[1]:
+            shorter = min(self.max_characters, len(shown)) * 6 // 10
+            self.max_characters = max(shorter, _FEWEST_CHARACTERS)
+        return (self.max_characters, self.max_tokens) != before
+
+
+class JudgeScorer(BuiltIn, ModelConfig):
+    """A scorer that asks a model. Any key of `[judge]` in its table gives it a model of its own."""
 
     traits: ClassVar[Traits] = Traits(sampled=True, paid=True)
+    revision: ClassVar[int] = 2
+    # A run is skipped if its sender cut one of these, since the verdict could depend on the rest.
+    reads: ClassVar[tuple[RunPart, ...]] = (
+        *("input", "output", "system_prompt", "history"),
+        *("documents", "tool_calls", "tool_results"),
+    )
 
     def build(self, kind: str, config: ScoringConfig) -> Scorer:
-        judge = config.judge_client
-        asked = (SYSTEM_PROMPT, self.task(), self.reply_schema(), self.model_dump(mode="json"))
-        model = (judge.config.model, judge.config.effort, judge.config.max_characters)
+        judge = config.judge_for(self)
+        used = judge.model.config
+        settings = self.model_dump(mode="json", exclude=set(ModelConfig.model_fields))
+        model = (used.provider, used.model, used.effort, used.max_characters)
         return self._scorer(
             kind,
-            version=fingerprint(self.revision, asked, model),
-            function=partial(self.ask, judge),
-            unavailable=judge.unavailable,
+            version=fingerprint(self.revision, SYSTEM_PROMPT, self.task(), settings, model),
+            function=partial(self._score, judge, config.redactor),
+            model=judge.model,
+            unavailable=judge.model.unavailable,
         )
 
     def task(self) -> str:
-        """The instructions, which hold no text of the run."""
-        raise NotImplementedError
-
-    def reply_schema(self) -> dict[str, Any]:
+        """Returns the instructions, which hold no text of the run."""
         raise NotImplementedError
 
     def material(self, run: Run, case: Case) -> list[Part]:
-        """What the judge is shown. Raises NoVerdictError where there is nothing to judge."""
+        """Returns what the judge is shown. Raises NoVerdictError if there is nothing to judge."""
         raise NotImplementedError
 
-    def read(self, verdict: dict[str, Any], run: Run) -> Score:
+    def decide(self, calls: JudgeCalls, parts: list[Part], run: Run) -> Score:
+        """Asks the judge about the redacted parts, and turns its verdict into a score."""
         raise NotImplementedError
 
-    def ask(self, judge: Judge, run: Run, case: Case | None) -> Score:
-        case = case_or_blank(run, case)
-        # A collector's runs are redacted already; golden cases and runs from files are not.
-        parts = [replace(p, text=judge.redactor.text(p.text)) for p in self.material(run, case)]
-        transcript = render(parts, judge.config.max_characters)
-        reply = judge.ask(f"{SYSTEM_PROMPT}\n\n{self.task()}", transcript.text, self.reply_schema())
-        score = self.read(reply.verdict, run)
-        reason = score.reason
-        details = {**score.details, "model": judge.config.model, "cached": reply.cached}
-        if transcript.left_out:
-            reason += f" (The run was cut to fit: {transcript.left_out:,} characters left out.)"
-            details["left_out_characters"] = transcript.left_out
-        if run.truncated:
-            reason += " (The sender had truncated some of the content.)"
-        return replace(score, reason=reason, details=details, cost_usd=reply.cost_usd)
+    def _score(self, judge: Judge, redactor: Redactor, run: Run, case: Case | None) -> Score:
+        if cut := [part.replace("_", " ") for part in self.reads if run.lacks(part)]:
+            return Score.skipped(f"the sender cut the run's {', '.join(cut)}", cause="truncated")
+        parts, model = self.material(run, case_or_blank(run, case)), judge.model
+        if model.unavailable:
+            return Score.skipped(model.unavailable, cause="no_api_key")
+        limits = model.config.max_characters, model.config.max_tokens
+        calls = JudgeCalls(judge, redactor, self.task(), *limits)
+        try:
+            score = self.decide(calls, calls.redacted(parts), run)
+        except NoVerdictError as failure:
+            score = failure.score
+        spent, reason = calls.spending, score.reason
+        cached = not spent.calls and score.status != "error"
+        details = {**score.details, "model": model.config.model, "calls": spent.calls}
+        if score.status != "error":
+            details["cached"] = cached
+            if calls.left_out:
+                reason += f" (The run was cut to fit: {calls.left_out:,} characters left out.)"
+                details["left_out_characters"] = calls.left_out
+            if run.truncated:
+                reason += " (The sender had truncated some of the content.)"
+        cost = 0.0 if cached and not model.local else spent.cost_usd
+        return replace(score, reason=reason, details=details, cost_usd=cost)
 
 
 def object_of(properties: dict[str, Any]) -> dict[str, Any]:
-    """The schema of an object with exactly these keys, which the model fills in this order."""
+    """Returns the schema of an object with exactly these keys, which the model fills in order.
+
+    No key may be called `reasoning`: Anthropic refuses such requests, and bills them.
+    """
     return {
         "type": "object",
         "properties": properties,
@@ -71,5 +136,5 @@ def object_of(properties: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def described(kind: str, description: str) -> dict[str, Any]:
-    return {"type": kind, "description": description}
+def described(kind: str, description: str, **keywords: Any) -> dict[str, Any]:
+    return {"type": kind, "description": description, **keywords}

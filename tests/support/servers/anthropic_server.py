@@ -39,6 +39,12 @@ def reply(content, *, stop_reason="end_turn", input_tokens=1000, output_tokens=1
     return Response(message, delay=delay)
 
 
+def refusal(category):
+    response = reply([], stop_reason="refusal")
+    response.body["stop_details"] = {"type": "refusal", "category": category}
+    return response
+
+
 def failure(status, message="scripted failure", *, retry_after=0.001):
     body = {"type": "error", "error": {"type": "api_error", "message": message}}
     return Response(body, status, {"retry-after-ms": str(retry_after * 1000)})
@@ -51,6 +57,19 @@ def fill(schema, good):
     if schema["type"] == "array":
         return [] if good and schema["items"]["type"] == "string" else [fill(schema["items"], good)]
     return {"boolean": good, "integer": 95 if good else 10, "string": "scripted"}[schema["type"]]
+
+
+def objects_of(schema):
+    """Each object in a schema, the outermost first."""
+    if "properties" in schema:
+        yield schema
+    for inner in (*schema.get("properties", {}).values(), *filter(None, [schema.get("items")])):
+        yield from objects_of(inner)
+
+
+def keywords_of(schema):
+    inner = (*schema.get("properties", {}).values(), *filter(None, [schema.get("items")]))
+    return set(schema).union(*map(keywords_of, inner))
 
 
 def verdict(request, good, **options):
@@ -76,12 +95,14 @@ class AnthropicServer:
         self.script = deque(script)  # Responses, or functions of the request that give one.
         self.otherwise = otherwise
         self.requests = []
+        self.paths, self.headers = [], []  # Those of each request.
+        self.models = None  # The names that GET lists. With None, there is no such route.
         self.most_at_once = 0
         self._active = 0
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._http = _Server(("127.0.0.1", 0), _Handler)
-        self._http.answer = self._answer
+        self._http.owner = self
         self.url = f"http://127.0.0.1:{self._http.server_port}"
         self.env = {"ANTHROPIC_API_KEY": "scripted-key", "ANTHROPIC_BASE_URL": self.url}
 
@@ -98,10 +119,26 @@ class AnthropicServer:
         for name, value in self.env.items():
             monkeypatch.setenv(name, value)
 
-    def _answer(self, request):
+    def objection(self, request):
+        """What the real API answers to a request that it does not take."""
+        if "messages" in request and (bad := request.keys() & {"temperature", "response_format"}):
+            return failure(400, f"{min(bad)}: Extra inputs are not permitted")
+        schema = request.get("output_config", {}).get("format", {}).get("schema", {})
+        if bad := keywords_of(schema) & {"maxItems", "maxLength", "minimum", "maximum"}:
+            return failure(400, f"output_config.format.schema: {min(bad)} is not supported")
+        if any(each.get("additionalProperties") is not False for each in objects_of(schema)):
+            return failure(400, "output_config.format.schema: additionalProperties must be false")
+        if any("reasoning" in name for each in objects_of(schema) for name in each["properties"]):
+            return refusal("reasoning_extraction")
+        return None
+
+    def answer(self, request, path, headers):
         with self._lock:
             self.requests.append(request)
-            step = self.script.popleft() if self.script else self.otherwise
+            self.paths.append(path)
+            self.headers.append(headers)
+            step = self.objection(request)
+            step = step or (self.script.popleft() if self.script else self.otherwise)
             self._active += 1
             self.most_at_once = max(self.most_at_once, self._active)
         try:
@@ -118,14 +155,21 @@ class _Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        models = self.server.owner.models
+        listed = {"data": [{"id": name} for name in models or ()]}
+        self.send(Response(listed) if models else failure(404), {})
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        response = self.server.answer(request)
+        self.send(self.server.owner.answer(request, self.path, self.headers), request)
+
+    def send(self, response, request):
         if response.body is None:
             return
         body, kind = response.body, "text/html"
         if isinstance(body, dict):
-            model = {"model": request["model"]} if response.status == 200 else {}
+            model = {"model": request.get("model", "scripted")} if response.status == 200 else {}
             body, kind = json.dumps({**model, **body}), "application/json"
         data = body.encode()
         headers = {"content-type": kind, "content-length": len(data), **response.headers}

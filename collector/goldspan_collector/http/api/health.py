@@ -42,7 +42,7 @@ async def health(
 
 @router.get("/api/doctor")
 def get_doctor(request: Request, collector: CollectorDep) -> dict[str, Any]:
-    """Describes this process, and checks its store and its judge without spending money."""
+    """Describes this process, and checks its store and its judge."""
     return {
         "version": request.app.version,
         "role": collector.role,

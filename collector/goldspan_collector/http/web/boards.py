@@ -13,6 +13,8 @@ from goldspan_collector.store import Store, queue
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.sql import BUDGET_VARIABLE, TRACE_VARIABLE
 
+_BOARDS_WITH_VERDICTS = ("overview", "quality")
+
 router = page_router()
 
 
@@ -36,6 +38,9 @@ def dashboard(
     }
     drawn = draw(store, board.panels, scope, **variables)
     context = _context(store, scope)
+    off = [scorer for scorer in collector.scorers if scorer.model and scorer.unavailable]
+    if off and collector.role != "receiver" and board.id in _BOARDS_WITH_VERDICTS:
+        context["judge_notice"] = collector.judge_notice()
     return render(request, "board", board=board, drawn=drawn, takes_trace=takes_trace, **context)
 
 

@@ -1,0 +1,1 @@
+"""Calls to a chat model of any provider. Start with `client.ModelClient`."""
