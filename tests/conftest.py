@@ -31,6 +31,8 @@ if "GOLDSPAN_TEST_SESSION" not in os.environ:  # A folder that parallel test pro
 MISSING = {}
 if not SHARED.is_dir():
     MISSING["shared"] = f"real captures and data sets: no folder {SHARED} (set GOLDSPAN_SHARED)"
+if not shutil.which("llama-server"):
+    MISSING["llama"] = "a real model: no llama-server on PATH (.ci/run shows how to install it)"
 if not CHROMIUM:
     MISSING["browser"] = "pages in a browser: no chromium on PATH"
 
