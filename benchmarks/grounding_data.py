@@ -16,6 +16,7 @@ class Example:
     grounded: bool
     spans: Sequence[Sequence[int]] | None = None  # What is unsupported, where that is marked.
     task: str = ""
+    source: str = ""  # The document that the answer is about.
 
 
 def read_set(data: Path, name: str, part: str) -> list[Example]:
@@ -25,6 +26,7 @@ def read_set(data: Path, name: str, part: str) -> list[Example]:
             grounded=bool(row.passed),
             spans=row.values.get("spans"),
             task=row.values["task"],
+            source=row.source_id or "",
         )
         for row in read_labelled(data / "grounding" / f"{name}.{part}.jsonl.gz")
     ]

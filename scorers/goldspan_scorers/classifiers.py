@@ -24,7 +24,12 @@ class GroundingScorer(BuiltIn):
         from goldspan_scorers.grounding import Grounding
 
         grounding = Grounding(self.model)
-        return self._scorer(kind, version=grounding.version, function=partial(_classify, grounding))
+        return self._scorer(
+            kind,
+            version=grounding.version,
+            function=partial(_classify, grounding),
+            features=grounding.features,
+        )
 
 
 class IntentScorer(BuiltIn):

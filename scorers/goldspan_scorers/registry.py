@@ -166,7 +166,7 @@ def _with_table(scorer: Scorer, table: ScorerConfig, config: ScoringConfig) -> S
         scorer,
         version=version,
         sampled=sampled,
-        guide=guide if sampled and guide else None,
+        guide=guide if sampled else None,
         per_conversation=scorer.per_conversation if per_conversation is None else per_conversation,
         services=table.service,
         intents=table.intent,

@@ -42,7 +42,7 @@ class Traits:
     """What the collector and `eval` need to know of a scorer. Each type declares its own."""
 
     sampled: bool = False  # The collector shows it a sample of the runs.
-    guide: str | None = None  # The scorer whose values weight that sample.
+    guide: str | None = None  # The scorer whose values weight that sample. "" keeps it even.
     paid: bool = False  # It calls the judge model.
     per_conversation: bool = False  # It gets only the last run of a conversation that has ended.
     needs_case: bool = False  # It compares the run with a golden case.
@@ -62,6 +62,7 @@ class Scorer(Traits):
     version: str  # Changes whenever a verdict could.
     function: Callable[[Run, Case | None], object]
     model: ModelClient | None = None  # The model that it asks, if it is a judge.
+    features: Callable[[Run], str | None] | None = None  # What it tells learned guides of a run.
     unavailable: str | None = None  # Why it can give no verdict, such as a missing API key.
     threshold: float | None = None  # The least value that passes, in place of its own verdict.
     services: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goldspan_scorers.grounding import Grounding, evidence_of
+from goldspan_scorers.grounding import Grounding, evidence_of, guide_features
 from goldspan_scorers.grounding.features import WORD_FEATURES
 from goldspan_scorers.grounding.figures import find_figures
 from goldspan_scorers.grounding.model import SHIPPED, Model
@@ -329,3 +329,26 @@ def test_an_ordinal_may_be_in_digits_and_a_summary_may_give_its_length(answer, f
     found = score(document("It is the second largest resort in Orlando."), answer)
 
     assert [claim["figures"] for claim in found.details["unsupported"]] == figures
+
+
+@pytest.mark.parametrize("answer", ["The fee is $20.", "The fee is $25."])
+def test_a_run_whose_evidence_was_cut_is_skipped_whether_right_or_wrong(answer):
+    run = replace(document("The fee is $20."), truncated_parts=("documents",))
+
+    assert score(run, answer).cause == "truncated"
+
+
+def test_a_fact_in_a_system_prompt_may_have_a_plural_subject():
+    run = Run(system_prompt="You are a helpful assistant. Orders ship on Monday.")
+
+    assert score(run, "Orders ship on Friday.").passed is False
+
+
+def test_features_for_a_guide_are_those_of_the_run_asked_about():
+    scorer, run = Grounding(), document("The fee is $20.")
+    wild, plain = (replace(run, output=f"The fee is $20{end}.") for end in (" in Zanzibar", ""))
+    scorer(plain)
+
+    numbers, new_words = guide_features.decode(scorer.features(wild))
+    assert (new_words, numbers.max() > 0) == (["zanzi"], True)
+    assert scorer.features(Run(output="Hello.")) is None

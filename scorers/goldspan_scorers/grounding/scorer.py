@@ -1,8 +1,11 @@
 """The grounding scorer."""
 
 from pathlib import Path
+from typing import NamedTuple
 
-from goldspan_scorers.grounding.comparison import Finding, compare
+from goldspan_scorers.grounding import guide_features
+from goldspan_scorers.grounding.comparison import Comparison, Finding, compare
+from goldspan_scorers.grounding.features import Floats
 from goldspan_scorers.grounding.figures import CLAIM_KINDS, ClaimKind
 from goldspan_scorers.grounding.model import SHIPPED, Model, answer_features
 from goldspan_scorers.score import Score
@@ -10,6 +13,13 @@ from goldspan_traces import Run
 
 _MOST_REPORTED = 20
 _LONGEST_QUOTE = 300
+
+
+class _Analysis(NamedTuple):
+    run: Run
+    comparison: Comparison
+    word_risks: Floats
+    answer_features: Floats
 
 
 class Grounding:
@@ -21,13 +31,15 @@ class Grounding:
     def __init__(self, model: Path | None = None) -> None:
         self._model = Model.load(Path(model or SHIPPED))
         self.version = f"2-{self._model.digest}"
+        self._latest: _Analysis | None = None
 
     def __call__(self, run: Run) -> Score:
-        comparison = compare(run)
-        if isinstance(comparison, Score):
-            return comparison
-        risks = self._model.word_risks(comparison.words)
-        value = self._model.grounded(answer_features(comparison, risks))
+        analysis = self._analyse(run)
+        if isinstance(analysis, Score):
+            return analysis
+        self._latest = analysis
+        _, comparison, risks, features = analysis
+        value = self._model.grounded(features)
         passed = value >= 0.5
         blamed = [] if passed else _to_blame(comparison.findings, risks.tolist())
         answer = run.output or ""
@@ -43,12 +55,26 @@ class Grounding:
             for finding in sorted(blamed, key=lambda finding: finding.claim.start)
         ]
         reason = _reason(answer, blamed) if blamed else "the evidence supports the answer"
-        if run.truncated and not passed:
-            reason += " (some of the run's content was cut by its sender)"
         details: dict[str, object] = {"unsupported": unsupported}
         if blamed:
             details["kind"] = _kind(blamed[0])
         return Score(value=value, passed=passed, reason=reason, details=details)
+
+    def features(self, run: Run) -> str | None:
+        """What a learned guide reads of a run. It costs least right after the run was scored."""
+        latest, self._latest = self._latest, None
+        analysis = latest if latest and latest.run is run else self._analyse(run)
+        return None if isinstance(analysis, Score) else guide_features.encode(*analysis[1:])
+
+    def _analyse(self, run: Run) -> _Analysis | Score:
+        # Passes are skipped as well as failures, or the rate would be biased.
+        if run.lacks("output", "input", "documents", "tool_results", "history", "system_prompt"):
+            return Score.skipped("the sender dropped some of the evidence", cause="truncated")
+        comparison = compare(run)
+        if isinstance(comparison, Score):
+            return comparison
+        risks = self._model.word_risks(comparison.words)
+        return _Analysis(run, comparison, risks, answer_features(comparison, risks))
 
 
 def _to_blame(findings: list[Finding], word_risks: list[float]) -> list[Finding]:

@@ -34,6 +34,8 @@ _ABOUT_THE_CHAT = word_set(
 )
 _VERB = re.compile(
     r" (?:is|are|was|were|has|have|had|can|cannot|may|must|will|(?!this|its)\w{2,}(?:s|ed)) \w"
+    # After a plural subject the verb has no ending: "orders ship on Monday".
+    r"|^(?:\w+ )?\w{2,}[^s\W]s (?!and |or |of )\w+ (?:on|in|at|from|to|with\w*|after|by|every) \w"
 )
 _FIELD = re.compile(r"""\w["']? ?[:=|] ?\S""")
 _CLOCK = re.compile(r"\btoday|\bcurrent (?:date|time)|\bcut-?off|^\W*(?:date|time)\b")
