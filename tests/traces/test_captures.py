@@ -59,7 +59,7 @@ def test_order_resending_and_a_trip_through_json_change_nothing(name):
     again = [
         record
         for line in codec.encode_json(records)
-        for kind in ("traces", "logs")
+        for kind in ["logs" if line.startswith('{"resourceLogs"') else "traces"]
         for record in codec.decode(line.encode(), kind=kind, json=True).records
     ]
 

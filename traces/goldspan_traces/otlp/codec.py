@@ -1,6 +1,7 @@
 """OTLP requests to records and back."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import groupby
@@ -17,6 +18,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan.attributes import FEEDBACK_SPAN
 from goldspan_traces.errors import InputError
+from goldspan_traces.otlp.exports import exporter_of
 from goldspan_traces.otlp.json_encoding import fill, parse, to_json
 from goldspan_traces.otlp.record import EVALUATION_EVENT, MAX_TIME_NS, Record, Signal
 from goldspan_traces.otlp.repair import ProtobufRepair
@@ -29,8 +31,17 @@ MAX_REQUEST_ITEMS = 100_000
 MAX_REQUEST_HEADER_BYTES = 256 * 2**20
 
 _ITEM_TOO_LARGE = f"a span or log record holds at most {MAX_ITEM_BYTES >> 20} MiB"
+# What OTLP called these before 0.15. Tempo and Grafana still write them.
+_FIRST_NAMES = {
+    "scopeSpans": ("instrumentationLibrarySpans",),
+    "scopeLogs": ("instrumentationLibraryLogs",),
+}
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _BYTES_PER_LINE = 2 * 2**20  # Of protobuf. As JSON, a line is still a request that is taken.
+
+
+class WrongSignalError(InputError):
+    """The body holds logs where traces were expected, or traces where logs were."""
 
 
 @dataclass(slots=True)
@@ -82,6 +93,10 @@ def decode(body: bytes, *, kind: Kind, json: bool) -> DecodedRequest:
             document = parse(body) if body else {}
         except ValueError as error:
             raise InputError(f"not valid JSON: {error}") from error
+        if exporter := exporter_of(document):
+            raise InputError(
+                f"this is {exporter}'s JSON, not OTLP; send the file with `goldspan import`"
+            )
         return decode_document(document, kind)
     batch, request_type = DecodedRequest(), LAYOUTS[kind].request
     try:
@@ -94,7 +109,37 @@ def decode(body: bytes, *, kind: Kind, json: bool) -> DecodedRequest:
             raise InputError(f"not OTLP {kind} in protobuf: {error}") from error
         if repair.dropped:
             batch.reject("corrupt protobuf", repair.dropped)
-    return _collect(request, kind, batch)
+    _collect(request, kind, batch)
+    if body and not batch.records:
+        _refuse_other_protobuf(body, request, kind)
+    return batch
+
+
+def _refuse_other_protobuf(body: bytes, request: Any, kind: Kind) -> None:
+    """Protobuf skips fields that it does not know, so almost any message parses as a request."""
+    other: Kind = "logs" if kind == "traces" else "traces"
+    if any(map(_is_plausible, _items(request, kind))):
+        return
+    with suppress(DecodeError):
+        if any(map(_is_plausible, _items(LAYOUTS[other].request.FromString(body), other))):
+            raise WrongSignalError(f"the body holds OTLP {other}; send it to /v1/{other}")
+    size = request.ByteSize()
+    request.DiscardUnknownFields()
+    if request.ByteSize() != size or size != len(body):
+        raise InputError(f"not OTLP {kind} in protobuf: it holds a message of another type")
+
+
+def _items(request: Any, kind: Kind) -> Iterator[Any]:
+    resources, scopes, items = LAYOUTS[kind].fields
+    for resource in getattr(request, resources):
+        for scope in getattr(resource, scopes):
+            yield from getattr(scope, items)
+
+
+def _is_plausible(item: Span | LogRecord) -> bool:
+    if isinstance(item, Span):
+        return len(item.trace_id) == 16 or len(item.span_id) == 8
+    return bool(item.time_unix_nano or item.observed_time_unix_nano or item.severity_number)
 
 
 def decode_document(document: Any, kind: Kind) -> DecodedRequest:
@@ -125,7 +170,14 @@ def _split(source: Any, layout: SignalLayout, level: int) -> tuple[dict[str, Any
     if not isinstance(source, dict):
         raise TypeError(f"expected an object with {name}")
     header = dict(source)
-    given = [header.pop(key, None) for key in (name, layout.fields[level])]
+    keys = (name, layout.fields[level], *_FIRST_NAMES.get(name, ()))
+    # Unknown fields are ignored, as OTLP asks, unless they stand in place of the children.
+    strange = [k for k, v in header.items() if not level or (v and isinstance(v, list))]
+    if strange and header.keys().isdisjoint(keys):
+        raise TypeError(f"expected {name}, but found {', '.join(strange[:3])[:100]}")
+    if "instrumentationLibrary" in header:
+        header.setdefault("scope", header["instrumentationLibrary"])
+    given = [header.pop(key, None) for key in keys]
     children: Any = next((value for value in given if value is not None), [])
     if not isinstance(children, list):
         raise TypeError(f"{name} must be a list")

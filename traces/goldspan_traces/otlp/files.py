@@ -1,4 +1,4 @@
-"""Traces in files: OTLP as JSON (lines or whole documents) or protobuf, gzipped or not."""
+"""Traces in files, gzipped or not: OTLP as JSON or protobuf, and Jaeger's and Tempo's JSON."""
 
 import gzip
 import re
@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import IO, Any
 
 from goldspan_traces.errors import InputError
-from goldspan_traces.otlp.codec import LAYOUTS, DecodedRequest, decode, decode_document
+from goldspan_traces.otlp.codec import (
+    LAYOUTS,
+    DecodedRequest,
+    WrongSignalError,
+    decode,
+    decode_document,
+)
+from goldspan_traces.otlp.exports import EXPORT_START, as_otlp, exporter_of
 from goldspan_traces.otlp.json_encoding import parse
 from goldspan_traces.otlp.record import Record
 from goldspan_traces.otlp.span import Trace, read_trace
@@ -25,10 +32,11 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
 def is_trace_file(path: Path) -> bool:
-    """Whether the file starts as OTLP does. InputError if it cannot be read."""
+    """Whether the file starts as traces do. InputError if it cannot be read."""
     with _open(path) as stream:
         head = stream.read(_HEAD)
-    return _is_protobuf(head) or bool(_OTLP_START.match(head.decode("utf-8-sig", "replace")))
+    start = head.decode("utf-8-sig", "replace")
+    return _is_protobuf(head) or bool(_OTLP_START.match(start) or EXPORT_START.match(start))
 
 
 def read_records(path: Path) -> Iterator[Record]:
@@ -116,11 +124,10 @@ def _frames(stream: IO[bytes]) -> Iterator[bytes]:
 
 def _decode_binary(body: bytes) -> DecodedRequest:
     """Nothing in protobuf says whether it holds spans or logs, but logs make no valid spans."""
-    spans = decode(body, kind="traces", json=False)
-    if spans.records or not spans.rejected:
-        return spans
-    logs = decode(body, kind="logs", json=False)
-    return spans if logs.rejected else logs
+    try:
+        return decode(body, kind="traces", json=False)
+    except WrongSignalError:
+        return decode(body, kind="logs", json=False)
 
 
 def _json_batches(stream: IO[bytes], path: Path) -> Iterator[tuple[str, DecodedRequest]]:
@@ -161,7 +168,8 @@ def _parse(source: str | bytes) -> Any:
 
 
 def _batches(document: Any) -> Iterator[DecodedRequest]:
-    for request in document if isinstance(document, list) else [document]:
+    for given in document if isinstance(document, list) else [document]:
+        request = as_otlp(given) if exporter_of(given) else given
         keys = request.keys() if isinstance(request, dict) else None
         kinds = [
             kind
