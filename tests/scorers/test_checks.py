@@ -307,5 +307,5 @@ def test_expected_intent():
 def test_an_answer_that_is_absent_or_cut_is_not_a_wrong_one(name):
     case = {"golden_output": "a", "expected_keywords": ("a",), "expected_fields": {"a": 1}}
     assert score_with(name, Run(), case).cause == "no_content"
-    cut = Run(output='{"b": …[truncated 9000 characters]', truncated=True)
+    cut = Run(output='{"b": …[truncated 9000 characters]', truncated_parts=("output",))
     assert score_with(name, cut, case).cause == "truncated"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from goldspan_traces.run import Usage
+from goldspan_traces.run import Billing, Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -21,11 +21,14 @@ _RELEASE = re.compile(
     r"[-@](\d{4}-\d\d-\d\d|\d\d-\d\d(\d\d)?|\d{8}|\d{3,4}|latest|preview|exp|v\d(:\d+)?)$"
 )
 _SELF_HOSTED = frozenset({"ollama", "ollama_chat", "vllm", "hosted_vllm", "lmstudio", "lm_studio"})
+_US_ONLY_FACTOR = 1.1  # Anthropic's surcharge on every token for `inference_geo = "us"`.
+_PLAIN = Billing()
+_Rates = dict[str, float]  # By the names of genai-prices, such as "input_mtok".
 _PROVIDER_NAMES = {"bedrock": "aws", "amazon-bedrock": "aws", "gemini": "google", "gcp": "google"}
 
 
 class Price(BaseModel):
-    """Dollars per million tokens. A cache price that is left out is that of the plainer kind."""
+    """Dollars per million tokens. A price that is left out is that of the plainer kind."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -34,6 +37,11 @@ class Price(BaseModel):
     cache_read: _Dollars | None = None
     cache_write: _Dollars | None = None
     cache_write_1h: _Dollars | None = None
+    input_audio: _Dollars | None = None
+    output_audio: _Dollars | None = None
+    input_image: _Dollars | None = None
+    output_image: _Dollars | None = None
+    web_search: _Dollars | None = None  # Per thousand searches.
 
 
 class Prices:
@@ -48,6 +56,7 @@ class Prices:
         provider: str | None = None,
         time_ns: int | None = None,
         requested_model: str | None = None,
+        billing: Billing | None = None,
     ) -> float | None:
         """Dollars for one call, at the prices of its time. None if the model or usage is unknown.
 
@@ -55,22 +64,23 @@ class Prices:
         """
         if not model or (usage.input_tokens is None and usage.output_tokens is None):
             return None
-        if price := self._override(model) or self._override(requested_model):
-            cached = (price.cache_read, price.cache_write, price.cache_write_1h)
-            return _dollars(usage, price.input, price.output, *cached)
-        known = _find(model, (provider or "")[:_MAX_NAME]) if len(model) <= _MAX_NAME else None
-        if known is None:
-            return None
+        billing = billing or _PLAIN
+        price = self._override(model) or self._override(requested_model)
+        known = None
+        if (price is None or billing != _PLAIN) and len(model) <= _MAX_NAME:
+            known = _find(model, (provider or "")[:_MAX_NAME])
         when = datetime.fromtimestamp(time_ns // 10**9, UTC) if time_ns else datetime.now(UTC)
-        listed = vars(known.get_prices(when))
-        rates = [
-            _rate(listed.get(f"{kind}_mtok"), usage.input_tokens or 0)
-            for kind in ("input", "output", "cache_read", "cache_write", "cache_write_1h")
-        ]
-        if listed and rates[0] is None and rates[1] is None:
-            return None  # It is billed by something other than tokens.
-        per_request = (_rate(listed.get("requests_kcount"), 0) or 0.0) / 1000
-        return _dollars(usage, rates[0] or 0.0, rates[1] or 0.0, *rates[2:]) + per_request
+        total = 0.0
+        for request, extras in _requests(usage, billing):
+            rates = _listed(known, when, request, billing) if known else None
+            if price:
+                standard = _listed(known, when, request, _PLAIN) if known else None
+                rates = _overridden(price, rates or {}, standard or {})
+            if rates is None:
+                return None
+            factor = _US_ONLY_FACTOR if billing.inference_geo == "us" else 1.0
+            total += factor * _token_cost(request, extras, rates) + _fees(extras, rates)
+        return round(total, 14)
 
     def _override(self, model: str | None) -> Price | None:
         if self._overrides and model:
@@ -80,25 +90,68 @@ class Prices:
         return None
 
 
-def _dollars(
-    usage: Usage,
-    input_rate: float,
-    output_rate: float,
-    read_rate: float | None,
-    write_rate: float | None,
-    write_1h_rate: float | None,
-) -> float:
+def _requests(usage: Usage, billing: Billing) -> Iterator[tuple[Usage, Billing]]:
+    """A compaction is a request of its own, whose length alone decides its price tier."""
+    if compaction := billing.compaction:
+        yield compaction, _PLAIN
+        counts = {
+            name: (getattr(usage, name), getattr(compaction, name)) for name in Usage.__slots__
+        }
+        usage = Usage(**{name: max((a or 0) - (b or 0), 0) for name, (a, b) in counts.items()})
+    yield usage, billing
+
+
+def _listed(known: "ModelInfo", when: datetime, usage: Usage, billing: Billing) -> _Rates | None:
+    """The catalogue's rates. None if the model is billed by something other than tokens."""
+    tier = {
+        "processing" if billing.service_tier == "batch" else "service_tier": billing.service_tier
+    }
+    context = {key: value for key, value in (tier | {"speed": billing.speed}).items() if value}
+    listed = vars(known.get_prices(when, context))
+    rates = {
+        name: rate
+        for name, price in listed.items()
+        if not name.startswith("_") and (rate := _rate(price, usage.input_tokens or 0)) is not None
+    }
+    return None if listed and rates.keys().isdisjoint(("input_mtok", "output_mtok")) else rates
+
+
+def _overridden(price: Price, listed: _Rates, standard: _Rates) -> _Rates:
+    """The user's rates, which a tier or fast mode scales as it does the catalogue's."""
+    rates = {name: rate for name, rate in listed.items() if name.endswith("searches_kcount")}
+    for name, rate in price.model_dump(exclude_none=True, exclude={"web_search"}).items():
+        key = f"{name}_mtok"
+        like = key if standard.get(key) else "input_mtok"
+        rates[key] = rate * listed[like] / standard[like] if standard.get(like) else rate
+    return rates | ({} if price.web_search is None else {"web_searches_kcount": price.web_search})
+
+
+def _token_cost(usage: Usage, billing: Billing, rates: _Rates) -> float:
+    def rate(*names: str) -> float:
+        return next((rates[key] for name in names if (key := f"{name}_mtok") in rates), 0.0)
+
     read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
     for_an_hour = min(usage.cache_write_1h_tokens or 0, written)
-    write_rate = input_rate if write_rate is None else write_rate
-    micros = (
-        max((usage.input_tokens or 0) - read - written, 0) * input_rate
-        + read * (input_rate if read_rate is None else read_rate)
-        + (written - for_an_hour) * write_rate
-        + for_an_hour * (write_rate if write_1h_rate is None else write_1h_rate)
-        + (usage.output_tokens or 0) * output_rate
-    )
-    return round(micros / 1e6, 14)
+    fresh, output = max((usage.input_tokens or 0) - read - written, 0), usage.output_tokens or 0
+    micros = (written - for_an_hour) * rate("cache_write", "input")
+    micros += for_an_hour * rate("cache_write_1h", "cache_write", "input")
+    for kind in ("audio", "image") if billing != _PLAIN else ():
+        given = getattr(billing, f"input_{kind}_tokens") or 0
+        cached = min(getattr(billing, f"cache_{kind}_read_tokens") or 0, read)
+        new = min(max(given - cached, 0), fresh)
+        cached = min(max(cached, given - new), read)  # What is not fresh came from the cache.
+        made = min(getattr(billing, f"output_{kind}_tokens") or 0, output)
+        micros += new * rate(f"input_{kind}", "input") + made * rate(f"output_{kind}", "output")
+        micros += cached * rate(f"cache_{kind}_read", "cache_read", f"input_{kind}", "input")
+        fresh, read, output = fresh - new, read - cached, output - made
+    micros += fresh * rate("input") + read * rate("cache_read", "input") + output * rate("output")
+    return micros / 1e6
+
+
+def _fees(billing: Billing, rates: _Rates) -> float:
+    uses = {"requests": 1, "web_searches": billing.web_searches}
+    uses["storage_searches"] = billing.file_searches
+    return sum((n or 0) * rates.get(f"{name}_kcount", 0.0) for name, n in uses.items()) / 1000
 
 
 def _rate(price: Any, input_tokens: int) -> float | None:

@@ -76,6 +76,24 @@ class Usage:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class Billing:
+    """What a response says of its price. Each count of tokens is a part of one in `Usage`."""
+
+    service_tier: str | None = None  # Such as "flex", "priority" or "batch". None if standard.
+    speed: str | None = None  # "fast" in Anthropic's fast mode.
+    inference_geo: str | None = None
+    input_audio_tokens: int | None = None  # Cached ones included.
+    cache_audio_read_tokens: int | None = None
+    output_audio_tokens: int | None = None
+    input_image_tokens: int | None = None
+    cache_image_read_tokens: int | None = None
+    output_image_tokens: int | None = None
+    web_searches: int | None = None
+    file_searches: int | None = None
+    compaction: Usage | None = None  # What the provider spent on summarising the context.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class ModelCall:
     """One request to a model, however many spans recorded it."""
 
@@ -83,6 +101,7 @@ class ModelCall:
     requested_model: str | None = None
     provider: str | None = None
     usage: Usage = Usage()
+    billing: Billing | None = None  # None if the tokens are all text, at the standard rate.
     cost_usd: float | None = None
     input: tuple[Message, ...] = ()
     output: tuple[Message, ...] = ()

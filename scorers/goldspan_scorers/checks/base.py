@@ -10,7 +10,7 @@ from goldspan_scorers.built_in import BuiltIn, case_or_blank
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import NoVerdictError, Scorer, Traits, fingerprint
-from goldspan_traces import Run
+from goldspan_traces.run import Run, RunPart
 
 if TYPE_CHECKING:
     from goldspan_scorers.config import ScoringConfig
@@ -48,8 +48,15 @@ def skip(reason: str, cause: str) -> NoVerdictError:
     return NoVerdictError(Score.skipped(reason, cause=cause))
 
 
+def require(run: Run, *parts: RunPart) -> None:
+    """Skips the run if its sender cut or dropped any of these parts."""
+    if missing := [part.replace("_", " ") for part in parts if run.lacks(part)]:
+        raise skip(f"the sender cut or dropped some of the run's {listed(missing)}", "truncated")
+
+
 def answer_of(run: Run) -> str:
     if run.output is None:
+        require(run, "output")
         raise skip("no answer was captured", "no_content")
     return run.output
 
@@ -57,8 +64,7 @@ def answer_of(run: Run) -> str:
 def whole_answer_of(run: Run) -> str:
     """For checks that a cut answer would fail through no fault of the agent's."""
     answer = answer_of(run)
-    if run.truncated and answer.endswith(" characters]") and "…[truncated " in answer[-50:]:
-        raise skip("the sender cut the answer short", "truncated")
+    require(run, "output")
     return answer
 
 

@@ -5,7 +5,7 @@ from typing import ClassVar
 from pydantic import PositiveFloat, PositiveInt
 
 from goldspan_scorers.cases.case import Case
-from goldspan_scorers.checks.base import CaseCheck, Check, Share, expected, listed, skip
+from goldspan_scorers.checks.base import CaseCheck, Check, Share, expected, listed, require, skip
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Traits
 from goldspan_text.intent_names import same_intent
@@ -37,6 +37,7 @@ class RetrievalRecall(CaseCheck):
 
     def score(self, run: Run, case: Case) -> Score:
         wanted = set(expected(case.expected_documents, "expected documents"))
+        require(run, "documents")
         if run.documents and all(document.id is None for document in run.documents):
             raise skip("the retrieved documents have no ids", "no_content")
         ids = list(dict.fromkeys(d.id or place for place, d in enumerate(run.documents)))[: self.k]
@@ -81,6 +82,8 @@ class Cost(Check):
 
     def score(self, run: Run, case: Case) -> Score:
         cost = run.cost_usd or 0.0
+        if cost <= self.max_usd:
+            require(run, "usage")
         if run.unpriced_calls and cost <= self.max_usd:  # Over the limit, the rest cannot help.
             raise skip(f"{run.unpriced_calls} of the run's model calls have no price", "unpriced")
         if not run.model_calls and not run.steps:

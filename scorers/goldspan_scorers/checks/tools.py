@@ -9,7 +9,15 @@ from typing import ClassVar
 from pydantic import NonNegativeInt, PositiveInt
 
 from goldspan_scorers.cases.case import Case, ExpectedTool
-from goldspan_scorers.checks.base import Check, OneOrMore, by_faults, expected, listed, skip
+from goldspan_scorers.checks.base import (
+    Check,
+    OneOrMore,
+    by_faults,
+    expected,
+    listed,
+    require,
+    skip,
+)
 from goldspan_scorers.checks.fields import compare_fields
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Traits
@@ -29,10 +37,19 @@ class _ToolCheck(Check):
         return self.tools is None
 
     def _calls(self, run: Run) -> list[ToolCall]:
+        _require_every_call(run)
+        if self.whole_conversation:
+            require(run, "history")
         history = run.history if self.whole_conversation else ()
         now = {call.call_id for call in run.tool_calls} - {None}
         earlier = [call for message in history for call in message.tool_calls]
         return [call for call in earlier if call.call_id not in now] + list(run.tool_calls)
+
+
+def _require_every_call(run: Run) -> None:
+    """Tools that have spans are all known, even if their arguments were cut."""
+    if not any(call.span_id for call in run.tool_calls):
+        require(run, "tool_calls")
 
 
 class ExpectedTools(_ToolCheck):
@@ -56,6 +73,8 @@ class ExpectedTools(_ToolCheck):
         extra = [call.name for index, call in enumerate(calls) if index not in pairs]
         if self.allow_extra and wanted:
             extra = []
+        if self.arguments and any(wanted[index].arguments for index in unmet):
+            require(run, "tool_calls")
         unseen = unmet and all(_unseen_arguments(wanted[index], calls) for index in unmet)
         if unseen and self.arguments:
             raise skip("the tools' arguments were not captured", "no_content")
@@ -138,6 +157,7 @@ class ToolErrors(Check):
     max_errors: NonNegativeInt = 0
 
     def score(self, run: Run, case: Case) -> Score:
+        _require_every_call(run)
         if not run.tool_calls:
             raise skip("the run called no tool", "no_tools")
         failed = [call.name for call in run.tool_calls if call.error]
@@ -157,6 +177,7 @@ class Loops(Check):
     max_llm_calls: PositiveInt | None = None
 
     def score(self, run: Run, case: Case) -> Score:
+        _require_every_call(run)
         counts = Counter(
             (call.name, json.dumps([call.arguments, call.result], sort_keys=True, default=str))
             for call in run.tool_calls

@@ -11,9 +11,10 @@ from goldspan_traces.assembly.model_calls import model_calls
 from goldspan_traces.assembly.split import split
 from goldspan_traces.assembly.tool_calls import tool_calls
 from goldspan_traces.assembly.tree import MODEL_KINDS, Node, walk
+from goldspan_traces.assembly.truncation import read_truncation
 from goldspan_traces.otlp.span import Trace
 from goldspan_traces.prices import Prices
-from goldspan_traces.run import Document, Run, Step, StepKind
+from goldspan_traces.run import Document, ModelCall, Run, Step, StepKind
 from goldspan_traces.values import flag, label
 
 # Libraries report these as errors, but the caller left or the agent paused for approval.
@@ -62,8 +63,9 @@ def assemble(trace: Trace, prices: Prices) -> Run | None:
         feedback=read_feedback(trace.feedback),
         error=failure is not None,
         error_type=error_type(failure.span) if failure else None,
-        error_message=error_message(failure.span) if failure else None,
+        error_message=_failure_message(failure, calls) if failure else None,
         cancelled=cancelled,
+        **read_truncation(nodes, calls, conversation),
         **read_context(nodes, root, trace.above),
     )
 
@@ -100,6 +102,11 @@ def _cancelled(node: Node) -> bool:
 
 def _failed(node: Node) -> bool:
     return node.failed and not _raised(node, _CANCELLATIONS + _PAUSES)
+
+
+def _failure_message(failure: Node, calls: list[tuple[Node, ModelCall]]) -> str | None:
+    """An agent that gives up on its model may leave the message on the model's span alone."""
+    return error_message(failure.span) or (calls[-1][1].error_message if calls else None)
 
 
 def _extent(nodes: list[Node], root: Node) -> tuple[int, int]:

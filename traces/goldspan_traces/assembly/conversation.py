@@ -30,8 +30,10 @@ class TurnContent(NamedTuple):
 def read_conversation(nodes: list[Node], calls: _Calls, failed: bool) -> TurnContent:
     chats = [(node, call) for node, call in calls if not call.embedding]
     chats = [(node, call) for node, call in chats if not node.within_tool] or chats
-    prompts = [call.input for _, call in chats if last_user_index(call.input) >= 0]
-    messages = _opening(nodes, chats, prompts[0] if prompts else ())
+    # In a prompt that lost messages, the last user message that is left may be an earlier turn's.
+    whole = [call for node, call in chats if not node.fields.get("partial_input")]
+    prompts = [call.input for call in whole if last_user_index(call.input) >= 0]
+    messages = _stated(nodes) or _opening(nodes, chats, prompts[0] if prompts else ())
     latest = last_user_index(messages)
     question = messages[latest].text if latest >= 0 else None
     history = _before(messages) or _history_sent(question, prompts)
@@ -40,6 +42,12 @@ def read_conversation(nodes: list[Node], calls: _Calls, failed: bool) -> TurnCon
     if answer == "" and question is None:  # A sender that records no content may leave blanks.
         answer = None
     return TurnContent(question, answer, next(filter(None, systems), None), history)
+
+
+def _stated(nodes: list[Node]) -> Sequence[Message]:
+    prompts = (node.fields.get("prompt") for node in nodes if not node.within_tool)
+    prompt = next(filter(None, prompts), None)
+    return [Message(role="user", text=prompt)] if prompt else ()
 
 
 def _opening(nodes: list[Node], chats: _Calls, sent: Sequence[Message]) -> Sequence[Message]:

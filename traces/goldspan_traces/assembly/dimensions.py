@@ -27,7 +27,7 @@ _SESSION_NAMES = (
 )
 _SESSION_KEYS = (
     *("gen_ai.conversation.id", "session.id", "langfuse.session.id"),
-    *("gcp.vertex.agent.session_id", "mlflow.trace.session", "session_id"),
+    *("gcp.vertex.agent.session_id", "mlflow.trace.session", "session_id", "conversation.id"),
     *(prefix + name for prefix in _METADATA for name in _SESSION_NAMES),
 )
 _USER_KEYS = (
@@ -56,7 +56,6 @@ _FIELDS = {
     "confidence": (names.CONFIDENCE,),
     "llm_fallback": (names.LLM_FALLBACK,),
     "cache_hit": (names.CACHE_HIT,),
-    "truncated": (names.TRUNCATED, "anthropic.content.truncated"),
 }
 _FIELD_OF = {key: (name, rank) for name, keys in _FIELDS.items() for rank, key in enumerate(keys)}
 _KEYS = frozenset(_FIELD_OF)
@@ -115,7 +114,6 @@ def read_context(nodes: list[Node], root: Node, above: Sequence[Span] = ()) -> d
         "confidence": confidence if confidence is not None and 0 <= confidence <= 1 else None,
         "llm_fallback": flag(found.get("llm_fallback")),
         "cache_hit": flag(found.get("cache_hit")),
-        "truncated": bool(found.get("truncated")),
         "dimensions": dimensions,
         "attributes": attributes,
         "upstream_rate": _upstream_rate(outermost_first),
@@ -130,7 +128,7 @@ def _inherited(span: Span, resource: Mapping[str, Any]) -> Mapping[str, Any]:
         for key, value in span.attributes.items()
         if key in _IDENTITY_KEYS
         or key.startswith((names.ORIGIN, names.DIMENSION_PREFIX))
-        or (same_service and key in _KEYS and _FIELD_OF[key][0] != "truncated")
+        or (same_service and key in _KEYS)
     }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from goldspan_traces.assembly.tool_results import is_marked_as_error, tool_result
+from goldspan_traces.dialects.chunks import join_chunks
 from goldspan_traces.run import Message, Role, ToolCall
 from goldspan_traces.values import first, is_cut_json, label, mapping, parsed, text
 
@@ -63,7 +64,7 @@ def call_messages(value: Any, role: Role) -> tuple[Message, ...]:
     """What a model was sent or gave back. Bare text is one message."""
     if value is None:
         return ()
-    inner = parsed(value)
+    inner = join_chunks(parsed(value)) if role == "assistant" else parsed(value)
     if (found := find_messages(inner, role)) or is_cut_json(inner):
         return tuple(found)
     if isinstance(inner, dict):
@@ -72,10 +73,18 @@ def call_messages(value: Any, role: Role) -> tuple[Message, ...]:
             if role == "user"
             else ("text", "completion", "content")
         )
-        inner = first(inner, *keys) or inner
+        inner = first(inner, *keys) or (role == "assistant" and _completion(inner)) or inner
     if isinstance(inner, list) and all(isinstance(item, str) for item in inner):
         inner = "\n".join(inner)
     return (Message(role=role, text=inner),) if inner and isinstance(inner, str) else ()
+
+
+def _completion(response: dict[str, Any]) -> Any:
+    """The text in a completion model's response, as OpenAI or LangChain write it."""
+    match first(response, "choices", "generations"):
+        case [{"text": completion}, *_] | [[{"text": completion}, *_], *_]:
+            return completion
+    return None
 
 
 def are_parts(items: Any) -> bool:

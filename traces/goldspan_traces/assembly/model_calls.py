@@ -1,18 +1,30 @@
 """Counts each request to a model once, however many spans record it or repeat its usage."""
 
 from dataclasses import astuple, dataclass, field
+from itertools import islice
 from typing import Any
 
 from goldspan.attributes import KIND
 from goldspan_traces.assembly.failures import error_message, error_type
 from goldspan_traces.assembly.messages import call_messages
+from goldspan_traces.assembly.tool_definitions import tool_definitions
 from goldspan_traces.assembly.tree import MODEL_KINDS, Node
-from goldspan_traces.dialects.usage import NO_USAGE, make_usage
+from goldspan_traces.dialects.billing import (
+    NO_BILLING,
+    from_attributes,
+    from_response,
+    merge_billing,
+)
+from goldspan_traces.dialects.usage import NO_USAGE, add_usage, make_usage
 from goldspan_traces.prices import Prices
-from goldspan_traces.run import Message, ModelCall, Usage
-from goldspan_traces.values import label, parsed
+from goldspan_traces.run import Billing, Message, ModelCall, Usage
+from goldspan_traces.values import first, label, mapping, parsed
 
 _CANDIDATES = 16  # How many earlier calls with the same figures one call is compared with.
+_OUTPUT_SLACK = 8  # Tokens.
+_MAX_ANCESTORS = 32  # How far up a call without a model looks for its name.
+_SEARCH_TOOLS = ("web_search", "file_search")
+_PAGE_ACTIONS = ("open_page", "find", "find_in_page")  # A web search tool does these for free.
 _CLOCK_SLACK_NS = 2_000_000  # Some libraries round times to the millisecond.
 
 
@@ -86,16 +98,26 @@ def _differ(outer: MergedCall, inner: MergedCall) -> bool:
 
 def _usage_agrees(one: MergedCall, other: MergedCall) -> bool:
     # Not the input: libraries disagree on whether it includes the cache.
-    return not (one.usage and other.usage) or one.usage.output_tokens == other.usage.output_tokens
+    return not (one.usage and other.usage) or nearly_equal_output(one.usage, other.usage)
+
+
+def nearly_equal_output(one: Usage, other: Usage) -> bool:
+    """A library may add the placeholder count at the start of a stream to the final count."""
+    if one.output_tokens is None or other.output_tokens is None:
+        return one.output_tokens == other.output_tokens
+    slack = _OUTPUT_SLACK if one.input_tokens == other.input_tokens else 0
+    return abs(one.output_tokens - other.output_tokens) <= slack
 
 
 def _absorb(call: MergedCall, copy: MergedCall) -> None:
     call.nodes += copy.nodes[: max(_CANDIDATES - len(call.nodes), 0)]
     if call.usage and copy.usage:
         pairs = zip(astuple(call.usage), astuple(copy.usage), strict=True)
-        call.usage = make_usage(
-            *(max((n for n in p if n is not None), default=None) for p in pairs)
-        )
+        counts = [max((n for n in pair if n is not None), default=None) for pair in pairs]
+        if nearly_equal_output(call.usage, copy.usage) and call.usage.output_tokens:
+            lower = min(call.usage.output_tokens, copy.usage.output_tokens or 0)
+            counts[1] = lower if lower > _OUTPUT_SLACK else counts[1]
+        call.usage = make_usage(*counts)
     else:
         call.usage = call.usage or copy.usage
     call.failed = call.failed or (copy.failed and call.usage is None)
@@ -106,7 +128,9 @@ def _merge_siblings(calls: list[MergedCall]) -> list[MergedCall]:
     kept: list[MergedCall] = []
     alike: dict[object, list[MergedCall]] = {}
     for call in sorted(calls, key=_order):
-        keys = [label(call.get("response_id")), call.usage.output_tokens if call.usage else -1]
+        usage = call.usage or NO_USAGE
+        keys = [label(call.get("response_id")), ("output", usage.output_tokens)]
+        keys.append(("input", usage.input_tokens) if call.usage else None)
         groups = [alike.setdefault(key, []) for key in keys if key is not None]
         earlier = (other for group in groups for other in group[-_CANDIDATES:])
         if twin := next((other for other in earlier if _same(other, call)), None):
@@ -119,19 +143,23 @@ def _merge_siblings(calls: list[MergedCall]) -> list[MergedCall]:
 
 
 def _same(earlier: MergedCall, call: MergedCall) -> bool:
-    first, second = earlier.node.span, call.node.span
-    if earlier.node.kind != call.node.kind or not _usage_agrees(earlier, call):
+    one, two = earlier.node.span, call.node.span
+    if earlier.node.kind != call.node.kind:
         return False
     scopes = {node.span.scope for node in earlier.nodes}
     two_libraries = scopes.isdisjoint(node.span.scope for node in call.nodes)
-    at_once = second.start_ns < first.end_ns or second.start_ns == first.start_ns
+    at_once = two.start_ns < one.end_ns or two.start_ns == one.start_ns
     ids = [label(each.get("response_id")) for each in (earlier, call)]
     if ids[0] and ids[1]:
         # Test servers give every reply one id, so within one library the id alone proves nothing.
-        return ids[0] == ids[1] and (two_libraries or (at_once and _may_repeat(earlier, call)))
-    within = second.end_ns <= first.end_ns + _CLOCK_SLACK_NS or second.start_ns == first.start_ns
+        if ids[0] != ids[1] or not _usage_agrees(earlier, call):
+            return ids[0] == ids[1] and two_libraries and at_once
+        return two_libraries or (at_once and _may_repeat(earlier, call))
+    within = two.end_ns <= one.end_ns + _CLOCK_SLACK_NS or two.start_ns == one.start_ns
     if earlier.usage and call.usage:
-        agree = earlier.usage.input_tokens == call.usage.input_tokens
+        agree = earlier.usage.input_tokens == call.usage.input_tokens and _usage_agrees(
+            earlier, call
+        )
     else:
         agree = earlier.failed == call.failed
     return two_libraries and at_once and within and agree
@@ -190,16 +218,22 @@ def _hand_down(node: Node, usage: Usage, total: list[int], lacking: list[MergedC
 
 def _finish(call: MergedCall, prices: Prices) -> ModelCall:
     requested = label(call.get("requested_model"))
-    model, provider = label(call.get("model")) or requested, label(call.get("provider"))
+    model = label(call.get("model")) or requested or _model_above(call.node)
+    provider = label(call.get("provider"))
     usage, span = call.usage or NO_USAGE, call.node.span
+    embedding = call.node.kind == "embedding"
+    output = () if embedding else _content(call, "output")
+    billing = _billing(call, output)
+    if billing.compaction:
+        usage = add_usage(usage, billing.compaction)
     cost = prices.cost(
         model,
         Usage(input_tokens=0) if call.covered and call.usage is None else usage,
         provider=provider,
         time_ns=span.start_ns,
         requested_model=requested,
+        billing=billing,
     )
-    embedding = call.node.kind == "embedding"
     failure = next((node.span for node in call.nodes if call.failed and node.failed), None)
     reason = parsed(call.get("stop_reason"))
     return ModelCall(
@@ -207,9 +241,11 @@ def _finish(call: MergedCall, prices: Prices) -> ModelCall:
         requested_model=requested,
         provider=provider,
         usage=usage,
+        billing=None if billing == NO_BILLING else billing,
         cost_usd=cost,
         input=() if embedding else _input(call),
-        output=() if embedding else _content(call, "output"),
+        output=output,
+        tools=tool_definitions(call.get("tools")),
         stop_reason=label(reason[0] if reason and isinstance(reason, list) else reason),
         response_id=label(call.get("response_id")),
         error=call.failed,
@@ -218,6 +254,27 @@ def _finish(call: MergedCall, prices: Prices) -> ModelCall:
         embedding=embedding,
         span_id=span.parent_id if call.node.from_log else span.span_id,
     )
+
+
+def _model_above(node: Node) -> str | None:
+    """An agent may name its model once, and not on each call."""
+    if node.kind != "llm":
+        return None
+    above = (ancestor.fields for ancestor in islice(node.ancestors(), _MAX_ANCESTORS))
+    return next(filter(None, (label(first(f, "model", "requested_model")) for f in above)), None)
+
+
+def _billing(call: MergedCall, output: tuple[Message, ...]) -> Billing:
+    responses = [r for node in call.nodes if isinstance(r := node.fields.get("response"), dict)]
+    records = [from_attributes(node.span.attributes) for node in call.nodes]
+    records += map(from_response, responses)
+    # Without the provider's own count, each search among the messages is taken as billed.
+    hosted = [c for message in output for c in message.tool_calls if c.hosted]
+    if hosted and not any("output" in response for response in responses):
+        searches = [c.name for c in hosted if mapping(c.arguments).get("type") not in _PAGE_ACTIONS]
+        web, files = (sum(kind in name for name in searches) for kind in _SEARCH_TOOLS)
+        records.append(Billing(web_searches=web or None, file_searches=files or None))
+    return merge_billing(records)
 
 
 def _content(call: MergedCall, side: str) -> tuple[Message, ...]:

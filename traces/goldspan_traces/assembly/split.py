@@ -13,6 +13,7 @@ from typing import Any
 
 from goldspan.attributes import RUN_ID
 from goldspan_traces.assembly.dimensions import Identity, identity_of
+from goldspan_traces.assembly.model_calls import nearly_equal_output
 from goldspan_traces.assembly.tree import MODEL_KINDS, Node, walk
 from goldspan_traces.dialects.workflows import is_graph_node, is_workflow
 from goldspan_traces.otlp.span import Event, Trace
@@ -356,7 +357,7 @@ def _same_request(inside: Node, call: Node) -> bool:
         return ids[0] == ids[1]
     usage, other_usage = inside.fields.get("usage"), call.fields.get("usage")
     if usage and other_usage:
-        return usage.output_tokens == other_usage.output_tokens
+        return nearly_equal_output(usage, other_usage)
     return inside.failed == call.failed
 
 

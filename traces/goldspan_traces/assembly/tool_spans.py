@@ -15,10 +15,15 @@ def tool_spans(nodes: list[Node]) -> list[tuple[Node, ToolCall]]:
     found: list[tuple[Node, ToolCall]] = []
     enclosing: dict[Node | None, int] = {}  # The place in `found` of the tool that a node is in.
     by_id: dict[tuple[str | None, str], int] = {}
+    logged = {k: v for n in nodes for k, v in (n.fields.get("arguments_by_call") or {}).items()}
     for node in nodes:
         place = enclosing.get(node.parent)
         if node.kind == "tool":
+            if place is None and node.fields.get("part_of_parent"):
+                continue
             call = _read(node)
+            if call.arguments is None and call.call_id in logged:
+                call = replace(call, arguments=parsed(logged[call.call_id]))
             if place is None or not _repeats(node, call, *found[place]):
                 place = by_id.get((call.call_id, call.name)) if call.call_id else None
                 if place is not None and found[place][0].span.scope == node.span.scope:
@@ -44,7 +49,7 @@ def _read(node: Node) -> ToolCall:
         error=node.failed or marked,
         error_returned=marked,
         error_type=error_type(node.span) if node.failed else None,
-        error_message=error_message(node.span) if node.failed else None,
+        error_message=(error_message(node.span) or message_of(output)) if node.failed else None,
         call_id=label(fields.get("call_id")),
         span_id=node.span.span_id,
     )
@@ -79,6 +84,8 @@ def _arguments(value: Any) -> Any:
 
 def _repeats(node: Node, call: ToolCall, outer_node: Node, outer: ToolCall) -> bool:
     """Whether a tool span within another is the same call, and not a tool that calls itself."""
+    if node.fields.get("part_of_parent"):
+        return True
     if call.call_id and outer.call_id:
         return call.call_id == outer.call_id
     same_library = node.span.scope == outer_node.span.scope

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.genai_events import CALL_EVENT
-from goldspan_traces.dialects.registry import read_span
+from goldspan_traces.dialects.registry import inferred_kind, read_span
 from goldspan_traces.dialects.workflows import is_graph_node
 from goldspan_traces.otlp.span import Event, Span, Trace
 from goldspan_traces.run import StepKind
@@ -51,6 +51,8 @@ def walk(trace: Trace) -> list[Node]:
             node.depth = parent.depth + 1
             node.within_tool = parent.within_tool or parent.kind in ("tool", "retriever")
     for node in reversed(nodes):
+        if node.fields.get("inferred") and not node.has_activity:
+            node.kind = inferred_kind(node.span)
         node.has_activity |= node.kind in ("agent", *MODEL_KINDS)
         # A graph that failed before its first model call is a run too.
         if node.kind == "step" and not node.has_activity:

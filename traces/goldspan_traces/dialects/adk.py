@@ -27,5 +27,7 @@ def read(attributes: dict[str, Any]) -> SpanFields:
         "output": response.get("content"),
         "model": response.get("model_version"),
         "requested_model": request.get("model"),
+        "response": response or None,
+        "tools": mapping(request.get("config")).get("tools"),
         "usage": provider_usage(mapping(response.get("usage_metadata"))),
     }

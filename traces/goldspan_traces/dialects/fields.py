@@ -11,6 +11,7 @@ class SpanFields(TypedDict, total=False):
     kind: StepKind | None
     name: Any
     input: Any  # Messages, a function's arguments, or text.
+    prompt: str | None  # The user's words, where the span states them outright.
     partial_input: bool | None  # The span dropped attributes, and `input` may have gaps.
     output: Any
     system: Any
@@ -23,4 +24,8 @@ class SpanFields(TypedDict, total=False):
     response_id: Any
     stop_reason: Any
     usage: Usage | None
+    response: Any  # The provider's own response, for what it says of the price.
+    inferred: bool | None  # It is a model call only if no agent or model call is below it.
+    part_of_parent: bool | None  # A stage of the tool call above it, not a call of its own.
+    arguments_by_call: dict[str, Any] | None  # The arguments of tools below it, by call id.
     failed: bool | None

@@ -1,10 +1,12 @@
 """OpenTelemetry's GenAI conventions, with their older names and the spellings in use."""
 
+import re
 from typing import Any
 
 from goldspan.attributes import CACHE_WRITE_1H_TOKENS
 from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import make_usage
+from goldspan_traces.otlp.span import Span
 from goldspan_traces.run import StepKind, Usage
 from goldspan_traces.values import first, unflatten
 
@@ -18,6 +20,23 @@ _KINDS: dict[str, StepKind] = {
     **dict.fromkeys(("retrieval", "retrieve", "vector_db_retrieve"), "retriever"),
     "execute_tool": "tool",
 }
+# Operations that may name a model without calling it.
+_NO_INFERENCE = re.compile(
+    r"agent|framework|event_loop|execute_task|fetch_|count_?tokens|memory|batch|chain", re.I
+)
+_REASONING = (
+    "gen_ai.usage.reasoning.output_tokens",
+    "gen_ai.usage.reasoning_tokens",
+    "gen_ai.usage.output_tokens.reasoning",
+    "gen_ai.usage.thoughts_tokens",
+    "gen_ai.usage.details.reasoning_tokens",
+    "gen_ai.usage.details.thoughts_tokens",
+    "gen_ai.usage.experimental.reasoning_tokens",
+    "llm.usage.reasoning_tokens",
+    "codex.usage.reasoning_output_tokens",
+)
+# OpenLLMetry passes on Bedrock's input count, which leaves the cache out.
+_CACHE_APART_SCOPE = "opentelemetry.instrumentation.bedrock"
 _CACHE_READ = (
     "gen_ai.usage.cache_read.input_tokens",
     "gen_ai.usage.cache_read_input_tokens",
@@ -38,26 +57,34 @@ _CACHE_WRITE = (
 )
 
 
-def read(attributes: dict[str, Any]) -> SpanFields:
+def read(attributes: dict[str, Any], span: Span) -> SpanFields:
     get = attributes.get
     operation = get("gen_ai.operation.name")
     kind = _KINDS.get(operation.lower(), "step") if isinstance(operation, str) else None
-    if kind == "tool" or (kind is None and "gen_ai.tool.name" in attributes):
+    usage = _usage(attributes, span.scope)
+    if kind == "tool" or (
+        kind in (None, "step") and "gen_ai.tool.name" in attributes and not usage
+    ):
         return {
             "kind": "tool",
             "name": get("gen_ai.tool.name"),
-            "call_id": get("gen_ai.tool.call.id"),
+            "call_id": first(attributes, "gen_ai.tool.call.id", "gen_ai.tool.call_id"),
             "input": first(attributes, "gen_ai.tool.call.arguments", "gen_ai.tool.input"),
             "output": first(attributes, "gen_ai.tool.call.result", "gen_ai.tool.output"),
             "failed": get("gen_ai.tool.status") == "error" or None,
         }
+    dropped = bool(span.dropped_attributes)
+    given = get("gen_ai.input.messages") or _older(attributes, "gen_ai.prompt", dropped)
+    indexed = isinstance(given, list) and "gen_ai.input.messages" not in attributes
     return {
         "kind": kind,
         "name": first(attributes, "gen_ai.agent.name", "gen_ai.workflow.name")
         if kind == "agent"
         else None,
-        "input": get("gen_ai.input.messages") or _older(attributes, "gen_ai.prompt"),
-        "output": get("gen_ai.output.messages") or _older(attributes, "gen_ai.completion"),
+        "input": given,
+        "partial_input": (dropped and indexed) or None,
+        "output": get("gen_ai.output.messages") or _older(attributes, "gen_ai.completion", dropped),
+        "tools": get("gen_ai.tool.definitions") or _functions(attributes, dropped),
         "system": get("gen_ai.system_instructions"),
         "documents": get("gen_ai.retrieval.documents"),
         "model": get("gen_ai.response.model"),
@@ -65,20 +92,31 @@ def read(attributes: dict[str, Any]) -> SpanFields:
         "provider": get("gen_ai.provider.name") or get("gen_ai.system"),
         "response_id": get("gen_ai.response.id"),
         "stop_reason": get("gen_ai.response.finish_reasons"),
-        "usage": _usage(attributes),
+        "usage": usage,
     }
 
 
-def _older(attributes: dict[str, Any], key: str) -> Any:
+def may_call_a_model(operation: str) -> bool:
+    return not _NO_INFERENCE.search(operation)
+
+
+def _older(attributes: dict[str, Any], key: str, dropped: bool) -> Any:
     """Content as one attribute, or as `gen_ai.prompt.0.content` and so on."""
-    if f"{key}.0.role" not in attributes and f"{key}.0.content" not in attributes:
-        return attributes.get(key)
+    if not dropped and f"{key}.0.role" not in attributes and f"{key}.0.content" not in attributes:
+        return attributes.get(key) or attributes.get(f"{key}.0.user")  # A completion's prompt.
     role = "user" if key == "gen_ai.prompt" else "assistant"
-    messages = unflatten(attributes, f"{key}.") or ()
-    return [{"role": role} | message for message in messages if isinstance(message, dict)]
+    messages = [m for m in unflatten(attributes, f"{key}.") or () if isinstance(m, dict)]
+    whole = [{"role": role} | m for m in messages if "role" in m or not dropped]
+    return whole or attributes.get(key)
 
 
-def _usage(attributes: dict[str, Any]) -> Usage | None:
+def _functions(attributes: dict[str, Any], dropped: bool) -> Any:
+    if dropped or "llm.request.functions.0.name" not in attributes:
+        return None
+    return unflatten(attributes, "llm.request.functions.")
+
+
+def _usage(attributes: dict[str, Any], scope: str) -> Usage | None:
     given = first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
     output = first(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
     if given is None and output is None:
@@ -93,5 +131,8 @@ def _usage(attributes: dict[str, Any]) -> Usage | None:
             CACHE_WRITE_1H_TOKENS,
             "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
         ),
+        first(attributes, *_REASONING),
         total=first(attributes, "gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
+        cache_apart=scope == _CACHE_APART_SCOPE,
+        model=first(attributes, "gen_ai.response.model", "gen_ai.request.model"),
     )

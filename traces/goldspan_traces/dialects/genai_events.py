@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from goldspan_traces.dialects.chunks import is_finished, join_chunks
 from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.otlp.span import Event
-from goldspan_traces.values import first, mapping, parsed
+from goldspan_traces.values import count, first, mapping, parsed
 
 CALL_EVENT = "gen_ai.client.inference.operation.details"
 _DETAILS = (CALL_EVENT, "gen_ai.content.prompt", "gen_ai.content.completion")
@@ -23,23 +24,48 @@ def details(events: Sequence[Event]) -> dict[str, Any]:
     }
 
 
-def read(events: Sequence[Event]) -> SpanFields:
-    sent, choices = [], []
-    for event in events:
-        if event.name in _ROLES:
-            sent.append({"role": _ROLES[event.name]} | _fields(event))
-        elif event.name == "gen_ai.choice":
-            fields = _fields(event)
-            message = parsed(fields.get("message", fields))
-            if not (isinstance(message, dict) and message.keys() & {"content", "tool_calls"}):
-                message = {"content": fields.get("message", fields.get("content"))}
-            choices.append({"role": "assistant", "tool_calls": fields.get("tool_calls")} | message)
-    return {"input": sent or None, "output": choices[:1] or None}
+def read(events: Sequence[Event], dropped: bool) -> SpanFields:
+    sent = [{"role": _ROLES[e.name]} | _message(_fields(e)) for e in events if e.name in _ROLES]
+    choices = [(event.time_ns, _fields(event)) for event in events if event.name == "gen_ai.choice"]
+    choices.sort(key=lambda pair: (pair[0], _index(pair[1])))
+    return {
+        "input": sent or None,
+        "partial_input": (dropped and bool(sent)) or None,
+        "output": _reply([fields for _, fields in choices]) if choices else None,
+    }
+
+
+def _reply(choices: list[dict[str, Any]]) -> Any:
+    """The first of several alternatives, or all the chunks of a stream."""
+    if len({_index(choice) for choice in choices}) < len(choices):
+        lowest = min(map(_index, choices))  # Chunks of one alternative share its index.
+        choices = [choice for choice in choices if _index(choice) == lowest]
+    elif is_finished(choices[0]):
+        choices = [min(choices, key=_index)]
+    end = next((place for place, choice in enumerate(choices) if is_finished(choice)), len(choices))
+    chunks = [_choice(choice) for choice in choices[: end + 1]]
+    if len(chunks) > 1 and _index(choices[0]) == _index(choices[-1]):
+        chunks[-1]["finish_reason"] = "stop"  # They are chunks even if the stream broke off.
+    return join_chunks(chunks)[:1]
+
+
+def _choice(fields: dict[str, Any]) -> dict[str, Any]:
+    message = parsed(fields.get("message", _message(fields)))
+    if not (isinstance(message, dict) and message.keys() & {"content", "parts", "tool_calls"}):
+        message = {"content": fields.get("message", fields.get("content"))}
+    beside = {key: fields.get(key) for key in ("tool_calls", "finish_reason")}
+    return {"role": "assistant"} | beside | message
+
+
+def _index(choice: dict[str, Any]) -> int:
+    return count(choice.get("index")) or 0
+
+
+def _message(fields: dict[str, Any]) -> dict[str, Any]:
+    content = fields.get("content")  # Google's libraries put a whole message there.
+    return content if isinstance(content, dict) and "parts" in content else fields
 
 
 def _fields(event: Event) -> dict[str, Any]:
     carried = first(event.attributes, "gen_ai.event.content") or event.body
-    if fields := mapping(carried):
-        content = fields.get("content")  # Google's libraries put a whole message there.
-        return content if isinstance(content, dict) and "parts" in content else fields
-    return {"content": carried} if carried else event.attributes
+    return mapping(carried) or ({"content": carried} if carried else event.attributes)

@@ -21,14 +21,25 @@ _KINDS: dict[str, StepKind] = {
 def read(attributes: dict[str, Any]) -> SpanFields:
     get = attributes.get
     named = get(f"{_OWN}type")
+    details = mapping(get(f"{_OWN}usage_details"))
     return {
         "kind": None if named is None else _KINDS.get(str(named).lower(), "step"),
         "input": first(attributes, f"{_OWN}input", "langfuse.trace.input"),
         "output": first(attributes, f"{_OWN}output", "langfuse.trace.output"),
         "call_id": parsed(get(f"{_OWN}metadata.tool_call_id")),
         "model": first(attributes, f"{_OWN}model.name", f"{_OWN}model"),
-        "usage": _usage(mapping(get(f"{_OWN}usage_details"))),
+        "usage": _usage(details),
+        "response": {"usage": details | _modalities(details)} if details else None,
         "failed": get(f"{_OWN}level") == "ERROR" or None,
+    }
+
+
+def _modalities(details: dict[str, Any]) -> dict[str, Any]:
+    """Langfuse's flat counts of audio, in the shape that OpenAI gives them."""
+    return {
+        f"{side}_tokens_details": {"audio_tokens": tokens}
+        for side in ("input", "output")
+        if (tokens := first(details, f"{side}_audio", f"{side}_audio_tokens"))
     }
 
 

@@ -26,6 +26,7 @@ def read(attributes: dict[str, Any]) -> SpanFields:
         "input": attributes.get("gen_ai.prompt"),
         "output": result["output"] if result.keys() == {"output"} else output,
         "model": first(provider, "model_name", "model") if kind == "llm" else None,
+        "response": provider if kind == "llm" else None,
         # The provider's own figures have the cache, which the attributes leave out.
         "usage": provider_usage(mapping(first(provider, "token_usage", "usage")))
         if kind == "llm"

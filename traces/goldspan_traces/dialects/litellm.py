@@ -13,7 +13,8 @@ RAW_SPAN = "raw_gen_ai_request"
 
 
 def read(attributes: dict[str, Any]) -> SpanFields:
-    return {"usage": provider_usage(mapping(python_literal(attributes["metadata.usage_object"])))}
+    usage = mapping(python_literal(attributes["metadata.usage_object"]))
+    return {"usage": provider_usage(usage), "response": {"usage": usage}}
 
 
 def read_raw(attributes: dict[str, Any]) -> SpanFields:
@@ -21,7 +22,7 @@ def read_raw(attributes: dict[str, Any]) -> SpanFields:
     fields = {key.split(".", 2)[-1]: attributes[key] for key in attributes if key[:4] == "llm."}
     if not fields:
         return {}
-    usage = provider_usage(mapping(python_literal(fields.get("usage"))))
+    usage = mapping(python_literal(fields.get("usage")))
     content = python_literal(fields.get("content"))
     return {
         "kind": "embedding" if "data" in fields else "llm",
@@ -31,5 +32,6 @@ def read_raw(attributes: dict[str, Any]) -> SpanFields:
         "model": fields.get("model"),
         "response_id": fields.get("id"),
         "tools": python_literal(fields.get("tools")),
-        "usage": usage,
+        "response": {"usage": usage, "service_tier": fields.get("service_tier")},
+        "usage": provider_usage(usage),
     }

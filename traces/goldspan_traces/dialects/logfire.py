@@ -27,6 +27,8 @@ def read(attributes: dict[str, Any]) -> SpanFields:
         if "gen_ai.output.messages" in attributes
         else response.get("message") or response.get("combined_chunk_content"),
         "requested_model": request.get("model"),
+        "tools": request.get("tools"),
+        "response": response or None,
         "usage": provider_usage(mapping(response.get("usage"))),
     }
 

@@ -32,6 +32,8 @@ def read(attributes: dict[str, Any]) -> SpanFields:
         fields["model"] = response.get("model") or parsed(get("mlflow.llm.model"))
         fields["requested_model"] = mapping(given).get("model")
         fields["provider"] = parsed(get("mlflow.llm.provider"))
+        fields["response"] = response or None
+        fields["tools"] = get("mlflow.chat.tools") or mapping(given).get("tools")
         fields["response_id"] = response.get("id")
         fields["usage"] = provider_usage(mapping(response.get("usage"))) or provider_usage(
             mapping(get("mlflow.chat.tokenUsage"))

@@ -1,13 +1,15 @@
 """OpenInference: Arize's instrumentations of OpenAI, LangChain, LlamaIndex, CrewAI and others."""
 
+from itertools import count, takewhile
 from typing import Any
 
 from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.usage import make_usage, provider_usage
-from goldspan_traces.run import StepKind
+from goldspan_traces.run import StepKind, Usage
 from goldspan_traces.values import first, mapping, unflatten
 
 MARKER_KEYS = frozenset({"openinference.span.kind", "input.value", "output.value"})
+_INPUT = "llm.input_messages."
 _KINDS: dict[str, StepKind] = {
     "AGENT": "agent",
     "LLM": "llm",
@@ -17,9 +19,9 @@ _KINDS: dict[str, StepKind] = {
 }
 
 
-def read(attributes: dict[str, Any]) -> SpanFields:
+def read(attributes: dict[str, Any], dropped: bool = False) -> SpanFields:
     get = attributes.get
-    named = get("openinference.span.kind")
+    named = get("openinference.span.kind", "LLM" if dropped and has_messages(attributes) else None)
     kind = None if named is None else _KINDS.get(str(named).upper(), "step")
     fields: SpanFields = {"kind": kind, "input": get("input.value"), "output": get("output.value")}
     if kind == "tool":
@@ -33,28 +35,56 @@ def read(attributes: dict[str, Any]) -> SpanFields:
         )
     elif kind == "agent":
         fields["name"] = get("agent.name")
+        fields["model"] = get("llm.model_name")
+        fields["provider"] = first(attributes, "llm.provider", "llm.system")
+        fields["usage"] = _usage(attributes)
     elif kind == "retriever":
         fields["documents"] = unflatten(attributes, "retrieval.documents.")
     elif kind in ("llm", "embedding"):
-        fields.update(_model_call(attributes))
+        fields.update(_model_call(attributes, dropped))
+    elif usage := _usage(attributes):
+        fields.update({"usage": usage, "model": get("llm.model_name"), "inferred": True})
     return fields
 
 
-def _model_call(attributes: dict[str, Any]) -> SpanFields:
+def has_messages(attributes: dict[str, Any]) -> bool:
+    return any(key.startswith(_INPUT) for key in attributes)
+
+
+def _usage(attributes: dict[str, Any]) -> Usage | None:
     get = attributes.get
-    usage = make_usage(
+    return make_usage(
         get("llm.token_count.prompt"),
         get("llm.token_count.completion"),
         get("llm.token_count.prompt_details.cache_read"),
         get("llm.token_count.prompt_details.cache_write"),
+        reasoning=get("llm.token_count.completion_details.reasoning"),
         total=get("llm.token_count.total"),
+        model=get("llm.model_name"),
     )
+
+
+def _model_call(attributes: dict[str, Any], dropped: bool) -> SpanFields:
+    get = attributes.get
+    usage = _usage(attributes)
     response = mapping(get("output.value"))
     if usage is None and "messages" in response and "tools" in response:
         return {"kind": "step"}  # LlamaIndex also marks the method that only builds the request.
+    raw_usage = first(response, "usage", "usage_metadata", "usageMetadata")
+    raw_usage = raw_usage or mapping(response.get("llm_output")).get("token_usage")
+    if dropped:  # The response has every count, where the attributes may have lost some.
+        usage = provider_usage(mapping(raw_usage)) or usage
+    listed = _messages(attributes, _INPUT) or _prompts(attributes)
+    # A full span drops its oldest attributes, its newest, or both: any message may be missing.
+    request = get("input.value") if not dropped or _is_whole_request(get("input.value")) else None
+    output = _messages(attributes, "llm.output_messages.")
     return {
-        "input": _messages(attributes, "llm.input_messages.") or get("input.value"),
-        "output": _messages(attributes, "llm.output_messages.") or get("output.value"),
+        "input": (request or listed) if dropped else (listed or request),
+        "partial_input": (dropped and not request) or None,
+        "system": response.get("instructions") if dropped else None,
+        "output": response if dropped and response else output or get("output.value"),
+        "response": response or None,
+        "tools": response.get("tools") if dropped else _tools(attributes),
         "model": first(
             attributes, "llm.response.model_name", "llm.model_name", "embedding.model_name"
         ),
@@ -63,8 +93,24 @@ def _model_call(attributes: dict[str, Any]) -> SpanFields:
         "provider": first(attributes, "llm.provider", "llm.system"),
         "stop_reason": get("llm.finish_reason"),
         "response_id": response.get("id") if "model" in response else None,
-        "usage": usage or provider_usage(mapping(response.get("usage"))),
+        "usage": usage or provider_usage(mapping(raw_usage)),
     }
+
+
+def _is_whole_request(value: Any) -> bool:
+    return isinstance(value, str) and value[:1] in ("{", "[") and value[-1:] in ("}", "]")
+
+
+def _prompts(attributes: dict[str, Any]) -> list[dict[str, Any]]:
+    """What a completion model was sent."""
+    prompt = first(attributes, "llm.prompts", "llm.prompts.0.prompt.text", "llm.prompts.0")
+    prompt = prompt[0] if isinstance(prompt, list) and prompt else prompt
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else []
+
+
+def _tools(attributes: dict[str, Any]) -> list[Any] | None:
+    keys = (f"llm.tools.{place}.tool.json_schema" for place in count())
+    return [attributes[key] for key in takewhile(attributes.__contains__, keys)] or None
 
 
 def _messages(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:

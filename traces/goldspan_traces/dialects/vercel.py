@@ -3,8 +3,8 @@
 from typing import Any
 
 from goldspan_traces.dialects.fields import SpanFields
-from goldspan_traces.dialects.usage import make_usage
-from goldspan_traces.run import StepKind
+from goldspan_traces.dialects.usage import make_usage, provider_usage
+from goldspan_traces.run import StepKind, Usage
 from goldspan_traces.values import first, mapping
 
 MARKER_KEYS = frozenset({"ai.operationId"})
@@ -29,9 +29,7 @@ def read(attributes: dict[str, Any]) -> SpanFields:
         }
     answer = first(attributes, "ai.response.text", "ai.response.object", "ai.result.text")
     calls = first(attributes, "ai.response.toolCalls", "ai.result.toolCalls")
-    anthropic = mapping(mapping(get("ai.response.providerMetadata")).get("anthropic"))
-    # Before version 6, Anthropic's input was passed on without the cache.
-    older = bool(anthropic) and "ai.usage.inputTokenDetails.noCacheTokens" not in attributes
+    metadata = mapping(get("ai.response.providerMetadata"))
     message = {"role": "assistant", "content": answer, "tool_calls": calls}
     return {
         "kind": kind,
@@ -43,19 +41,37 @@ def read(attributes: dict[str, Any]) -> SpanFields:
         "provider": get("ai.model.provider"),
         "response_id": get("ai.response.id"),
         "stop_reason": get("ai.response.finishReason"),
-        "usage": make_usage(
-            first(attributes, "ai.usage.inputTokens", "ai.usage.promptTokens", "ai.usage.tokens"),
-            first(attributes, "ai.usage.outputTokens", "ai.usage.completionTokens"),
-            first(
-                attributes,
-                "ai.usage.inputTokenDetails.cacheReadTokens",
-                "ai.usage.cachedInputTokens",
-            )
-            or anthropic.get("cacheReadInputTokens", 0 if anthropic else None),
-            get(
-                "ai.usage.inputTokenDetails.cacheWriteTokens",
-                anthropic.get("cacheCreationInputTokens"),
-            ),
-            cache_apart=older,
-        ),
+        "tools": get("ai.prompt.tools"),
+        "response": mapping(first(metadata, "openai", "anthropic", "google", "vertex")) or None,
+        "usage": _usage(attributes, metadata),
     }
+
+
+def _usage(attributes: dict[str, Any], metadata: dict[str, Any]) -> Usage | None:
+    get = attributes.get
+    google = mapping(mapping(first(metadata, "google", "vertex")).get("usageMetadata"))
+    anthropic = mapping(metadata.get("anthropic"))
+    bedrock = mapping(mapping(first(metadata, "bedrock", "amazonBedrock")).get("usage"))
+    # Before version 6, the input of these providers was passed on without the cache.
+    apart = bool(anthropic or bedrock) or "bedrock" in str(get("ai.model.provider"))
+    # An outer span has the totals of all steps, but the metadata of only the last.
+    own = provider_usage(google) if ".do" in str(get("ai.operationId")) else None
+    return own or make_usage(
+        first(attributes, "ai.usage.inputTokens", "ai.usage.promptTokens", "ai.usage.tokens"),
+        first(attributes, "ai.usage.outputTokens", "ai.usage.completionTokens"),
+        first(
+            attributes, "ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"
+        )
+        or bedrock.get("cacheReadInputTokens")
+        or anthropic.get("cacheReadInputTokens", 0 if apart else None),
+        get(
+            "ai.usage.inputTokenDetails.cacheWriteTokens",
+            anthropic.get("cacheCreationInputTokens", bedrock.get("cacheWriteInputTokens")),
+        ),
+        reasoning=first(
+            attributes, "ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens"
+        ),
+        total=get("ai.usage.totalTokens"),
+        cache_apart=apart and "ai.usage.inputTokenDetails.noCacheTokens" not in attributes,
+        model=get("ai.model.id"),
+    )

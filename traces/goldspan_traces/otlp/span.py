@@ -47,6 +47,8 @@ class Span:
     status_message: str
     is_entry_point: bool  # It handles a request or a message, so its parent is in another process.
     trace_state: str
+    dropped_attributes: int = 0  # How many the sender's limits left out.
+    dropped_events: int = 0
     fields: Any = field(default=None, init=False, compare=False)  # Kept by the first `walk`.
 
 
@@ -125,6 +127,8 @@ def _span(record: Record) -> Span:
         status_message=status.message,
         is_entry_point=span.kind in _ENTRY_KINDS,
         trace_state=span.trace_state,
+        dropped_attributes=span.dropped_attributes_count,
+        dropped_events=span.dropped_events_count,
     )
 
 
