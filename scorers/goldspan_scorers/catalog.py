@@ -4,7 +4,7 @@ from typing import Any
 
 from goldspan_scorers import classifiers
 from goldspan_scorers.built_in import BuiltIn
-from goldspan_scorers.checks import fields, measurements, personal_data, text, tools
+from goldspan_scorers.checks import assertions, fields, measurements, personal_data, text, tools
 from goldspan_scorers.judge import built_in_rubrics
 from goldspan_scorers.judge.hallucination import Hallucination
 
@@ -24,6 +24,7 @@ BUILT_IN: dict[str, type[BuiltIn]] = {
     "exact_match": text.ExactMatch,
     "token_f1": text.TokenF1,
     "keyword_precision": text.KeywordPrecision,
+    "assertions": assertions.Assertions,
     "regex": text.Regex,
     "structure": text.Structure,
     "refusal": text.Refusal,
@@ -49,7 +50,7 @@ ONLINE_DEFAULTS = ("grounding", "hallucination")
 # An evaluation runs these on each case. Each is skipped where the case expects nothing of its kind.
 CASE_DEFAULTS = (
     *("expected_intent", "keyword_precision", "expected_tools", "forbidden_tools"),
-    *("field_accuracy", "retrieval_recall", "rubric", "golden_output"),
+    *("field_accuracy", "retrieval_recall", "assertions", "rubric", "golden_output"),
 )
 
 # The collector runs these, with these settings, on a production run that resembles a case. They

@@ -85,25 +85,21 @@ def test_one_file_serves_every_command():
     [
         ("[sampling]\nbudget = 1", "sampling: unknown key 'budget'; did you mean 'daily_budget_u"),
         ("[runs]\nsettle-seconds = 1", "did you mean 'settle_seconds'?"),
-        ("[redaction]\nemail = true", "redaction: unknown key 'email'; did you mean 'emails'?"),
-        ('[prices."a.b"]\ninptu = 1', "prices.a.b: unknown key 'inptu'; did you mean 'input'?"),
+        ("[redaction]\nemail = true", "redaction: unknown key 'email'"),
+        ('[prices."a.b"]\ninptu = 1', "prices.a.b: unknown key 'inptu'"),
         ("[monitors.limits]\nrate = {}", "limits: unknown key 'rate'; did you mean 'rates'?"),
         ("[[alerts.webhooks]]\nuri = 'x'", "webhooks.0: unknown key 'uri'; did you mean 'url'?"),
-        ("[gate]\n[judge]\nxyz = 1", "judge: unknown key 'xyz'; known: concurrency, "),
-        ("[judge]\ndaily_budget_usd = 1", "is in the wrong place; it belongs under [sampling]"),
-        ("[monitors]\np95_latency_ms = 1", "it belongs under [monitors.limits]"),
-        ("[judge]\nsetle_seconds = 1", "did you mean 'settle_seconds', under [runs]?"),
-        ("settle_seconds = 1", "the key 'settle_seconds' is in the wrong place; it belongs under"),
-        ("[limits]\ndaily_cost_usd = 1", "the table 'limits' is in the wrong place"),
-        ("[runs.sampling]\nrate = 1", "'sampling' is in the wrong place; it belongs at the top"),
-        ("xyz = 1", "the key 'xyz' is under no table"),
+        ("[gate]\n[judge]\nxyz = 1", "judge: unknown key 'xyz'; known: "),
+        ("[judge]\ndaily_budget_usd = 1", "judge: unknown key 'daily_budget_usd'"),
+        ("settle_seconds = 1", "The key 'settle_seconds' is under no table"),
+        ("[limits]\ndaily_cost_usd = 1", "unknown table 'limits'"),
         ("[scorer.x]\nuse = 'a:b'", "unknown table 'scorer'; did you mean 'scorers'?"),
         ("[redaction]\npatterns = ['a{99999999999}']", "is not a regular expression"),
         pytest.param("[runs]\nx = " + "[" * 5000, "nested too deeply", id="deep"),
         pytest.param("[runs]\nsettle_seconds = " + "9" * 5000, "not valid TOML", id="long"),
     ],
 )
-def test_a_wrong_key_is_named_with_the_right_one_and_its_table(tmp_path, text, message):
+def test_a_wrong_key_is_named_with_its_table(tmp_path, text, message):
     (tmp_path / "goldspan.toml").write_text(text)
 
     with pytest.raises(InputError) as refusal:

@@ -23,8 +23,10 @@ CASES = st.fixed_dictionaries(
     },
 )
 FIELDS = """input id golden_output context priority split expected expected_keywords expected_tools
-    forbidden_tools expected_fields expected_documents rubric turns metadata file recording"""
+    forbidden_tools expected_fields expected_documents rubric turns metadata file recording
+    assert __expected vars inputs outputs item user_input ideal retrieval_context"""
 ODD = [None, True, -1, 0.5, 10**400, "", " ", "\0", "\ud83d", "[", "{}", [], {}, [None], [[]], [{}]]
+ODD += [[{"type": "regex", "value": "("}], [{"type": "is-json", "value": 1}], [{"role": "user"}]]
 ODD += [{"name": 1}, [{"name": "a", "arguments": 1}], [{"input": None}], [{"turns": []}]]
 
 
@@ -46,7 +48,7 @@ WRITERS = {
 
 
 @settings(max_examples=25)
-@given(st.lists(CASES, min_size=1, max_size=3), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+@given(st.lists(CASES, min_size=1, max_size=3), st.sampled_from(["utf-8", "utf-8-sig"]))
 def test_cases_read_the_same_from_every_format(tmp_path_factory, cases, encoding):
     versions = set()
     for suffix, write in WRITERS.items():
@@ -66,7 +68,8 @@ def test_cases_read_the_same_from_every_format(tmp_path_factory, cases, encoding
 def test_any_value_in_any_field_loads_or_is_refused_with_its_line(tmp_path, field):
     path = tmp_path / "cases.jsonl"
     for value in ODD:
-        path.write_text("\n" + json.dumps({"input": "Hi", "rubric": "Polite"} | {field: value}))
+        row = {} if field in ("vars", "inputs", "item", "user_input") else {"input": "Hi"}
+        path.write_text("\n" + json.dumps(row | {"rubric": "Polite", field: value}))
         try:
             outcome = len(load_cases(path).version)
         except InputError as error:

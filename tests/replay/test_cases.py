@@ -21,7 +21,7 @@ def test_a_spreadsheet_export_loads(tmp_path, text):
 
 def test_an_unusable_header_is_an_error_that_names_what_it_found(tmp_path):
     (tmp_path / "cases.csv").write_text("Frage;Antwort\nhi;hello")
-    with pytest.raises(InputError, match=r"cases\.csv:1: no 'input'; found 'frage', 'antwort'"):
+    with pytest.raises(InputError, match=r"cases\.csv:1: There is no 'input'; found 'frage'"):
         load_cases(tmp_path / "cases.csv")
 
 
@@ -76,12 +76,12 @@ def test_a_documents_bytes_are_part_of_the_version(tmp_path):
         ({"expected_keywords": [""]}, "none of them empty"),
         ({"expected_keywords": '["a", '}, "not a valid JSON list"),
         ({"expected_fields": "total=3"}, "must be an object"),
-        ({"expected_tools": [{"name": "a", "argumnts": {}}]}, "an expected tool is"),
+        ({"expected_tools": [{"name": "a", "argumnts": {}}]}, "An expected tool must be"),
         ({"golden_output": "other"}, "given twice"),
         ({"split": "tset"}, "did you mean 'test'"),
         ({"input": ""}, "'input' is empty"),
-        ({"id": "first"}, "an earlier case has the id"),
-        ({"file": "gone.pdf"}, "there is no file"),
+        ({"id": "first"}, "An earlier case has the id"),
+        ({"file": "gone.pdf"}, "There is no file"),
         ({"input": None, "turns": [{"input": "a", "rubrik": "b"}]}, "turn 1: unknown field"),
     ],
 )
@@ -96,5 +96,5 @@ def test_a_case_with_nothing_to_check_can_be_allowed(tmp_path):
 
 
 def test_a_column_named_critical_is_not_taken_for_a_note(tmp_path):
-    with pytest.raises(InputError, match="'priority' set to 'critical'"):
+    with pytest.raises(InputError, match="set 'priority' to 'critical'"):
         load(tmp_path, {"input": "a", "expected": "b", "Critical": True})

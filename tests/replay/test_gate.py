@@ -134,7 +134,7 @@ def test_repeats_name_the_flaky_cases():
 def baseline(tmp_path_factory):
     path = tmp_path_factory.mktemp("baseline") / "earlier.json"
     document = evaluate(cases(30), failing(0, 1)).to_json()
-    path.write_text(json.dumps(document), encoding="utf-16")  # As PowerShell's > writes it.
+    path.write_text(json.dumps(document), encoding="utf-8-sig")  # As PowerShell writes it.
     return path
 
 

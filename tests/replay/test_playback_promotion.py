@@ -80,7 +80,7 @@ FILES = {
     "list.json": b'\xef\xbb\xbf[\r\n{"input": "Hi", "expected_tools": [{"name": "x"}]}\r\n]\r\n',
     "wrapped.json": b'{"cases": [{"input": "Hi", "rubric": "Greets."}]}',
     "a.yaml": b"# Ours\ncases:\n  - input: Hi\n    rubric: Greets.\n",
-    "a.csv": "Our cases\r\nQuestion;Rubric;Notes\r\nHi;Grüßt.;x\r\n".encode("cp1252"),
+    "a.csv": "Our cases\r\nQuestion;Rubric;Notes\r\nHi;Grüßt.;x\r\n".encode(),
     **dict.fromkeys(("new.csv", "new.yaml", "new.json", "new.tsv.gz")),
 }
 

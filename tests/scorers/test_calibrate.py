@@ -111,8 +111,9 @@ def test_a_row_is_a_run(tmp_path):
 
 def test_a_latency_is_a_number_or_named_as_a_fault(tmp_path):
     assert rows_of(tmp_path, {"latency_ms": "1.20E+02"})[0].run.latency_ms == 120
-    with pytest.raises(InputError, match="'latency_ms' is 'NaN'"):
-        rows_of(tmp_path, {"latency_ms": "NaN"})
+    assert rows_of(tmp_path, {"latency_ms": "NaN"})[0].run.latency_ms is None
+    with pytest.raises(InputError, match="'latency_ms' is 'slow'"):
+        rows_of(tmp_path, {"latency_ms": "slow"})
 
 
 def test_rows_as_pandas_saves_a_case_file_with_its_outputs(tmp_path):

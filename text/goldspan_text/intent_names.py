@@ -1,13 +1,14 @@
 """When two spellings name one intent. Apart from the router, since checks need no numpy."""
 
 import re
+from unicodedata import normalize
 
 OUT_OF_SCOPE = "oos"
 
 
 def intent_key(intent: str) -> str:
-    """The same for "Card arrival", "card-arrival" and "card_arrival"."""
-    key = re.sub(r"[\s_-]+", "_", intent.strip().casefold())
+    """The same for "Card arrival", "card-arrival" and "card_arrival", in any Unicode form."""
+    key = re.sub(r"[\s_-]+", "_", normalize("NFKC", intent).strip().casefold())
     return OUT_OF_SCOPE if key == "out_of_scope" else key
 
 

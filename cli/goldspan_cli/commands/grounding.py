@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from goldspan_cli.terminal.console import say
 from goldspan_cli.terminal.options import LOCAL_COLLECTOR, AsJson, CollectorUrl
 from goldspan_cli.terminal.paths import check_outputs
 from goldspan_traces import InputError
@@ -48,7 +49,8 @@ def train(
 
     check_outputs(out, inputs=[rows])
     base = Model.load(model or SHIPPED)
-    found = refit(base, read_labelled(rows) if rows else _stored_verdicts(collector, limit))
+    labelled = read_labelled(rows, warn=say) if rows else _stored_verdicts(collector, limit)
+    found = refit(base, labelled)
     if found.wins:
         found.model.save(out)
     if as_json:

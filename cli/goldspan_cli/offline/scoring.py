@@ -4,10 +4,8 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from goldspan_cli.terminal.console import progress_bar
-from goldspan_files.rows.read import Row
+from goldspan_cli.terminal.console import progress_bar, say
 from goldspan_scorers import Case, Run, Score
-from goldspan_scorers.cases.load import read_case
 from goldspan_scorers.config import ScoringConfig
 from goldspan_scorers.offline.batch import Tally, score_all
 from goldspan_scorers.offline.labelled import Labelled, read_labelled
@@ -24,15 +22,8 @@ def chosen_scorers(config: ScoringConfig, names: Sequence[str]) -> list[Scorer]:
 
 
 def rows_for(scorers: Sequence[Scorer], path: Path, *, labels: bool) -> list[Labelled]:
-    def case_of(row: Row) -> Case:
-        try:
-            return read_case(row, path.parent)
-        except InputError:
-            if any(scorer.needs_case for scorer in scorers):
-                raise
-            return Case(input="")  # A column that nothing will read is no reason to stop.
-
-    return read_labelled(path, labels=labels, read_case=case_of)
+    needs_case = any(scorer.needs_case for scorer in scorers)
+    return read_labelled(path, labels=labels, expectations=needs_case, warn=say)
 
 
 def scores_of(

@@ -1,4 +1,4 @@
-"""Adding a row to a file in the form that it has, leaving the rest as its owner wrote it."""
+"""Adding a row to a file, in the format that the file already has."""
 
 import codecs
 import csv
@@ -12,23 +12,37 @@ from typing import Any
 
 import yaml
 
-from goldspan_files.rows.read import FORMULA, decode, find_header, snake_case
+from goldspan_files.rows.read import rows_key, suffix_of
+from goldspan_files.rows.row import snake_case
+from goldspan_files.rows.tables import FORMULA, find_header
+from goldspan_traces import InputError
+from goldspan_traces.text_files import decode_utf8
 
 
 def with_row(path: Path, old: bytes, row: dict[str, Any], aliases: Mapping[str, str]) -> bytes:
-    """The file's new content, in UTF-8. The row's first key after `id` finds a table's header."""
-    text = decode(old).lstrip("\ufeff")
+    """The file's new content. `aliases` maps the file's column names to the row's keys.
+
+    The row's first key after `id` finds a table's header.
+    """
+    suffix = suffix_of(path)
+    if suffix in (".xlsx", ".xlsm"):
+        raise InputError(
+            f"{path}: Rows cannot be added to a workbook without losing its formatting and "
+            "formulas. Name a .csv, .jsonl or .yaml file."
+        )
+    key = list(row)[1]
+    required = ["|".join([key, *(name for name in aliases if aliases[name] == key)])]
+    text = decode_utf8(old, path)
     ending = "\r\n" if "\r\n" in text else "\n"
     text = text.replace("\r\n", "\n").rstrip("\n\x1a")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     marked = old.startswith(codecs.BOM_UTF8)
     if suffix in (".yaml", ".yml"):
         text = _yaml(text, row)
     elif suffix in (".csv", ".tsv"):
-        text = _table(text, row, aliases, "\t" if suffix == ".tsv" else ",")
+        text = _table(text, row, required, aliases, "\t" if suffix == ".tsv" else ",")
         marked = marked or not text.isascii()  # Or Excel misreads it.
     else:
-        text = _json(text, row, array=suffix == ".json")
+        text = _json(text.strip(), row, required, array=suffix == ".json")
     return text.replace("\n", ending).encode("utf-8-sig" if marked else "utf-8", "replace")
 
 
@@ -38,26 +52,29 @@ def _yaml(text: str, row: dict[str, Any]) -> str:
     return f"{text}\n{textwrap.indent(item, indents[0] if indents else '')}".lstrip("\n")
 
 
-def _json(text: str, row: dict[str, Any], *, array: bool) -> str:
-    line = json.dumps(row, ensure_ascii=False)
-    if not text.strip():
-        return f"[\n  {line}\n]\n" if array else f"{line}\n"
+def _json(text: str, row: dict[str, Any], required: list[str], *, array: bool) -> str:
     try:
-        whole = json.loads(text)
-    except ValueError:
+        whole = json.loads(text or ("[]" if array else ""))
+    except ValueError:  # JSON Lines.
         whole = None
-    wrapper = isinstance(whole, dict) and (array or "\n" in text or len(whole) == 1)
-    if (isinstance(whole, list) or wrapper) and (ends := list(re.finditer(r"\}(?=\s*\])", text))):
-        return f"{text[: ends[-1].end()]},\n  {line}{text[ends[-1].end() :]}\n"
-    return f"{text}\n{line}\n"
+    key = isinstance(whole, dict) and rows_key(whole, required)
+    if not isinstance(rows := whole[key] if key else whole, list):
+        return f"{text}\n{json.dumps(row, ensure_ascii=False)}\n".lstrip("\n")
+    rows.append(row)
+    return json.dumps(whole, ensure_ascii=False, indent=2) + "\n"
 
 
-def _table(text: str, row: dict[str, Any], aliases: Mapping[str, str], usual: str) -> str:
+def _table(
+    text: str, row: dict[str, Any], required: list[str], aliases: Mapping[str, str], usual: str
+) -> str:
     lines = io.StringIO(f"{text}\n").readlines()
-    delimiter, start, header = find_header(lines, list(row)[1:2], aliases)
+    delimiter, start, header = find_header(lines, required)
     if not text.strip():
         delimiter, start, header = usual, 1, []
-    keys = [aliases.get(snake_case(name), snake_case(name)) for name in header]
+    keys = [snake_case(name) for name in header]
+    for index, key in enumerate(keys):
+        if aliases.get(key, key) not in keys:
+            keys[index] = aliases[key]
     added = [key for key in row if key not in keys]
     out = io.StringIO()
     writer = csv.writer(out, delimiter=delimiter, lineterminator="\n")

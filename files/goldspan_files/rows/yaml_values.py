@@ -29,14 +29,14 @@ def yaml_items(path: Path, text: str) -> Iterator[tuple[int, Any]]:
                     yield node.start_mark.line + 1, item
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}:{line}: not valid YAML: {error.problem}") from error
+        raise InputError(f"{path}:{line}: This is not valid YAML: {error.problem}.") from error
     except yaml.YAMLError as error:
-        raise InputError(f"{path}: not valid YAML: {error}") from error
+        raise InputError(f"{path}: This is not valid YAML: {error}") from error
 
 
 def _convert(path: Path, node: yaml.Node, allowance: Iterator[int]) -> Any:
     if not next(allowance, 0):
-        raise InputError(f"{path}: its aliases expand too far; write the rows out in full")
+        raise InputError(f"{path}: The YAML aliases expand too far. Write the rows out in full.")
     if isinstance(node, yaml.ScalarNode):
         return node.value if node.style else _scalar(node.value)
     if isinstance(node, yaml.SequenceNode):
@@ -49,8 +49,8 @@ def _convert(path: Path, node: yaml.Node, allowance: Iterator[int]) -> Any:
             for parent in reversed(value) if isinstance(value, list) else [value]:
                 merged.update(parent if isinstance(parent, dict) else {})
         elif key.id != "scalar" or key.value in own:
-            fault = f"{key.value!r} is given twice" if key.id == "scalar" else "a key is not text"
-            raise InputError(f"{path}:{key.start_mark.line + 1}: {fault}")
+            problem = f"{key.value!r} is given twice" if key.id == "scalar" else "A key is not text"
+            raise InputError(f"{path}:{key.start_mark.line + 1}: {problem}.")
         else:
             own[key.value] = value
     own.update(merged | own)

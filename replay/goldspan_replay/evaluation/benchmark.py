@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from goldspan_files.rows.read import Row, read_rows
+from goldspan_files.rows.read import read_rows
+from goldspan_files.rows.row import Row
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.cases.load import CaseSet
 from goldspan_scorers.checks.base import as_text

@@ -137,7 +137,8 @@ def _whole(replies: Sequence[Reply]) -> Reply:
 def _without_judge(scorer: Scorer, run: Run, case: Case) -> Score:
     if scorer.compares_output != "by_judge":
         return Score.error(f"it takes the judge, but {scorer.unavailable}", cause="no_api_key")
-    if (run.output or "").casefold().split() == (case.golden_output or "").casefold().split():
+    words = (run.output or "").casefold().split()
+    if any(words == golden.casefold().split() for golden in case.golden_outputs):
         return Score(value=1.0, passed=True, reason="the same words as the golden output")
     reason = f"it takes the judge to compare these, but {scorer.unavailable}. {NO_JUDGE}"
     return Score.error(reason, cause="no_api_key")

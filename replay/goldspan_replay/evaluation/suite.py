@@ -122,6 +122,7 @@ class Suite:
         if settings.max_cost is not None:
             require_prices(grader.deciding)
         warnings = (
+            *everything.warnings,
             *caveats.of_scorers(cases.cases, grader),
             *caveats.of_leaks(cases.cases, everything.cases, config),
         )

@@ -17,7 +17,8 @@ from goldspan_replay.playback.matching import leaves, texts
 from goldspan_replay.playback.promoted import recording_of
 from goldspan_replay.playback.recording import Recording
 from goldspan_scorers.cases.case import Case
-from goldspan_scorers.cases.load import ALIASES, load_cases
+from goldspan_scorers.cases.columns import ALIASES
+from goldspan_scorers.cases.load import load_cases
 from goldspan_traces import InputError, Run
 from goldspan_traces.otlp.codec import encode_json
 from goldspan_traces.otlp.record import Record

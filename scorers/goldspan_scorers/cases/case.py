@@ -6,7 +6,7 @@ from typing import Any
 
 EXPECTATIONS = (
     *("golden_output", "expected_intent", "expected_keywords", "expected_tools"),
-    *("forbidden_tools", "expected_fields", "expected_documents", "rubric"),
+    *("forbidden_tools", "expected_fields", "expected_documents", "rubric", "assertions"),
 )
 
 
@@ -17,10 +17,19 @@ class ExpectedTool:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Assertion:
+    """A check of the answer in promptfoo's terms, such as `icontains` or `not-regex`."""
+
+    type: str
+    value: Any = None  # Text, a list of texts, a JSON schema, or the limit of `latency` or `cost`.
+
+
+@dataclass(frozen=True, kw_only=True)
 class Case:
     input: str
     id: str = ""
     golden_output: str | None = None
+    accepted_answers: tuple[str, ...] = ()  # The items of a golden output that is a list.
     context: str | None = None
     category: str | None = None
     difficulty: str | None = None
@@ -33,6 +42,7 @@ class Case:
     expected_fields: Mapping[str, Any] | None = None
     expected_documents: tuple[str, ...] = ()  # Ids of the documents that retrieval should find.
     rubric: str | None = None
+    assertions: tuple[Assertion, ...] = ()
     structured_input: Any = None  # What the agent is given, where `input` is only its JSON.
     file: str | None = None  # The path of a document that goes to the agent with the input.
     recording: str | None = None  # The path of a trace from which the tools answer.
@@ -43,6 +53,11 @@ class Case:
     @property
     def critical(self) -> bool:
         return self.priority == "critical"
+
+    @property
+    def golden_outputs(self) -> tuple[str, ...]:
+        """Every right answer: each accepted one, and the golden output as a whole."""
+        return (*self.accepted_answers, *filter(None, [self.golden_output]))
 
     @property
     def expects_something(self) -> bool:

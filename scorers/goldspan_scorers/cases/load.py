@@ -1,4 +1,4 @@
-"""Case files. Every fault is found, and named with its line, before anything runs."""
+"""Reading case files. Every problem is reported with its line before anything runs."""
 
 import difflib
 import hashlib
@@ -13,25 +13,32 @@ from typing import Any
 from unicodedata import normalize
 
 from goldspan_files.config import unknown
-from goldspan_files.rows.read import Row, read_rows, snake_case, unpacked
+from goldspan_files.rows.read import read_rows
+from goldspan_files.rows.row import Row, snake_case, unpacked
 from goldspan_scorers.cases.case import EXPECTATIONS, Case, ExpectedTool
+from goldspan_scorers.cases.cells import label, list_items, split_chat, tool_fields
+from goldspan_scorers.cases.columns import ANY_INPUT, standardise, unread_columns
+from goldspan_scorers.cases.promptfoo import with_assertions
 from goldspan_traces import InputError
 
-_FIELDS = [field.name for field in fields(Case) if field.name != "structured_input"]
-ALIASES = {
-    **dict.fromkeys(("question", "query"), "input"),
-    **dict.fromkeys(("answer", "expected_output", "expected_answer"), "golden_output"),
-    **dict.fromkeys(("golden_answer", "ground_truth"), "golden_output"),
-    "case_id": "id",
-}
+_DERIVED = ("structured_input", "accepted_answers")
+_FIELDS = [field.name for field in fields(Case) if field.name not in _DERIVED]
+_OF_EARLIER_RUNS = ("output", "tool_calls", "document_ids", "latency_ms")
 _SPLITS = {"train": "train", "dev": "dev", "validation": "dev", "test": "test"}
 _SOUNDS_EXPECTED = re.compile(r"expect|golden|forbid|must_|should_|(keyword|tool|intent|field)s?$")
+_CHAT_WARNING = (
+    "Of an input that is a chat, the agent is asked the user's last message. The messages before "
+    "it are the case's context, which the agent gets only if it takes `context`, and those after "
+    "it are not used."
+)
+_TOOL_RESULT_WARNING = "Expected tools are checked by name and arguments, but not by their output."
 
 
 @dataclass(frozen=True)
 class CaseSet:
     cases: tuple[Case, ...]
     name: str = ""
+    warnings: tuple[str, ...] = ()  # What the file holds that is not used as its author may think.
 
     @cached_property
     def version(self) -> str:
@@ -44,13 +51,14 @@ def load_cases(path: Path | str, *, allow_unchecked: bool = False) -> CaseSet:
     path = Path(path)
     cases: dict[str, Case] = {}
     repeats: Counter[str] = Counter()
-    for row in read_rows(path, required=["input|turns|file"], aliases=ALIASES):
-        case = read_case(row, path.parent)
+    reader = CaseReader(path.parent)
+    for row in read_rows(path, required=[f"{ANY_INPUT}|turns|file"]):
+        case = reader.read(row)
         if not (case.expects_something or allow_unchecked):
             others = f" (found {', '.join(map(repr, case.metadata))})" if case.metadata else ""
             raise InputError(
-                f"{row.where}: the case has nothing to check{others}; "
-                f"give it one of {', '.join(EXPECTATIONS)}, or name a scorer with --scorer"
+                f"{row.where}: The case has nothing to check{others}. "
+                f"Give it one of {', '.join(EXPECTATIONS)}, or name a scorer with --scorer."
             )
         if not case.id:
             # From the content, not the position: a new row must not rename those under it.
@@ -59,9 +67,9 @@ def load_cases(path: Path | str, *, allow_unchecked: bool = False) -> CaseSet:
             repeats[name] += 1
             case = replace(case, id=name if repeats[name] == 1 else f"{name}-{repeats[name]}")
         if case.id in cases:
-            raise InputError(f"{row.where}: an earlier case has the id {case.id!r} too")
+            raise InputError(f"{row.where}: An earlier case has the id {case.id!r} too.")
         cases[case.id] = case
-    return CaseSet(tuple(cases.values()), path.name)
+    return CaseSet(tuple(cases.values()), path.name, tuple(reader.warnings()))
 
 
 def fingerprint(case: Case) -> str:
@@ -85,43 +93,127 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def read_case(row: Row, folder: Path) -> Case:
-    """Paths in the row start from `folder`."""
-    row = Row(_resolve(row), row.where)
-    turns = tuple(_turns(row, folder))
-    file, recording = _path(row, "file", folder), _path(row, "recording", folder)
-    if file and not Path(file).is_file():
-        raise InputError(f"{row.where}: there is no file {file!r}")
-    split, priority = _label(row, "split"), _label(row, "priority")
+class CaseReader:
+    """Reads the rows of one file as cases, and notes what it cannot use."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder  # Paths in the rows start from here.
+        self._unread: dict[str, None] = {}
+        self._warnings: dict[str, None] = {}
+
+    def warnings(self) -> list[str]:
+        return [*self._warnings, *unread_columns(self._unread)]
+
+    def read(self, given: Row) -> Case:
+        row = with_assertions(standardise(given, has_output=False))
+        # A list under goldspan's own `input` is passed to the agent as it is.
+        if "ideal" in given.values or not given.values.keys() & {"input", "question", "query"}:
+            self._read_chat(row)
+        turns = tuple(self._turns(row))
+        file, recording = (_path(row, key, self._folder) for key in ("file", "recording"))
+        if file and not Path(file).is_file():
+            raise InputError(f"{row.where}: There is no file {file!r}.")
+        extras = _extras(row)
+        self._unread |= dict.fromkeys(key for key in extras if key not in _OF_EARLIER_RUNS)
+        value = row.values.get("input")
+        text = turns[0].input if turns else (row.text("input") or "") if file else row.need("input")
+        golden_output, accepted_answers = read_golden_output(row)
+        return Case(
+            input=text,
+            structured_input=value if isinstance(value, dict | list) else None,
+            id=(row.text("id") or "").strip(),
+            golden_output=golden_output,
+            accepted_answers=accepted_answers,
+            context=_context(row),
+            category=label(row, "category"),
+            difficulty=label(row, "difficulty"),
+            priority=_priority(row),
+            split=_split(row),
+            expected_intent=label(row, "expected_intent"),
+            expected_keywords=_names(row, "expected_keywords"),
+            expected_tools=self._tools(row),
+            forbidden_tools=_names(row, "forbidden_tools"),
+            expected_fields=_object(row, "expected_fields"),
+            expected_documents=_names(row, "expected_documents"),
+            rubric=row.text("rubric"),
+            assertions=row.values["assertions"],
+            file=file,
+            recording=recording,
+            turns=turns,
+            metadata=(_object(row, "metadata") or {}) | extras,
+        )
+
+    def _read_chat(self, row: Row) -> None:
+        if chat := split_chat(row.values.get("input")):
+            before, row.values["input"], after = chat
+            earlier = [f"{message.role}: {message.text}" for message in before]
+            row.values["context"] = [*earlier, *filter(None, [_context(row)])]
+            if before or after:
+                self._warnings[_CHAT_WARNING] = None
+
+    def _turns(self, row: Row) -> Iterator[Case]:
+        turns = unpacked(row.values.get("turns"))
+        if not turns:
+            return
+        if not isinstance(turns, list) or row.text("input"):
+            raise InputError(f"{row.where}: 'turns' must be a list, in place of 'input'.")
+        for number, turn in enumerate(turns, 1):
+            values = turn if isinstance(turn, dict) else {"input": turn}
+            values = {snake_case(key): value for key, value in values.items()}
+            if "turns" in values or "role" in values:
+                raise InputError(
+                    f"{row.where}: A turn must be the user's text, or an object with 'input'."
+                )
+            yield self.read(Row(values, f"{row.where}, turn {number}"))
+
+    def _tools(self, row: Row) -> tuple[ExpectedTool, ...] | None:
+        text = row.text("expected_tools")
+        if text is None:
+            return None
+        items: Iterable[Any] = () if text.lower() == "none" else list_items(row, "expected_tools")
+        tools = []
+        for item in items:
+            tool = tool_fields(item)
+            name, arguments = tool.pop("name", None), unpacked(tool.pop("arguments", None))
+            if tool.pop("result", None) is not None:
+                self._warnings[_TOOL_RESULT_WARNING] = None
+            if tool or not (name and isinstance(name, str) and isinstance(arguments, dict | None)):
+                raise InputError(
+                    f"{row.where}: An expected tool must be a name, or an object with 'name' and "
+                    f"'arguments', not {json.dumps(item)[:60]}."
+                )
+            tools.append(ExpectedTool(name=name, arguments=arguments))
+        return tuple(tools)
+
+
+def read_golden_output(row: Row) -> tuple[str | None, tuple[str, ...]]:
+    """The golden output and, where it is a list of texts or numbers, the accepted answers."""
+    items = unpacked(row.values.get("golden_output"))
+    if not isinstance(items, list) or any(isinstance(item, dict | list) for item in items):
+        return row.text("golden_output"), ()
+    texts = (Row({"item": item}, row.where).text("item") for item in items)
+    return json.dumps(items, ensure_ascii=False), tuple(filter(None, texts))
+
+
+def _context(row: Row) -> str | None:
+    passages = unpacked(row.values.get("context"))
+    if isinstance(passages, list) and all(isinstance(passage, str) for passage in passages):
+        return "\n\n".join(passages) or None
+    return row.text("context")
+
+
+def _split(row: Row) -> str | None:
+    split = label(row, "split")
     if split and split.lower() not in _SPLITS:
         raise InputError(f"{row.where}: {unknown('split', split, ['train', 'dev', 'test'])}")
+    return split and _SPLITS[split.lower()]
+
+
+def _priority(row: Row) -> str | None:
+    priority = label(row, "priority")
     if priority and _likeness(normalize("NFKC", priority).lower(), "critical") > 0.85:
-        priority = "critical"  # A slip here would switch off the gate's strictest rule.
-    given, context = row.values.get("input"), row.values.get("context")
-    if isinstance(context, list) and all(isinstance(part, str) for part in context):
-        row.values["context"] = "\n\n".join(context)
-    return Case(
-        input=turns[0].input if turns else (row.text("input") or "") if file else row.need("input"),
-        structured_input=given if isinstance(given, dict | list) else None,
-        id=_label(row, "id") or "",
-        golden_output=row.text("golden_output"),
-        context=row.text("context"),
-        category=_label(row, "category"),
-        difficulty=_label(row, "difficulty"),
-        priority=priority and priority.lower(),
-        split=split and _SPLITS[split.lower()],
-        expected_intent=_label(row, "expected_intent"),
-        expected_keywords=_names(row, "expected_keywords"),
-        expected_tools=_tools(row),
-        forbidden_tools=_names(row, "forbidden_tools"),
-        expected_fields=_object(row, "expected_fields"),
-        expected_documents=_names(row, "expected_documents"),
-        rubric=row.text("rubric"),
-        file=file,
-        recording=recording,
-        turns=turns,
-        metadata=(_object(row, "metadata") or {}) | _extras(row),
-    )
+        return "critical"  # A typo here would switch off the gate's strictest rule.
+    return priority and priority.lower()
 
 
 def _path(row: Row, key: str, folder: Path) -> str | None:
@@ -130,80 +222,37 @@ def _path(row: Row, key: str, folder: Path) -> str | None:
     try:
         (path := (folder / name).resolve()).exists()  # Raises if the name is too long.
     except (OSError, ValueError):
-        raise InputError(f"{row.where}: {name[:40]!r} cannot be a file's name") from None
+        raise InputError(f"{row.where}: {name[:40]!r} cannot be a file's name.") from None
     return str(path)
 
 
-def _resolve(row: Row) -> dict[str, Any]:
-    """The values under their own names. `expected` is named by what it holds."""
-    values: dict[str, Any] = {}
-    for key, value in row.values.items():
-        name = ALIASES.get(key, key)
-        if key == "expected":
-            name = "expected_fields" if isinstance(unpacked(value), dict) else "golden_output"
-        if value is not None and values.get(name) not in (None, value):
-            raise InputError(f"{row.where}: {name!r} is given twice, under two names")
-        if values.get(name) is None:
-            values[name] = value
-    return values
-
-
 def _extras(row: Row) -> dict[str, Any]:
-    """Columns of the user's own, such as notes. One that looks like a slip for ours is refused."""
-    extras = {key: value for key, value in row.values.items() if key not in _FIELDS}
+    """Columns of the user's own, such as notes. One that looks like a typo for ours is refused."""
+    extras = {k: v for k, v in row.values.items() if k not in _FIELDS and v is not None}
     unused = [name for name in _FIELDS if name in EXPECTATIONS or name not in row.values]
     if "critical" in extras:  # It would switch off the gate's strictest rule.
-        raise InputError(f"{row.where}: a critical case has 'priority' set to 'critical'")
-    for key in extras:
+        raise InputError(f"{row.where}: To mark a case, set 'priority' to 'critical'.")
+    for key in (key for key in extras if key not in _OF_EARLIER_RUNS):
         near = difflib.get_close_matches(key, [*unused, "answer", "expected"], n=1, cutoff=0.8)
-        if near or _SOUNDS_EXPECTED.match(key):
+        if (near and not key.startswith("__")) or _SOUNDS_EXPECTED.match(key):
             meant = near[0] if near else max(EXPECTATIONS, key=lambda name: _likeness(key, name))
             raise InputError(
                 f"{row.where}: unknown field {key!r}; did you mean {meant!r}? "
-                "Fields of your own can go under 'metadata'"
+                "Fields of your own can go under 'metadata'."
             )
-    return {key: value for key, value in extras.items() if value is not None}
+    return extras
 
 
 def _likeness(one: str, other: str) -> float:
     return difflib.SequenceMatcher(None, one, other).ratio()
 
 
-def _turns(row: Row, folder: Path) -> Iterator[Case]:
-    turns = unpacked(row.values.get("turns"))
-    if not turns:
-        return
-    if not isinstance(turns, list) or row.text("input"):
-        raise InputError(f"{row.where}: 'turns' is a list, and takes the place of 'input'")
-    for number, turn in enumerate(turns, 1):
-        values = turn if isinstance(turn, dict) else {"input": turn}
-        values = {snake_case(key): value for key, value in values.items()}
-        if "turns" in values or "role" in values:
-            raise InputError(f"{row.where}: a turn is the user's text, or an object with 'input'")
-        yield read_case(Row(values, f"{row.where}, turn {number}"), folder)
-
-
-def _label(row: Row, key: str) -> str | None:
-    return (row.text(key) or "").strip() or None
-
-
-def _list(row: Row, key: str) -> list[Any]:
-    value = unpacked(row.values.get(key))
-    if not isinstance(value, str):
-        return value if isinstance(value, list) else [] if value is None else [value]
-    if value.lstrip().startswith(("[", "{")):
-        raise InputError(f"{row.where}: {key!r} is not a valid JSON list: {value[:40]!r}")
-    # The comma of 1,250 separates nothing.
-    separator = r"[;|\n]" if re.search(r"[;|\n]", value) else r"(?<!\d),|,(?!\d{3}\b)"
-    return [part.strip() for part in re.split(separator, value) if part.strip()]
-
-
 def _names(row: Row, key: str) -> tuple[str, ...]:
-    items = _list(row, key)
+    items = list_items(row, key)
     if any(
         isinstance(item, dict | list) or item is None or not str(item).strip() for item in items
     ):
-        raise InputError(f"{row.where}: {key!r} must be a list of words, none of them empty")
+        raise InputError(f"{row.where}: {key!r} must be a list of words, none of them empty.")
     return tuple(map(str, items))
 
 
@@ -212,24 +261,5 @@ def _object(row: Row, key: str) -> dict[str, Any] | None:
         return None
     value = unpacked(row.values[key])
     if not isinstance(value, dict):
-        raise InputError(f"{row.where}: {key!r} must be an object, not {row.need(key)[:40]!r}")
+        raise InputError(f"{row.where}: {key!r} must be an object, not {row.need(key)[:40]!r}.")
     return dict(value)
-
-
-def _tools(row: Row) -> tuple[ExpectedTool, ...] | None:
-    text = row.text("expected_tools")
-    if text is None:
-        return None
-    items: Iterable[Any] = () if text.lower() == "none" else _list(row, "expected_tools")
-    tools = []
-    for item in items:
-        tool = dict(item) if isinstance(item, dict) else {"name": item}
-        name = tool.pop("name", None)
-        arguments = unpacked(next((tool.pop(k) for k in ("arguments", "args") if k in tool), None))
-        if tool or not (name and isinstance(name, str) and isinstance(arguments, dict | None)):
-            raise InputError(
-                f"{row.where}: an expected tool is a name, or an object with 'name' and "
-                f"'arguments', not {json.dumps(item)[:60]}"
-            )
-        tools.append(ExpectedTool(name=name, arguments=arguments))
-    return tuple(tools)

@@ -30,7 +30,7 @@ _ALL_OR_NOTHING = {"yes", "no", "noanswer"}
 
 def normalise(text: str) -> str:
     """As HotpotQA does: lower case, with no ASCII punctuation, articles or extra space."""
-    bare = text.lower().translate(_NO_PUNCTUATION)
+    bare = unicodedata.normalize("NFC", text).lower().translate(_NO_PUNCTUATION)
     return " ".join(re.sub(r"\b(?:a|an|the)\b", " ", bare).split())
 
 
@@ -46,20 +46,22 @@ def token_f1(answer: str, golden: str) -> float:
 
 class ExactMatch(CaseCheck):
     traits: ClassVar[Traits] = Traits(needs_case=True, compares_output="literally")
+    revision: ClassVar[int] = 2
 
     def score(self, run: Run, case: Case) -> Score:
-        golden = expected(case.golden_output, "golden output")
-        same = normalise(whole_answer_of(run)) == normalise(golden)
+        accepted = expected(case.golden_outputs, "golden output")
+        same = normalise(whole_answer_of(run)) in map(normalise, accepted)
         return Score(passed=same, reason=f"{'equals' if same else 'is not'} the golden output")
 
 
 class TokenF1(CaseCheck):
     traits: ClassVar[Traits] = Traits(needs_case=True, compares_output="literally")
+    revision: ClassVar[int] = 2
     threshold: Share = 0.5
 
     def score(self, run: Run, case: Case) -> Score:
-        golden = expected(case.golden_output, "golden output")
-        f1 = token_f1(whole_answer_of(run), golden)
+        accepted = expected(case.golden_outputs, "golden output")
+        f1 = max(token_f1(whole_answer_of(run), golden) for golden in accepted)
         reason = f"F1 {f1:.2f} against the words of the golden output"
         return Score(value=f1, passed=f1 >= self.threshold, reason=reason)
 

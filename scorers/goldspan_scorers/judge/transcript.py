@@ -69,7 +69,10 @@ def _contents(run: Run, case: Case) -> Iterator[_Content]:
     yield "model_prompt", _prompt_with_sources(run), None
     if case.context != "\n\n".join(document.text or "" for document in run.documents):
         yield "context", case.context, None
-    yield "golden_output", case.golden_output, None
+    if case.golden_output and case.accepted_answers:
+        yield "golden_output", f"Any one of these is right: {case.golden_output}", None
+    else:
+        yield "golden_output", case.golden_output, None
     yield "answer", run.output, None
     if run.error:
         yield "run_error", run.error_type or "The run ended in an error.", None

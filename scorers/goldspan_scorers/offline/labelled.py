@@ -6,20 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from goldspan_files.rows.read import Row, read_rows, unpacked
+from goldspan_files.rows.numbers import number_column
+from goldspan_files.rows.read import read_rows
+from goldspan_files.rows.row import Row, unpacked
 from goldspan_scorers.cases.case import Case
+from goldspan_scorers.cases.cells import label, list_items, split_chat, tool_fields
+from goldspan_scorers.cases.columns import ANY_INPUT, ANY_OUTPUT, standardise, unread_columns
+from goldspan_scorers.cases.load import CaseReader, read_golden_output
 from goldspan_scorers.checks.base import as_text
 from goldspan_traces import Document, InputError, Run, ToolCall
 
-_ALIASES = {
-    **dict.fromkeys(("question", "query", "user_input"), "input"),
-    **dict.fromkeys(("answer", "response", "actual_output"), "output"),
-    **dict.fromkeys(("contexts", "documents", "retrieved_contexts"), "context"),
-    **dict.fromkeys(("expected_output", "expected_answer", "ground_truth"), "golden_output"),
-}
 _YES_NO = {
-    **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True),
-    **dict.fromkeys(("false", "no", "n", "f", "0", "0.0"), False),
+    **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "1,0", "1.00", "1,00"), True),
+    **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "0,0", "0.00", "0,00"), False),
 }
 _PASS_FAIL = {
     **dict.fromkeys(("pass", "passed", "good", "ok", "correct"), True),
@@ -27,7 +26,14 @@ _PASS_FAIL = {
     **dict.fromkeys(("fail", "failed", "bad", "incorrect", "wrong"), False),
     **dict.fromkeys(("hallucinated", "hallucination", "unsupported", "unfaithful"), False),
 }
-_EXPECTATION = re.compile("expect|golden|forbid|rubric$")
+_LABELS = ("hallucinated", "passed", "label")
+_EXPECTATION = re.compile("expect|golden|forbid|(rubric|assertions)$|__")
+_READ = {
+    *("id", "input", "output", "context", "document_ids", "system_prompt", "tool_calls", "service"),
+    *("intent", "latency_ms", "category", "difficulty", "priority", "split", "metadata"),
+    *("source_id", "probability", *_LABELS),
+}
+_PASSAGE_TEXTS = ("text", "content", "page_content", "context")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,58 +47,90 @@ class Labelled:
 
 
 def read_labelled(
-    path: Path, *, labels: bool = True, read_case: Callable[[Row], Case] | None = None
+    path: Path,
+    *,
+    labels: bool = True,
+    expectations: bool = False,
+    warn: Callable[[str], object] = lambda _: None,
 ) -> list[Labelled]:
-    """Every row, in order. Expectations other than the golden output need a `read_case`."""
-    rows = read_rows(path, required=["output|input"], aliases=_ALIASES)
-    if not any("output" in row.values for row in rows):
-        raise InputError(f"{path}: no 'output'; found {', '.join(map(repr, rows[0].values))}")
-    return [
+    """Every row, in order. `warn` is told of columns that nothing reads.
+
+    A row whose expectations cannot be read is an error only if a scorer needs `expectations`.
+    """
+    given = read_rows(path, required=[f"{ANY_OUTPUT}|{ANY_INPUT}"])
+    rows = [standardise(row, has_output=True) for row in given]
+    runs = list(map(_run, rows, number_column(rows, "latency_ms", "ms")))
+    if not any("output" in row.values or run.output for row, run in zip(rows, runs, strict=True)):
+        found = ", ".join(map(repr, given[0].values))
+        raise InputError(f"{path}: There is no 'output'; found {found}.")
+    probabilities = number_column(rows, "probability") if labels else []
+    for row, probability in zip(rows, probabilities, strict=False):
+        if "probability" in row.values:
+            row.values["probability"] = probability
+    reader = CaseReader(path.parent)
+    labelled = [
         Labelled(
             id=(row.text("id") or str(number)).strip(),
-            run=(run := _run(row)),
-            case=_case(row, run, read_case),
+            run=run,
+            case=_case(row, run, reader, expectations),
             passed=_label(row) if labels else None,
-            source_id=row.text("source_id"),
+            source_id=label(row, "source_id"),
             values=row.values,
         )
-        for number, row in enumerate(rows, 1)
+        for number, (row, run) in enumerate(zip(rows, runs, strict=True), 1)
     ]
+    filled = {key: None for row in rows for key, value in row.values.items() if value is not None}
+    unread = (key for key in filled if key not in _READ and not _EXPECTATION.match(key))
+    for warning in (*reader.warnings(), *unread_columns(unread)):
+        warn(warning)
+    return labelled
 
 
-def _run(row: Row) -> Run:
+def _run(row: Row, latency_ms: float | None) -> Run:
     output = row.values.get("output")
-    return Run(
+    run = Run(
         input=row.text("input"),
         output=output if isinstance(output, str) else row.text("output"),
         system_prompt=row.text("system_prompt"),
-        documents=tuple(_documents(row)),
+        documents=_with_ids(row, tuple(_documents(row))),
         tool_calls=tuple(_tool_calls(row)),
-        service=row.text("service"),
-        intent=row.text("intent"),
-        latency_ms=_latency(row),
+        service=label(row, "service"),
+        intent=label(row, "intent"),
+        latency_ms=latency_ms,
         attributes={k: v for k, v in row.values.items() if isinstance(v, str | int | float)},
+    )
+    if not (chat := split_chat(row.values.get("input"))):
+        return run
+    before, question, after = chat
+    if run.output is None and after and after[-1].role == "assistant":
+        run = replace(run, output=after.pop().text)
+    prompts = [run.system_prompt, *(each.text for each in before if each.role == "system")]
+    return replace(
+        run,
+        input=question,
+        system_prompt="\n\n".join(filter(None, prompts)) or None,
+        history=tuple(each for each in (*before, *after) if each.role != "system"),
     )
 
 
-def _case(row: Row, run: Run, read_case: Callable[[Row], Case] | None) -> Case:
-    context = "\n\n".join(document.text or "" for document in run.documents) or None
-    expectations = {key: value for key, value in row.values.items() if _EXPECTATION.match(key)}
-    if row.text("answer") and not row.text("golden_output"):
-        # Beside an `output`, it means what it does in a case file.
-        expectations["golden_output"] = row.text("answer")
-    case = Case(input="", golden_output=Row(expectations, row.where).text("golden_output"))
-    if read_case and expectations:
-        # A case needs an input, which a row that already has its output can do without.
-        case = read_case(Row({**expectations, "input": "-"}, row.where))
+def _case(row: Row, run: Run, reader: CaseReader, is_needed: bool) -> Case:
+    golden_output, accepted_answers = read_golden_output(row)
+    case = Case(input="", golden_output=golden_output, accepted_answers=accepted_answers)
+    if expectations := {k: v for k, v in row.values.items() if _EXPECTATION.match(k)}:
+        try:
+            # A case needs an input, which a row that already has its output can do without.
+            case = reader.read(replace(row, values={**expectations, "input": "-"}))
+        except InputError:
+            if is_needed:
+                raise
     return replace(
         case,
         id=row.text("id") or "",
         input=run.input or "",
-        context=context,
-        category=row.text("category"),
-        difficulty=row.text("difficulty"),
-        priority=row.text("priority"),
+        context="\n\n".join(document.text or "" for document in run.documents) or None,
+        category=label(row, "category"),
+        difficulty=label(row, "difficulty"),
+        priority=label(row, "priority"),
         metadata=row.values,
     )
 
@@ -103,7 +141,7 @@ def _documents(row: Row) -> Iterator[Document]:
         for item in context:
             if isinstance(item, dict):
                 id_ = None if item.get("id") is None else str(item["id"])
-                yield Document(text=item.get("text") or item.get("content"), id=id_)
+                yield Document(text=next(filter(None, map(item.get, _PASSAGE_TEXTS))), id=id_)
             elif item.strip():
                 yield Document(text=item)
     elif text := row.text("context"):
@@ -111,39 +149,37 @@ def _documents(row: Row) -> Iterator[Document]:
 
 
 def _is_passage(item: object) -> bool:
-    if isinstance(item, dict) and item.keys() <= {"id", "text", "content", "score"}:
-        return isinstance(item.get("text") or item.get("content"), str)
+    """Whether it is text, or an object that holds nothing but a text and what describes it."""
+    if isinstance(item, dict) and item.keys() <= {"id", "score", "source", *_PASSAGE_TEXTS}:
+        return isinstance(next(filter(None, map(item.get, _PASSAGE_TEXTS)), None), str)
     return isinstance(item, str)
 
 
+def _with_ids(row: Row, documents: tuple[Document, ...]) -> tuple[Document, ...]:
+    ids = [str(each) for each in list_items(row, "document_ids")]
+    if len(ids) == len(documents):
+        return tuple(replace(each, id=id_) for each, id_ in zip(documents, ids, strict=True))
+    return (*(Document(id=id_) for id_ in ids), *documents)
+
+
 def _tool_calls(row: Row) -> Iterator[ToolCall]:
-    calls = unpacked(row.values.get("tool_calls")) or []
-    for call in calls if isinstance(calls, list) else [None]:
-        if isinstance(call, str):
-            yield ToolCall(name=call)
-        elif isinstance(call, dict) and isinstance(call.get("name"), str):
-            yield ToolCall(
-                name=call["name"],
-                arguments=unpacked(call.get("arguments")),
-                result=call.get("result"),
-                error=bool(call.get("error")),
-            )
-        else:
+    for item in list_items(row, "tool_calls"):
+        call = tool_fields(item)
+        if not isinstance(call.get("name"), str):
             raise InputError(
-                f"{row.where}: 'tool_calls' must be a JSON list of names, "
-                "or of objects with 'name', 'arguments' and 'result'"
+                f"{row.where}: 'tool_calls' must be a list of names, "
+                "or of objects with 'name', 'arguments' and 'result'."
             )
-
-
-def _latency(row: Row) -> float | None:
-    text = row.text("latency_ms")
-    if text is not None and not re.fullmatch(r"\d+(\.\d*)?([eE][+-]?\d\d?)?", text.strip()):
-        raise InputError(f"{row.where}: 'latency_ms' is {text[:40]!r}, not a number such as 1250.5")
-    return None if text is None else float(text)
+        yield ToolCall(
+            name=call["name"],
+            arguments=unpacked(call.get("arguments")),
+            result=call.get("result"),
+            error=bool(call.get("error")),
+        )
 
 
 def _label(row: Row) -> bool | None:
-    for key in ("hallucinated", "passed", "label"):
+    for key in _LABELS:
         if row.text(key) is None:
             continue
         word = as_text(row.values[key]).strip().lower()
@@ -151,5 +187,5 @@ def _label(row: Row) -> bool | None:
             return _YES_NO[word] != (key == "hallucinated")
         if word in _PASS_FAIL:
             return _PASS_FAIL[word]
-        raise InputError(f"{row.where}: {key!r} is {word[:40]!r}; use true or false, pass or fail")
+        raise InputError(f"{row.where}: {key!r} is {word[:40]!r}. Use true, false, pass or fail.")
     return None
