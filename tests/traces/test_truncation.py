@@ -41,9 +41,14 @@ def history(turns):
 def through_the_sdk(attributes, **limits):
     provider = TracerProvider(span_limits=SpanLimits(**limits), shutdown_on_exit=False)
     with provider.get_tracer("library").start_as_current_span("call") as call:
-        for key, value in attributes.items():  # One at a time, a full span drops its oldest.
-            call.set_attribute(key, value)
+        call.set_attributes(attributes)
     return assemble(read_trace(from_sdk([call])), Prices())
+
+
+def without_the_oldest(attributes):
+    """Older versions of the SDK make room in a full span, where newer ones refuse new keys."""
+    kept = dict(list(attributes.items())[-128:])
+    return run_of(span("call", kept, dropped_attributes_count=len(attributes) - 128))
 
 
 def test_a_short_conversation_is_whole():
@@ -53,7 +58,7 @@ def test_a_short_conversation_is_whole():
 
 
 def test_a_call_that_lost_even_its_kind_is_a_truncated_run():
-    run = through_the_sdk(KIND | TOKENS | history(30) | REPLY)
+    run = without_the_oldest(KIND | TOKENS | history(30) | REPLY)
 
     assert (run.llm_calls, run.output, run.tool_calls, run.input_tokens) == (1, "Done.", (), None)
     assert run.lacks("history")
@@ -63,9 +68,7 @@ def test_a_call_that_lost_even_its_kind_is_a_truncated_run():
 
 
 def test_an_earlier_turn_is_not_taken_for_this_one_when_the_newest_attributes_are_dropped():
-    kept = dict(list((KIND | history(30)).items())[:128])
-
-    run = run_of(span("call", kept, dropped_attributes_count=120))
+    run = through_the_sdk(KIND | history(30) | REPLY | TOKENS)
 
     assert (run.input, run.output, run.tool_calls) == (None, None, ())
     assert {"input", "output", "history", "usage"} <= set(run.truncated_parts)
@@ -75,7 +78,7 @@ def test_a_request_that_survived_whole_replaces_the_messages_that_did_not():
     request = {"messages": [{"role": "user", "content": text} for text in ("Hi", "And now?")]}
 
     run = through_the_sdk(
-        history(30) | {"input.value": json.dumps(request)} | REPLY | TOKENS | KIND
+        KIND | {"input.value": json.dumps(request)} | REPLY | TOKENS | history(30)
     )
 
     assert (run.input, run.input_tokens) == ("And now?", 900)
