@@ -49,6 +49,7 @@ def grow(store: Store, first: int, last: int, until_ns: int) -> None:
             store.execute(
                 f"""INSERT INTO {table} SELECT * EXCEPT (place, number) REPLACE (
                     {when} AS time, {when} AS arrived, lower(hex(sipHash128({age}))) AS trace_id,
+                    '' AS root_id, lower(hex(sipHash128({age}))) AS run_id,
                     concat(session_id, '-', toString({start} + number)) AS session_id, {stream})
                 FROM goldspan.demo_{table}
                 CROSS JOIN numbers({RUNS_A_DAY // demo["runs"]}) AS copies"""
@@ -56,8 +57,13 @@ def grow(store: Store, first: int, last: int, until_ns: int) -> None:
         ends_ns = until_ns - start * DAY_NS // RUNS_A_DAY
         day = f"FROM run_rows WHERE {Period(ends_ns - DAY_NS, ends_ns).sql}"
         store.execute(
-            f"""INSERT INTO traces (trace_id, minutes, time, arrived, written)
-            SELECT trace_id, [toStartOfMinute(time)], time, arrived, written {day}"""
+            f"""INSERT INTO traces (trace_id, minutes, arrived, written)
+            SELECT trace_id, [toStartOfMinute(time)], arrived, written {day}"""
+        )
+        store.execute(
+            f"""INSERT INTO run_locations (trace_id, minutes, record_ids, time, arrived, written)
+            SELECT trace_id, [toUInt32(toStartOfMinute(time))], steps.span_id, time, arrived,
+                written {day}"""
         )
         store.execute(
             f"""INSERT INTO records (minute, trace_id, id, signal, time_ns)

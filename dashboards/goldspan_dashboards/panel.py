@@ -59,7 +59,7 @@ TIME = Column("time", "Time", "time", "time")
 LOW = Column("low", "95% low", "share", "low")
 HIGH = Column("high", "95% high", "share", "high")
 LOST = Column("lost", "Verdicts lost", "share")
-TRACE = Column("trace_id", "Run", link="/runs/{trace_id}")
+RUN = Column("run_id", "Run", link="/runs/{run_id}")
 
 
 def label(name: str, title: str) -> Column:

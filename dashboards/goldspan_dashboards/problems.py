@@ -24,11 +24,11 @@ def went_wrong_query(where: str) -> str:
     """
     failed = " OR ".join(f"ifNull({sql}, false)" for sql in _FROM_RUNS.values())
     source = f"""(
-        SELECT time, trace_id, session_id, 'went_wrong' AS name, '' AS scorer_version,
+        SELECT time, run_id, session_id, 'went_wrong' AS name, '' AS scorer_version,
             toFloat64(1) AS probability, true AS drawn, 'ok' AS status, '' AS cause,
             CAST(NULL AS Nullable(Float64)) AS prediction,
-            NOT ({failed} OR trace_id IN (
-                SELECT trace_id FROM scores AS s WHERE {where}
+            NOT ({failed} OR run_id IN (
+                SELECT run_id FROM scores AS s WHERE {where}
                     AND s.name IN {_FROM_SCORES} AND s.status = 'ok' AND NOT s.passed)) AS passed
         FROM runs WHERE {where})"""
     return rate_query(source=source)

@@ -10,7 +10,7 @@ from goldspan_stats.intervals import Z
 from goldspan_stats.missing import UNREADABLE_CAUSES, UNRELATED_CAUSES
 
 # The group of conversations that a row of `scores` or `runs` falls in.
-GROUP = f"CRC32(if(ifNull(session_id, '') = '', trace_id, assumeNotNull(session_id))) % {GROUPS}"
+GROUP = f"CRC32(if(ifNull(session_id, '') = '', run_id, assumeNotNull(session_id))) % {GROUPS}"
 
 # The run itself may be why this row of `scores` has no verdict.
 LOST = f"""(status = 'error' AND ifNull(cause, '') NOT IN {UNRELATED_CAUSES}

@@ -10,7 +10,7 @@ from support.collector import running
 from support.otlp import TRACE_ID, agent
 
 JSON = {"content-type": "application/json"}
-LABELS = "/api/runs/{trace_id}/labels"
+LABELS = "/api/runs/{id}/labels"
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def collector():
 
 def described_status(collector, method, route, **request):
     """The status of the answer, whose type and body must be as the description says."""
-    path = route.format(trace_id=TRACE_ID, alert_id="none", evaluation_id="none")
+    path = route.format(id=TRACE_ID, alert_id="none", evaluation_id="none")
     reply = collector.http.request(method, path, headers=JSON, **request)
     responses = collector.described["paths"][route][method]["responses"]
     status = str(reply.status_code)

@@ -60,7 +60,10 @@ def test_a_user_is_gone_from_every_file_and_nobody_else_is(monkeypatch):
             plain = {"user.id": kim.user, "http.body": kim.words}
             collector.send(otlp.span("GET /", plain, trace_id=kim.new_trace()))  # Never a run.
             collector.drain()
-            collector.send(otlp.span("a", plain, trace_id=kim.new_trace(), parent=b"no top!!"))
+            rootless = {"trace_id": kim.new_trace(), "parent": b"no top!!"}
+            for _ in range(2):  # A trace that is read again has its branches stored.
+                collector.send(otlp.span("a", plain, **rootless))
+                collector.drain()
             evaluations = [label_and_evaluate(collector, each) for each in (kim, other)]
             raise_alert(store, "elsewhere", (kim.traces[0], other.traces[0], kim.traces[1]))
             store.execute("DELETE FROM feedback_rows WHERE name = 'thumbs'")  # Only a mask.

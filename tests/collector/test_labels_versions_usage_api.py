@@ -44,7 +44,7 @@ def collector():
 def test_the_queue_is_drawn_labelled_and_reported(collector):
     queue = collector.http.post("/api/labels/queue", params={"size": 8}).json()
     assert len(queue) == 8
-    assert set(queue[0]) == {"trace_id", "time", "probability"}
+    assert set(queue[0]) == {"id", "trace_id", "time", "probability"}
     for entry in queue[:7]:
         passed = "abducted" not in collector.run(entry["trace_id"])["output"]
         reply = collector.http.post(

@@ -1,35 +1,99 @@
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from goldspan_collector.store import StoreError
-from goldspan_collector.store.connect import open_folder
+from goldspan_collector.store import Store, run_locations
+from goldspan_collector.store.connect import open_folder, open_server
 from goldspan_collector.store.schema.migrate import migrate
-from goldspan_collector.store.schema.tables import MIGRATIONS, SECRETS
+from goldspan_collector.store.schema.tables import SCHEMA_VERSION, SECRETS
 from goldspan_collector.store.secret import shared_secret
 from goldspan_traces import InputError
 from support.collector import folder, new_store, running
-from support.otlp import agent
+from support.otlp import TRACE_ID, agent, records, span
+from support.released import create_released_tables, write_as_released
+from support.servers.clickhouse_server import ClickHouseServer
 
-ADD_COLUMN = "ALTER TABLE run_rows ADD COLUMN IF NOT EXISTS region Nullable(String)"
+_SHAPE = """SELECT table, name, type, default_expression, is_in_sorting_key FROM system.columns
+    WHERE database = currentDatabase() ORDER BY table, name"""
+JOB = "d" * 32
 
 
-def test_a_migration_that_was_cut_short_resumes_and_keeps_the_data():
-    with new_store() as store:
+@contextmanager
+def of_schema_1(where):
+    """A store with the released tables, a run of two agent calls, and a trace in the queue."""
+    with ClickHouseServer() as server:
+        dsn = server.dsn + ("&cluster=two_shards" if where == "cluster" else "")
+        with closing(open_server(dsn)) as store:
+            create_released_tables(store)
+            job = span("job", trace_id=JOB, end=9)
+            calls = [agent(f"Q{n}", f"A{n}", parent=job, start=n) for n in range(2)]
+            write_as_released(store, records(job, *calls), output="A1")
+            write_as_released(store, records(agent("Hi", "Hello")), output=None)
+        yield store, job
+
+
+@pytest.mark.parametrize("where", ["server", "cluster"])
+def test_a_released_database_keeps_its_runs_scores_labels_and_queue(where, caplog):
+    caplog.set_level("INFO")
+    with of_schema_1(where) as (store, job):
+        migrate(store)
         with running(store) as collector:
-            collector.send(agent("Hi", "Hello"))
-            collector.drain()
+            assert collector.settle()["runs"] == 2
+            run = collector.run(JOB)
+            assert (run["id"], run["output"], run["scores"][0]["name"]) == (JOB, "A1", "old")
+            assert [label["passed"] for label in collector.get(f"/api/runs/{JOB}/labels")] == [True]
+            assert collector.run()["output"] == "Hello"
 
-        with pytest.raises(StoreError):
-            migrate(store, [*MIGRATIONS, [ADD_COLUMN, "not SQL"]])
-        migrate(store, [*MIGRATIONS, [ADD_COLUMN]])
+            collector.send(agent("Q2", "A2", parent=job, start=2))
+            assert collector.settle()["runs"] == 4
+            assert (collector.run(JOB)["id"], collector.run(JOB)["output"]) == (JOB, "A0")
+    assert "100% of 1 runs" in caplog.text
 
-        assert store.query("SELECT input, region FROM run_texts") == [
-            {"input": "Hi", "region": None}
-        ]
+
+def test_a_migration_that_is_cut_short_at_any_step_ends_in_the_schema_of_a_new_store(caplog):
+    class CutShort(Store):
+        """Fails the first time that it comes to each statement, after it has done it."""
+
+        def __init__(self, store):
+            self.__dict__ |= store.__dict__
+            self.done = set()
+
+        def execute(self, sql, /, **parameters):
+            if sql not in self.done:
+                super().execute(sql, **parameters)
+                self._stop_once(sql)
+
+        def insert_native(self, table_name, pieces):
+            super().insert_native(table_name, pieces)
+            self._stop_once(tuple(pieces))
+
+        def _stop_once(self, step):
+            if step not in self.done:
+                self.done.add(step)
+                raise KeyboardInterrupt
+
+    caplog.set_level("INFO")
+    with of_schema_1("server") as (store, _), new_store() as fresh:
+        write_as_released(store, records(agent("Hi", "Hello", trace_id="1" * 32)), output="Hello")
+        cut_short = CutShort(store)
+        while True:
+            with suppress(KeyboardInterrupt):
+                migrate(cut_short, runs_in_a_step=1)
+                break
+        store.execute("TRUNCATE TABLE schema_versions")
+        migrate(store)  # Every statement runs a second time.
+
+        assert store.query(_SHAPE) == fresh.query(_SHAPE)
+        assert list(run_locations.find(store, ["1" * 32, JOB, TRACE_ID])) == ["1" * 32, JOB]
+    assert "50% of 2 runs" in caplog.text
+
+
+def test_a_newer_database_is_refused():
+    with ClickHouseServer() as server, closing(open_server(server.dsn)) as store:
+        store.execute(f"INSERT INTO schema_versions (version) VALUES ({SCHEMA_VERSION + 1})")
         with pytest.raises(InputError, match="upgrade goldspan"):
             migrate(store)
 
@@ -57,15 +121,8 @@ def test_a_secret_whose_insert_lands_late_does_not_replace_the_one_in_use():
         assert shared_secret(store, "redaction") == used
 
 
-def test_a_start_changes_nothing_and_an_upgrade_breaks_no_read():
-    with new_store() as store, ThreadPoolExecutor(1) as pool:
-        made = "SELECT name, uuid FROM system.tables WHERE database = currentDatabase() ORDER BY 1"
-        before = store.query(made)
-        migrate(store)
-        assert store.query(made) == before
-
-        upgrade = pool.submit(migrate, store, [*MIGRATIONS, [ADD_COLUMN]])
-        while not upgrade.done():
-            assert store.query("SELECT count() AS n FROM runs, alerts") == [{"n": 0}]
-        upgrade.result()
-        assert store.query("SELECT region FROM runs") == []
+def test_a_start_changes_nothing(store):
+    made = "SELECT name, uuid FROM system.tables WHERE database = currentDatabase() ORDER BY 1"
+    before = store.query(made)
+    migrate(store)
+    assert store.query(made) == before

@@ -208,7 +208,7 @@ def test_a_poisonous_trace_fails_alone_with_its_reason(collector, monkeypatch):
     assert ["could not be read" in text for text in said] == [True, True, True, False]
 
 
-@pytest.mark.parametrize("table", ["traces", "score_rows", "run_rows"])
+@pytest.mark.parametrize("table", ["traces", "run_locations", "score_rows", "run_rows"])
 def test_work_that_was_cut_short_is_done_again_and_counts_once(table):
     root = agent("Hi", "Hello")
     with new_store() as store:

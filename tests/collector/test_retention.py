@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from goldspan_collector.privacy.retention import RetentionConfig, expire
-from goldspan_collector.store import alerts, monitors, records
+from goldspan_collector.store import alerts, branches, monitors, records
 from goldspan_collector.store.monitors import Stream
 from goldspan_collector.store.retention import ALERT_LIFETIMES, LIFETIMES
 from goldspan_collector.store.schema.tables import RUNS
@@ -108,6 +108,8 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
         monitors.save_readings(
             store, stream, 1, [MonitorReading(monitor="m", baseline=0, current=0)], []
         )
+        branch = branches.BranchRecord("t", "a", "", "a", False, int(time.time()), 1)
+        branches.write(store, [(branch, 1)])
         growing = tables_of(store) - SMALL
         assert growing == {each.table.name for each in (*LIFETIMES, *ALERT_LIFETIMES)}
 

@@ -172,7 +172,9 @@ def test_coverage_groups_the_requests_that_no_case_covers(collector):
     assert (found["runs"], found["uncovered"], found["sampled"]) == (7, 5, False)
     assert [round(7 * each["share"], 6) for each in found["clusters"]] == [3, 1]
     assert "password" in found["clusters"][0]["terms"]
-    assert found["clusters"][1]["examples"] == [{"trace_id": key(6), "text": QUESTIONS[5]}]
+    assert found["clusters"][1]["examples"] == [
+        {"id": key(6), "trace_id": key(6), "text": QUESTIONS[5]}
+    ]
     assert found["no_request_share"] == pytest.approx(1 / 7)
     assert [(case["id"], case["runs"]) for case in found["cases"]] == [("track", 2), (MARKUP, 0)]
     assert collector.get("/api/coverage", service="none")["uncovered_share"] is None

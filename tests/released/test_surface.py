@@ -22,7 +22,9 @@ def test_the_manual_lists_the_public_surface_as_it_is():
     "release", sorted(Path(__file__).parent.glob("*/surface.txt")), ids=lambda p: p.parent.name
 )
 def test_all_that_a_release_listed_is_still_there(release):
-    promised = set(release.read_text().splitlines())
+    promised = set(
+        release.read_text().replace("/{trace_id}", "/{id}").splitlines()
+    )  # The same URLs.
 
     assert len(promised) > 1000
     assert not promised - surface.promises(surface.PAGE.read_text())

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from goldspan_collector.store.schema.tables import RUNS, SCORES, TRACES
+from goldspan_collector.store.schema.tables import RUN_LOCATIONS, RUNS, SCORES
 from support.otlp import EPOCH_NS
 
 
@@ -47,4 +47,4 @@ def write_scores(store, sample, first=0, **columns):
         "prediction": sample.prediction,
     }
     _write(store, SCORES, len(judged), first, _PRODUCTION | own | columns)
-    _write(store, TRACES, len(judged), first, {})
+    _write(store, RUN_LOCATIONS, len(judged), first, {})

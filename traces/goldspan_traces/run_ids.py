@@ -6,6 +6,7 @@ A run whose root span is also the trace's root span has the trace id alone.
 import re
 
 PATTERN = r"(?:[0-9a-fA-F]{16}-)?[0-9a-fA-F]{32}"
+FORM = "A trace id is 32 hexadecimal digits. A run id may have 16 more and a hyphen before them."
 
 
 def is_run_id(text: str) -> bool:

@@ -27,7 +27,7 @@ app = typer.Typer()
 def export(
     trace_ids: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[TRACE_ID]...", help="These runs. Or search with the options."),
+        typer.Argument(metavar="[ID]...", help="These runs or traces. Or search with the options."),
     ] = None,
     alert: Annotated[str | None, typer.Option(metavar="ID", help="This alert's examples.")] = None,
     failed: Annotated[
@@ -56,7 +56,7 @@ def export(
         "version": version,
     }
     if (trace_ids or alert) and any(search.values()):
-        raise InputError("give trace ids or --alert, or search with the other options, not both")
+        raise InputError("give ids or --alert, or search with the other options, not both")
     params = {"trace_id": trace_ids or None, "alert": alert, "limit": limit, **search}
     with stream(collector, "GET", "/api/export", params=params) as response:
         chunks = response.iter_bytes()

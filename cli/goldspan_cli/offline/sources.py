@@ -1,6 +1,5 @@
 """Traces as the user names them: by file, by folder, or by their id in a collector."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,10 +7,11 @@ from goldspan_cli.collector_client import call
 from goldspan_replay.playback.recording import read_paths
 from goldspan_traces.otlp.codec import decode
 from goldspan_traces.otlp.record import Record
+from goldspan_traces.run_ids import is_run_id
 
 
 def is_trace_id(name: str) -> bool:
-    return bool(re.fullmatch(r"[0-9a-fA-F]{32}", name))
+    return is_run_id(name)
 
 
 def read_sources(names: Sequence[str], collector: str) -> Iterator[Record]:
@@ -22,8 +22,9 @@ def read_sources(names: Sequence[str], collector: str) -> Iterator[Record]:
             yield from read_paths([Path(name)])
 
 
-def fetch(trace_id: str, collector: str) -> Iterator[Record]:
-    exported = call(collector, "GET", "/api/export", params={"trace_id": trace_id})
+def fetch(run_id: str, collector: str) -> Iterator[Record]:
+    """The records of the run with this id or, if there is none, of the trace with it."""
+    exported = call(collector, "GET", "/api/export", params={"run_id": run_id})
     for line in exported.content.splitlines():
         is_logs = line.startswith(b'{"resourceLogs"')
         yield from decode(line, kind="logs" if is_logs else "traces", json=True).records

@@ -1,16 +1,15 @@
 """FastAPI dependencies: the parameters that several routes read from a request."""
 
-import re
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, HTTPException, Query, Request
+from fastapi import Depends, HTTPException, Path, Query, Request
 
 from goldspan_collector.collector import Collector
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_collector.times import Period
 from goldspan_stats.drift.traffic import Slice
-from goldspan_traces import InputError
+from goldspan_traces import InputError, run_ids
 from goldspan_traces.run import PRODUCTION
 
 
@@ -40,24 +39,24 @@ def _filters(
     return {column: value for column, value in given.items() if value}
 
 
-def _trace_id(trace_id: str) -> str:
-    if not re.fullmatch(r"[0-9a-fA-F]{32}", trace_id):
-        raise HTTPException(404, "a trace id is 32 hexadecimal digits")
-    return trace_id.lower()
+def _run_id(id: Annotated[str, Path(description="A run's id, or a trace id.")]) -> str:
+    if not run_ids.is_run_id(id):
+        raise HTTPException(404, run_ids.FORM)
+    return id.lower()
 
 
 def _after(
-    after: Annotated[str | None, Query(pattern=r"^[0-8]?[0-9]{1,18}-[0-9a-f]{32}$")] = None,
+    after: Annotated[str | None, Query(pattern=rf"^[0-8]?[0-9]{{1,18}}-{run_ids.PATTERN}$")] = None,
 ) -> Key | None:
-    time_ns, _, trace_id = (after or "").partition("-")
-    return (int(time_ns), trace_id) if after else None
+    time_ns, _, run_id = (after or "").partition("-")
+    return (int(time_ns), run_id) if after else None
 
 
 AfterDep = Annotated[Key | None, Depends(_after)]
 CollectorDep = Annotated[Collector, Depends(_collector)]
 PeriodDep = Annotated[Period, Depends(_period)]
 FiltersDep = Annotated[dict[str, str], Depends(_filters)]
-TraceIdDep = Annotated[str, Depends(_trace_id)]
+RunIdDep = Annotated[str, Depends(_run_id)]
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,7 @@ class _SearchParameters:
     user: str = ""
     case: str = ""
     origin: str = ""
+    trace_id: Annotated[str, Query(description="Only the runs of this trace.")] = ""
 
 
 def _search(
@@ -79,10 +79,11 @@ def _search(
     if asked.slice and not (key and value):
         raise InputError(f"write a slice as DIMENSION=VALUE, not {asked.slice[:60]!r}")
     columns = {"session_id": asked.session, "user_id": asked.user, "case_id": asked.case}
+    columns["trace_id"] = run_ids.trace_id_of(asked.trace_id).lower()
     return Selection(
         period=period,
         filters=filters | {column: value for column, value in columns.items() if value},
-        origin=asked.origin or PRODUCTION,
+        origin=asked.origin or (None if asked.trace_id else PRODUCTION),
         failed=asked.failed,
         errors=asked.errors,
         part=Slice(key, value) if key else None,

@@ -83,15 +83,15 @@ class Budget:
             demand = runs * self._rate * self._price(scorer) / self._limit
             return pace(left, 1 - now % DAY_SECONDS / DAY_SECONDS, demand, self._usual)
 
-    def promise(self, name: str, trace_id: str) -> None:
+    def promise(self, name: str, run_id: str) -> None:
         with self._lock:
-            self._promised[name].setdefault(trace_id, self._clock())
+            self._promised[name].setdefault(run_id, self._clock())
 
-    def charge(self, name: str, trace_id: str, cost_usd: float, calls: int) -> None:
+    def charge(self, name: str, run_id: str, cost_usd: float, calls: int) -> None:
         amount = calls if self._local else cost_usd
         with self._lock:
             now = self._now()
-            self._promised[name].pop(trace_id, None)
+            self._promised[name].pop(run_id, None)
             if not amount and self._spent >= self._limit * _ALL:
                 return  # A call that was refused says nothing of the price.
             self._own += amount
@@ -100,7 +100,7 @@ class Budget:
             self._prices[name] = _Use(price.times + 1, price.amount + amount)
         if amount:
             costs = [0.0] * calls if self._local else [cost_usd]
-            stored.add_spend(self._store, int(now * 1e9), name, trace_id, costs)
+            stored.add_spend(self._store, int(now * 1e9), name, run_id, costs)
 
     def _price(self, name: str) -> float:
         """Returns the mean cost of a verdict. Before the first, that is one call or no dollars."""

@@ -11,19 +11,19 @@ from goldspan_collector.config import Config
 from goldspan_collector.pipeline.conversations import Conversations
 from goldspan_collector.pipeline.scoring import Scoring
 from goldspan_collector.runtime.loops import Pool
-from goldspan_collector.store import Store, StoreError, queue, records, runs
+from goldspan_collector.store import Store, StoreError, queue, run_locations, runs
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.erasure import is_listed
 from goldspan_collector.store.group_commit import GroupCommit
 from goldspan_collector.store.queue import Receipt, Shard
 from goldspan_collector.store.retention import has_expired
 from goldspan_collector.store.rows import score_columns
+from goldspan_collector.store.run_locations import RunLocation
 from goldspan_collector.store.schema.tables import SCORES
 from goldspan_scorers import Score
 from goldspan_scorers.scorer import Scorer, apply
 from goldspan_traces.assembly.assemble import assemble
 from goldspan_traces.otlp.record import Record
-from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
 
 logger = logging.getLogger(__name__)
@@ -41,6 +41,12 @@ class _JudgedRun:
     again_in: float | None  # Seconds until the rest of the run's scores can be tried.
 
 
+@dataclass(frozen=True)
+class _Source:
+    location: RunLocation
+    records: list[Record]
+
+
 class Judging:
     def __init__(
         self, store: Store, config: Config, prices: Prices, scoring: Scoring, shard: Shard
@@ -54,6 +60,9 @@ class Judging:
         self._pool = Pool("judge", config.judge.concurrency)
         self._held: dict[str, tuple[list[Receipt], Future[_JudgedRun]]] = {}
         self._paid = GroupCommit[Row]("paid verdicts", partial(store.insert, SCORES))
+        # The latest verdicts. A job's span may name the user of a run while it is being judged.
+        # The run's waiting row is then written anew, and must not be paid for again.
+        self._given: dict[tuple[str, str, str, int], Score] = {}
         self._closing = threading.Event()
 
     def step(self) -> float:
@@ -85,13 +94,16 @@ class Judging:
                 free_bytes -= _size(receipts)
         if not due:
             return
-        scores = runs.find_scores(self._store, records.locations(self._store, due).values())
+        scores = runs.find_scores(self._store, run_locations.find(self._store, due).values())
         # Looked up anew, so that they hold every span of the revision whose scores wait.
-        stored = records.read_by_id(self._store, due)
-        rows = {key: [row for row in scores[key].values() if _is_open(row)] for key in due}
+        locations = run_locations.find(self._store, due)
+        stored = run_locations.read_records(self._store, locations.values())
+        rows = {key: list(filter(_is_open, scores[key].values())) for key in locations}
         conversations = self._conversations([row for each in rows.values() for row in each])
         for key, receipts in due.items():
-            judge = partial(self._judge, rows[key], stored.get(key, []), conversations)
+            # A run that was joined to another, or erased, has no scores left to give.
+            source = _Source(locations[key], stored[key]) if key in locations else None
+            judge = partial(self._judge, rows.get(key, []), source, conversations)
             self._held[key] = receipts, self._pool.submit(judge)
 
     def _conversations(self, rows: list[Row]) -> Conversations:
@@ -117,8 +129,12 @@ class Judging:
         queue.move(self._store, moved)
         for key in finished:
             del self._held[key]
+        for old in list(self._given)[:-_HELD]:
+            del self._given[old]
 
-    def _judge(self, rows: list[Row], stored: list[Record], known: Conversations) -> _JudgedRun:
+    def _judge(self, rows: list[Row], source: _Source | None, known: Conversations) -> _JudgedRun:
+        if source is None:
+            return _JudgedRun([], None)
         verdicts, delays = [], []
         for row in rows:
             scorer = self._scorers.get(row["name"])
@@ -126,17 +142,21 @@ class Judging:
             if scorer and scorer.per_conversation and row["session_id"] and quiet_in > 0:
                 delays.append(quiet_in)
                 continue
+            key = row["run_id"], row["name"], row["scorer_version"], source.location.scored_revision
+            given = self._given.get(key)
             try:
-                score = self._score(scorer, stored, row, known)
+                score = given or self._score(scorer, source, row, known)
             except StoreError as error:  # The run's verdicts so far are kept.
-                logger.warning("The judge will try trace %s again: %s", row["trace_id"], error)
+                logger.warning("The judge will try run %s again: %s", row["run_id"], error)
                 delays.append(RETRY_SECONDS[0])
                 continue
             except BaseException as error:  # Trying again would fail again, for ever.
-                logger.exception("Could not judge trace %s", row["trace_id"])
+                logger.exception("Could not judge run %s", row["run_id"])
                 score = Score.error(f"{type(error).__name__}: see the log", cause="exception")
-            if scorer and scorer.paid:
-                self._charge(scorer, row["trace_id"], score)
+            if scorer and scorer.paid and not given:
+                self._charge(scorer, row["run_id"], score)
+                if score.status == "ok":
+                    self._given[key] = score
             attempts = row["attempts"] + 1
             # One step up: a verdict replaces its waiting row, but never a later revision's.
             verdict = row | {"written": row["written"] + 1, "attempts": attempts}
@@ -160,13 +180,16 @@ class Judging:
                 return True
 
     def _score(
-        self, scorer: Scorer | None, stored: list[Record], row: Row, known: Conversations
+        self, scorer: Scorer | None, source: _Source, row: Row, known: Conversations
     ) -> Score:
         if scorer is None or scorer.unavailable:
             return Score.error("the scorer was turned off before this run's turn", cause="disabled")
         # A judge is shown nothing that was erased while it waited here.
-        erased = (scorer.paid or scorer.sampled) and is_listed(self._store, row["trace_id"])
-        if erased or has_expired(stored) or not (run := assemble(read_trace(stored), self._prices)):
+        erased = (scorer.paid or scorer.sampled) and is_listed(self._store, row["run_id"])
+        run = None
+        if not (erased or has_expired(source.records)):
+            run = assemble(run_locations.spans_of(source.location, source.records), self._prices)
+        if run is None:
             return Score.error("the run's spans are no longer stored", cause="expired")
         if scorer.per_conversation and known.went_on(row["time"], run):
             reason = "the conversation went on, and is judged at its last turn"
@@ -179,10 +202,10 @@ class Judging:
         run = replace(run, intent=run.intent or row["intent"])
         return apply(scorer, run, self._scoring.case(scorer, row["case_id"]))
 
-    def _charge(self, scorer: Scorer, trace_id: str, score: Score) -> None:
+    def _charge(self, scorer: Scorer, run_id: str, score: Score) -> None:
         cost_usd, calls = score.cost_usd, score.details.get("calls", 0)
         try:
-            self._scoring.sampler.charge(scorer, trace_id, cost_usd, calls)
+            self._scoring.sampler.charge(scorer, run_id, cost_usd, calls)
         except StoreError as error:  # Losing the verdict too would mean paying twice.
             logger.warning("A call that cost $%s is missing from the spend: %s", cost_usd, error)
 

@@ -86,10 +86,10 @@ class Sampler:
 
         decisions = []
         for run, chance, risk in zip(runs, chances.tolist(), predictions.tolist(), strict=True):
-            key = (run.session_id if scorer.per_conversation else None) or run.trace_id
+            key = (run.session_id if scorer.per_conversation else None) or run.id
             drawn = draw(key) < chance
             if drawn and scorer.paid:
-                self._budget(scorer).promise(scorer.name, run.trace_id)
+                self._budget(scorer).promise(scorer.name, run.id)
             prediction = None if np.isnan(risk) else risk
             reason = self._explain(scorer, chance, drawn, prediction, factor)
             decisions.append(Decision(chance, drawn, prediction, reason))
@@ -99,9 +99,9 @@ class Sampler:
         """Whether a paid call may start. A drawn run that may not has a missing verdict."""
         return self._budget(scorer).may_spend()
 
-    def charge(self, scorer: Scorer, trace_id: str, cost_usd: float | None, calls: int = 1) -> None:
+    def charge(self, scorer: Scorer, run_id: str, cost_usd: float | None, calls: int = 1) -> None:
         """Records what judging a drawn run cost. Call it when that was nothing, too."""
-        self._budget(scorer).charge(scorer.name, trace_id, cost_usd or 0.0, calls)
+        self._budget(scorer).charge(scorer.name, run_id, cost_usd or 0.0, calls)
 
     def refresh(self) -> None:
         """Takes in what other processes have spent. Call it every few seconds."""

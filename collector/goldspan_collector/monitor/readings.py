@@ -83,7 +83,7 @@ class Check:
         def texts(rows: Ints) -> Sequence[str | None]:
             unread = [row for row in rows if traffic.run_id[row] not in known]
             known.update(monitors.inputs(self.store, traffic, unread))
-            return [known.get(trace_id) for trace_id in traffic.run_id[rows]]
+            return [known.get(run_id) for run_id in traffic.run_id[rows]]
 
         metric = self.config.mix_metric(TOPICS)
         return watch_topics(traffic, metric, texts, self.incidents.history(TOPICS))

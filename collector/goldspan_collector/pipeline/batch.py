@@ -1,79 +1,229 @@
-"""Reads settled traces for the worker, as many as fit in memory."""
+"""Reads the records that the worker needs of each settled trace, as many as fit in memory.
+
+A new trace is read whole. Of a long-lived one, only the branches that its new spans touch are read.
+"""
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from goldspan_collector.store import Store, records
-from goldspan_collector.store.queue import SettledTrace
-from goldspan_collector.store.records import Size, TraceLocation
-from goldspan_traces.otlp.record import Record
+from goldspan_collector.store import Store, branches, records, run_locations
+from goldspan_collector.store.branches import BranchRecord
+from goldspan_collector.store.queue import Receipt, SettledTrace
+from goldspan_collector.store.records import Held, Size, TraceLocation
+from goldspan_collector.store.run_locations import RunLocation
+from goldspan_traces.assembly.split import parents_of
+from goldspan_traces.dialects.registry import read_span
+from goldspan_traces.otlp.span import read_trace
 
 logger = logging.getLogger(__name__)
 
 BATCH_BYTES = 64 * 2**20
+# These limit what is read at once: one run, or a trace whose runs cannot be read apart.
 MAX_TRACE_SPANS = 50_000  # Log records count too.
 MAX_TRACE_BYTES = 256 * 2**20
-_TOO_LARGE = f"it has over {MAX_TRACE_SPANS:,} spans or {MAX_TRACE_BYTES >> 20} MiB"
+TOO_LARGE = f"it has over {MAX_TRACE_SPANS:,} spans or {MAX_TRACE_BYTES >> 20} MiB"
 _SURELY_FEW_SPANS = 2**20  # Bytes. The ids of a span alone take 28.
 
 
-@dataclass(frozen=True, kw_only=True)
-class TraceBatch:
-    traces: Sequence[SettledTrace]
-    locations: Mapping[str, TraceLocation]  # With the new arrivals included.
-    earlier: list[TraceLocation]  # The stored locations of traces that were read before.
-    records: Mapping[str, list[Record]]  # Traces that are too large are left out.
+@dataclass(kw_only=True)
+class TraceRead:
+    """What was read of one trace. With a fault in its location, that is nothing."""
+
+    settled: SettledTrace
+    location: TraceLocation  # With the new arrivals included.
+    is_new: bool
+    records: dict[str, Held] = field(default_factory=dict)
+    stored: list[RunLocation] = field(default_factory=list)  # The runs that it may change.
+    # Where only some branches were read: the spans above them that group runs.
+    grouping: set[str] | None = None
+    stored_count: int = 0  # Of all the trace's runs, where only some branches were read.
+    has_more: bool = False  # It is too large to read at once, so later receipts were left.
+    postponed: list[BranchRecord] = field(default_factory=list)  # Changed, but too many to read.
 
 
-def read_batch(store: Store, waiting: Sequence[SettledTrace]) -> TraceBatch:
+def read_batch(store: Store, waiting: Sequence[SettledTrace]) -> list[TraceRead]:
     known = records.locations(store, [trace.trace_id for trace in waiting])
-    locations = {trace.trace_id: _locate(trace, known.get(trace.trace_id)) for trace in waiting}
-    # Receipts tell enough of a small, new trace. The others are measured.
-    sizes = {t.trace_id: Size(0, sum(receipt.size for receipt in t.receipts)) for t in waiting}
-    unsure = [key for key, size in sizes.items() if key in known or size.bytes > _SURELY_FEW_SPANS]
-    sizes |= records.sizes(store, {key: locations[key].minutes for key in unsure})
+    reads = [_begin(trace, known.get(trace.trace_id)) for trace in waiting]
+    in_part = [read for read in reads if read.location.has_branches]
+    for read in in_part:
+        _take_oldest(read)
+        read.grouping = set()
+    sizes = _sizes(store, [read for read in reads if read.grouping is None])
+    sizes |= {read.location.trace_id: _size_of(read.settled.to_read()) for read in in_part}
+    reads = _within_bytes(reads, sizes)
+    _read_whole(store, [read for read in reads if read.grouping is None], sizes)
+    _read_branches(store, [read for read in reads if read.grouping is not None])
+    return reads
 
-    traces = _within_bytes(waiting, sizes)
-    locations = {trace.trace_id: locations[trace.trace_id] for trace in traces}
-    for key in [key for key in locations if not _fits(sizes[key])]:
-        logger.warning("Trace %s is stored but not read, since %s", key, _TOO_LARGE)
-        locations[key] = replace(locations[key], fault=_TOO_LARGE)
-    readable = {key: location.minutes for key, location in locations.items() if not location.fault}
-    return TraceBatch(
-        traces=traces,
-        locations=locations,
-        earlier=[known[key] for key in locations if key in known],
-        records=records.read(store, readable),
-    )
+
+def read_whole(store: Store, read: TraceRead) -> None:
+    """Reads all of a trace whose new spans reach beyond their branches, if it is not too large."""
+    sizes = _sizes(store, [read])
+    if _fits(sizes[read.location.trace_id]):
+        _read_whole(store, [read], sizes)
+
+
+def _begin(trace: SettledTrace, known: TraceLocation | None) -> TraceRead:
+    minutes = {receipt.minute_s for receipt in trace.receipts}
+    if known is None:
+        location = TraceLocation(
+            trace_id=trace.trace_id,
+            minutes=sorted(minutes),
+            arrived_ns=min(receipt.arrived_ns for receipt in trace.receipts),
+            written=time.time_ns(),
+        )
+        return TraceRead(settled=trace, location=location, is_new=True)
+    # The gap keeps this above the verdicts of the last assembly, even if the clock went back.
+    written = max(time.time_ns(), known.written + 10**6)
+    minutes.update(known.minutes)
+    location = replace(known, minutes=sorted(minutes), written=written, fault=None)
+    return TraceRead(settled=trace, location=location, is_new=False)
+
+
+def _sizes(store: Store, reads: Sequence[TraceRead]) -> dict[str, Size]:
+    """Receipts tell enough of a small, new trace. The others are measured."""
+    sizes, unsure = {}, {}
+    for read in reads:
+        key = read.location.trace_id
+        sizes[key] = Size(0, sum(receipt.size for receipt in read.settled.receipts))
+        if not read.is_new or sizes[key].bytes > _SURELY_FEW_SPANS:
+            unsure[key] = read.location.minutes
+    return sizes | records.sizes(store, unsure)
+
+
+def _size_of(receipts: Sequence[Receipt]) -> Size:
+    return Size(sum(len(each.ids) for each in receipts), sum(each.size for each in receipts))
 
 
 def _fits(size: Size) -> bool:
     return size.records <= MAX_TRACE_SPANS and size.bytes <= MAX_TRACE_BYTES
 
 
-def _within_bytes(
-    waiting: Sequence[SettledTrace], sizes: Mapping[str, Size]
-) -> Sequence[SettledTrace]:
+def _within_bytes(reads: list[TraceRead], sizes: Mapping[str, Size]) -> list[TraceRead]:
     total = 0
-    for count, trace in enumerate(waiting, start=1):
-        total += sizes[trace.trace_id].bytes
+    for count, read in enumerate(reads, start=1):
+        total += sizes[read.location.trace_id].bytes
         if total >= BATCH_BYTES:
-            return waiting[:count]
-    return waiting
+            return reads[:count]
+    return reads
 
 
-def _locate(trace: SettledTrace, known: TraceLocation | None) -> TraceLocation:
-    minutes = {receipt.minute_s for receipt in trace.receipts}
-    if known is None:
-        return TraceLocation(
-            trace_id=trace.trace_id,
-            minutes=sorted(minutes),
-            time_ns=None,
-            arrived_ns=min(receipt.arrived_ns for receipt in trace.receipts),
-            written=time.time_ns(),
-        )
-    # The gap keeps this above the verdicts of the last assembly, even if the clock went back.
-    written = max(time.time_ns(), known.written + 10**6)
-    return replace(known, minutes=sorted({*minutes, *known.minutes}), written=written, fault=None)
+def _take_oldest(read: TraceRead) -> list[Receipt]:
+    """Keeps the oldest receipts that fill half of a read, and returns those left for later."""
+    receipts = sorted(read.settled.to_read(), key=lambda receipt: receipt.arrived_ns)
+    spans = size = 0
+    for count, receipt in enumerate(receipts):
+        spans, size = spans + len(receipt.ids), size + receipt.size
+        if count and not _fits(Size(2 * spans, 2 * size)):
+            later = receipts[count:]
+            taken = [each for each in read.settled.receipts if each not in later]
+            # The root spans that new records lack may be among those left for later.
+            overdue = read.settled.overdue and all(each.stage == "incomplete" for each in taken)
+            read.settled = replace(read.settled, receipts=taken, overdue=overdue)
+            read.has_more = True
+            return later
+    return []
+
+
+def _read_whole(store: Store, reads: Sequence[TraceRead], sizes: Mapping[str, Size]) -> None:
+    minutes, only = {}, {}
+    for read in reads:
+        key = read.location.trace_id
+        if _fits(sizes[key]):
+            minutes[key] = read.location.minutes
+        elif beginning := _beginning(store, read):
+            minutes[key], only[key] = read.location.minutes, beginning
+        else:
+            refuse(read)
+    found = records.read_held(store, minutes, only)
+    known = [read.location.trace_id for read in reads if not read.is_new]
+    stored = run_locations.of_traces(store, known)
+    for read in reads:
+        key = read.location.trace_id
+        read.records, read.stored, read.grouping = found.get(key, {}), stored.get(key, []), None
+
+
+def _beginning(store: Store, read: TraceRead) -> list[str]:
+    """The records that came first, if the rest can follow in later reads."""
+    later = {key for receipt in _take_oldest(read) for key in receipt.ids}
+    listed = records.listing(store, read.location) if later else {}
+    later -= {key for receipt in read.settled.receipts for key in receipt.ids}
+    first = [key for key in listed if key not in later]
+    return first if _fits(Size(len(first), sum(listed[key] for key in first))) else []
+
+
+def refuse(read: TraceRead) -> None:
+    logger.warning("Trace %s is stored but not read, since %s", read.location.trace_id, TOO_LARGE)
+    read.location = replace(read.location, fault=TOO_LARGE)
+
+
+def _read_branches(store: Store, reads: Sequence[TraceRead]) -> None:
+    if not reads:
+        return
+    by_id = {read.location.trace_id: read for read in reads}
+    received = {key: read.settled.to_read() for key, read in by_id.items()}
+    new = records.read_held(
+        store,
+        {key: {receipt.minute_s for receipt in held} for key, held in received.items()},
+        {key: [i for receipt in held for i in receipt.ids] for key, held in received.items()},
+    )
+    links = {key: parents_of(read_trace(each.record for each in new[key].values())) for key in new}
+    for key, held in received.items():  # A postponed branch's records are in other minutes.
+        links[key] = {i: "" for receipt in held for i in receipt.ids} | links[key]
+    found = branches.connected(store, links)
+    entries = {}
+    for key, read in by_id.items():
+        read.grouping = _still_grouping(found[key], new[key])
+        entries[key] = found[key]
+        if not _fits(_size(entries[key].values())):
+            entries[key] = _postpone(store, read, new[key], links[key], found[key])
+    older = records.read_held(
+        store,
+        {key: {entry.minute for entry in held.values()} for key, held in entries.items()},
+        entries,
+    )
+    for key, read in by_id.items():
+        read.records = records.fullest([*older[key].values(), *new[key].values()])
+    stored = run_locations.near(store, {key: read.records for key, read in by_id.items()})
+    counts = run_locations.counts(store, by_id)
+    for key, read in by_id.items():
+        read.stored, read.stored_count = stored.get(key, []), counts.get(key, 0)
+
+
+def _size(entries: Collection[BranchRecord]) -> Size:
+    return Size(len(entries), sum(entry.size for entry in entries))
+
+
+def _still_grouping(entries: Mapping[str, BranchRecord], new: Collection[str]) -> set[str]:
+    """The grouping spans, less those below a new span, which may have joined their runs."""
+    grouping = {key for key, entry in entries.items() if entry.groups_runs}
+    changed = set(new)
+    while changed := {k for k in grouping if k in changed or entries[k].parent_id in changed}:
+        grouping -= changed
+    return grouping
+
+
+def _postpone(
+    store: Store,
+    read: TraceRead,
+    new: Mapping[str, Held],
+    links: Mapping[str, str],
+    entries: Mapping[str, BranchRecord],
+) -> dict[str, BranchRecord]:
+    """When a job's span arrives above more runs than one read holds, they are revised later."""
+    key = read.location.trace_id
+    below: dict[str, set[str]] = {}
+    for entry in entries.values():
+        below.setdefault(entry.parent_id, set()).add(entry.branch)
+    spans = read_trace(each.record for each in new.values()).spans
+    plain = (span.span_id for span in spans if "kind" not in read_span(span))
+    jobs = {span_id for span_id in plain if len(below.get(span_id, ())) > 1}
+    kept = branches.connected(store, {key: links}, but_below=jobs)[key]
+    if not _fits(_size(kept.values())):
+        refuse(read)
+        return {}
+    read.grouping = _still_grouping(kept, new.keys() - jobs) | jobs
+    read.postponed = [e for e in entries.values() if e.id not in kept and not e.groups_runs]
+    return kept

@@ -17,7 +17,7 @@ _Key = tuple[str | None, ...]
 
 @dataclass(frozen=True)
 class Conversations:
-    """Stored turns, by conversation and then by time and trace id. One query serves a batch."""
+    """Stored turns, by conversation and then by time and run id. One query serves a batch."""
 
     turns: dict[_Key, dict[tuple[int, str], tuple[Message, ...]]]
 
@@ -33,7 +33,7 @@ class Conversations:
             for row in turns(store, set(sessions), min(times) - SPAN_NS, until_ns):
                 key = row["session_id"], row["service"], row["origin"]
                 messages = _messages(row["input"], row["tools"], row["output"])
-                known.turns.setdefault(key, {})[row["time_ns"], row["trace_id"]] = messages
+                known.turns.setdefault(key, {})[row["time_ns"], row["run_id"]] = messages
         return known
 
     def completed(self, time_ns: int, run: Run) -> Run:
@@ -54,7 +54,7 @@ def with_earlier_turns(store: Store, timed: Sequence[tuple[int, Run]]) -> list[R
     known = Conversations.read(store, [(time, session) for time, session in lacking if session])
     for time, run in timed:  # Turns that arrive together are not stored yet.
         messages = _messages(run.input, [tool.name for tool in run.tool_calls], run.output)
-        known.turns.setdefault(_key(run), {})[time, run.trace_id] = messages
+        known.turns.setdefault(_key(run), {})[time, run.id] = messages
     return [known.completed(time, run) for time, run in timed]
 
 

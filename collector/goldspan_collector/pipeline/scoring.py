@@ -20,7 +20,7 @@ _DRAW_COLUMNS = ("probability", "drawn", "prediction", "guide_value", "sampling_
 _EVERY_RUN: Row = dict.fromkeys(_DRAW_COLUMNS) | {"probability": 1.0, "drawn": True}
 _NO_CHANCE: Row = dict.fromkeys(_DRAW_COLUMNS) | {"probability": 0.0, "drawn": False}
 
-Scores = Mapping[str, Mapping[str, Row]]  # By trace id and scorer.
+Scores = Mapping[str, Mapping[str, Row]]  # By run id and scorer.
 
 
 @dataclass(frozen=True)
@@ -35,18 +35,23 @@ class Scoring:
     def score(self, batch: list[PendingRun], earlier: Scores) -> tuple[list[PendingRun], list[Row]]:
         """The runs with their intent and case filled in, and a row for each of their scores."""
         batch = [self._with_intent(each) for each in self._with_cases(batch)]
-        rows: dict[str, dict[str, Row]] = {each.run.trace_id: {} for each in batch}
+        rows: dict[str, dict[str, Row]] = {each.run.id: {} for each in batch}
         # Local scorers come first, since they guide the sample.
         for scorer in sorted(self.scorers, key=is_deferred):
             for each, row in self._score_with(scorer, batch, rows, earlier):
-                rows[each.run.trace_id][scorer.name] = row
-        for trace_id, current in rows.items():
-            for name, row in earlier.get(trace_id, {}).items():
+                rows[each.run.id][scorer.name] = row
+        for run_id, current in rows.items():
+            for name, row in earlier.get(run_id, {}).items():
                 current.setdefault(name, _withdrawn(row))
         stored = []
         for each in batch:
             dimensions = dimension_columns(each)
-            stored += [dimensions | row for row in rows[each.run.trace_id].values()]
+            moved = dimensions.keys() - {"written"}
+            for name, row in rows[each.run.id].items():
+                # A row that stands as it is stays, so that a verdict on its way still replaces it.
+                is_stored = row is earlier.get(each.run.id, {}).get(name)
+                if not is_stored or any(row[column] != dimensions[column] for column in moved):
+                    stored.append(row | dimensions)
         return batch, stored
 
     def score_again(self, scorer: Scorer, batch: list[PendingRun], stored: Scores) -> list[Row]:
@@ -63,12 +68,19 @@ class Scoring:
     def _score_with(
         self, scorer: Scorer, batch: list[PendingRun], local: Scores, earlier: Scores
     ) -> Iterator[tuple[PendingRun, Row]]:
-        wanted = [each for each in batch if _applies(scorer, each)]
+        wanted = []
+        for each in batch:
+            if _applies(scorer, each):
+                before = earlier.get(each.run.id, {}).get(scorer.name)
+                if each.keeps_scores and before and before["cause"] != "withdrawn":
+                    yield each, before
+                else:
+                    wanted.append(each)
         if is_deferred(scorer):
             found = self._draw(scorer, wanted, local, earlier)
         else:
             found = [score_columns(self._apply(scorer, each)) | _EVERY_RUN for each in wanted]
-        return zip(wanted, found, strict=True)
+        yield from zip(wanted, found, strict=True)
 
     def _apply(self, scorer: Scorer, each: PendingRun) -> Score:
         return apply(scorer, each.run, self.case(scorer, each.case_id))
@@ -97,24 +109,24 @@ class Scoring:
         for each in batch:
             run = each.run
             # A revised run keeps its draw: drawing twice would raise its chance, unrecorded.
-            before = earlier.get(run.trace_id, {}).get(scorer.name)
+            before = earlier.get(run.id, {}).get(scorer.name)
             if before and before["probability"] > 0:
-                draws[run.trace_id] = {column: before[column] for column in _DRAW_COLUMNS}
+                draws[run.id] = {column: before[column] for column in _DRAW_COLUMNS}
             elif not _why_ineligible(scorer, each):
                 fresh.append(run)
-        guides = [local[run.trace_id].get(scorer.guide or "", {}).get("value") for run in fresh]
+        guides = [local[run.id].get(scorer.guide or "", {}).get("value") for run in fresh]
         if fresh:
             with self._deciding:
                 decisions = self.sampler.decide(scorer, fresh, guides)
             for run, guide, decision in zip(fresh, guides, decisions, strict=True):
-                draws[run.trace_id] = {
+                draws[run.id] = {
                     "probability": decision.probability,
                     "drawn": decision.drawn,
                     "prediction": decision.prediction,
                     "guide_value": guide,
                     "sampling_reason": decision.reason,
                 }
-        return [_before_judging(scorer, each, draws.get(each.run.trace_id)) for each in batch]
+        return [_before_judging(scorer, each, draws.get(each.run.id)) for each in batch]
 
 
 def is_deferred(scorer: Scorer) -> bool:

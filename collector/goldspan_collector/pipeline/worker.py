@@ -1,26 +1,30 @@
-"""The worker: assembles traces that have stopped receiving spans, and stores scored runs."""
+"""The worker: assembles the runs that have stopped receiving spans, and stores them scored."""
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
 
 from goldspan_collector.config import Config
-from goldspan_collector.pipeline.batch import TraceBatch, read_batch
+from goldspan_collector.pipeline.batch import TraceRead, read_batch, read_whole, refuse
 from goldspan_collector.pipeline.cardinality import CardinalityLimit
+from goldspan_collector.pipeline.changes import Changes, deleted, find_changes, locate, revision
 from goldspan_collector.pipeline.scoring import Scoring
-from goldspan_collector.store import Store, StoreError, queue, records, rows, runs
-from goldspan_collector.store.client import Row
-from goldspan_collector.store.queue import Receipt, SettledTrace, Shard
-from goldspan_collector.store.records import TraceLocation
+from goldspan_collector.pipeline.writing import RunWriter
+from goldspan_collector.store import (
+    Store,
+    StoreError,
+    branches,
+    queue,
+    records,
+    rows,
+    run_locations,
+)
+from goldspan_collector.store.queue import Receipt, Shard
 from goldspan_collector.store.retention import has_expired
 from goldspan_collector.store.rows import PendingRun
-from goldspan_collector.store.schema.tables import FEEDBACK, RUNS, SCORES
+from goldspan_collector.store.run_locations import RunLocation
 from goldspan_traces.assembly.assemble import assemble
-from goldspan_traces.assembly.split import split_trace
-from goldspan_traces.otlp.record import Record
-from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
 
 logger = logging.getLogger(__name__)
@@ -28,8 +32,13 @@ logger = logging.getLogger(__name__)
 BATCH_TRACES = 1000
 POLL_SECONDS = 0.5  # Each batch has a fixed cost, so steady traffic is gathered for this long.
 _LONGEST_REST_SECONDS = 5
-# A run that claims to start this long after it arrived is placed at its arrival.
-_MAX_CLOCK_LEAD_NS = 3600 * 10**9
+
+
+@dataclass(frozen=True)
+class _TraceWork:
+    read: TraceRead
+    changes: Changes
+    runs: list[tuple[RunLocation, PendingRun]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -53,9 +62,10 @@ class Worker:
         )
         if not waiting:
             return self._until_one_can_settle()
-        batch = read_batch(self.store, waiting)
-        self._work(batch)
-        more = len(waiting) == BATCH_TRACES or len(batch.traces) < len(waiting)
+        reads = read_batch(self.store, waiting)
+        self._store([self._assemble(read) for read in reads])
+        more = len(waiting) == BATCH_TRACES or len(reads) < len(waiting)
+        more = more or any(read.has_more or read.postponed for read in reads)
         return 0 if more else max(started + POLL_SECONDS - time.monotonic(), 0)
 
     def _until_one_can_settle(self) -> float:
@@ -66,57 +76,47 @@ class Worker:
         # With no time left, the oldest receipt is that of a trace which is still getting spans.
         return min(left, _LONGEST_REST_SECONDS) if left > 0 else POLL_SECONDS
 
-    def _work(self, batch: TraceBatch) -> None:
-        locations, stored = dict(batch.locations), batch.records
-        pending_runs: dict[str, PendingRun] = {}
-        incomplete: set[str] = set()
-        for settled in batch.traces:
-            key = settled.trace_id
-            # Once earlier spans have expired, a late one alone would make a wrong run.
-            if key not in stored or has_expired(stored[key]):
-                continue
+    def _assemble(self, read: TraceRead) -> _TraceWork:
+        try:
+            work = _TraceWork(read, self._changes(read))
+        except StoreError:
+            raise
+        except Exception as error:  # One poisonous trace must not stop the others.
+            logger.exception("Could not assemble trace %s", read.location.trace_id)
+            read.location = replace(read.location, fault=type(error).__name__)
+            return _TraceWork(read, Changes())
+        stored = {each.run_id: each for each in read.stored}
+        for ready in work.changes.ready:
             try:
-                trace = read_trace(stored[key])
-                # A trace that is a run already need not wait for its root span again.
-                complete = all(each.complete for each in split_trace(trace).runs)
-                if not (settled.overdue or locations[key].time_ns or complete):
-                    incomplete.add(key)
-                elif run := assemble(trace, self.prices):
-                    time_ns = locations[key].time_ns or _time(
-                        run.start_ns, locations[key].arrived_ns
-                    )
-                    locations[key] = replace(locations[key], time_ns=time_ns)
+                if run := assemble(ready.spans.trace, self.prices):
+                    location = locate(read, ready, run, stored.get(run.id))
                     pending = PendingRun(
                         run=run,
-                        time_ns=time_ns,
-                        arrived_ns=locations[key].arrived_ns,
-                        written=locations[key].written,
-                        revision=_revision(stored[key]),
+                        time_ns=location.time_ns,
+                        arrived_ns=location.arrived_ns,
+                        written=location.written,
+                        revision=revision(read, location),
+                        scored_revision=location.scored_revision,
                         upstream_rate=run.upstream_rate or self.config.sampling.upstream_rate,
                     )
-                    pending_runs[key] = self._limit_cardinality(pending)
-            except Exception as error:  # One poisonous trace must not stop the others.
-                logger.exception("Could not assemble trace %s", key)
-                locations[key] = _with_error(locations[key], error)
+                    work.runs.append((location, self._limit_cardinality(pending)))
+            except Exception as error:  # Nor must one run stop the others of its trace.
+                logger.exception("Could not assemble run %s", ready.spans.trace.run_id)
+                read.location = replace(read.location, fault=type(error).__name__)
+        return work
 
-        # Written first, since it fixes each run's time, and with it the key of all that follows.
-        records.write_locations(self.store, locations.values())
-        to_judge, errors = self._write_bisecting(list(pending_runs.values()), batch.earlier)
-        for key in errors:
-            del pending_runs[key]
-        records.write_locations(
-            self.store, (_with_error(locations[key], errors[key]) for key in errors)
-        )
-        moved = [
-            receipt
-            for settled in batch.traces
-            for receipt in _next_receipts(
-                settled, pending_runs.get(settled.trace_id), incomplete, to_judge
-            )
-        ]
-        queue.move(self.store, moved)
-        if to_judge:
-            self.wake_judge()
+    def _changes(self, read: TraceRead) -> Changes:
+        # Once earlier spans have expired, a late one alone would make a wrong run.
+        if read.location.fault or has_expired(each.record for each in read.records.values()):
+            return Changes()
+        changes = find_changes(read)
+        if changes.reaches_further:
+            read_whole(self.store, read)
+            return self._changes(read) if read.grouping is None else changes
+        if read.has_more and not (changes.separable or read.location.has_branches):
+            refuse(read)
+            return Changes()
+        return changes
 
     def _limit_cardinality(self, pending: PendingRun) -> PendingRun:
         columns = rows.dimension_columns(pending)
@@ -124,70 +124,91 @@ class Worker:
         changed = {name: value for name, value in slices.items() if value != columns[name]}
         return replace(pending, slices=changed) if changed else pending
 
-    def _write_bisecting(
-        self, pending_runs: list[PendingRun], known: list[TraceLocation]
-    ) -> tuple[set[str], dict[str, Exception]]:
-        """Like `_write`, but bisects a batch that fails until the failing runs are found."""
-        try:
-            return self._write(pending_runs, known), {}
-        except StoreError:
-            raise
-        except Exception as error:
-            if not pending_runs:
-                raise
-            if len(pending_runs) == 1:
-                logger.exception("Could not score or store trace %s", pending_runs[0].run.trace_id)
-                return set(), {pending_runs[0].run.trace_id: error}
-        first, second = (self._write_bisecting(pending_runs[half::2], known) for half in (0, 1))
-        return first[0] | second[0], first[1] | second[1]
-
-    def _write(self, pending_runs: list[PendingRun], known: list[TraceLocation]) -> set[str]:
-        """Scores and stores what has changed. Returns the traces that wait for a sampled scorer."""
-        earlier_runs = runs.find_runs(self.store, known)
-        earlier_scores = runs.find_scores(self.store, known)
-        changed = [
-            each
-            for each in pending_runs
-            if earlier_runs.get(each.run.trace_id, {}).get("revision") != each.revision
-        ]
-        changed, scores = self.scoring.score(changed, earlier_scores)
-        feedback = [
-            rows.dimension_columns(each) | columns
-            for each in pending_runs
-            for columns in rows.feedback_columns(each.run)
-        ]
-        run_rows = [rows.dimension_columns(each) | rows.run_columns(each) for each in changed]
-        self.store.insert(FEEDBACK, feedback)
-        self.store.insert(SCORES, scores)
-        # Last, so that a run whose revision is stored has all its scores.
-        self.store.insert(RUNS, run_rows)
-        earlier: list[Row] = [row for each in earlier_scores.values() for row in each.values()]
-        return {row["trace_id"] for row in scores + earlier if row["status"] == "waiting"}
+    def _store(self, batch: Sequence[_TraceWork]) -> None:
+        """Each write is such that doing the batch again from its receipts gives the same result."""
+        store, writer = self.store, RunWriter(self.store, self.scoring)
+        for work in batch:  # Until its branches are stored anew, a trace must be read whole.
+            if work.read.grouping is None and work.read.records:
+                work.read.location = replace(work.read.location, has_branches=False)
+        records.write_locations(store, (work.read.location for work in batch))
+        # These fix each run's time, and with it the key of all that follows.
+        run_locations.write(store, (location for work in batch for location, _ in work.runs))
+        gone = [deleted(work.read, each) for work in batch for each in work.changes.gone]
+        writer.delete(gone, dict(heir for work in batch for heir in _heirs(work)))
+        known = {each.run_id: each for work in batch for each in work.read.stored}
+        to_judge, errors = writer.write([run for work in batch for _, run in work.runs], known)
+        branches.write(
+            store,
+            ((e, work.read.location.written) for work in batch for e in work.changes.branches),
+        )
+        records.write_locations(store, filter(None, (_finished(work, errors) for work in batch)))
+        queue.move(store, [each for work in batch for each in _next_receipts(work, to_judge)])
+        if to_judge:
+            self.wake_judge()
 
 
-def _with_error(location: TraceLocation, error: Exception) -> TraceLocation:
-    return replace(location, fault=type(error).__name__, written=location.written + 1)
+def _heirs(work: _TraceWork) -> Iterator[tuple[str, RunLocation]]:
+    """For each run that is gone, the run that has its first span now."""
+    if work.changes.gone:
+        holder = {key: location for location, _ in work.runs for key in location.record_ids}
+        for each in work.changes.gone:
+            if heir := holder.get(next(iter(each.record_ids), "")):
+                yield each.run_id, heir
 
 
-def _time(start_ns: int, arrived_ns: int) -> int:
-    return start_ns if 0 < start_ns <= arrived_ns + _MAX_CLOCK_LEAD_NS else arrived_ns
+def _finished(work: _TraceWork, errors: Mapping[str, Exception]) -> records.TraceLocation | None:
+    """The trace's location, if storing its runs has changed it."""
+    before = work.read.location
+    failed = (errors[location.run_id] for location, _ in work.runs if location.run_id in errors)
+    fault = next((type(error).__name__ for error in failed), before.fault)
+    has_branches = before.has_branches or bool(work.changes.branches)
+    if (fault, has_branches) == (before.fault, before.has_branches):
+        return None
+    return replace(before, fault=fault, has_branches=has_branches, written=before.written + 1)
 
 
-def _revision(stored: Iterable[Record]) -> int:
-    """Hashes a trace's content. A resend or added feedback leaves the hash unchanged."""
-    # The size tells a span from a fuller version of it.
-    keys = sorted((r.signal, r.id, len(r.payload)) for r in stored if r.signal in ("span", "log"))
-    return int.from_bytes(blake2b(repr(keys).encode(), digest_size=8).digest())
+def _next_receipts(work: _TraceWork, to_judge: set[str]) -> Iterator[Receipt]:
+    read, settled = work.read, work.read.settled
+    taken = [each for each in settled.receipts if settled.overdue or not settled.is_fresh(each)]
+    streams = {
+        (columns["service"], columns["environment"])
+        for columns in (rows.dimension_columns(run) for _, run in work.runs)
+    }
+    for receipt in taken:
+        if waiting := _waiting(work, receipt):
+            if receipt.stage == "received" or waiting != receipt.record_ids:
+                yield replace(receipt, record_ids=waiting).at("incomplete")
+        elif streams:
+            service, environment = streams.pop()
+            stream = replace(receipt, record_ids="", service=service, environment=environment)
+            yield stream.at("monitoring")
+        else:
+            yield replace(receipt, record_ids="").at("done")
+    latest = max(settled.receipts, key=lambda receipt: receipt.arrived_ns)
+    for service, environment in streams:
+        yield latest.further("monitoring", service=service, environment=environment)
+    for location, run in work.runs:
+        if location.run_id in to_judge:
+            columns = rows.dimension_columns(run)
+            size = sum(len(read.records[key].record.payload) for key in location.record_ids)
+            stream_of = {name: columns[name] for name in ("root_id", "service", "environment")}
+            yield latest.further("judging", size=size, **stream_of)
+    yield from _postponed(latest, read)
 
 
-def _next_receipts(
-    settled: SettledTrace, pending: PendingRun | None, incomplete: set[str], to_judge: set[str]
-) -> list[Receipt]:
-    if pending is None:
-        stage: queue.Stage = "incomplete" if settled.trace_id in incomplete else "done"
-        return [receipt.at(stage) for receipt in settled.receipts]
-    stream = rows.dimension_columns(pending)
-    latest, *others = sorted(settled.receipts, key=lambda receipt: -receipt.arrived_ns)
-    latest = replace(latest, service=stream["service"], environment=stream["environment"])
-    moved = [latest.at("monitoring"), *(receipt.at("done") for receipt in others)]
-    return [*moved, latest.for_judge()] if settled.trace_id in to_judge else moved
+def _waiting(work: _TraceWork, receipt: Receipt) -> str:
+    """The receipt's records whose runs are not ready, as a receipt holds them."""
+    read, waiting = work.read, work.changes.waiting
+    unread = read.grouping is not None and receipt.stage == "incomplete"
+    if not (waiting or unread):
+        return ""
+    ids = receipt.ids or waiting  # Version 0.1 listed no records.
+    return "".join(key for key in ids if key in waiting or (unread and key not in read.records))
+
+
+def _postponed(latest: Receipt, read: TraceRead) -> Iterator[Receipt]:
+    entries = sorted(read.postponed, key=lambda entry: entry.branch)
+    for at in range(0, len(entries), queue.RECORDS_IN_A_RECEIPT):
+        chunk = entries[at : at + queue.RECORDS_IN_A_RECEIPT]
+        ids, size = "".join(entry.id for entry in chunk), sum(entry.size for entry in chunk)
+        yield latest.further("received", record_ids=ids, size=size)

@@ -10,6 +10,7 @@ from goldspan_collector.store.client import Row
 from goldspan_collector.times import Period
 from goldspan_text.clusters import MAX_TEXTS, cluster_texts
 from goldspan_text.turns import is_request
+from goldspan_traces.run_ids import trace_id_of
 
 # Well under the most that are clustered, so that a sample which comes out large is used whole.
 _SAMPLED_RUNS = MAX_TEXTS * 2 // 3
@@ -55,5 +56,8 @@ def coverage(
 
 def _request(conversation: Row) -> Row | None:
     """What a case would be matched to: the first turn that asks for something."""
-    turns = ({"trace_id": trace_id, "text": text} for _, trace_id, text in conversation["turns"])
+    turns = (
+        {"id": key, "trace_id": trace_id_of(key), "text": text}
+        for _, key, text in conversation["turns"]
+    )
     return next((turn for turn in turns if is_request(turn["text"])), None)

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from goldspan_collector.privacy.redaction import redactor_of
-from goldspan_collector.store import Store, labels, records, retention, runs, summary
+from goldspan_collector.store import Store, labels, retention, run_locations, runs, summary
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.schema.tables import LABELS
 from goldspan_collector.times import Period, iso
@@ -19,6 +19,7 @@ from goldspan_stats.clustered import group_of
 from goldspan_stats.intervals import Estimate
 from goldspan_traces import InputError
 from goldspan_traces.redaction.redactor import Redaction
+from goldspan_traces.run_ids import root_id_of, trace_id_of
 
 JUDGE = "hallucination"
 
@@ -34,29 +35,27 @@ class Label(BaseModel):
     comment: str | None = Field(default=None, max_length=10_000)
 
 
-def add_label(
-    store: Store, trace_id: str, label: Label, redaction: Redaction | None = None
-) -> bool:
+def add_label(store: Store, run_id: str, label: Label, redaction: Redaction | None = None) -> bool:
     """Stores a label in place of any earlier one. False if there is no such run."""
-    scores = runs.find_scores(store, records.locations(store, [trace_id]).values())[trace_id]
-    if not scores:
+    location = run_locations.resolve(store, [run_id]).get(run_id)
+    if not (location and (scores := runs.find_scores(store, [location])[location.run_id])):
         return False
     if label.scorer not in scores:
         raise InputError(unknown("scorer", label.scorer, list(scores)))
     if label.comment:
         comment = redactor_of(store, redaction or Redaction()).text(label.comment)
         label = label.model_copy(update={"comment": comment})
-    key = {"time": scores[label.scorer]["time"], "trace_id": trace_id, "name": label.scorer}
+    key = _key(location.time_ns, location.run_id, label.scorer)
     store.insert(LABELS, [key | {"written": time.time_ns()} | label.model_dump(exclude={"scorer"})])
     return True
 
 
-def labels_of(store: Store, trace_id: str) -> list[Row] | None:
+def labels_of(store: Store, run_id: str) -> list[Row] | None:
     """A run's standing labels; None if there is no such run."""
-    location = records.locations(store, [trace_id]).get(trace_id)
-    if location is None or location.time_ns is None:
+    location = run_locations.resolve(store, [run_id]).get(run_id)
+    if location is None:
         return None
-    rows = labels.of_run(store, location.time_ns, trace_id)
+    rows = labels.of_run(store, location.time_ns, location.run_id)
     return [{"time": iso(row.pop("written"))} | row for row in rows]
 
 
@@ -80,7 +79,7 @@ def draw_queue(
         for row in line[:count] + [row for row in queued if row["judge_passed"] == passed]:
             probability = min(1.0, threshold / row["judged_chance"])
             if probability > row.get("queue_chance", 0):
-                key = {"time": row["time_ns"], "trace_id": row["trace_id"], "name": scorer}
+                key = _key(row["time_ns"], row["run_id"], scorer)
                 rows.append(key | {"written": written, "probability": probability})
     store.insert(LABELS, rows)
 
@@ -91,7 +90,8 @@ def waiting(store: Store, scorer: str, period: Period, filters: Mapping[str, str
     period = retention.with_content(store, period)
     return [
         {
-            "trace_id": row["trace_id"],
+            "id": row["run_id"],
+            "trace_id": trace_id_of(row["run_id"]),
             "time": iso(row["time_ns"]),
             "probability": row["judged_chance"] * row["queue_chance"],
         }
@@ -137,6 +137,11 @@ def report(store: Store, scorer: str, period: Period, filters: Mapping[str, str]
     }
 
 
+def _key(time_ns: int, run_id: str, scorer: str) -> Row:
+    ids = {"trace_id": trace_id_of(run_id), "root_id": root_id_of(run_id)}
+    return {"time": time_ns, "name": scorer, **ids}
+
+
 def _rate(store: Store, scorer: str, period: Period, filters: Mapping[str, str]) -> Row:
     if rate := summary.rates(store, period, {**filters, "name": scorer}).get(scorer):
         return rate
@@ -155,5 +160,5 @@ def _pair(row: Row) -> Pair:
         judge_failed=not row["judge_passed"],
         person_failed=not row["person_passed"],
         probability=row["judged_chance"] * row["queue_chance"],
-        group=group_of(row["session_id"] or row["trace_id"]),
+        group=group_of(row["session_id"] or row["run_id"]),
     )

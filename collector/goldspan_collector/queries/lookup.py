@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from goldspan_collector.store import Store, records, runs
+from goldspan_collector.store import Store, run_locations, runs
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.retention import has_expired
 from goldspan_traces import Run
 from goldspan_traces.assembly.assemble import assemble
-from goldspan_traces.otlp.span import read_trace
+from goldspan_traces.otlp.span import Trace
 from goldspan_traces.prices import Prices
 
 
@@ -17,19 +17,20 @@ class StoredRun:
     row: Row  # The figures as they were counted, at the prices of that time.
     scores: list[Row]
     run: Run | None  # None once its content has expired.
+    spans: Trace | None  # What the run was built from.
 
 
-def look_up(store: Store, prices: Prices, trace_ids: Collection[str]) -> dict[str, StoredRun]:
-    """Those of the traces that are runs."""
-    locations = records.locations(store, trace_ids)
+def look_up(store: Store, prices: Prices, ids: Collection[str]) -> dict[str, StoredRun]:
+    """The runs that these run ids or trace ids find, under the id that was given."""
+    locations = run_locations.resolve(store, ids)
     rows = runs.find_runs(store, locations.values())
     scores = runs.find_scores(store, locations.values())
-    stored = records.read(store, {key: locations[key].minutes for key in rows})
-    return {
-        key: StoredRun(
-            row,
-            sorted(scores[key].values(), key=lambda score: score["name"]),
-            None if has_expired(stored[key]) else assemble(read_trace(stored[key]), prices),
-        )
-        for key, row in rows.items()
-    }
+    stored = run_locations.read_records(store, locations.values())
+    found = {}
+    for key, location in locations.items():
+        if row := rows.get(location.run_id):
+            held = stored[location.run_id]
+            spans = None if has_expired(held) else run_locations.spans_of(location, held)
+            own = sorted(scores[location.run_id].values(), key=lambda score: score["name"])
+            found[key] = StoredRun(row, own, assemble(spans, prices) if spans else None, spans)
+    return found

@@ -45,7 +45,7 @@ def estimate(collector: Collector, scorer: Scorer, chosen: Selection) -> Rescore
     judged = round(runs * (collector.config.sampling.rate if scorer.sampled else 1))
     if not scorer.model or not runs:
         return RescoreEstimate(runs, judged, 0.0)
-    latest = [trace_id for _, trace_id in selection.keys(collector.store, chosen, 50)]
+    latest = [run_id for _, run_id in selection.keys(collector.store, chosen, 50)]
     found = look_up(collector.store, collector.prices, latest).values()
     costs = [_verdict_cost(scorer.model, each.run) for each in found if each.run]
     return RescoreEstimate(runs, judged, judged * fmean(costs or [0]))
@@ -57,7 +57,7 @@ def rescore_page(
     """Scores the next runs, or queues them for the judge. Returns their keys; none at the end."""
     store = collector.store
     keys = selection.keys(store, _readable(collector, chosen), PAGE, before)
-    found = look_up(store, collector.prices, [trace_id for _, trace_id in keys])
+    found = look_up(store, collector.prices, [run_id for _, run_id in keys])
     batch = [
         PendingRun(
             run=replace(

@@ -10,8 +10,8 @@ from xml.sax.saxutils import escape
 from goldspan_collector.store.client import Store, StoreError
 from goldspan_collector.store.connect import DATABASE, FORMAT_MARK, open_folder, start_engine
 from goldspan_collector.store.embedded import FAILED_WRITES
-from goldspan_collector.store.schema.migrate import tables
 from goldspan_collector.store.schema.process_tables import HEARTBEATS
+from goldspan_collector.store.schema.tables import TABLES
 from goldspan_collector.store.table import Table
 from goldspan_traces import InputError
 
@@ -46,7 +46,7 @@ def restore(backup: Path, folder: Path) -> None:
 
 def copy(source: Store, target: Store) -> Iterator[tuple[str, int]]:
     """Copies into an empty store. Yields each table's name and row count once it is checked."""
-    wanted = [table for table in tables() if table != HEARTBEATS]
+    wanted = [table for table in TABLES if table != HEARTBEATS]
     if used := [table.name for table in wanted if _count(target, table)]:
         raise InputError(
             f"the target is not empty (see its table {used[0]}), and two stores cannot be merged; "

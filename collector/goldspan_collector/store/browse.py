@@ -16,7 +16,8 @@ _CLOCK_SLACK_NS = 300 * 10**9
 
 def page(store: Store, chosen: Selection, limit: int, before: Key | None) -> list[Row]:
     """The latest runs first, each with the start of its text and the scorers that it failed."""
-    columns = f"""trace_id, service, environment, version, model, intent, session_id, user_id,
+    columns = f"""run_id AS id, trace_id, caller_id, service,
+        environment, version, model, intent, session_id, user_id,
         case_id, latency_ms, cost_usd, error, toBool(has(tools.error, true)) AS tool_error,
         toBool(arrived < toDateTime({content_since(store):d})) AS content_expired,
         leftUTF8(input, {_PREVIEW_CHARS}) AS asked, leftUTF8(output, {_PREVIEW_CHARS}) AS said"""
@@ -24,7 +25,7 @@ def page(store: Store, chosen: Selection, limit: int, before: Key | None) -> lis
     failed = _failed_scorers(store, rows) if rows else {}
     for row in rows:
         row["input"], row["output"] = row.pop("asked"), row.pop("said")
-        row["failed"] = failed.get(row["trace_id"], [])
+        row["failed"] = failed.get(row["id"], [])
     return rows
 
 
@@ -42,7 +43,8 @@ def oldest(store: Store, period: Period) -> int | None:
 
 def scorers(store: Store, period: Period) -> list[str]:
     """Those that gave a verdict in the period."""
-    sql = f"SELECT DISTINCT name FROM score_rows WHERE {period.sql} AND status = 'ok' LIMIT 200"
+    sql = f"""SELECT DISTINCT name FROM score_rows
+        WHERE {period.sql} AND status = 'ok' AND NOT deleted LIMIT 200"""
     return sorted(row["name"] for row in store.query(sql))
 
 
@@ -66,12 +68,12 @@ def uncovered(store: Store, period: Period, filters: Mapping[str, str], one_in: 
     return store.query(
         f"""
         SELECT count() AS runs, arraySlice(
-            arraySort(groupArray(1000)((time, trace_id, leftUTF8(ifNull(input, ''), 1000)))), 1, 10
+            arraySort(groupArray(1000)((time, run_id, leftUTF8(ifNull(input, ''), 1000)))), 1, 10
         ) AS turns
         FROM run_texts
         WHERE {production(period, filters)} AND case_id IS NULL
-            AND cityHash64(ifNull(session_id, trace_id)) % {one_in:d} = 0
-        GROUP BY service, ifNull(session_id, trace_id) ORDER BY max(time) DESC
+            AND cityHash64(ifNull(session_id, run_id)) % {one_in:d} = 0
+        GROUP BY service, ifNull(session_id, run_id) ORDER BY max(time) DESC
         """,
         **filters,
     )
@@ -92,9 +94,9 @@ def _failed_scorers(store: Store, runs: list[Row]) -> dict[str, list[str]]:
     period = Period(runs[-1]["time_ns"], runs[0]["time_ns"] + 1)
     rows = store.query(
         f"""
-        SELECT trace_id, arraySort(groupArray(name)) AS names FROM scores
-        WHERE {period.sql} AND trace_id IN {{ids:Array(String)}} AND {FAILED} GROUP BY trace_id
+        SELECT run_id, arraySort(groupArray(name)) AS names FROM scores
+        WHERE {period.sql} AND run_id IN {{ids:Array(String)}} AND {FAILED} GROUP BY run_id
         """,
-        ids=[run["trace_id"] for run in runs],
+        ids=[run["id"] for run in runs],
     )
-    return {row["trace_id"]: row["names"] for row in rows}
+    return {row["run_id"]: row["names"] for row in rows}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import closing, contextmanager
 from functools import partial
 from queue import Empty, LifoQueue
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
 from clickhouse_connect.datatypes.base import ClickHouseType
 from clickhouse_connect.datatypes.registry import get_from_name
@@ -16,12 +16,19 @@ from goldspan_collector.store.layout import StoreLayout
 from goldspan_collector.store.table import LOCAL, Table
 
 Row = dict[str, Any]
+_Item = TypeVar("_Item")
 
 _BINARY = {"resource": "bytes", "scope": "bytes", "payload": "bytes"}
 
 
 class StoreError(Exception):
     """ClickHouse did not do what was asked. Trying again later is always safe."""
+
+
+def in_chunks(items: Iterable[_Item], size: int = 2000) -> Iterator[list[_Item]]:
+    """A server takes at most 128 KiB in a parameter."""
+    listed = list(items)
+    return (listed[at : at + size] for at in range(0, len(listed), size))
 
 
 class Store:

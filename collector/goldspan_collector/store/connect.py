@@ -15,7 +15,7 @@ from goldspan_collector.store.client import Store, StoreError
 from goldspan_collector.store.embedded import EmbeddedStore
 from goldspan_collector.store.layout import Settings, StoreLayout
 from goldspan_collector.store.schema.migrate import migrate, refuse_newer
-from goldspan_collector.store.schema.tables import MIGRATIONS
+from goldspan_collector.store.schema.tables import SCHEMA_VERSION
 from goldspan_traces import InputError
 
 DATABASE = "goldspan"
@@ -34,7 +34,7 @@ def open_folder(folder: Path, database: str = DATABASE) -> Store:
     except StoreError as error:
         raise InputError(f"cannot open the data folder {folder}: {error}") from error
     # Only when it changes, so that a full disk or a kill cannot leave it empty at every start.
-    mark, version = folder / FORMAT_MARK, f"{len(MIGRATIONS)}\n"
+    mark, version = folder / FORMAT_MARK, f"{SCHEMA_VERSION}\n"
     if not mark.exists() or mark.read_text() != version:
         mark.write_text(version)
     return store

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from goldspan_collector.store.client import Row, Store, StoreError
-from goldspan_collector.store.retention import in_chunks, wiped
+from goldspan_collector.store.client import Row, Store, StoreError, in_chunks
+from goldspan_collector.store.retention import wiped
 from goldspan_collector.store.schema.monitor_tables import ALERTS
-from goldspan_collector.store.schema.tables import ERASURES, EVALUATIONS, MIGRATIONS, SPEND, TRACES
+from goldspan_collector.store.schema.tables import ERASURES, EVALUATIONS, SPEND, TABLES, TRACES
 from goldspan_collector.store.table import Table
 from goldspan_traces.otlp.record import Record
 
@@ -21,20 +21,16 @@ Stage = Literal["rows", "files", "watching"]
 
 # So that a new table is not forgotten. Those that hold a trace id elsewhere are in `remove`.
 _BY_TRACE = [
-    step
-    for steps in MIGRATIONS
-    for step in steps
-    if isinstance(step, Table)
-    and re.search(r"\btrace_id\b", step.columns)
-    and step not in (ERASURES, SPEND)
+    table
+    for table in TABLES
+    if re.search(r"\btrace_id\b", table.columns) and table not in (ERASURES, SPEND)
 ]
 _LISTED = "(SELECT trace_id FROM erasures)"
 _EVERY_ROW = "SETTINGS apply_deleted_mask = 0"
 _HASHES = "{hashes:Array(UInt64)}"
 _PIECES = """splitByChar('"', findings)"""
-_IN_FINDINGS = (
-    f"(SELECT _partition_id AS partition, arrayJoin({_PIECES}) AS trace_id FROM alert_rows)"
-)
+_IN_FINDINGS = f"""(SELECT _partition_id AS partition, arrayJoin({_PIECES}) AS run_id,
+    right(run_id, 32) AS trace_id FROM alert_rows)"""
 
 
 @dataclass(frozen=True)
@@ -110,8 +106,10 @@ def listed(store: Store) -> list[Entry]:
     return [Entry(*row) for row in store.tuples(sql)]
 
 
-def is_listed(store: Store, trace_id: str) -> bool:
-    return bool(store.tuples("SELECT 1 FROM erasures WHERE trace_id = {id:String}", id=trace_id))
+def is_listed(store: Store, run_id: str) -> bool:
+    sql = """SELECT 1 FROM erasures
+        WHERE trace_id = right({id:String}, 32) AND (part = 0 OR has(run_ids, {id:String}))"""
+    return bool(store.tuples(sql, id=run_id))
 
 
 def by_stage(store: Store) -> dict[Stage, int]:
@@ -205,7 +203,7 @@ def _blank_examples(store: Store) -> bool:
         f"""SELECT DISTINCT partition, sipHash64(trace_id) FROM {_IN_FINDINGS}
         WHERE trace_id GLOBAL IN {_LISTED}"""
     )
-    erased = f"has({_HASHES}, sipHash64(piece))"
+    erased = f"has({_HASHES}, sipHash64(right(piece, 32)))"
     update = f"""UPDATE examples = arrayFilter(piece -> NOT {erased}, examples),
         findings = arrayStringConcat(arrayMap(piece -> if({erased}, '', piece), {_PIECES}), '"')"""
     _mutate(store, ALERTS, rows, update, "true")

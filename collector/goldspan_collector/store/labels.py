@@ -24,13 +24,13 @@ def candidates(
     """
     return store.query(
         f"""
-        SELECT toUnixTimestamp64Nano(time) AS time_ns, trace_id, passed AS judge_passed,
+        SELECT toUnixTimestamp64Nano(time) AS time_ns, run_id, passed AS judge_passed,
             probability AS judged_chance,
-            (sipHash64(trace_id, name) / exp2(64)) * probability AS ticket
+            (sipHash64(run_id, name) / exp2(64)) * probability AS ticket
         FROM scores
         WHERE {production(period, filters)} AND {_VERDICTS} AND {_OF_VERSION}
-            AND trace_id NOT IN (
-                SELECT trace_id FROM labels
+            AND run_id NOT IN (
+                SELECT run_id FROM labels
                 WHERE name = {{scorer:String}} AND probability IS NOT NULL)
         ORDER BY ticket LIMIT {limit:d} BY judge_passed
         """,
@@ -50,24 +50,24 @@ def entries(
     """
     return store.query(
         f"""
-        SELECT toUnixTimestamp64Nano(s.time) AS time_ns, s.trace_id AS trace_id, session_id,
+        SELECT toUnixTimestamp64Nano(s.time) AS time_ns, s.run_id AS run_id, session_id,
             if(status = 'ok' AND {_OF_VERSION}, s.passed, NULL) AS judge_passed,
             s.probability AS judged_chance, person_passed, queue_chance,
             ifNull(labelled > queued, false) AS answered
         FROM (
             SELECT * FROM scores
             WHERE {production(period, filters)} AND name = {{scorer:String}}
-                AND (time, trace_id) IN (
-                    SELECT time, trace_id FROM labels WHERE name = {{scorer:String}})
+                AND (time, run_id) IN (
+                    SELECT time, run_id FROM labels WHERE name = {{scorer:String}})
         ) AS s
         JOIN (
-            SELECT trace_id, argMax(passed, written) AS person_passed,
+            SELECT run_id, argMax(passed, written) AS person_passed,
                 max(probability) AS queue_chance,
                 maxOrNullIf(written, passed IS NOT NULL) AS labelled,
                 minOrNullIf(written, probability IS NOT NULL) AS queued
-            FROM labels WHERE name = {{scorer:String}} GROUP BY trace_id
-        ) AS l ON s.trace_id = l.trace_id
-        ORDER BY sipHash64(s.trace_id)
+            FROM labels WHERE name = {{scorer:String}} GROUP BY run_id
+        ) AS l ON s.run_id = l.run_id
+        ORDER BY sipHash64(s.run_id)
         """,
         scorer=scorer,
         scorer_version=version,
@@ -75,17 +75,17 @@ def entries(
     )
 
 
-def of_run(store: Store, time_ns: int, trace_id: str) -> list[Row]:
+def of_run(store: Store, time_ns: int, run_id: str) -> list[Row]:
     """The standing label for each scorer."""
     return store.query(
         """
         SELECT name AS scorer, passed, author, comment, written FROM label_rows FINAL
-        WHERE time = fromUnixTimestamp64Nano({time:Int64}) AND trace_id = {id:String}
+        WHERE time = fromUnixTimestamp64Nano({time:Int64}) AND run_id = {id:String}
             AND passed IS NOT NULL
         ORDER BY name, written DESC LIMIT 1 BY name
         """,
         time=time_ns,
-        id=trace_id,
+        id=run_id,
     )
 
 

@@ -1,4 +1,4 @@
-"""MonitorReading a stream's runs and verdicts for the monitors, and keeping what they saw.
+"""Reading a stream's runs and verdicts for the monitors, and keeping what they saw.
 
 A read first finds its range of time in the table itself, where reading backwards stops early,
 and only then goes through the deduplicating view, so its cost does not grow with history.
@@ -22,11 +22,11 @@ from goldspan_stats.drift.watch import MonitorReading
 
 _IN_STREAM = """origin = 'production' AND ifNull(service, '') = {service:String}
     AND ifNull(environment, '') = {environment:String}"""
-_IN_ORDER = "ORDER BY time, arrived, trace_id"
+_IN_ORDER = "ORDER BY time, arrived, run_id"
 _OF_SCORER = """name = {name:String} AND scorer_version = {version:String} AND status = 'ok'
     AND passed IS NOT NULL AND probability > 0"""
-_KEYS = """toUnixTimestamp64Nano(time), trace_id, cityHash64(ifNull(session_id, trace_id)),
-    cityHash64(coalesce(user_id, session_id, trace_id)), intent"""
+_KEYS = """toUnixTimestamp64Nano(time), run_id, cityHash64(ifNull(session_id, run_id)),
+    cityHash64(coalesce(user_id, session_id, run_id)), intent"""
 _NAMED = ", ".join(
     f"arrayMap(name -> ['{dimension}', ifNull(name, '')], arraySort(arrayDistinct({values})))"
     for dimension, values in SLICES.items()
@@ -117,9 +117,9 @@ def verdicts(
         f"""SELECT {_KEYS}, slices, toFloat64(NOT passed), probability
         FROM (SELECT * FROM scores WHERE {where} AND {_OF_SCORER}) AS s
         LEFT ANY JOIN (
-            SELECT trace_id, {_SLICES} AS slices FROM runs WHERE {where}
-                AND trace_id IN (SELECT trace_id FROM score_rows WHERE {where} AND {_OF_SCORER})
-        ) AS r USING (trace_id) {_IN_ORDER}""",
+            SELECT run_id, {_SLICES} AS slices FROM runs WHERE {where}
+                AND run_id IN (SELECT run_id FROM score_rows WHERE {where} AND {_OF_SCORER})
+        ) AS r USING (run_id) {_IN_ORDER}""",
         **stream._asdict(),
         **scorer._asdict(),
     )
@@ -131,7 +131,7 @@ def inputs(store: Store, traffic: Traffic, wanted: Sequence[int]) -> dict[str, s
     times = traffic.time_ns
     stamps = np.maximum.accumulate(np.where(np.diff(times, prepend=0) > 1, times, 0))  # See _apart.
     rows = store.tuples(
-        """SELECT trace_id, substringUTF8(input, 1, 300) FROM run_texts
+        """SELECT run_id, substringUTF8(input, 1, 300) FROM run_texts
         WHERE time IN (SELECT fromUnixTimestamp64Nano(arrayJoin({times:Array(Int64)}), 'UTC'))""",
         times=np.union1d(times[wanted], stamps[wanted]).tolist(),
     )
@@ -143,7 +143,7 @@ def cost(store: Store, stream: Stream, period: Period) -> tuple[float, list[str]
     ((total, costliest),) = store.tuples(
         f"""
         SELECT ifNull(sum(cost_usd / upstream_rate), 0),
-            arrayMap(run -> run.2, groupArraySorted(5)((-assumeNotNull(cost_usd), trace_id)))
+            arrayMap(run -> run.2, groupArraySorted(5)((-assumeNotNull(cost_usd), run_id)))
         FROM runs WHERE {period.sql} AND {_IN_STREAM} AND cost_usd IS NOT NULL
         """,
         **stream._asdict(),
@@ -199,12 +199,12 @@ def _traffic(
     rows: Sequence[Sequence[Any]], names: Sequence[str], complete_since_ns: int
 ) -> Traffic:
     columns = list(zip(*rows, strict=True)) or [()] * (6 + len(names))
-    times, trace_ids, conversations, users, intents, slices, *figures = columns
+    times, run_ids, conversations, users, intents, slices, *figures = columns
     values = {name: np.array(f, np.float64) for name, f in zip(names, figures, strict=True)}
     profile, profiles = numbered(slices)
     return Traffic(
         time_ns=_apart(np.array(times, np.int64)),
-        run_id=np.array(trace_ids, np.object_),
+        run_id=np.array(run_ids, np.object_),
         conversation=numbered(conversations)[0],
         user=numbered(users)[0],
         intent=intent_strata(intents, values["errors" if "errors" in values else "failed"]),

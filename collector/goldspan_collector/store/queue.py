@@ -6,22 +6,27 @@ its work is stored, so the work of a process that dies is simply found again.
 
 import secrets
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import groupby
-from typing import Literal
+from typing import Any, Literal
 
-from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.client import Row, Store, in_chunks
 from goldspan_collector.store.schema.process_tables import SOON_SECONDS
 from goldspan_collector.store.schema.tables import RECEIPTS
+from goldspan_traces.otlp.files import by_trace
+from goldspan_traces.otlp.record import MAX_TIME_NS, Record
+from goldspan_traces.run_ids import run_id_of
 
 Stage = Literal["received", "incomplete", "judging", "monitoring", "done"]
 
-# A trace that never goes quiet is assembled this long after its oldest waiting span.
+# A run that never goes quiet is assembled this long after its oldest waiting span.
 MAX_OPEN_SECONDS = 3600
+RECORDS_IN_A_RECEIPT = 2000  # So that a trace of any length can be read a part at a time.
+_ID_DIGITS = 16
 
 _COLUMNS = """trace_id, id, toUnixTimestamp64Nano(arrived) AS arrived_ns,
-    toUInt32(minute) AS minute_s, size, step, stage, service, environment"""
+    toUInt32(minute) AS minute_s, size, step, stage, service, environment, root_id"""
 # Receipts are sorted by trace, so a backlog of any length can be grouped without holding it.
 _IN_PIECES = """optimize_aggregation_in_order = 1, max_block_size = 8192,
     aggregation_in_order_max_block_bytes = 1000000"""
@@ -50,21 +55,44 @@ class Receipt:
     service: str | None
     environment: str | None
     due_ns: int = 0
+    root_id: str = ""  # With the trace id, the run that waits for the judge.
+    record_ids: str = ""  # Those that the worker has yet to make part of a run, joined.
+
+    @property
+    def run_id(self) -> str:
+        return run_id_of(self.trace_id, self.root_id)
+
+    @property
+    def ids(self) -> list[str]:
+        joined = self.record_ids
+        return [joined[at : at + _ID_DIGITS] for at in range(0, len(joined), _ID_DIGITS)]
 
     def at(self, stage: Stage, *, delay: float = 0) -> "Receipt":
         due_ns = time.time_ns() + int(delay * 1e9) if delay else 0
         return replace(self, stage=stage, step=self.step + 1, due_ns=due_ns)
 
-    def for_judge(self) -> "Receipt":
-        """A receipt of its own, so that a slow judge holds up no monitor."""
-        return replace(self, id=secrets.randbits(64), stage="judging", step=0)
+    def further(self, stage: Stage, **fields: Any) -> "Receipt":
+        """A receipt of its own for more work on the trace, so that no work holds up another."""
+        fields = {"record_ids": "", **fields}
+        return replace(self, id=secrets.randbits(64), stage=stage, step=0, **fields)
 
 
 @dataclass(frozen=True)
 class SettledTrace:
     trace_id: str
     receipts: list[Receipt]
-    overdue: bool  # It has waited long enough for its root span.
+    overdue: bool  # Its runs have waited long enough for their root spans.
+    quiet_before_ns: int  # A run with a span that arrived after this has not gone quiet.
+
+    def to_read(self) -> list[Receipt]:
+        """The receipts of new records and, once they are overdue, of those that have waited."""
+        return [each for each in self.receipts if self.overdue or each.stage == "received"]
+
+    def is_fresh(self, receipt: Receipt) -> bool:
+        return receipt.arrived_ns > self.quiet_before_ns
+
+    def fresh_ids(self) -> set[str]:
+        return {key for receipt in filter(self.is_fresh, self.receipts) for key in receipt.ids}
 
 
 @dataclass(frozen=True)
@@ -74,9 +102,18 @@ class Backlog:
     oldest_seconds: float | None
 
 
-def add(store: Store, minute_s: int, sizes: Mapping[str, int]) -> None:
-    """Receipts for traces whose records are stored. The server stamps id and arrival."""
-    rows = [{"trace_id": key, "size": size, "minute": minute_s} for key, size in sizes.items()]
+def add(store: Store, minute_s: int, stored: Sequence[Record]) -> None:
+    """Receipts for records that are stored. The server stamps id and arrival."""
+    rows = [
+        {
+            "trace_id": trace_id,
+            "minute": minute_s,
+            "size": sum([len(r.resource) + len(r.scope) + len(r.payload) for r in chunk]),
+            "record_ids": b"".join([record.id for record in chunk]).hex(),
+        }
+        for trace_id, held in by_trace(stored).items()
+        for chunk in in_chunks(held, RECORDS_IN_A_RECEIPT)
+    ]
     store.insert(RECEIPTS, rows)
 
 
@@ -85,6 +122,7 @@ def add_for_judge(store: Store, scores: Iterable[Row], *, delay: float) -> list[
     receipts = [
         Receipt(
             trace_id=row["trace_id"],
+            root_id=row["root_id"],
             id=secrets.randbits(64),
             arrived_ns=time.time_ns(),
             minute_s=0,
@@ -116,17 +154,24 @@ def move(store: Store, receipts: Iterable[Receipt]) -> None:
 def settled(
     store: Store, shard: Shard, *, settle_seconds: float, orphan_seconds: float, limit: int
 ) -> list[SettledTrace]:
-    """Traces that have gone quiet, in the order in which their records are stored."""
+    """Traces that have gone quiet, in the order in which their records are stored.
+
+    A busy trace is taken once a span has waited twice as long, as some of its runs may be quiet.
+    """
     rows = store.query(
         f"""
         SELECT trace_id,
-            groupArray((id, toUnixTimestamp64Nano(arrived), toUInt32(minute), size, step)) AS held,
+            groupArray((id, toUnixTimestamp64Nano(arrived), toUInt32(minute), size, step,
+                toString(stage), record_ids)) AS held,
+            toUnixTimestamp64Nano(now64(9)) AS now_ns,
+            toFloat64(now64(6)) - toFloat64(minIf(arrived, stage = 'received')) AS waited,
             toFloat64(now64(6)) - toFloat64(max(arrived)) AS quiet,
             quiet >= {{orphan:Float64}} OR min(arrived) < now() - {MAX_OPEN_SECONDS} AS overdue
         FROM receipts FINAL
         WHERE stage IN ('received', 'incomplete') AND {shard.sql}
         GROUP BY trace_id
-        HAVING overdue OR (quiet >= {{settle:Float64}} AND countIf(stage = 'received') > 0)
+        HAVING overdue OR (countIf(stage = 'received') > 0
+            AND (quiet >= {{settle:Float64}} OR waited >= 2 * {{settle:Float64}}))
         ORDER BY min(minute), trace_id
         LIMIT {{limit:UInt32}}
         SETTINGS {_IN_PIECES}
@@ -146,13 +191,15 @@ def settled(
                     minute_s=minute_s,
                     size=size,
                     step=step,
-                    stage="received",
+                    stage=stage,
+                    record_ids=record_ids,
                     service=None,
                     environment=None,
                 )
-                for id_, arrived_ns, minute_s, size, step in row["held"]
+                for id_, arrived_ns, minute_s, size, step, stage, record_ids in row["held"]
             ],
             bool(row["overdue"]),
+            row["now_ns"] - int(settle_seconds * 1e9) if settle_seconds else MAX_TIME_NS,
         )
         for row in rows
     ]
@@ -170,19 +217,20 @@ def longest_wait(store: Store, shard: Shard) -> float | None:
 def for_judge(
     store: Store, shard: Shard, *, limit: int, but: Collection[str]
 ) -> dict[str, list[Receipt]]:
-    """Receipts, by trace, of the runs that wait for a sampled scorer."""
+    """Receipts, by run id, of the runs that wait for a sampled scorer."""
     rows = store.query(
         f"""
         SELECT {_COLUMNS} FROM receipts FINAL
         WHERE stage = 'judging' AND due <= now64(9) AND {shard.sql}
-            AND trace_id NOT IN {{but:Array(String)}}
+            AND if(root_id = '', trace_id, concat(root_id, '-', trace_id))
+                NOT IN {{but:Array(String)}}
         ORDER BY minute, trace_id LIMIT {{limit:UInt32}}
         """,
         but=list(but),
         limit=limit,
     )
-    receipts = sorted((Receipt(**row) for row in rows), key=lambda receipt: receipt.trace_id)
-    return {key: list(held) for key, held in groupby(receipts, lambda receipt: receipt.trace_id)}
+    receipts = sorted((Receipt(**row) for row in rows), key=lambda receipt: receipt.run_id)
+    return {key: list(held) for key, held in groupby(receipts, lambda receipt: receipt.run_id)}
 
 
 def for_monitors(store: Store, *, limit: int) -> list[Receipt]:

@@ -1,20 +1,25 @@
 """Spans and log records, and the index from a trace id to where they are."""
 
 import time
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from goldspan_collector.store import queue
-from goldspan_collector.store.client import Store
+from goldspan_collector.store.client import Store, in_chunks
 from goldspan_collector.store.schema.tables import RECORDS, TRACES
 from goldspan_collector.times import Period
 from goldspan_traces.otlp.record import MAX_TIME_NS, Record
-from goldspan_traces.otlp.span import distinct
 
 _OF_TRACES = "minute IN {minutes:Array(UInt32)} AND trace_id IN {ids:Array(String)}"
+_WITH_IDS = "id IN (SELECT toFixedString(unhex(arrayJoin({records:Array(String)})), 8))"
+IDS_IN_A_QUERY = 5000  # A server takes at most 128 KiB in a parameter.
 _COUNTING_BYTES = 64 * 2**20  # Of memory, past which counting spans goes on in temporary files.
+
+
+class Held(NamedTuple):
+    record: Record
+    minute: int  # When this copy of it arrived.
 
 
 class Size(NamedTuple):
@@ -24,14 +29,16 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class TraceLocation:
-    """Where a trace is stored. `time_ns` and `arrived_ns` never change once they are set."""
+    """Where a trace's records are stored."""
 
     trace_id: str
     minutes: Sequence[int]  # When its records arrived.
-    time_ns: int | None  # Its run's time; None while it has no run.
     arrived_ns: int
     written: int  # Grows with each assembly, so that the latest one stands.
     fault: str | None = None  # Why it could not be assembled.
+    has_branches: bool = False  # The table `branches` lists all of its records.
+    # The time of the run that version 0.1 stored for it. Its earliest run keeps the trace id.
+    upgraded_ns: int | None = None
 
 
 def write(store: Store, records: Sequence[Record]) -> None:
@@ -39,27 +46,60 @@ def write(store: Store, records: Sequence[Record]) -> None:
     minute = int(time.time()) // 60 * 60
     columns = dict(zip(Record._fields, zip(*records, strict=True), strict=True))
     store.insert_columns(RECORDS, {**columns, "minute": [minute] * len(records)})
-    written: Counter[str] = Counter()
-    for record in records:
-        written[record.trace_id] += len(record.resource) + len(record.scope) + len(record.payload)
-    queue.add(store, minute, written)
+    queue.add(store, minute, records)
 
 
 def read(store: Store, minutes: Mapping[str, Iterable[int]]) -> dict[str, list[Record]]:
     """The records of traces, given the minutes of their arrival, without the resent copies."""
-    if not minutes:
-        return {}
+    found = read_held(store, minutes, {})
+    return {key: [each.record for each in held.values()] for key, held in found.items()}
+
+
+def read_held(
+    store: Store, minutes: Mapping[str, Iterable[int]], only: Mapping[str, Collection[str]]
+) -> dict[str, dict[str, Held]]:
+    """Records by trace and by id in hex. Of a trace that is in `only`, just those it lists."""
+    sql = f"""SELECT trace_id, id, signal, time_ns, resource, scope, payload, toUInt32(minute)
+        FROM records WHERE {_OF_TRACES}"""
+    rows: list[Sequence[Any]] = []
+    if whole := {key: held for key, held in minutes.items() if key not in only}:
+        rows += store.tuples(f"{sql} ORDER BY minute, trace_id", **_of_traces(whole))
+    wanted = ((key, record_id) for key, ids in only.items() for record_id in ids)
+    for chunk in in_chunks(wanted, IDS_IN_A_QUERY):
+        keys, ids = zip(*chunk, strict=True)
+        for traces in in_chunks(dict.fromkeys(keys)):
+            place = _of_traces({key: minutes[key] for key in traces})
+            rows += store.tuples(f"{sql} AND {_WITH_IDS}", records=list(ids), **place)
+    found: dict[str, list[Held]] = {key: [] for key in minutes}
+    for row in rows:
+        found[row[0]].append(Held(Record._make(row[:-1]), row[-1]))
+    return {key: fullest(held) for key, held in found.items()}
+
+
+def fullest(copies: Iterable[Held]) -> dict[str, Held]:
+    """Records by id in hex. Of two versions of a span the fuller stands, whichever came first."""
+    found: dict[str, Held] = {}
+    for copy in copies:
+        known = found.setdefault(key := copy.record.id.hex(), copy)
+        if known is not copy and _fullness(copy) > _fullness(known):
+            found[key] = copy
+    return found
+
+
+def _fullness(held: Held) -> tuple[int, bytes, int]:
+    return len(held.record.payload), held.record.payload, held.minute
+
+
+def listing(store: Store, location: TraceLocation) -> dict[str, int]:
+    """The id and size of each record of a trace, in the order of their start."""
     rows = store.tuples(
         f"""
-        SELECT trace_id, id, signal, time_ns, resource, scope, payload FROM records
-        WHERE {_OF_TRACES} ORDER BY minute, trace_id
+        SELECT lower(hex(id)) AS key, sum(length(resource) + length(scope) + length(payload))
+        FROM records WHERE {_OF_TRACES} GROUP BY key ORDER BY min(time_ns)
         """,
-        **_of_traces(minutes),
+        **_of_traces({location.trace_id: location.minutes}),
     )
-    traces: dict[str, list[Record]] = {trace_id: [] for trace_id in minutes}
-    for record in map(Record._make, rows):
-        traces[record.trace_id].append(record)
-    return {trace_id: distinct(records) for trace_id, records in traces.items()}
+    return dict(map(tuple, rows))
 
 
 def sizes(store: Store, minutes: Mapping[str, Iterable[int]]) -> dict[str, Size]:
@@ -93,7 +133,8 @@ def locations(store: Store, trace_ids: Collection[str]) -> dict[str, TraceLocati
     rows = store.query(
         """
         SELECT trace_id, CAST(t.minutes, 'Array(UInt32)') AS minutes, written, fault,
-            toUnixTimestamp64Nano(time) AS time_ns, toUnixTimestamp64Nano(arrived) AS arrived_ns
+            toUnixTimestamp64Nano(time) AS upgraded_ns, has_branches,
+            toUnixTimestamp64Nano(arrived) AS arrived_ns
         FROM traces AS t FINAL WHERE trace_id IN {ids:Array(String)}
         """,
         ids=list(trace_ids),
@@ -106,7 +147,8 @@ def write_locations(store: Store, locations: Iterable[TraceLocation]) -> None:
         {
             "trace_id": location.trace_id,
             "minutes": location.minutes,
-            "time": location.time_ns,
+            "time": location.upgraded_ns,
+            "has_branches": location.has_branches,
             "arrived": location.arrived_ns,
             "written": location.written,
             "fault": location.fault,

@@ -4,18 +4,16 @@ Content is blanked where it stands, so that no figure moves. That rewrites only 
 hold it, in the partitions that still have some. Figures go by whole partitions.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
 
-from goldspan_collector.store.client import Store
+from goldspan_collector.store.client import Store, in_chunks
 from goldspan_collector.store.schema import monitor_tables, process_tables, tables
 from goldspan_collector.store.schema.monitor_tables import WRITTEN_AT
 from goldspan_collector.store.table import Table
 from goldspan_collector.times import Period
 from goldspan_traces.otlp.record import Record
 
-_Item = TypeVar("_Item")
 _TOPIC_WORDS = """, about: [^"]*"""  # The end of a finding's detail: words that users wrote.
 
 
@@ -33,19 +31,21 @@ def wiped(column: str) -> str:
     return f"nullIf(left({column}, 0), '')"
 
 
-def _texts(table: Table, clock: str, *columns: str) -> Lifetime:
-    held = " OR ".join(f"{column} IS NOT NULL" for column in columns)
-    return Lifetime(table, clock, {column: wiped(column) for column in columns}, held)
+def _texts(table: Table, clock: str) -> Lifetime:
+    held = " OR ".join(f"{column} IS NOT NULL" for column in table.content)
+    return Lifetime(table, clock, {column: wiped(column) for column in table.content}, held)
 
 
 # Runs go first and their spans last, so that no run is left without its scores or its location.
 LIFETIMES = (
-    _texts(tables.RUNS, "arrived", "input", "output"),
-    _texts(tables.SCORES, "arrived", "reason", "details"),
-    _texts(tables.FEEDBACK, "arrived", "comment"),
-    _texts(tables.LABELS, WRITTEN_AT, "comment"),
-    _texts(tables.EVALUATIONS, "arrived", "document"),
+    _texts(tables.RUNS, "arrived"),
+    _texts(tables.SCORES, "arrived"),
+    _texts(tables.FEEDBACK, "arrived"),
+    _texts(tables.LABELS, WRITTEN_AT),
+    _texts(tables.EVALUATIONS, "arrived"),
+    Lifetime(tables.RUN_LOCATIONS, "arrived"),
     Lifetime(tables.TRACES, "arrived"),
+    Lifetime(tables.BRANCHES, "toDateTime(minute, 'UTC')"),
     Lifetime(
         tables.RECORDS,
         "minute",
@@ -133,12 +133,6 @@ def expire_figures(store: Store, monday: int) -> None:
         over = {key for (key,) in old} - {key for (key,) in live}
         for ids in in_chunks(over):
             store.alter(each.table, "DELETE WHERE id IN {ids:Array(String)}", ids=ids)
-
-
-def in_chunks(items: Iterable[_Item], size: int = 2000) -> Iterator[list[_Item]]:
-    """A server takes at most 128 KiB in a parameter."""
-    listed = list(items)
-    return (listed[at : at + size] for at in range(0, len(listed), size))
 
 
 def _older(lifetime: Lifetime, before: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from goldspan_collector.store.client import Row
 from goldspan_scorers import Score
 from goldspan_traces import Run
+from goldspan_traces.run_ids import root_id_of
 
 SLICED = ("service", "environment", "version", "prompt_version", "model", "intent", "agent")
 MAX_LABEL_CHARS = 256
@@ -23,7 +24,9 @@ class PendingRun:
     time_ns: int
     arrived_ns: int
     written: int
-    revision: int
+    revision: int  # A hash of all that the run is built from.
+    scored_revision: int = 0  # A hash of the part of that which scorers judge.
+    keeps_scores: bool = False  # Only the spans around the stored run have changed.
     upstream_rate: float
     case_id: str | None = None
     case_similarity: float | None = None
@@ -35,6 +38,8 @@ def dimension_columns(pending: PendingRun) -> Row:
     return {
         "time": pending.time_ns,
         "trace_id": run.trace_id,
+        "root_id": root_id_of(run.id),
+        "run_id": run.id,
         "arrived": pending.arrived_ns,
         "written": pending.written,
         "origin": label(run.origin),
@@ -61,12 +66,16 @@ def run_columns(pending: PendingRun) -> Row:
     start_ns = min((step.start_ns for step in steps), default=0)
     return {
         "revision": pending.revision,
+        "scored_revision": pending.scored_revision,
+        "caller_id": run.caller_id,
         "latency_ms": run.latency_ms,
         "span_count": run.span_count,
         "error": run.error,
         "error_type": label(run.error_type),
         "cancelled": run.cancelled,
         "truncated": run.truncated,
+        "truncated_parts": run.truncated_parts,
+        "truncated_by": [label(setting) for setting in run.truncated_by],
         "confidence": run.confidence,
         "llm_fallback": run.llm_fallback,
         "cache_hit": run.cache_hit,

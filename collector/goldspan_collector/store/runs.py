@@ -1,56 +1,71 @@
-"""Reading stored runs and scores by trace."""
+"""Reading stored runs, scores and feedback by run, and deleting them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.records import TraceLocation
-from goldspan_collector.store.schema.tables import RUNS, SCORES
+from goldspan_collector.store.client import Row, Store, in_chunks
+from goldspan_collector.store.run_locations import RunLocation
+from goldspan_collector.store.schema.tables import FEEDBACK, LABELS, RUNS, SCORES
 from goldspan_collector.store.table import Table
 
 _BY_KEY = """
     time IN (SELECT fromUnixTimestamp64Nano(arrayJoin({times:Array(Int64)}), 'UTC'))
-    AND trace_id IN {ids:Array(String)}
+    AND run_id IN {ids:Array(String)}
 """
-# Exact, so that a row can be written back under the same key.
-_EXACT_TIMES = (
-    "toUnixTimestamp64Nano(time) AS time_ns, toUnixTimestamp64Nano(arrived) AS arrived_ns"
-)
 _SESSIONS = 120  # To a query: a server takes at most 128 KiB in a parameter.
 
 
-def find_runs(store: Store, locations: Iterable[TraceLocation]) -> dict[str, Row]:
-    return {row["trace_id"]: row for row in _find(store, RUNS, locations)}
+def find_runs(store: Store, locations: Iterable[RunLocation]) -> dict[str, Row]:
+    return {row["run_id"]: row for row in _find(store, RUNS, locations)}
 
 
-def find_scores(store: Store, locations: Iterable[TraceLocation]) -> dict[str, dict[str, Row]]:
-    """Rows by trace and scorer, ready to be inserted again."""
+def find_scores(store: Store, locations: Iterable[RunLocation]) -> dict[str, dict[str, Row]]:
+    """Rows by run and scorer, ready to be inserted again."""
     scores: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in _find(store, SCORES, locations):
-        scores[row["trace_id"]][row["name"]] = row
+        scores[row["run_id"]][row["name"]] = row
     return scores
+
+
+def find_feedback(store: Store, locations: Iterable[RunLocation]) -> list[Row]:
+    return _find(store, FEEDBACK, locations)
+
+
+def find_labels(store: Store, locations: Iterable[RunLocation]) -> list[Row]:
+    return _find(store, LABELS, locations, times=("time",), where="true")
+
+
+def key_of(table: Table, row: Row) -> tuple[object, ...]:
+    return tuple(row[column] for column in table.order_by.split(", "))
+
+
+def deletion(table: Table, row: Row, written: int) -> Row:
+    """A row that replaces this one, holds none of its content, and that no view shows."""
+    kept = {column: row[column] for column in (*table.order_by.split(", "), "arrived")}
+    return kept | {"written": max(written, row["written"] + 2), "deleted": True}
 
 
 def turns(store: Store, sessions: Collection[str], since_ns: int, until_ns: int) -> list[Row]:
     """The runs of these conversations, whose ids are given as they are stored."""
     sql = """
-        SELECT toUnixTimestamp64Nano(time) AS time_ns, trace_id, service, origin, session_id,
+        SELECT toUnixTimestamp64Nano(time) AS time_ns, run_id, service, origin, session_id,
             input, output, tools.name AS tools
         FROM run_texts
         WHERE session_id IN {sessions:Array(String)}
             AND time >= fromUnixTimestamp64Nano({since:Int64})
             AND time <= fromUnixTimestamp64Nano({until:Int64})
     """
-    ids, since_ns, rows = list(sessions), max(since_ns, 0), []
-    for at in range(0, len(ids), _SESSIONS):
-        rows += store.query(sql, sessions=ids[at : at + _SESSIONS], since=since_ns, until=until_ns)
-    return rows
+    return [
+        row
+        for chunk in in_chunks(sessions, _SESSIONS)
+        for row in store.query(sql, sessions=chunk, since=max(since_ns, 0), until=until_ns)
+    ]
 
 
 def latest_verdicts(store: Store, scorer: str, limit: int) -> list[Row]:
     return store.query(
         """
-        SELECT trace_id, session_id, passed, probability FROM scores
+        SELECT run_id, session_id, passed, probability FROM scores
         WHERE name = {scorer:String} AND status = 'ok' AND origin = 'production'
         ORDER BY time DESC LIMIT {limit:UInt32}
         """,
@@ -59,17 +74,21 @@ def latest_verdicts(store: Store, scorer: str, limit: int) -> list[Row]:
     )
 
 
-def _find(store: Store, table: Table, locations: Iterable[TraceLocation]) -> list[Row]:
-    times = {
-        location.trace_id: location.time_ns
-        for location in locations
-        if location.time_ns is not None
-    }
-    if not times:
-        return []
+def _find(
+    store: Store,
+    table: Table,
+    locations: Iterable[RunLocation],
+    times: tuple[str, ...] = ("time", "arrived"),
+    where: str = "NOT deleted",
+) -> list[Row]:
+    # Times are read exactly, so that a row can be written back under the same key.
+    exact = ", ".join(f"toUnixTimestamp64Nano({name}) AS {name}_ns" for name in times)
     # Planning a read through a view of every column takes twice as long as all of this one.
-    sql = f"SELECT *, {_EXACT_TIMES} FROM {table.name} FINAL WHERE {_BY_KEY}"
-    rows = store.query(sql, times=list(times.values()), ids=list(times))
+    sql = f"SELECT *, {exact} FROM {table.name} FINAL WHERE {_BY_KEY} AND {where}"
+    rows: list[Row] = []
+    for chunk in in_chunks(locations):
+        ids = [each.run_id for each in chunk]
+        rows += store.query(sql, times=[each.time_ns for each in chunk], ids=ids)
     for row in rows:
-        row["time"], row["arrived"] = row.pop("time_ns"), row.pop("arrived_ns")
+        row.update({name: row.pop(f"{name}_ns") for name in times})
     return rows

@@ -8,6 +8,7 @@ from goldspan_collector.store.queue import Shard
 from goldspan_collector.store.schema.tables import SPEND
 from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
+from goldspan_traces.run_ids import trace_id_of
 
 _VERDICTS = 3000
 _LOOK_BACK_SECONDS = (3600, 86_400, 14 * 86_400)
@@ -58,10 +59,10 @@ def mean_chance(store: Store, period: Period, names: Sequence[str]) -> float:
 
 
 def add_spend(
-    store: Store, time_ns: int, name: str, trace_id: str, costs_usd: Sequence[float]
+    store: Store, time_ns: int, name: str, run_id: str, costs_usd: Sequence[float]
 ) -> None:
     """Stores one row for each call. A call to a local model costs 0."""
-    row = {"trace_id": trace_id, "name": name}
+    row = {"trace_id": trace_id_of(run_id), "name": name}
     timed = enumerate(costs_usd, time_ns)
     store.insert(SPEND, [row | {"time": time, "cost_usd": cost} for time, cost in timed])
 

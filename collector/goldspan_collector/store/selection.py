@@ -8,7 +8,7 @@ from goldspan_collector.times import Period
 from goldspan_stats.drift.traffic import Slice
 from goldspan_traces.run import PRODUCTION
 
-Key = tuple[int, str]  # A run's time and trace id.
+Key = tuple[int, str]  # A run's time and id.
 
 FAILED = "status = 'ok' AND NOT passed"
 # A run's values in each dimension by which a culprit is named: any model called, say.
@@ -24,7 +24,7 @@ SLICES = {
 class Selection:
     period: Period
     filters: Mapping[str, str] = field(default_factory=dict)  # By our own column names.
-    origin: str = PRODUCTION
+    origin: str | None = PRODUCTION  # None for any.
     failed: str | None = None  # Only runs that failed this scorer.
     lacking: tuple[str, str] | None = None  # Only runs with no outcome of this scorer and version.
     errors: bool = False
@@ -39,18 +39,18 @@ def rows(
     where, parameters = _where(selection)
     if before:
         where += f""" AND {Period(0, before[0] + 1).sql}
-            AND (toUnixTimestamp64Nano(time), trace_id) < ({before[0]:d}, {{before:String}})"""
+            AND (toUnixTimestamp64Nano(time), run_id) < ({before[0]:d}, {{before:String}})"""
         parameters["before"] = before[1]
     return store.query(
         f"""SELECT toUnixTimestamp64Nano(time) AS time_ns, {columns} FROM run_texts
-        WHERE {where} ORDER BY time DESC, trace_id DESC LIMIT {limit:d}""",
+        WHERE {where} ORDER BY time DESC, run_id DESC LIMIT {limit:d}""",
         **parameters,
     )
 
 
 def keys(store: Store, selection: Selection, limit: int, before: Key | None = None) -> list[Key]:
-    found = rows(store, selection, "trace_id", limit, before)
-    return [(row["time_ns"], row["trace_id"]) for row in found]
+    found = rows(store, selection, "run_id", limit, before)
+    return [(row["time_ns"], row["run_id"]) for row in found]
 
 
 def count(store: Store, selection: Selection) -> Row:
@@ -60,16 +60,18 @@ def count(store: Store, selection: Selection) -> Row:
 
 
 def _where(selection: Selection) -> tuple[str, Row]:
-    parameters: Row = {**selection.filters, "origin": selection.origin}
+    parameters: Row = dict(selection.filters)
+    if selection.origin:
+        parameters["origin"] = selection.origin
     conditions = [selection.period.sql, *(f"{name} = {{{name}:String}}" for name in parameters)]
-    scored = f"SELECT trace_id FROM scores WHERE {selection.period.sql}"
+    scored = f"SELECT run_id FROM scores WHERE {selection.period.sql}"
     if selection.failed:
-        conditions.append(f"trace_id IN ({scored} AND name = {{failed:String}} AND {FAILED})")
+        conditions.append(f"run_id IN ({scored} AND name = {{failed:String}} AND {FAILED})")
         parameters["failed"] = selection.failed
     if selection.lacking:
         # A run that had no chance, say for want of an API key, or an error, has no outcome yet.
         conditions.append(
-            f"""trace_id NOT IN ({scored} AND name = {{scorer:String}}
+            f"""run_id NOT IN ({scored} AND name = {{scorer:String}}
                 AND scorer_version = {{scorer_version:String}}
                 AND probability > 0 AND status != 'error')"""
         )
@@ -88,6 +90,7 @@ def _where(selection: Selection) -> tuple[str, Row]:
         conditions.append(
             f"""(positionCaseInsensitiveUTF8(ifNull(input, ''), {bound}) > 0
                 OR positionCaseInsensitiveUTF8(ifNull(output, ''), {bound}) > 0
-                OR trace_id = lower({bound}) OR session_id = {bound} OR user_id = {bound})"""
+                OR run_id = lower({bound}) OR trace_id = lower({bound})
+                OR session_id = {bound} OR user_id = {bound})"""
         )
     return " AND ".join(conditions), parameters

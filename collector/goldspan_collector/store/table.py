@@ -4,7 +4,7 @@ On a cluster, `name_local` holds one server's share, and `name` is a Distributed
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from goldspan_collector.store.layout import StoreLayout
@@ -22,6 +22,9 @@ class Table:
     version: str | None = None
     partition_by: str = "tuple()"
     granularity: int = 8192
+    # Columns of type Nullable(String) that hold conversation text. They expire with the content,
+    # and only the views named `*_texts` show them.
+    content: tuple[str, ...] = ()
     bulky: bool = False  # Merging it costs more than reading it from a few more parts.
 
     @property
@@ -55,6 +58,25 @@ class Table:
         spread = _distributed(layout, self.name, self.sharding_key)
         return [rows, f"CREATE TABLE IF NOT EXISTS {spread}"]
 
+    def upgrade(self, layout: StoreLayout) -> list[str]:
+        """Adds the columns that an older version of the table lacks. No stored part is rewritten.
+
+        The sorting key can only gain new columns that have no default, at its end.
+        """
+        columns = [each for each in _definitions(self.columns) if not each.startswith("INDEX ")]
+        places = ["FIRST", *(f"AFTER {each.split()[0]}" for each in columns)]
+        added = ", ".join(
+            f"ADD COLUMN IF NOT EXISTS {each} {place}"
+            for each, place in zip(columns, places, strict=False)
+        )
+        name, order = f"{layout.database}.{self.name}", f"MODIFY ORDER BY ({self.order_by})"
+        if not layout.cluster:
+            return [f"ALTER TABLE {name} {added}, {order}"]
+        return [
+            f"ALTER TABLE {name}{LOCAL}{layout.on_cluster} {added}, {order}",
+            f"ALTER TABLE {name}{layout.on_cluster} {added}",
+        ]
+
 
 @dataclass(frozen=True, kw_only=True)
 class View:
@@ -64,7 +86,9 @@ class View:
     def create(self, layout: StoreLayout, tables: Collection[str], comment: str) -> list[str]:
         """Each statement swaps a definition in one step, so that readers never miss the view."""
         name, noted = f"{layout.database}.{self.name}", f"COMMENT '{comment}'"
-        rows_of = re.fullmatch(r"(SELECT \*.* FROM (\w+))( FINAL)?", self.query.strip())
+        rows_of = re.fullmatch(
+            r"(SELECT \*.* FROM (\w+))( FINAL(?: WHERE .*)?)?", self.query.strip()
+        )
         if not (layout.cluster and rows_of and rows_of[2] in tables):
             return [f"CREATE OR REPLACE VIEW {name}{layout.on_cluster} AS ({self.query}) {noted}"]
         # With the view below the Distributed table, each shard filters and sums its own rows.
@@ -73,6 +97,16 @@ class View:
             f"CREATE OR REPLACE VIEW {name}{LOCAL}{layout.on_cluster} AS {query}",
             f"CREATE OR REPLACE TABLE {_distributed(layout, self.name)} {noted}",
         ]
+
+
+def _definitions(columns: str) -> Iterator[str]:
+    """Splits a list of columns at the commas outside parentheses."""
+    pieces: list[str] = []
+    for piece in columns.split(","):
+        pieces.append(piece)
+        if (text := ",".join(pieces)).count("(") == text.count(")"):
+            yield " ".join(text.split())
+            pieces = []
 
 
 def _distributed(layout: StoreLayout, name: str, *sharding_key: str) -> str:

@@ -143,7 +143,7 @@ WITHOUT_VERDICT = Panel(
     empty="Every score in this period has a verdict.",
     sql=f"""
         SELECT name, toString(status) AS outcome, cause, count() AS scored,
-            argMax(trace_id, time) AS example
+            argMax(run_id, time) AS example
         FROM {SCORES} AND status != 'ok' GROUP BY name, outcome, cause
         ORDER BY outcome = 'error' DESC, scored DESC, name, cause LIMIT 100""",
     columns=(

@@ -68,7 +68,7 @@ FIRING = Panel(
     sql=f"""
         SELECT monitor, {named("service")} AS service_name,
             {named("environment")} AS environment_name, started, {CHANGE} AS change,
-            {CULPRITS} AS culprit, nullIf(examples[1], '') AS trace_id, id
+            {CULPRITS} AS culprit, nullIf(examples[1], '') AS run_id, id
         FROM alerts WHERE state = 'firing' AND {STREAM}
         ORDER BY opened DESC LIMIT 100""",
     columns=(
@@ -78,7 +78,7 @@ FIRING = Panel(
         Column("started", "Since", "time"),
         Column("change", "Change"),
         Column("culprit", "Culprits"),
-        Column("trace_id", "Example", link="/runs/{trace_id}"),
+        Column("run_id", "Example", link="/runs/{run_id}"),
         hidden("id"),
     ),
 )

@@ -1,7 +1,7 @@
 """How good the answers are, and how far the figures can be trusted."""
 
 from goldspan_dashboards.boards.overview import HALLUCINATIONS
-from goldspan_dashboards.panel import HIGH, LOST, LOW, TIME, TRACE, Column, Dashboard, Panel, label
+from goldspan_dashboards.panel import HIGH, LOST, LOW, RUN, TIME, Column, Dashboard, Panel, label
 from goldspan_dashboards.sql import PERIOD, RUNS, SCORES, chosen, named, rates
 
 _OF_CASES = ("expected_intent", "expected_tools", "forbidden_tools", "golden_output", "rubric")
@@ -145,14 +145,14 @@ AGREEMENT = Panel(
             if(from_queue, 'queue', 'picked') AS source, count() AS labelled,
             countIf(passed = person_passed) AS agreed
         FROM (
-            SELECT name, trace_id, scorer_version, passed FROM {SCORES} AND status = 'ok'
-                AND (time, trace_id) IN (SELECT time, trace_id FROM labels WHERE {PERIOD})
+            SELECT name, run_id, scorer_version, passed FROM {SCORES} AND status = 'ok'
+                AND (time, run_id) IN (SELECT time, run_id FROM labels WHERE {PERIOD})
         ) AS verdicts JOIN (
-            SELECT name, trace_id, argMax(passed, written) AS person_passed,
+            SELECT name, run_id, argMax(passed, written) AS person_passed,
                 ifNull(maxIf(written, passed IS NOT NULL)
                     > minOrNullIf(written, probability IS NOT NULL), false) AS from_queue
-            FROM labels WHERE {PERIOD} GROUP BY name, trace_id HAVING person_passed IS NOT NULL
-        ) AS people USING (name, trace_id)
+            FROM labels WHERE {PERIOD} GROUP BY name, run_id HAVING person_passed IS NOT NULL
+        ) AS people USING (name, run_id)
         GROUP BY name, scorer_version, verdict, source
         ORDER BY name, scorer_version, source DESC, verdict""",
     columns=(
@@ -172,13 +172,13 @@ WORST = Panel(
     kind="table",
     empty="No run failed a scorer in this period.",
     sql=f"""
-        SELECT time, trace_id, arrayStringConcat(arraySort(groupArray(name)), ', ') AS failed,
+        SELECT time, run_id, arrayStringConcat(arraySort(groupArray(name)), ', ') AS failed,
             avg(value) AS mean_score, any(version) AS release
         FROM {SCORES} AND status = 'ok' AND NOT passed
-        GROUP BY time, trace_id ORDER BY count() DESC, mean_score, time DESC LIMIT 20""",
+        GROUP BY time, run_id ORDER BY count() DESC, mean_score, time DESC LIMIT 20""",
     columns=(
         TIME,
-        TRACE,
+        RUN,
         Column("failed", "Failed"),
         Column("mean_score", "Score", "number"),
         Column("release", "Version"),

@@ -1,15 +1,18 @@
 """What the agent does, from all of its tools down to one run's steps."""
 
-from goldspan_dashboards.panel import TIME, TRACE, Column, Dashboard, Panel, hidden, label
-from goldspan_dashboards.sql import RUNS, SCORES, TRACE_VARIABLE, chosen_as, each, named, stacked
+from goldspan_dashboards.panel import RUN, TIME, Column, Dashboard, Panel, hidden, label
+from goldspan_dashboards.sql import PERIOD, RUNS, SCORES, TRACE_VARIABLE, each, named, stacked
 
 _LOOP_CALLS = 3
 _CALLS = each(tool_name="tools.name", tool_error="tools.error", tool_ms="tools.latency_ms")
 _TOOL = named("tool_name")
 _NO_CALLS = "No tool was called in this period."
-# The run that was asked for, or else the latest.
-_ONE_RUN = f"""{RUNS} AND {chosen_as("trace_id", TRACE_VARIABLE)}
-    ORDER BY time DESC, trace_id LIMIT 1"""
+_ASKED = f"(${{{TRACE_VARIABLE}:singlequote}})"
+# The run with the id that was given, or the earliest of that trace. With no id, the latest run.
+_ONE_RUN = f"""{RUNS} AND $__conditionalAll(run_id IN (
+        SELECT run_id FROM runs WHERE {PERIOD} AND (run_id IN {_ASKED} OR trace_id IN {_ASKED})
+        ORDER BY (run_id NOT IN {_ASKED}, time) LIMIT 1), ${TRACE_VARIABLE})
+    ORDER BY time DESC, run_id LIMIT 1"""
 _NO_RUN = "No such run in this period."
 
 TOOLS = Panel(
@@ -40,11 +43,11 @@ LOOPS = Panel(
     kind="table",
     empty=f"No run called one tool {_LOOP_CALLS} times.",
     sql=f"""
-        SELECT time, trace_id, {_TOOL} AS tool, count() AS made
+        SELECT time, run_id, {_TOOL} AS tool, count() AS made
         FROM {_CALLS} AND length(tools.name) >= {_LOOP_CALLS}
-        GROUP BY time, trace_id, tool HAVING made >= {_LOOP_CALLS}
+        GROUP BY time, run_id, tool HAVING made >= {_LOOP_CALLS}
         ORDER BY made DESC, time DESC LIMIT 20""",
-    columns=(TIME, TRACE, Column("tool", "Tool"), Column("made", "Calls", "count")),
+    columns=(TIME, RUN, Column("tool", "Tool"), Column("made", "Calls", "count")),
 )
 
 TOOL_CALLS = Panel(
@@ -76,17 +79,17 @@ RUNS_TO_READ = Panel(
     kind="table",
     width=12,
     sql=f"""
-        SELECT time, trace_id, if(error, ifNull(error_type, 'error'), NULL) AS fault,
+        SELECT time, run_id, if(error, ifNull(error_type, 'error'), NULL) AS fault,
             nullIf(arrayStringConcat(names, ', '), '') AS failed, latency_ms, cost_usd,
             version, intent
         FROM (SELECT * FROM {RUNS}) AS received LEFT JOIN (
-            SELECT trace_id, arraySort(groupArray(name)) AS names
-            FROM {SCORES} AND status = 'ok' AND NOT passed GROUP BY trace_id
-        ) AS failures USING (trace_id)
-        ORDER BY error DESC, length(names) DESC, latency_ms DESC, trace_id LIMIT 25""",
+            SELECT run_id, arraySort(groupArray(name)) AS names
+            FROM {SCORES} AND status = 'ok' AND NOT passed GROUP BY run_id
+        ) AS failures USING (run_id)
+        ORDER BY error DESC, length(names) DESC, latency_ms DESC, run_id LIMIT 25""",
     columns=(
         TIME,
-        TRACE,
+        RUN,
         Column("fault", "Error"),
         Column("failed", "Failed scorers"),
         Column("latency_ms", "Latency", "ms"),
@@ -133,13 +136,13 @@ RUN_SCORES = Panel(
     width=12,
     empty=_NO_RUN,
     sql=f"""
-        SELECT trace_id, name,
+        SELECT run_id, name,
             if(status = 'ok', if(passed, 'passed', 'failed'), toString(status)) AS outcome,
             value, cause
-        FROM {SCORES} AND (time, trace_id) IN (SELECT time, trace_id FROM {_ONE_RUN})
+        FROM {SCORES} AND (time, run_id) IN (SELECT time, run_id FROM {_ONE_RUN})
         ORDER BY name""",
     columns=(
-        TRACE,
+        RUN,
         Column("name", "Scorer"),
         Column("outcome", "Outcome"),
         Column("value", "Score", "number"),

@@ -57,7 +57,7 @@ def _variables(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
             "current": {"text": ["All"], "value": [ALL]},
         }
     typed = (
-        (TRACE_VARIABLE, "Trace id", ""),
+        (TRACE_VARIABLE, "Run or trace id", ""),
         (BUDGET_VARIABLE, "Daily budget (USD)", str(setup.daily_budget_usd)),
     )
     for name, label, value in typed:

@@ -14,26 +14,15 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-from goldspan_collector.store.schema.tables import MIGRATIONS
 from support.collector import PROTOBUF, eventually
-from support.faults.ledger import Parcel, new_run
+from support.faults.ledger import Ledger, Parcel, new_run
 from support.faults.rig import JUDGE_CONCURRENCY
 from support.otlp import tool
+from support.released import unpack_released
 from support.servers.anthropic_server import Response, approve, failure, prompt_of
 
 STORE_FAULTS = ("away", "slow", "out of disk", "lost reply", "cut reply")
 JUDGE_FAULTS = ("slow", "rate-limited", "down")
-
-# Only one version of the schema exists so far, so the next ones are scripted.
-_NEXT_VERSION = """
-from goldspan_collector.store import schema, table
-schema.MIGRATIONS += (tuple(
-    step for n in range(6) for step in (
-        table.Table(name=f"added_{version}_{{n}}", columns="a UInt8", order_by="a"),
-        f"ALTER TABLE run_rows ADD COLUMN IF NOT EXISTS added_{version}_{{n}} UInt8",
-    )
-),)
-"""
 
 
 def _kill_on(rig, condition):
@@ -59,24 +48,28 @@ def kill_while_the_folder_is_made(rig):
 
 
 def kill_during_a_migration(rig, times):
-    def version():
-        return int((rig.data / "goldspan-format").read_text())
+    """The folder starts as the one that version 0.1 wrote, less its rows."""
+    metadata = rig.data / "clickhouse" / "metadata"
 
-    def has(number):
-        return any((rig.data / "clickhouse").glob(f"metadata/*/added_{wanted}_{number}.sql"))
+    def upgraded_tables():
+        with suppress(FileNotFoundError):
+            return sum("root_id" in path.read_text() for path in metadata.glob("goldspan/*.sql"))
+        return 0
 
-    landed = 0
+    rig.start()
+    rig.check()
+    rig.ledger, landed = Ledger(), 0
     while landed < times:
-        with rig.load():  # So that work is waiting in the queue.
-            rig.await_answers("acknowledged", 4)
         rig.kill()
-        wanted, step = version() + 1, rig.random.randrange(4)
-        rig.prelude += _NEXT_VERSION.format(version=wanted)
-        _kill_on(rig, lambda step=step: has(step))
-        landed += has(0) and not has(5)
-        rig.start()
-        assert (version(), all(map(has, range(6)))) == (wanted, True)
-    return f"{landed} kills in {version() - len(MIGRATIONS)} scripted migrations"
+        shutil.rmtree(rig.data, ignore_errors=True)
+        unpack_released(rig.data, with_rows=False)
+        for wanted in sorted(rig.random.sample(range(1, 7), min(times - landed, 3))):
+            _kill_on(rig, lambda wanted=wanted: upgraded_tables() >= wanted)
+            landed += (rig.data / "goldspan-format").read_text() == "1\n"
+    rig.start()
+    with rig.load():
+        rig.await_answers("acknowledged", 4)
+    return f"{landed} kills in the migration from schema 1"
 
 
 def kill_under_load(rig, times, *, again_in_start_up=0.0):

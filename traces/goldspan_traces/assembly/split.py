@@ -70,6 +70,13 @@ def split_trace(
     return _Splitter(trace, grouping).split(keep_trace_id)
 
 
+def parents_of(trace: Trace) -> dict[str, str]:
+    """For the id of each record, the span that it is below or about, or "" if there is none."""
+    parents = {e.record_id: _named_span(e) or e.span_id or "" for e in trace.feedback}
+    parents |= {log.record_id: log.span_id or "" for log in trace.logs}
+    return parents | {span.span_id: span.parent_id or "" for span in trace.spans}
+
+
 class _Splitter:
     def __init__(self, trace: Trace, grouping: Collection[str] | None) -> None:
         self._trace = trace

@@ -1,6 +1,6 @@
-"""Stored traces, written back as OTLP."""
+"""Stored runs and traces, written back as OTLP."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated
 
@@ -9,14 +9,19 @@ from fastapi.responses import StreamingResponse
 
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep
 from goldspan_collector.queries.alerts import find_alert
-from goldspan_collector.store import Store, records, retention, selection
+from goldspan_collector.store import Store, records, retention, run_locations, selection
+from goldspan_collector.store.run_locations import RunLocation
 from goldspan_collector.store.selection import Selection
+from goldspan_traces.dialects.registry import read_span
 from goldspan_traces.otlp.codec import encode_json
+from goldspan_traces.otlp.record import Record
+from goldspan_traces.run_ids import root_id_of
 
 router = APIRouter(prefix="/api")
 
 _PAGE = 200
 _EXPIRED = "has expired ([retention] content_days); only figures are left"
+_Ids = Annotated[list[str] | None, Query(max_length=1000)]
 
 
 @router.get("/export")
@@ -24,57 +29,80 @@ def export(
     collector: CollectorDep,
     period: PeriodDep,
     filters: FiltersDep,
-    trace_id: Annotated[list[str] | None, Query(max_length=1000)] = None,
+    trace_id: _Ids = None,
+    run_id: _Ids = None,
     alert: str | None = None,
     failed: str | None = None,
     limit: Annotated[int, Query(ge=1)] = 2**62,
 ) -> StreamingResponse:
-    """OTLP/JSON lines: of the traces named, an alert's examples, or the latest runs that match.
+    """OTLP/JSON lines: of the traces or runs named, an alert's examples, or the latest that match.
 
-    Traces whose content has expired are left out; 410 if one was named, or if no other is left.
+    Those whose content has expired are left out; 410 if one was named, or if no other is left.
     """
     store = collector.store
-    named = [each.lower() for each in trace_id or ()]
-    if missing := set(named) - records.locations(store, named).keys():
-        raise HTTPException(404, f"no trace {min(missing)[:40]!r} is stored and settled")
-    if expired := _expired(store, named):
-        raise HTTPException(410, f"the content of trace {min(expired)} {_EXPIRED}")
-    if alert:
-        found = find_alert(store, alert)
-        named += [key for finding in (found.lead, *found.findings) for key in finding.examples]
-        if named and _expired(store, named) == set(named):
-            raise HTTPException(410, f"the content of the alert's examples {_EXPIRED}")
-    pages: Iterator[Sequence[str]]
-    if trace_id or alert:
-        pages = iter([list(dict.fromkeys(named))[:limit]])
+    found: Iterable[Sequence[Record]]
+    if trace_id or run_id or alert:
+        named = _named(store, [each.lower() for each in trace_id or ()], run_id or [])
+        found = [*named, *(_examples(store, alert) if alert else ())][:limit]
     else:
         chosen = Selection(period=period, filters=filters, failed=failed)
         readable = replace(chosen, period=retention.with_content(store, period))
         if not selection.keys(store, readable, 1) and selection.keys(store, chosen, 1):
             raise HTTPException(410, f"the content of every run that matches {_EXPIRED}")
-        pages = _pages(store, readable, limit)
-    return StreamingResponse(_lines(store, pages), media_type="application/jsonl")
+        found = _matching(store, readable, limit)
+    whole = (each for each in found if not retention.has_expired(each))
+    lines = ("".join(f"{line}\n" for line in encode_json(each)) for each in whole)
+    return StreamingResponse(lines, media_type="application/jsonl")
 
 
-def _expired(store: Store, trace_ids: Sequence[str]) -> set[str]:
-    since = retention.content_since(store)
-    locations = records.locations(store, trace_ids).values()
-    old = {
-        each.trace_id: each.minutes for each in locations if min(each.minutes, default=0) < since
-    }
-    return {key for key, held in records.read(store, old).items() if retention.has_expired(held)}
+def _named(store: Store, ids: list[str], run_ids: list[str]) -> list[list[Record]]:
+    """Either list takes either id. They differ for a run whose id is that of its trace."""
+    run_ids = [key.lower() for key in run_ids]
+    exact = run_locations.find(store, run_ids)
+    trace_ids = [key for key in ids if not root_id_of(key)]
+    trace_ids += [key for key in run_ids if not (root_id_of(key) or key in exact)]
+    run_ids = [key for key in (*run_ids, *ids) if key not in trace_ids]
+    traces, runs = records.read_by_id(store, trace_ids), _runs(store, run_ids)
+    for what, wanted, found in (("trace", trace_ids, traces), ("run", run_ids, runs)):
+        if missing := set(wanted) - found.keys():
+            raise HTTPException(404, f"no {what} {min(missing)[:60]!r} is stored and settled")
+        if expired := [key for key in wanted if retention.has_expired(found[key])]:
+            raise HTTPException(410, f"the content of {what} {min(expired)} {_EXPIRED}")
+    return [*(traces[key] for key in dict.fromkeys(trace_ids)), *runs.values()]
 
 
-def _pages(store: Store, chosen: Selection, limit: int) -> Iterator[list[str]]:
+def _examples(store: Store, alert_id: str) -> list[list[Record]]:
+    alert = find_alert(store, alert_id)
+    ids = [key for finding in (alert.lead, *alert.findings) for key in finding.examples]
+    found = list(_runs(store, ids).values())
+    if found and all(map(retention.has_expired, found)):
+        raise HTTPException(410, f"the content of the alert's examples {_EXPIRED}")
+    return found
+
+
+def _matching(store: Store, chosen: Selection, limit: int) -> Iterator[list[Record]]:
     before = None
     while limit and (keys := selection.keys(store, chosen, min(limit, _PAGE), before)):
-        yield [trace_id for _, trace_id in keys]
+        yield from _runs(store, [run_id for _, run_id in keys]).values()
         before, limit = keys[-1], limit - len(keys)
 
 
-def _lines(store: Store, pages: Iterator[Sequence[str]]) -> Iterator[str]:
-    for trace_ids in pages:
-        stored = records.read_by_id(store, trace_ids)
-        traces = (stored.get(trace_id, ()) for trace_id in trace_ids)
-        whole = (trace for trace in traces if not retention.has_expired(trace))
-        yield "".join(f"{line}\n" for trace in whole for line in encode_json(trace))
+def _runs(store: Store, ids: Sequence[str]) -> dict[str, list[Record]]:
+    locations = run_locations.resolve(store, ids)
+    stored = run_locations.read_records(store, locations.values())
+    return {key: _exported(each, stored[each.run_id]) for key, each in locations.items()}
+
+
+def _exported(location: RunLocation, stored: list[Record]) -> list[Record]:
+    """A run's records, with the spans above it that say no more than whom it served.
+
+    A caller's span would be a run of its own in the file, and a job's failure the run's.
+    """
+    if not location.above_ids or retention.has_expired(stored):
+        return stored
+    left_out = set(location.above_ids)
+    for span in run_locations.spans_of(location, stored).above:
+        if span.failed or any(value is not None for value in read_span(span).values()):
+            break
+        left_out.remove(span.span_id)
+    return [record for record in stored if record.id.hex() not in left_out]

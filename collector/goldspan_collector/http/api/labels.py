@@ -4,25 +4,25 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query
 
-from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep, TraceIdDep
+from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep, RunIdDep
 from goldspan_collector.queries import labels
 from goldspan_collector.queries.labels import JUDGE, Label
 
 router = APIRouter(prefix="/api")
 
 
-@router.post("/runs/{trace_id}/labels", status_code=201)
-def post_label(collector: CollectorDep, trace_id: TraceIdDep, label: Label) -> list[dict[str, Any]]:
+@router.post("/runs/{id}/labels", status_code=201)
+def post_label(collector: CollectorDep, run_id: RunIdDep, label: Label) -> list[dict[str, Any]]:
     """Labels a run for one scorer, in place of any earlier label. Returns the run's labels."""
-    if not labels.add_label(collector.store, trace_id, label, collector.config.redaction):
+    if not labels.add_label(collector.store, run_id, label, collector.config.redaction):
         raise HTTPException(404, "no such run")
-    return get_labels(collector, trace_id)
+    return get_labels(collector, run_id)
 
 
-@router.get("/runs/{trace_id}/labels")
-def get_labels(collector: CollectorDep, trace_id: TraceIdDep) -> list[dict[str, Any]]:
+@router.get("/runs/{id}/labels")
+def get_labels(collector: CollectorDep, run_id: RunIdDep) -> list[dict[str, Any]]:
     """The run's label for each scorer that has one."""
-    found = labels.labels_of(collector.store, trace_id)
+    found = labels.labels_of(collector.store, run_id)
     if found is None:
         raise HTTPException(404, "no such run")
     return found

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from goldspan_collector.http.dependencies import AfterDep, CollectorDep, SearchDep, TraceIdDep
+from goldspan_collector.http.dependencies import AfterDep, CollectorDep, RunIdDep, SearchDep
 from goldspan_collector.queries import runs
 
 router = APIRouter(prefix="/api")
@@ -22,10 +22,11 @@ def list_runs(
     return runs.list_runs(collector.store, search, after, limit)
 
 
-@router.get("/runs/{trace_id}")
-def get_run(collector: CollectorDep, trace_id: TraceIdDep) -> dict[str, Any]:
-    """A run, once it is assembled."""
-    return runs.describe(runs.find_run(collector, trace_id))
+@router.get("/runs/{id}")
+def get_run(collector: CollectorDep, run_id: RunIdDep) -> dict[str, Any]:
+    """A run, once it is assembled. A trace id finds the earliest run of its trace."""
+    found = runs.find_run(collector, run_id)
+    return runs.describe(found) | runs.callees(collector.store, found.row)
 
 
 @router.get("/verdicts")

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep, TraceIdDep
+from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep, RunIdDep
 from goldspan_collector.http.web.claims import exchange
 from goldspan_collector.http.web.pages import SCOPE, FormDep, address, page_router, render
 from goldspan_collector.http.web.scope import any_scripted, is_scripted
@@ -13,13 +13,13 @@ from goldspan_collector.queries import labels
 from goldspan_collector.queries.labels import JUDGE, Label
 from goldspan_collector.queries.runs import find_run
 from goldspan_collector.store import browse
-from goldspan_traces import InputError
+from goldspan_traces import InputError, run_ids
 
 router = page_router()
 
 _DRAW = 50
 _MAX_COMMENT_CHARS = 10_000
-_TraceId = Annotated[str, Query(pattern=r"^([0-9a-f]{32})?$")]
+_RunId = Annotated[str, Query(pattern=f"^({run_ids.PATTERN})?$")]
 
 
 @router.get("/labels")
@@ -30,15 +30,15 @@ def queue_page(
     filters: FiltersDep,
     scorer: str = "",
     skip: Annotated[int, Query(ge=0)] = 0,
-    saved: _TraceId = "",
-    again: _TraceId = "",
+    saved: _RunId = "",
+    again: _RunId = "",
 ) -> Response:
     store = collector.store
     scorers = browse.scorers(store, period)
     scorer = scorer or next((s for s in (JUDGE, "grounding", *scorers) if s in scorers), "")
     waiting = labels.waiting(store, scorer, period, filters) if scorer else []
-    trace_id = again or (waiting[skip % len(waiting)]["trace_id"] if waiting else None)
-    found = find_run(collector, trace_id) if trace_id else None
+    run_id = again or (waiting[skip % len(waiting)]["id"] if waiting else None)
+    found = find_run(collector, run_id) if run_id else None
     earlier = (labels.labels_of(store, saved) or []) if saved else []
     return render(
         request,
@@ -47,7 +47,7 @@ def queue_page(
         scorers=scorers,
         waiting=len(waiting),
         skip=skip,
-        trace_id=trace_id,
+        run_id=run_id,
         run=found and found.run,
         exchange=found and exchange(found, blind=True),
         saved=next((label for label in earlier if label["scorer"] == scorer), None),
@@ -65,10 +65,8 @@ def draw(
     return RedirectResponse(_queue(request, drawn="1"), 303)
 
 
-@router.post("/labels/{trace_id}")
-def save(
-    request: Request, collector: CollectorDep, trace_id: TraceIdDep, form: FormDep
-) -> Response:
+@router.post("/labels/{id}")
+def save(request: Request, collector: CollectorDep, run_id: RunIdDep, form: FormDep) -> Response:
     """From the queue, whose place is in the address, or from the run's own page."""
     scorer, verdict, comment = form.get("scorer", ""), form.get("verdict"), form.get("comment")
     if verdict not in ("pass", "fail") or not 0 < len(scorer) <= 256:
@@ -76,10 +74,10 @@ def save(
     if len(comment or "") > _MAX_COMMENT_CHARS:
         raise InputError(f"a comment has at most {_MAX_COMMENT_CHARS:,} characters")
     label = Label(scorer=scorer, passed=verdict == "pass", comment=comment)
-    if not labels.add_label(collector.store, trace_id, label, collector.config.redaction):
+    if not labels.add_label(collector.store, run_id, label, collector.config.redaction):
         raise HTTPException(404, "there is no such run")
     queued = "scorer" in request.query_params
-    following = _queue(request, saved=trace_id) if queued else f"/runs/{trace_id}#labels"
+    following = _queue(request, saved=run_id) if queued else f"/runs/{run_id}#labels"
     return RedirectResponse(following, 303)
 
 

@@ -10,8 +10,8 @@ from goldspan_collector.http.dependencies import (
     AfterDep,
     CollectorDep,
     FiltersDep,
+    RunIdDep,
     SearchDep,
-    TraceIdDep,
 )
 from goldspan_collector.http.web.claims import exchange
 from goldspan_collector.http.web.pages import page_router, render
@@ -19,8 +19,8 @@ from goldspan_collector.http.web.scope import any_scripted, choices, is_scripted
 from goldspan_collector.http.web.waterfall import waterfall
 from goldspan_collector.queries import labels
 from goldspan_collector.queries.lookup import look_up
-from goldspan_collector.queries.runs import describe, find_run, list_runs
-from goldspan_collector.store import browse, queue, retention
+from goldspan_collector.queries.runs import callees, describe, find_run, list_runs
+from goldspan_collector.store import browse, queue, retention, run_locations
 from goldspan_collector.store.client import Row
 from goldspan_scorers.cases.case import EXPECTATIONS
 from goldspan_traces.run import Step
@@ -55,20 +55,21 @@ def run_list(
     )
 
 
-@router.get("/runs/{trace_id}")
-def run_page(request: Request, collector: CollectorDep, trace_id: TraceIdDep) -> Response:
-    found = find_run(collector, trace_id)
-    facts = describe(found)
+@router.get("/runs/{id}")
+def run_page(request: Request, collector: CollectorDep, run_id: RunIdDep) -> Response:
+    found = find_run(collector, run_id)
+    facts = describe(found) | callees(collector.store, found.row)
     facts["scores"].sort(key=lambda score: (score["status"] != "ok", bool(score["passed"])))
     return render(
         request,
         "run",
         facts=facts,
         run=found.run,
+        runs_in_trace=run_locations.counts(collector.store, [facts["trace_id"]])[facts["trace_id"]],
         exchange=exchange(found),
         steps=waterfall(_steps(found.row)),
         case=_case(collector, facts["case_id"]),
-        labels=labels.labels_of(collector.store, trace_id) or [],
+        labels=labels.labels_of(collector.store, run_id) or [],
         scripted=any_scripted([found]),
     )
 
@@ -79,7 +80,7 @@ def conversation(
 ) -> Response:
     """The session's id is a parameter, since it may hold slashes and dots."""
     listed = list_runs(collector.store, search, after, _TURNS) if session else {"runs": []}
-    ids = [row["trace_id"] for row in reversed(listed["runs"])]
+    ids = [row["id"] for row in reversed(listed["runs"])]
     found = look_up(collector.store, collector.prices, ids)
     if not found:
         raise HTTPException(404, f"no run belongs to the conversation {session[:60]!r}")

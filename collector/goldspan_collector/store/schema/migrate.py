@@ -4,17 +4,19 @@ There is no lock: every statement may run twice, also from two processes at once
 is up to date is only read, so a start needs no rights to change it and disturbs no other process.
 """
 
+import logging
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from hashlib import blake2b
+from itertools import pairwise
 
 from goldspan_collector.store.client import Store, StoreError
-from goldspan_collector.store.layout import StoreLayout
-from goldspan_collector.store.schema.tables import MIGRATIONS, VIEWS
+from goldspan_collector.store.schema.tables import RUN_LOCATIONS, SCHEMA_VERSION, TABLES, VIEWS
 from goldspan_collector.store.table import LOCAL, Table
 from goldspan_traces import InputError
 
-Migrations = Sequence[Sequence[Table | str]]
+logger = logging.getLogger(__name__)
 
 _VERSIONS = Table(
     name="schema_versions",
@@ -26,7 +28,7 @@ _TRIES = 5
 _LOST_A_RACE = "ALREADY_EXISTS|UNKNOWN_TABLE|TABLE_IS_DROPPED|CANNOT_ASSIGN_ALTER|ATOMIC_RENAME"
 
 
-def migrate(store: Store, migrations: Migrations = MIGRATIONS) -> None:
+def migrate(store: Store, runs_in_a_step: int = 100_000) -> None:
     layout = store.layout
     found = store.query(
         "SELECT name, engine, comment FROM system.tables WHERE database = currentDatabase()"
@@ -40,32 +42,64 @@ def migrate(store: Store, migrations: Migrations = MIGRATIONS) -> None:
             "give another name, and fill it with `goldspan store copy`"
         )
     current = _version(store)
-    refuse_newer(current, "the database", len(migrations))
-    for version, steps in enumerate(migrations[current:], start=current + 1):
-        for step in steps:
-            _run(store, _statements(step, layout))
-        mark = {"version": version, "cluster": layout.cluster or "", "shards": layout.shards}
+    refuse_newer(current, "the database")
+    if current < SCHEMA_VERSION:
+        _upgrade(store, current, existing=engines, runs_in_a_step=runs_in_a_step)
+        mark = {"version": SCHEMA_VERSION, "cluster": layout.cluster or "", "shards": layout.shards}
         store.insert(_VERSIONS, [mark])
 
     comments = {row["name"]: row["comment"] for row in found}
-    names = [table.name for table in tables(migrations)]
+    names = [table.name for table in TABLES]
     for view in VIEWS:
         # With the version, since `SELECT *` keeps the columns that there were at its creation.
-        digest = blake2b(f"{len(migrations)} {view.query}".encode(), digest_size=8).hexdigest()
+        digest = blake2b(f"{SCHEMA_VERSION} {view.query}".encode(), digest_size=8).hexdigest()
         if comments.get(view.name) != digest:
             _run(store, view.create(layout, names, digest))
 
 
-def tables(migrations: Migrations = MIGRATIONS) -> list[Table]:
-    return [step for steps in migrations for step in steps if isinstance(step, Table)]
-
-
-def refuse_newer(version: int, what: str, ours: int = len(MIGRATIONS)) -> None:
-    if version > ours:
+def refuse_newer(version: int, what: str) -> None:
+    if version > SCHEMA_VERSION:
         raise InputError(
-            f"{what} has schema version {version}, and this goldspan knows up to {ours}; "
+            f"{what} has schema version {version}, and this goldspan knows up to {SCHEMA_VERSION}; "
             "upgrade goldspan"
         )
+
+
+def _upgrade(store: Store, current: int, existing: Collection[str], runs_in_a_step: int) -> None:
+    if current:
+        logger.info(
+            "Upgrading the store from schema %d to %d. If this is stopped, the next start "
+            "finishes it.",
+            current,
+            SCHEMA_VERSION,
+        )
+    for table in TABLES:
+        _run(store, table.create(store.layout))
+        if table.name in existing or table.name + LOCAL in existing:
+            _run(store, table.upgrade(store.layout))
+    if current == 1:
+        _locate_runs(store, runs_in_a_step)
+    if current:
+        logger.info("The store is upgraded to schema %d.", SCHEMA_VERSION)
+
+
+def _locate_runs(store: Store, runs_in_a_step: int) -> None:
+    """In schema 1 each run was a whole trace. It keeps the trace id as its id."""
+    ((total,),) = store.tuples("SELECT count() FROM traces FINAL WHERE time IS NOT NULL")
+    steps = math.ceil(total / runs_in_a_step)
+    # Trace ids are random hex, so equal ranges of them hold about equal numbers of runs.
+    bounds = [*(f"{step * 16**6 // steps:06x}" for step in range(steps)), "g"]
+    for step, (low, high) in enumerate(pairwise(bounds), start=1):
+        sql = f"""
+            SELECT trace_id, assumeNotNull(t.time) AS time, arrived, written, true AS has_agent,
+                toUInt64(toUnixTimestamp64Nano(time)) AS start_ns, start_ns AS end_ns,
+                CAST(t.minutes, 'Array(UInt32)') AS minutes
+            FROM traces AS t FINAL
+            WHERE t.time IS NOT NULL AND trace_id >= '{low}' AND trace_id < '{high}'
+        """
+        if pieces := list(store.read_native(sql)):
+            store.insert_native(RUN_LOCATIONS.name, pieces)
+        logger.info("Upgrading the store: %d%% of %s runs.", 100 * step // steps, f"{total:,}")
 
 
 def _version(store: Store) -> int:
@@ -73,7 +107,7 @@ def _version(store: Store) -> int:
     marks = store.query("SELECT * FROM schema_versions ORDER BY version DESC LIMIT 1")
     if not marks:
         return 0
-    if marks[0]["version"] <= len(MIGRATIONS):
+    if marks[0]["version"] <= SCHEMA_VERSION:
         cluster, shards = marks[0]["cluster"], marks[0]["shards"]
         if cluster != (layout.cluster or ""):
             raise InputError(f"the database is on a cluster; end the DSN with ?cluster={cluster}")
@@ -85,18 +119,6 @@ def _version(store: Store) -> int:
                 "copy` to fill a database on the new cluster"
             )
     return int(marks[0]["version"])
-
-
-def _statements(step: Table | str, layout: StoreLayout) -> list[str]:
-    """A step that alters a table is written as for one server."""
-    if isinstance(step, Table):
-        return step.create(layout)
-    altered = re.fullmatch(r"\s*ALTER TABLE (\w+) (.*)", step, re.DOTALL)
-    if not (altered and layout.cluster):
-        return [step]
-    name, action = altered.groups()
-    names = [name + LOCAL, name] if re.match(r"\w+ COLUMN", action) else [name + LOCAL]
-    return [f"ALTER TABLE {layout.database}.{each}{layout.on_cluster} {action}" for each in names]
 
 
 def _run(store: Store, statements: Sequence[str]) -> None:

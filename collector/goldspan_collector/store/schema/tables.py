@@ -1,6 +1,7 @@
 """The tables, and the views through which figures are read.
 
-A change to what a released table holds is a new entry of MIGRATIONS, never an edit of an old one.
+Each table is written as it is today. A store of an older SCHEMA_VERSION gets the tables and columns
+that it lacks, so a new column needs a default that is right for the rows stored before it.
 Partitions follow our own clock, since a sender's may be anywhere. They are days or weeks, which
 retention drops whole.
 """
@@ -12,6 +13,14 @@ from goldspan_collector.store.table import Table, View
 _TIME = "DateTime64(9, 'UTC') CODEC(Delta, ZSTD)"
 _LABEL = "LowCardinality(Nullable(String))"
 _TEXT = "Nullable(String) CODEC(ZSTD(3))"
+# The two parts of a run's id. `root_id` is empty where the id is the trace id.
+_RUN_ID = """
+    trace_id String CODEC(ZSTD),
+    root_id String CODEC(ZSTD),
+    run_id String DEFAULT if(root_id = '', trace_id, concat(root_id, '-', trace_id)) CODEC(ZSTD)
+"""
+
+SCHEMA_VERSION = 2
 
 # Spans and log records as OTLP bytes. A resend is stored again; readers drop the copies.
 # Once content has expired, `resource`, `scope` and `payload` are empty, and the row still counts.
@@ -35,6 +44,7 @@ RECORDS = Table(
 )
 
 # The work queue. A receipt moves on by being written again with a greater `step`.
+# `record_ids` is 16 hex digits for each record of the write; `root_id` names a run for the judge.
 RECEIPTS = Table(
     name="receipts",
     columns=f"""
@@ -47,14 +57,16 @@ RECEIPTS = Table(
         stage Enum8('received' = 0, 'incomplete' = 1, 'judging' = 2, 'monitoring' = 3, 'done' = 4),
         due DateTime64(9, 'UTC'),
         service {_LABEL},
-        environment {_LABEL}
+        environment {_LABEL},
+        root_id String,
+        record_ids String
     """,
     version="step",
     partition_by="toStartOfFiveMinutes(arrived)",
     order_by="trace_id, id",
 )
 
-# From a trace id to the sorting keys of its records and of its run.
+# From a trace id to the sorting keys of its records. `time` is that of a run stored by schema 1.
 TRACES = Table(
     name="traces",
     columns=f"""
@@ -63,17 +75,61 @@ TRACES = Table(
         time Nullable(DateTime64(9, 'UTC')) CODEC(ZSTD),
         arrived {_TIME},
         written UInt64 CODEC(Delta, ZSTD),
-        fault {_LABEL}
+        fault {_LABEL},
+        has_branches Bool
     """,
     version="written",
     order_by="trace_id",
     granularity=256,
 )
 
-# What runs and scores both carry, so that no figure needs a join.
+# From a run's id to the sorting keys of its rows and of its records.
+RUN_LOCATIONS = Table(
+    name="run_locations",
+    columns=f"""
+        {_RUN_ID},
+        time DateTime64(9, 'UTC') CODEC(ZSTD),
+        arrived DateTime64(9, 'UTC') CODEC(ZSTD),
+        written UInt64 CODEC(ZSTD),
+        start_ns UInt64 CODEC(ZSTD),
+        end_ns UInt64 CODEC(ZSTD),
+        has_agent Bool,
+        caller_id Nullable(String) CODEC(ZSTD),
+        minutes Array(UInt32) CODEC(ZSTD),
+        record_ids Array(String) CODEC(ZSTD),
+        above_ids Array(String) CODEC(ZSTD),
+        scored_revision UInt64,
+        deleted Bool
+    """,
+    version="written",
+    order_by="trace_id, root_id",
+    granularity=256,
+)
+
+# A row for each record of a trace that has several runs or is read more than once.
+BRANCHES = Table(
+    name="branches",
+    columns="""
+        trace_id String CODEC(ZSTD),
+        id String CODEC(ZSTD),
+        parent_id String CODEC(ZSTD),
+        branch String CODEC(ZSTD),
+        groups_runs Bool,
+        minute UInt32 CODEC(ZSTD),
+        size UInt32 CODEC(ZSTD),
+        written UInt64 CODEC(ZSTD)
+    """,
+    version="written",
+    order_by="trace_id, id",
+    granularity=2048,
+)
+
+# What runs and scores both carry, so that no figure needs a join. A row is `deleted` when a late
+# span joins its run to another or splits it, so a query with FINAL also needs `NOT deleted`.
 _DIMENSIONS = f"""
     time {_TIME},
-    trace_id String CODEC(ZSTD),
+    {_RUN_ID},
+    deleted Bool,
     arrived {_TIME},
     written UInt64 CODEC(Delta, ZSTD),
     origin LowCardinality(String),
@@ -96,12 +152,16 @@ RUNS = Table(
     columns=f"""
         {_DIMENSIONS},
         revision UInt64,
+        scored_revision UInt64,
+        caller_id Nullable(String) CODEC(ZSTD),
         latency_ms Nullable(Float64) CODEC(ZSTD),
         span_count UInt32,
         error Bool,
         error_type {_LABEL},
         cancelled Bool,
         truncated Bool,
+        truncated_parts Array(LowCardinality(String)),
+        truncated_by Array(LowCardinality(String)),
         confidence Nullable(Float64) CODEC(ZSTD),
         llm_fallback Nullable(Bool),
         cache_hit Nullable(Bool),
@@ -136,7 +196,8 @@ RUNS = Table(
     """,
     version="written",
     partition_by="toMonday(arrived)",
-    order_by="time, trace_id",
+    order_by="time, trace_id, root_id",
+    content=("input", "output"),
     granularity=2048,
 )
 
@@ -163,7 +224,8 @@ SCORES = Table(
     """,
     version="written",
     partition_by="toMonday(arrived)",
-    order_by="time, trace_id, name",
+    order_by="time, trace_id, name, root_id",
+    content=("reason", "details"),
     granularity=2048,
 )
 
@@ -180,7 +242,8 @@ FEEDBACK = Table(
     """,
     version="written",
     partition_by="toMonday(arrived)",
-    order_by="time, trace_id, name, given_ns",
+    order_by="time, trace_id, name, given_ns, root_id",
+    content=("comment",),
 )
 
 # A history: each row is a person's verdict (`passed`), or a draw for the labelling queue
@@ -189,7 +252,7 @@ LABELS = Table(
     name="label_rows",
     columns=f"""
         time {_TIME},
-        trace_id String,
+        {_RUN_ID},
         name LowCardinality(String),
         written UInt64,
         passed Nullable(Bool),
@@ -199,7 +262,8 @@ LABELS = Table(
     """,
     version="written",
     partition_by=f"toMonday({WRITTEN_AT})",
-    order_by="time, trace_id, name, written",
+    order_by="time, trace_id, name, written, root_id",
+    content=("comment",),
 )
 
 # Every paid call, by when it was made: a verdict that is later replaced was still paid for.
@@ -243,6 +307,7 @@ EVALUATIONS = Table(
     version="time",
     partition_by="toMonday(arrived)",
     order_by="time, id",
+    content=("document",),
     granularity=64,
 )
 
@@ -274,41 +339,48 @@ EXPIRIES = Table(
     order_by="name",
 )
 
-# Traces that are being erased. An entry moves on like a receipt, and is itself erased in the end.
+# What is being erased: a whole trace, or the runs and records of one that request `part` found.
+# An entry moves on like a receipt, and is itself erased in the end.
 ERASURES = Table(
     name="erasures",
     columns="""
         trace_id String,
         step UInt64,
         stage Enum8('rows' = 0, 'files' = 1, 'watching' = 2),
-        since DateTime('UTC') DEFAULT now()
+        since DateTime('UTC') DEFAULT now(),
+        part UInt64,
+        run_ids Array(String),
+        record_ids Array(String),
+        awaited_ids Array(String)
     """,
     version="step",
-    order_by="trace_id",
+    order_by="trace_id, part",
 )
 
-# Each step may run twice, since a process can die between a step and its version mark.
-MIGRATIONS: tuple[tuple[Table | str, ...], ...] = (
-    (
-        *(RECORDS, RECEIPTS, TRACES, RUNS, SCORES, FEEDBACK, LABELS, SPEND),
-        *(EVALUATIONS, INGEST, SECRETS, EXPIRIES, ERASURES, *MONITOR_TABLES, *PROCESS_TABLES),
-    ),
+TABLES = (
+    *(RECORDS, RECEIPTS, TRACES, RUN_LOCATIONS, BRANCHES, RUNS, SCORES, FEEDBACK, LABELS, SPEND),
+    *(EVALUATIONS, INGEST, SECRETS, EXPIRIES, ERASURES, *MONITOR_TABLES, *PROCESS_TABLES),
 )
 
-# Views hold no data and are made anew at each start. Only `*_texts` show conversation text.
+
+def _without_content(table: Table) -> str:
+    return f"SELECT * EXCEPT ({', '.join(table.content)}) FROM {table.name} FINAL"
+
+
+# Views hold no data, and are made anew when they change. Only `*_texts` show conversation text.
 VIEWS = (
-    View(name="runs", query="SELECT * EXCEPT (input, output) FROM run_rows FINAL"),
-    View(name="scores", query="SELECT * EXCEPT (reason, details) FROM score_rows FINAL"),
-    View(name="feedback", query="SELECT * EXCEPT (comment) FROM feedback_rows FINAL"),
-    View(name="labels", query="SELECT * EXCEPT (comment) FROM label_rows FINAL"),
+    View(name="runs", query=f"{_without_content(RUNS)} WHERE NOT deleted"),
+    View(name="scores", query=f"{_without_content(SCORES)} WHERE NOT deleted"),
+    View(name="feedback", query=f"{_without_content(FEEDBACK)} WHERE NOT deleted"),
+    View(name="labels", query=_without_content(LABELS)),
     View(name="spend", query="SELECT * FROM spend_rows FINAL"),
     View(name="ingest", query="SELECT * FROM ingest_rows"),
     View(
         name="evaluations",
         query="SELECT * EXCEPT ('^(results\\\\.|document)') FROM evaluation_rows FINAL",
     ),
-    View(name="run_texts", query="SELECT * FROM run_rows FINAL"),
-    View(name="score_texts", query="SELECT * FROM score_rows FINAL"),
+    View(name="run_texts", query="SELECT * FROM run_rows FINAL WHERE NOT deleted"),
+    View(name="score_texts", query="SELECT * FROM score_rows FINAL WHERE NOT deleted"),
     *MONITOR_VIEWS,
     *PROCESS_VIEWS,
 )
