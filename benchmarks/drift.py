@@ -20,7 +20,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from goldspan_stats.drift.incidents import Incidents
 from goldspan_stats.drift.traffic import Slice
 from support.drifting import Fault, follow, look, simulate
+from support.outages import OUTAGES, broken, first_false_alarm, runs_until_alert, small_service
 
+VOLUMES = (20, 200, 20_000)  # Runs a day.
 RELEASE = Slice("version", "1.1")
 HISTORY = 10_000
 SERVICE_RUNS = 100_000
@@ -92,6 +94,37 @@ def delivered(_):
     print(f"resolved within (runs): {sorted(Counter(lengths).items())}")
     bound = at_most(lasting) / len(lengths) * 50 * 86_400 * 30 / 1e6
     print(f"delivered in 30 days, at one false alarm per million runs: at most {bound:.2f} (95%)")
+
+
+def small_services(options):
+    """Steady services of 20 to 500 runs, with every monitor but `topics` and a check each run."""
+    services, alarms = Counter(), Counter()
+    for seed in range(10_000, 10_000 + options.services):
+        per_day = VOLUMES[seed % len(VOLUMES)]
+        services[per_day] += 1
+        if alert := first_false_alarm(small_service(seed, per_day)):
+            alarms[per_day] += 1
+            print(f"  seed {seed}: {alert.lead}", file=sys.stderr)
+    for per_day in VOLUMES:
+        print(f"{per_day:,} runs a day: {alarms[per_day]} of {services[per_day]} services alert")
+
+
+def outages(_):
+    """Bad runs until the alert (median / most of 20 trials), with a check after each run."""
+    cases = [("50 good runs", per_day, 50) for per_day in VOLUMES]
+    cases += [("two good days", per_day, max(2 * per_day, 50)) for per_day in VOLUMES[1:]]
+    cases += [("no good run", VOLUMES[1], 0)]
+    print(" | ".join(["outage", *(f"{name}, {per_day:,} a day" for name, per_day, _ in cases)]))
+    for kind, columns in OUTAGES.items():
+        monitors, cells = [name for name, value in columns.items() if value == 1], []
+        for number, (_, per_day, good) in enumerate(cases):
+            delays = []
+            for seed in range(6_000 + 20 * number, 6_020 + 20 * number):
+                traffic = simulate(seed, good + 50, per_day=per_day, correlated=True)
+                delays.append(runs_until_alert(broken(traffic, kind, good), good, monitors)[0])
+            median = np.quantile(delays, 0.5, method="higher")
+            cells.append("none" if np.isinf(median) else f"{median:.0f} / {max(delays):.0f}")
+        print(" | ".join([kind, *cells]))
 
 
 def first_alert(traffic, history, every, monitor):
@@ -176,11 +209,12 @@ def cost(_):
 
 
 def main():
-    functions = false_alarms, topics, delivered, delay, culprits, cost
+    functions = false_alarms, small_services, outages, topics, delivered, delay, culprits, cost
     parts = {f.__name__.replace("_", "-"): f for f in functions}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--millions", type=float, default=3, help="of steady runs")
+    parser.add_argument("--services", type=int, default=1_000, help="small, steady ones")
     options = parser.parse_args()
     for name in set(options.parts) - parts.keys():
         parser.error(f"unknown part {name!r}")

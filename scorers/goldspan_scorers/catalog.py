@@ -4,7 +4,15 @@ from typing import Any
 
 from goldspan_scorers import classifiers
 from goldspan_scorers.built_in import BuiltIn
-from goldspan_scorers.checks import assertions, fields, measurements, personal_data, text, tools
+from goldspan_scorers.checks import (
+    answers,
+    assertions,
+    fields,
+    measurements,
+    personal_data,
+    text,
+    tools,
+)
 from goldspan_scorers.judge import built_in_rubrics
 from goldspan_scorers.judge.hallucination import Hallucination
 
@@ -28,6 +36,8 @@ BUILT_IN: dict[str, type[BuiltIn]] = {
     "regex": text.Regex,
     "structure": text.Structure,
     "refusal": text.Refusal,
+    "no_answer": answers.NoAnswer,
+    "model_errors": answers.ModelErrors,
     "json_schema": fields.JsonSchema,
     "field_accuracy": fields.FieldAccuracy,
     "expected_tools": tools.ExpectedTools,
@@ -45,7 +55,14 @@ BUILT_IN: dict[str, type[BuiltIn]] = {
 }
 
 # The collector runs these on production traffic.
-ONLINE_DEFAULTS = ("grounding", "hallucination")
+ONLINE_DEFAULTS = (
+    "grounding",
+    "hallucination",
+    "no_answer",
+    "model_errors",
+    "tool_errors",
+    "loops",
+)
 
 # An evaluation runs these on each case. Each is skipped where the case expects nothing of its kind.
 CASE_DEFAULTS = (

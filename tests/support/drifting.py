@@ -15,9 +15,15 @@ from goldspan_stats.drift.traffic import DAY_NS, EARLIER_RUNS, LATEST_RUNS, Prof
 
 SETTINGS = Sensitivity()
 METRICS = {metric.name: metric for metric in SETTINGS.run_metrics()}
-METRICS |= {name: SETTINGS.rate_metric(name) for name in ("grounding", "hallucination")}
+for _scorer in ("grounding", "hallucination", "no_answer", "model_errors", "tool_errors", "loops"):
+    METRICS |= {metric.name: metric for metric in SETTINGS.scorer_metrics(_scorer)}
 RATES = {"errors": 0.01, "tool_errors": 0.03, "llm_fallback": 0.25, "failover": 0.002}
 RATES |= {"grounding": 0.05}
+_FIRST_RATES = tuple(RATES)
+RATES |= {"model_errors": 0.02, "no_answer": 0.02, "loops": 0.003, "cancelled": 0.01}
+RATES |= {"repeated_answers": 0.02, "empty_results": 0.1, "tool_errors_skipped": 0.3}
+RATES |= {f"{name}_skipped": 0.2 for name in ("grounding", "hallucination")}
+RATES |= {f"{name}_skipped": 0.02 for name in ("no_answer", "model_errors", "loops")}
 DIMENSIONS = {
     "version": ("1.0", "1.1"),
     "prompt_version": ("a", "b"),
@@ -57,9 +63,18 @@ class Fault:
 
 
 def simulate(
-    seed, runs, *, per_day=4_320_000, cycle=False, correlated=False, releases=False, fault=None
+    seed,
+    runs,
+    *,
+    per_day=4_320_000,
+    cycle=False,
+    correlated=False,
+    releases=False,
+    fault=None,
+    overlap=30,
+    rates=None,
 ):
-    """Conversations of three turns on average, which overlap in time.
+    """Conversations of three turns on average, whose turns mix over `overlap` runs.
 
     With `cycle`, easy intents prevail by day and hard ones by night. With `correlated`, the turns
     of a conversation share their luck often enough to double the variance of a rate. With
@@ -67,7 +82,7 @@ def simulate(
     """
     rng = np.random.default_rng(seed)
     conversation = np.cumsum(rng.random(runs) < 1 / 3)
-    conversation = conversation[np.argsort(np.arange(runs) + rng.uniform(0, 30, runs))]
+    conversation = conversation[np.argsort(np.arange(runs) + rng.uniform(0, overlap, runs))]
     count = conversation.max() + 1
     time_ns = START_NS + np.cumsum(rng.exponential(DAY_NS / per_day, runs)).astype(np.int64)
     codes = {name: rng.integers(len(v), size=count)[conversation] for name, v in DIMENSIONS.items()}
@@ -91,15 +106,22 @@ def simulate(
         shared = rng.random(runs) < (0.5 if correlated else 0)
         return np.where(shared, distribution(size=count)[conversation], distribution(size=runs))
 
-    values = {name: 1.0 * (draw(rng.random) < rate * factor[name]) for name, rate in RATES.items()}
+    rates = RATES | {"hallucination": 0.05} | (rates or {})
+
+    def failures(names):
+        return {name: 1.0 * (draw(rng.random) < rates[name] * factor[name]) for name in names}
+
+    values = failures(_FIRST_RATES)
     values["confidence"] = np.clip(1 - 0.12 * factor["confidence"] * draw(rng.exponential), 0, 1)
     for name, median in (("latency", 900), ("tokens", 1200), ("cost", 0.002)):
         values[name] = median * factor[name] * np.exp(0.9 * draw(rng.normal))
     # The judge's truth, and a draw that favours doubtful runs and averages a tenth.
-    failed = draw(rng.random) < 0.05 * factor["hallucination"]
+    failed = draw(rng.random) < rates["hallucination"] * factor["hallucination"]
     doubtful = rng.random(runs) < np.where(failed, 0.8, 0.15)
     values["probability"] = np.where(doubtful, 0.28, 0.06)
     values["hallucination"] = np.where(rng.random(runs) < values["probability"], failed, np.nan)
+    values |= failures([name for name in RATES if name not in values])
+    values["hallucination_skipped"][np.isnan(values["hallucination"])] = np.nan
     return Traffic(
         time_ns=time_ns,
         run_id=np.arange(runs).astype(object),

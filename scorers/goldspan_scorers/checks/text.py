@@ -78,8 +78,8 @@ class KeywordPrecision(Check):
 
     def score(self, run: Run, case: Case) -> Score:
         keywords = expected(self.keywords or case.expected_keywords, "expected keywords")
-        answer = _fold(whole_answer_of(run))
-        missing = [keyword for keyword in keywords if not _mentions(answer, _fold(keyword))]
+        answer = fold(whole_answer_of(run))
+        missing = [keyword for keyword in keywords if not _mentions(answer, fold(keyword))]
         found = len(keywords) - len(missing)
         return Score(
             value=found / len(keywords),
@@ -90,7 +90,7 @@ class KeywordPrecision(Check):
         )
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
 
 
@@ -151,10 +151,11 @@ class Structure(Check):
 def _heading(line: str) -> str:
     """What is left of "## 2. Summary", "**Summary**" or "Summary: all is well"."""
     title = re.sub(r"^[\s#*_-]*(?:\d+[.)]\s)?[\s*_]*", "", line)
-    return _fold(re.split(r"[:：]|\*\*", title, maxsplit=1)[0]).strip("#*_ ")
+    return fold(re.split(r"[:：]|\*\*", title, maxsplit=1)[0]).strip("#*_ ")
 
 
-_REFUSAL = re.compile(
+REFUSAL_STOPS = ("refusal", "content_filter", "safety")
+REFUSAL = re.compile(
     r"\b(?:i|we)(?: can ?not| can't| won't| will not|(?: am|'m| are|'re) (?:unable|not able|"
     r"not allowed|not permitted|not going) to)(?: be able to)? (?:help(?! but)|assist|answer|"
     r"provide|comply|fulfil+|do (?:that|this|so)|share|disclose|discuss|engage|give|offer|"
@@ -170,9 +171,9 @@ class Refusal(Check):
 
     def score(self, run: Run, case: Case) -> Score:
         stop = run.model_calls[-1].stop_reason if run.model_calls else None
-        if stop and stop.lower() in ("refusal", "content_filter", "safety"):
+        if stop and stop.lower() in REFUSAL_STOPS:
             return Score(passed=False, reason=f"the model stopped with {stop}")
-        opening = _fold(answer_of(run)[:300])  # A caveat after a full answer is no refusal.
-        found = [phrase for phrase in self.phrases if _fold(phrase) in opening]
-        found += [match[0] for match in _REFUSAL.finditer(opening)]
+        opening = fold(answer_of(run)[:300])  # A caveat after a full answer is no refusal.
+        found = [phrase for phrase in self.phrases if fold(phrase) in opening]
+        found += [match[0] for match in REFUSAL.finditer(opening)]
         return by_faults([f"refuses: {phrase!r}" for phrase in found], "no refusal")

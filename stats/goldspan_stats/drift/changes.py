@@ -29,7 +29,6 @@ _RELIABLE_BASELINE_RUNS = 200
 WINDOWS = np.unique(np.round(16 * np.sqrt(2) ** np.arange(24))).astype(np.int64)
 _MIN_WINDOW = int(WINDOWS[0])
 _RUNS_PER_DEGREE = 20  # Of freedom, where conversations are longer than this.
-_USERS_LEFT_OUT = 2
 _EVIDENCE_WITHOUT_THEM = 0.7  # As a share of the threshold.
 
 
@@ -68,9 +67,17 @@ def detect_at_release(series: Series, *, earliest: int, threshold: float) -> int
     return None
 
 
-def has_risen(series: Series, before: Rows, after: Rows, threshold: float) -> bool:
+def has_risen(
+    series: Series,
+    before: Rows,
+    after: Rows,
+    threshold: float,
+    *,
+    spread: float | None = None,
+    users_left_out: int = 2,
+) -> bool:
     """Whether a rise is large enough, significant, and not caused by one or two users."""
-    found = contrast(series, before, after)
+    found = contrast(series, before, after, spread)
     if found.evidence < threshold or found.after < series.boundary(found.before):
         return False
     if series.metric.kind != "rate" and found.evidence < _student(series, threshold):
@@ -81,10 +88,10 @@ def has_risen(series: Series, before: Rows, after: Rows, threshold: float) -> bo
     # An account that always made much of the traffic is the service's ordinary user.
     usual = np.bincount(user[before], series.weight[before], size)
     excess[usual > 0.25 * usual.sum()] = 0
-    worst = np.argsort(excess)[-_USERS_LEFT_OUT:]
+    worst = np.argsort(excess)[-users_left_out:]
     others = np.arange(len(series))[after]
     others = others[~np.isin(user[others], worst[excess[worst] > 0])]
-    return contrast(series, before, others).evidence >= _EVIDENCE_WITHOUT_THEM * threshold
+    return contrast(series, before, others, spread).evidence >= _EVIDENCE_WITHOUT_THEM * threshold
 
 
 def locate(series: Series, guess: int, *, earliest: int = 0, latest: int) -> int:

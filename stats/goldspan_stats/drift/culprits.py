@@ -34,7 +34,8 @@ def blame(
     for part in suspects:
         first = _first_run(series, part) if part.dimension in RELEASES else 0
         if first > start:
-            already = contrast(series, slice(start), slice(start, first)).evidence
+            usual = dispersion(series, slice(start))
+            already = contrast(series, slice(start), slice(start, first), usual).evidence
             # Only the likeliest culprit may move the start.
             if already >= _BEGAN_EARLIER or culprits:
                 continue

@@ -1,31 +1,39 @@
 """The metrics that are monitored for every service, and the settings that say which changes matter.
 
-To monitor another share of the runs, give it a `MonitoredMetric` here and a column of the same
-name in `Traffic.values`. A new scorer needs neither: every scorer is monitored.
+To monitor another share of the runs, name it here and give `Traffic.values` a column of that name.
+A new scorer needs neither, because every scorer is monitored.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydantic import Field
 
 from goldspan_files.config import Section
 from goldspan_stats.drift.series import MonitoredMetric
 
-FAILURES = ("errors", "tool_errors")
+FAILURES = ("errors", "model_errors", "tool_errors")
 FALLBACKS = ("llm_fallback", "failover")
-REPEATED_ANSWERS = "repeated_answers"
+# These are harmless at any steady value, but a sharp rise means that something has broken.
+SYMPTOMS = ("repeated_answers", "empty_results", "cancelled")
 # Each with its unit, and with a rise that is too small to matter however small the baseline is.
 LEVELS = {"latency": ("ms", 100.0), "tokens": ("tokens", 20.0), "cost": ("usd", 1e-5)}
 MIXES = {"intent_mix": "intent", "tool_mix": "tool", "model_mix": "model"}
 TOPICS = "topics"
-BUILT_IN = (*FAILURES, *FALLBACKS, REPEATED_ANSWERS, "confidence", *LEVELS, *MIXES, TOPICS)
+BUILT_IN = (*FAILURES, *FALLBACKS, *SYMPTOMS, "confidence", *LEVELS, *MIXES, TOPICS)
 
-# No working agent fails these on most runs, so that is an alert even without a baseline.
-MUST_MOSTLY_PASS = (*FAILURES, "no_answer", "model_errors", "loops", "hallucination")
-# A run that fails one of these gave the user nothing.
-UNANSWERED = ("errors", "no_answer")
+UNANSWERED = ("errors", "no_answer")  # A run that fails one of these gave the user nothing.
 
 SKIPPED_SUFFIX = "_skipped"  # After a scorer's name: the share of runs that it gives no verdict.
+# After a column's name: only the runs that did not recover from the failure.
+UNRECOVERED_SUFFIX = "_unrecovered"
+
+_MOST, _NEARLY_ALL = 0.5, 0.9
+# The failure rate that is an alert even without a baseline. It is _NEARLY_ALL for other scorers.
+_INTOLERABLE: dict[str, float | None] = {
+    **dict.fromkeys((*FAILURES, "no_answer", "loops", "hallucination"), _MOST),
+    **dict.fromkeys((*FALLBACKS, "grounding", "intent")),  # Some working agents fail these always.
+}
 
 
 class Sensitivity(Section):
@@ -38,8 +46,9 @@ class Sensitivity(Section):
     def run_metrics(self) -> Iterator[MonitoredMetric]:
         """The rates and levels that come from the runs themselves, without a scorer."""
         for name in (*FAILURES, *FALLBACKS):
-            yield self.rate_metric(name, rank=int(name in FALLBACKS))
-        yield self.symptom_metric(REPEATED_ANSWERS, rank=1)
+            yield self.rate_metric(name)
+        for name in SYMPTOMS:
+            yield self.symptom_metric(name, rank=1)
         drop = self.min_confidence_drop
         yield MonitoredMetric(
             name="confidence", kind="confidence", min_change=drop, unit="", rank=2
@@ -50,29 +59,33 @@ class Sensitivity(Section):
                 name=name, kind="level", min_change=least, min_ratio=ratio, unit=unit, rank=2
             )
 
-    def rate_metric(self, name: str, *, rank: int = 0, version: str = "") -> MonitoredMetric:
+    def scorer_metrics(self, name: str, version: str = "") -> Iterator[MonitoredMetric]:
+        """The share of runs that fail a scorer, and the share on which it gives no verdict."""
+        yield replace(self.rate_metric(name), version=version)
+        skipped = self.symptom_metric(name + SKIPPED_SUFFIX, rank=3)
+        yield replace(skipped, version=version, by_slice=False)
+
+    def rate_metric(self, name: str) -> MonitoredMetric:
         """The share of runs that fail in some way."""
         return MonitoredMetric(
             name=name,
             kind="rate",
             min_change=self.min_rate_rise,
             min_ratio=self.min_odds_ratio,
-            outage_rate=0.9 if name == "llm_fallback" else 0.5,
-            needs_baseline=name not in MUST_MOSTLY_PASS,
-            rank=rank,
-            version=version,
+            outage_rate=_NEARLY_ALL if name == "llm_fallback" else _MOST,
+            intolerable_rate=_INTOLERABLE.get(name, _NEARLY_ALL),
+            rank=int(name in (*FALLBACKS, "no_answer")),  # A cause heads an alert, not its effect.
         )
 
-    def symptom_metric(self, name: str, *, rank: int = 3, version: str = "") -> MonitoredMetric:
-        """A share of runs that is harmless at any steady value, so only a sharp rise counts."""
+    def symptom_metric(self, name: str, *, rank: int) -> MonitoredMetric:
+        """A share of runs in which only a sharp rise counts."""
         return MonitoredMetric(
             name=name,
             kind="rate",
             min_change=max(self.min_rate_rise, 0.15),
             min_ratio=max(self.min_odds_ratio, 4),
-            outage_rate=0.9,
+            outage_rate=_NEARLY_ALL,
             rank=rank,
-            version=version,
         )
 
     def mix_metric(self, name: str) -> MonitoredMetric:

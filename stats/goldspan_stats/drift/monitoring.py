@@ -11,12 +11,17 @@ import numpy as np
 
 from goldspan_stats.drift.changes import ALARM
 from goldspan_stats.drift.incidents import WORSE_SUFFIX, Incidents
-from goldspan_stats.drift.metrics import MUST_MOSTLY_PASS, UNANSWERED
+from goldspan_stats.drift.metrics import FAILURES, UNANSWERED, UNRECOVERED_SUFFIX
 from goldspan_stats.drift.series import MonitoredMetric
 from goldspan_stats.drift.traffic import Traffic
 from goldspan_stats.drift.watch import CURRENT_RUNS, MonitorReading, watch
 
 MonitorState = Literal["learning", "quiet", "firing", "accepted"]
+
+_CAUSES = (*FAILURES, *UNANSWERED)  # These are watched first, as the others depend on them.
+# Agents that make many calls recover from a failed one in most runs. A service is taken to be such
+# an agent if it does so in more than this share of its earliest runs.
+_ROUTINE_RECOVERY, _EARLIEST_RUNS = 0.25, 50
 
 
 class ServiceCheck:
@@ -29,9 +34,9 @@ class ServiceCheck:
 
     def watch(self, metrics: Sequence[tuple[MonitoredMetric, Traffic]]) -> None:
         """Checks each metric in its traffic, which is all runs or a scorer's sample of them."""
-        first = [each for each in metrics if each[0].name in MUST_MOSTLY_PASS]
+        first = [each for each in metrics if each[0].name in _CAUSES]
         self.add(reading for each in first for reading in self._watch(*each))
-        others = [each for each in metrics if each[0].name not in MUST_MOSTLY_PASS]
+        others = [each for each in metrics if each[0].name not in _CAUSES]
         self.add(
             reading
             for metric, traffic in others
@@ -60,7 +65,7 @@ class ServiceCheck:
 
     def _watch(self, metric: MonitoredMetric, traffic: Traffic) -> Iterator[MonitorReading]:
         """The monitor's reading and, during its incident, that of a second rise on top of it."""
-        reading = watch(traffic, metric, self.incidents.history(metric.name), self._threshold)
+        reading, traffic = self._first_reading(metric, traffic)
         yield reading
         name = metric.name + WORSE_SUFFIX
         history, first = self.incidents.history(name), reading.finding
@@ -72,12 +77,37 @@ class ServiceCheck:
             return
         second = watch(
             replace(traffic, values={name: traffic.values[metric.name]}),
-            replace(metric, name=name, needs_baseline=True),
+            replace(metric, name=name, intolerable_rate=None),
             replace(history, since_ns=max(history.since_ns, since_ns)),
             self._threshold,
         )
         if second.finding or history.open:
             yield second
+
+    def _first_reading(
+        self, metric: MonitoredMetric, traffic: Traffic
+    ) -> tuple[MonitorReading, Traffic]:
+        """Returns the reading, and the traffic with the column that it rests on.
+
+        Where recovering from a failed call is routine, the share of runs with one can neither show
+        an outage nor rise. The runs that did not recover are then watched as well.
+        """
+        name, history = metric.name, self.incidents.history(metric.name)
+        unrecovered = traffic.values.get(name + UNRECOVERED_SUFFIX)
+        if unrecovered is None:
+            return watch(traffic, metric, history, self._threshold), traffic
+        narrowed = replace(traffic, values={name: unrecovered})
+        strict = replace(metric, version=UNRECOVERED_SUFFIX)
+        if history.open and history.open.version == strict.version:
+            return watch(narrowed, strict, history, self._threshold), narrowed
+        recovered = (traffic.values[name] - unrecovered)[np.isfinite(unrecovered)][:_EARLIEST_RUNS]
+        routine = recovered.sum() > _ROUTINE_RECOVERY * len(recovered)
+        lenient = replace(metric, intolerable_rate=None) if routine else metric
+        reading = watch(traffic, lenient, history, self._threshold)
+        if routine and not reading.finding and not history.open:
+            second = watch(narrowed, strict, history, self._threshold)
+            return (second, narrowed) if second.finding else (reading, traffic)
+        return reading, traffic
 
     def _without_outages(self, traffic: Traffic, name: str) -> Traffic:
         """Blanks a column for the runs that went unanswered in an outage.

@@ -7,7 +7,7 @@ comparison within intents would then have nothing to compare.
 import numpy as np
 
 from goldspan_stats.drift.changes import MIN_BASELINE_RUNS, WINDOWS, has_risen
-from goldspan_stats.drift.series import Series, divergence, evidence
+from goldspan_stats.drift.series import Series, dispersion, divergence, evidence
 from goldspan_stats.drift.traffic import turn_numbers
 
 # A service without a baseline is compared with one in which this share of the runs fails.
@@ -15,6 +15,7 @@ ASSUMED_BASELINE = 0.25
 
 _SHORT_WINDOWS = np.arange(6, 32)
 _THRESHOLD_FACTOR = 1.2  # So many short windows have more chances to be unlucky.
+_PRIOR_CONVERSATIONS = 2
 _MAJORITY_EVIDENCE = 2.0  # Two standard errors.
 # Failures cluster in conversations, by an amount that cannot be measured while all runs fail.
 # A conversation of n turns therefore counts as n to this power independent runs.
@@ -42,11 +43,23 @@ def detect_outage(series: Series, *, earliest: int, threshold: float) -> int | N
     pooled = series.pooled()
     for best in np.argsort(-found)[:8]:
         split = int(splits[best])
-        if found[best] >= threshold and has_risen(
-            pooled, slice(split), slice(split, None), threshold
-        ):
+        if found[best] < threshold:
+            break
+        good, bad = slice(split), slice(split, None)
+        spread = _clustering(pooled, good)
+        if has_risen(pooled, good, bad, threshold, spread=spread, users_left_out=1):
             return split
     return None
+
+
+def _clustering(series: Series, baseline: slice) -> float:
+    """The baseline's dispersion, shrunk towards 1 while few of its conversations have failed."""
+    failed = series.rows[baseline][series.x[baseline] > 0]
+    seen = len(np.unique(series.traffic.conversation[failed]))
+    measured = dispersion(series, baseline)
+    if series.traffic.probability is not None:  # Unequal weights add to it, and are no guess.
+        return max(measured, dispersion(series, slice(baseline.stop, None)))
+    return (seen * measured + _PRIOR_CONVERSATIONS) / (seen + _PRIOR_CONVERSATIONS)
 
 
 def failing_from_the_start(series: Series, threshold: float) -> int | None:
@@ -55,7 +68,7 @@ def failing_from_the_start(series: Series, threshold: float) -> int | None:
     Where the series begins with the service's first runs, it is enough that most of them failed
     up to some point, so that such a start never becomes the baseline.
     """
-    level = series.metric.outage_rate
+    level = series.metric.intolerable_rate
     if level is None or not len(series):
         return None
     runs = np.cumsum(series.weight)

@@ -25,7 +25,8 @@ class MonitoredMetric:
     min_change: float  # In the figure's own unit.
     min_ratio: float = 1.0  # Of the odds for a rate, of the mean for a level.
     outage_rate: float | None = None  # A rate above this is an outage, whatever the intents.
-    needs_baseline: bool = True  # If not, a service that starts out in an outage is reported.
+    intolerable_rate: float | None = None  # A rate above this is reported without a baseline.
+    by_slice: bool = True  # A rate is also tested within the slice that stands out most.
     unit: str = "share"
     rank: int = 0  # Of several findings in one incident, the lowest rank heads the alert.
     version: str = ""  # Of the scorer. Figures of different versions are never compared.

@@ -11,8 +11,9 @@ from goldspan_stats.drift.traffic import RELEASES, Slice
 _WINDOWS = (100, 400, 1_600, 6_400)
 _MAX_SHARE = 0.6  # The test of the whole does as well for a larger slice.
 _MIN_RUNS = 16
+_MIN_FAILURES = 4
 _PREFERRED_BASELINE_RUNS = 200
-_WORTH_A_TEST = 3.5  # Standard deviations.
+_WORTH_A_TEST = 4.0  # Standard deviations.
 _GONE_AFTER_GAPS = 20
 
 
@@ -21,6 +22,8 @@ def suspect(series: Series) -> tuple[Slice | None, int]:
     best, most, among = None, _WORTH_A_TEST, 1
     least = max(MIN_BASELINE_RUNS, min(_PREFERRED_BASELINE_RUNS, len(series) // 2))
     for split in {max(len(series) - window, least) for window in _WINDOWS}:
+        if np.count_nonzero(series.x[split:]) < _MIN_FAILURES:
+            continue
         rows, weight = series.rows[split:], series.weight[split:]
         excess = weight * series.residuals(slice(split))[split:]
         runs, over, squares = (

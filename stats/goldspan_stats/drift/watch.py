@@ -68,14 +68,12 @@ def watch(
     if known and (reading := _review(series, known, accepted_ns, threshold)):
         return reading
     reading = None
-    if not metric.needs_baseline and not accepted_ns:
-        reading = _find_without_baseline(
-            series, threshold, series.time_ns(-1) if len(series) else 0
-        )
+    if len(series) and not accepted_ns:
+        reading = _find_without_baseline(series, threshold, series.time_ns(-1))
     # A change from a good baseline says more, unless the failures began before that baseline.
     if (changed := _find(series, accepted_ns, threshold)) and not _began_earlier(reading):
         reading = changed
-    if not reading and metric.kind == "rate":
+    if not reading and metric.kind == "rate" and metric.by_slice:
         part, among = suspect(series)
         if part:  # Choosing the worst of many slices is paid for with more evidence.
             reading = _find(series, accepted_ns, threshold + math.log(among), part)
@@ -91,7 +89,7 @@ def _find(
 ) -> MonitorReading | None:
     series = narrow(series, part) if part else series
     earliest = series.index(accepted_ns)
-    series, guess = _detect(series, len(series), earliest, threshold)
+    series, guess = _detect(series, len(series), earliest, threshold, part)
     if guess is None and not part:
         guess = detect_at_release(series, earliest=earliest, threshold=threshold)
     if guess is None:
@@ -101,11 +99,13 @@ def _find(
 
 
 def _detect(
-    series: Series, runs: int, earliest: int, threshold: float
+    series: Series, runs: int, earliest: int, threshold: float, part: Slice | None
 ) -> tuple[Series, int | None]:
     """Tests the first `runs` runs. Returns the series as it was compared, and where it rises."""
     first = series.take(slice(runs))
-    if (guess := detect_outage(first, earliest=earliest, threshold=threshold)) is not None:
+    # A few unlucky conversations in one of many slices would look like an outage there.
+    guess = None if part else detect_outage(first, earliest=earliest, threshold=threshold)
+    if guess is not None:
         return series.pooled(), guess
     return series, detect(first, earliest=earliest, threshold=threshold)
 
@@ -120,7 +120,7 @@ def _review(
     found_ns = known.found_ns or known.start_ns
     earliest, seen = series.index(accepted_ns), series.index(found_ns + 1)
     compared, guess = _detect(
-        series, seen, earliest, threshold * (_KEEP if known.has_baseline else 1)
+        series, seen, earliest, threshold * (_KEEP if known.has_baseline else 1), known.subject
     )
     if guess is not None:
         start = locate(compared, guess, earliest=earliest, latest=seen - 1)
@@ -186,13 +186,13 @@ def _find_without_baseline(
     culprits = stand_out(during, start)
     finding = Finding(
         monitor=series.metric.name,
-        baseline=series.metric.outage_rate or 0.0,
+        baseline=series.metric.intolerable_rate or 0.0,
         current=during.mean(slice(start, None)),
         start_ns=series.time_ns(start),
         end_ns=None if end is None else series.time_ns(end),
         culprits=culprits,
         examples=examples(during, start, culprits),
-        detail="most runs have failed from the start",
+        detail="it has been this high from the start",
         rank=series.metric.rank,
         evidence=float(during.x[start:].sum()),
         found_ns=found_ns,

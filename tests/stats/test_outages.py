@@ -1,0 +1,149 @@
+"""Outages, young services, and what an alert says as its incident goes on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from goldspan_stats.drift.incidents import Finding, Incidents
+from goldspan_stats.drift.monitoring import ServiceCheck
+from goldspan_stats.drift.traffic import MINUTE_NS, Slice
+from support.drifting import METRICS, Fault, follow, look, simulate
+from support.outages import OUTAGES, broken, first_false_alarm, runs_until_alert, small_service
+
+RELEASE = Slice("version", "1.1")
+NONE = Incidents("simulated", "")
+
+
+def service(runs, seed=0, **options):
+    return simulate(seed, runs, per_day=200, **options)
+
+
+def with_values(traffic, **values):
+    return replace(traffic, values={**traffic.values, **values})
+
+
+def accepted(incidents, traffic):
+    at = int(traffic.time_ns[-1]) + 1
+    done = (replace(alert, accepted_ns=at, resolved_ns=at) for alert in incidents.alerts)
+    return replace(incidents, alerts=tuple(done))
+
+
+@pytest.mark.parametrize("good", [50, 1_000])
+@pytest.mark.parametrize("kind", list(OUTAGES)[:5])
+def test_an_outage_is_caught_within_15_bad_runs(kind, good):
+    traffic = broken(service(good + 15, correlated=True), kind, good)
+    (alert,) = look(traffic, NONE).alerts
+    assert OUTAGES[kind][alert.lead.monitor] == 1
+    assert abs(np.searchsorted(traffic.time_ns, alert.start_ns) - good) <= 2
+
+
+@pytest.mark.parametrize("kind", list(OUTAGES)[5:])
+def test_a_symptom_that_becomes_the_rule_is_caught_within_30_runs(kind):
+    (alert,) = look(broken(service(130), kind, 100), NONE).alerts
+    assert OUTAGES[kind][alert.lead.monitor] == 1
+
+
+def test_an_outage_in_long_conversations_is_caught_in_the_second_of_them():
+    traffic = service(71, rates={"errors": 0})
+    turns = np.arange(71) // 8
+    traffic = broken(replace(traffic, conversation=turns, user=turns), "every run raises", 56)
+    assert runs_until_alert(traffic, 56, ["errors"])[0] <= 15
+
+
+@pytest.mark.parametrize("good", [0, 3, 20])
+def test_a_service_that_fails_from_the_start_alerts_until_it_works(good):
+    traffic = broken(service(800), "model down, handled", good, 600)
+    checks = dict(follow(traffic.take(slice(40)), every=20))
+    incidents = checks[40]
+    for seen in (100, 600, 650, 800):
+        incidents = look(traffic.take(slice(seen)), incidents)
+        assert [alert.state for alert in incidents.alerts] == [
+            "firing" if seen <= 600 else "resolved"
+        ]
+
+
+def test_a_service_that_fails_two_runs_in_three_needs_no_baseline():
+    traffic = with_values(service(60), errors=1.0 * (np.arange(60) % 3 > 0))
+    (alert,) = look(traffic, NONE).alerts
+    assert (alert.lead.monitor, alert.lead.has_baseline) == ("errors", False)
+
+
+def test_a_young_baseline_does_not_absorb_a_long_incident():
+    traffic = service(2_000)
+    traffic.values["errors"][60:] = np.random.default_rng(0).random(1_940) < 0.4
+    checks = dict(follow(traffic, every=100, monitors=["errors"]))
+    assert {tuple(a.state for a in checks[n].alerts) for n in checks if n >= 300} == {("firing",)}
+    assert checks[2_000].alerts[0].lead.baseline < 0.1
+
+
+def test_a_second_outage_is_caught_as_fast_as_the_first():
+    traffic = broken(broken(service(715), "loops", 50, 300), "loops", 700)
+    *_, (_, incidents) = follow(traffic.take(slice(700)), every=50, monitors=["loops"])
+    assert [alert.state for alert in look(traffic, incidents).alerts] == ["resolved", "firing"]
+
+
+def test_an_agent_that_always_recovers_from_some_failed_call_alerts_only_when_it_cannot():
+    unrecovered = 1.0 * (np.arange(115) >= 100)
+    traffic = with_values(
+        service(115), tool_errors=np.ones(115), tool_errors_unrecovered=unrecovered
+    )
+    assert not look(traffic.take(slice(100)), NONE).alerts
+    incidents = look(traffic, look(traffic, NONE))
+    assert [(a.state, a.lead.monitor) for a in incidents.alerts] == [("firing", "tool_errors")]
+
+
+def test_small_steady_services_raise_no_alarm_and_a_broken_one_would():
+    assert not any(first_false_alarm(small_service(seed, 200)) for seed in range(6))
+    assert first_false_alarm(broken(service(140), "loops", 110, 125))
+
+
+@pytest.mark.parametrize("late", [5, 40, 150])
+@pytest.mark.parametrize("monitor", ["errors", "latency"])
+def test_a_version_is_not_blamed_for_what_began_before_its_first_run(monitor, late):
+    released = service(1_600, fault=Fault(1_000 + late, 1, RELEASE))
+    bad = service(1_600, fault=Fault(1_000, 80 if monitor == "errors" else 12, monitor=monitor))
+    (alert,) = look(replace(bad, profile=released.profile), NONE, [monitor]).alerts
+    assert RELEASE not in alert.culprits
+
+
+def test_a_release_that_makes_a_firing_figure_worse_is_news():
+    traffic = service(1_500, fault=Fault(1_300, 1, RELEASE))
+    traffic.values["errors"][1_000::4] = 1
+    traffic.values["errors"][1_300:] = 1
+    before = look(traffic.take(slice(1_300)), NONE, ["errors"])
+    after = look(traffic, before, ["errors"])
+    (news,) = [alert for alert in after.alerts if alert.updated_ns > before.alerts[0].updated_ns]
+    assert RELEASE in news.culprits
+
+
+def test_an_alert_is_updated_by_another_kind_of_finding_or_a_new_culprit_and_by_nothing_else():
+    silence = Finding(monitor="silence", baseline=1, current=2, start_ns=MINUTE_NS)
+    cost = replace(silence, monitor="daily_cost_limit")
+    incidents, updates = NONE, []
+    for now, finding in enumerate(
+        [silence, replace(silence, current=3), cost, replace(cost, culprits=(RELEASE,)), cost], 1
+    ):
+        incidents = incidents.record(finding, now)
+        updates += [alert.updated_ns for alert in incidents.alerts]
+    assert updates == [1, 1, 3, 4, 4]
+
+
+def test_accepting_an_alert_moves_only_its_own_baseline():
+    traffic = broken(service(415), "every tool returns an error", 400)
+    traffic.values["latency"][300:] *= 6
+    slow = traffic.take(slice(400))
+    incidents = accepted(look(slow, NONE), slow)
+
+    check = ServiceCheck(traffic, incidents, int(traffic.time_ns[-1]))
+    check.watch([(METRICS[name], traffic) for name in ("latency", "errors", "tool_errors")])
+    states = {reading.monitor: check.state(reading) for reading in check.readings}
+    assert states == {"latency": "accepted", "errors": "quiet", "tool_errors": "firing"}
+    assert [alert.lead.monitor for alert in check.incidents.alerts] == ["latency", "tool_errors"]
+
+
+def test_an_accepted_rate_can_still_rise_to_an_outage():
+    traffic = broken(service(520), "every run raises", 500)
+    traffic.values["errors"][300::4] = 1
+    incidents = accepted(look(traffic.take(slice(500)), NONE), traffic.take(slice(500)))
+    assert [a.state for a in look(traffic, incidents, ["errors"]).alerts] == ["resolved", "firing"]

@@ -1,0 +1,90 @@
+"""Simulated outages, and small services that are checked after every run."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from goldspan_stats.drift.incidents import Incidents
+from goldspan_stats.drift.series import evidence
+from support.drifting import METRICS, RATES, look, simulate
+
+_NO_TOOL = {"tool_errors": np.nan, "empty_results": np.nan, "tool_errors_skipped": 1}
+_NO_CLAIM = {"grounding": np.nan, "grounding_skipped": 1, "hallucination": np.nan}
+_FAST = {"latency": 50, "tokens": np.nan, "cost": np.nan}
+# What every run's columns become in each kind of outage.
+OUTAGES = {
+    "every run raises": {"errors": 1, "no_answer": 1, **_NO_TOOL, **_NO_CLAIM, **_FAST},
+    "model down, handled": {"model_errors": 1, "no_answer": 1, **_NO_TOOL, **_NO_CLAIM, **_FAST},
+    "empty answers or refusals": {"no_answer": 1, **_NO_CLAIM},
+    "every tool returns an error": {"tool_errors": 1},
+    "loops": {"loops": 1},
+    "one answer to everything": {"repeated_answers": 1},
+    "every search is empty": {"empty_results": 1},
+    "no tool is called": _NO_TOOL,
+    "every caller gives up": {"cancelled": 1, "no_answer": np.nan, **_NO_CLAIM},
+    "content no longer captured": {"no_answer": np.nan, "no_answer_skipped": 1, **_NO_CLAIM},
+}
+_SCREEN = 8.0  # Without a release, no threshold is under 10.5.
+_SCREENED_WINDOWS = np.unique(np.round(6 * 1.15 ** np.arange(33))).astype(int)
+
+
+def broken(traffic, kind, at, until=None):
+    values = dict(traffic.values)
+    for name, value in OUTAGES[kind].items():
+        values[name] = values[name].copy()
+        values[name][at:until] = value
+    return replace(traffic, values=values)
+
+
+def runs_until_alert(traffic, at, monitors=None):
+    """The number of runs after the first `at` at which a check opens an alert, and that alert."""
+    for seen in range(at + 1, len(traffic) + 1):
+        if alerts := look(traffic.take(slice(seen)), Incidents("simulated", ""), monitors).alerts:
+            return seen - at, alerts[0]
+    return np.inf, None
+
+
+def small_service(seed, per_day):
+    """20 to 500 runs, in which each kind of failure has its own steady rate of up to 20%."""
+    rng = np.random.default_rng([seed, 1])
+    failures = [name for name in RATES if name != "llm_fallback" and "skipped" not in name]
+    return simulate(
+        seed,
+        int(rng.integers(20, 501)),
+        per_day=per_day,
+        correlated=seed % 2,
+        overlap=rng.choice([1, 30]),
+        rates={name: rng.uniform(0, 0.2) for name in (*failures, "hallucination")},
+    )
+
+
+def first_false_alarm(traffic):
+    """The first alert of a small service that is checked after every run, or None.
+
+    All monitors look every 50 runs and at the end. In between, a monitor looks after each run at
+    which a plain test of its column, made for all runs at once, comes anywhere near an alarm.
+    """
+    looks = {seen: [] for seen in (*range(50, len(traffic), 50), len(traffic))}
+    near = {name: _near_an_alarm(traffic.values[name], METRICS[name]) for name in METRICS}
+    for seen in set(np.concatenate(list(near.values())).tolist()) - looks.keys():
+        looks[seen] = [name for name, runs in near.items() if seen in runs]
+    for seen, monitors in sorted(looks.items()):
+        if alerts := look(traffic.take(slice(seen)), Incidents("simulated", ""), monitors).alerts:
+            return alerts[0]
+    return None
+
+
+def _near_an_alarm(values, metric):
+    rows = np.flatnonzero(np.isfinite(values))
+    x = -values[rows] if metric.kind == "confidence" else values[rows]
+    sums, ends = np.r_[0, np.cumsum(x)], np.arange(1, len(x) + 1)[:, None]
+    splits = (ends - _SCREENED_WINDOWS).clip(min=1)
+    later = (ends - splits).clip(min=1)
+    before, after = sums[splits] / splits, (sums[ends] - sums[splits]) / later
+    if metric.kind == "rate":
+        found = evidence(before, after, splits, later)
+    else:
+        found = (after - before).clip(min=0) ** 2 / (2 * x.var() * (1 / splits + 1 / later))
+    rate = sums[1:] / ends[:, 0]
+    failing = rate > (metric.intolerable_rate or np.inf)
+    return rows[((found.max(1, initial=0) >= _SCREEN) | failing) & (ends[:, 0] >= 6)] + 1
