@@ -15,7 +15,7 @@ from goldspan_traces.dialects.billing import (
     from_response,
     merge_billing,
 )
-from goldspan_traces.dialects.usage import NO_USAGE, add_usage, make_usage
+from goldspan_traces.dialects.usage import NO_USAGE, add_usage, make_usage, usage_in_messages
 from goldspan_traces.prices import Prices
 from goldspan_traces.run import Billing, Message, ModelCall, Usage
 from goldspan_traces.values import first, label, mapping, parsed
@@ -65,7 +65,7 @@ def _merge_nested(nodes: list[Node]) -> list[MergedCall]:
     for node in reversed(nodes):
         inner = below.pop(node, [])
         if node.kind in MODEL_KINDS:
-            own = MergedCall(node, node.fields.get("usage"), node.failed, [node])
+            own = MergedCall(node, _usage_of(node), node.failed, [node])
             inner = [call for call in inner if call.node.kind == node.kind]
             if not inner or (len(inner) == 1 and _differ(own, inner[0])):
                 calls.append(own)
@@ -78,6 +78,19 @@ def _merge_nested(nodes: list[Node]) -> list[MergedCall]:
             longer += shorter
             below[node.parent] = longer
     return calls
+
+
+def _usage_of(node: Node) -> Usage | None:
+    """A span that dropped its counts may have handed its reply, with them, to the span above."""
+    usage, parent = node.fields.get("usage"), node.parent
+    if not (node.span.dropped_attributes and parent) or node.failed or node.kind != "llm":
+        return usage
+    if usage and None not in (usage.input_tokens, usage.output_tokens):
+        return usage
+    if any(child.has_activity and child is not node for child in parent.children):
+        return usage
+    found = list(islice(usage_in_messages(parsed(parent.fields.get("output"))), 2))
+    return found[0] if len(found) == 1 else usage
 
 
 def _wrap(wrapper: MergedCall, inner: list[MergedCall]) -> MergedCall:

@@ -23,6 +23,8 @@ def read(attributes: dict[str, Any], dropped: bool = False) -> SpanFields:
     get = attributes.get
     named = get("openinference.span.kind", "LLM" if dropped and has_messages(attributes) else None)
     kind = None if named is None else _KINDS.get(str(named).upper(), "step")
+    if kind == "agent" and "tool.name" in attributes:
+        kind = "tool"  # Its LangChain callback takes anything with "agent" in its name for one.
     fields: SpanFields = {"kind": kind, "input": get("input.value"), "output": get("output.value")}
     if kind == "tool":
         fields["name"] = get("tool.name")

@@ -1,7 +1,7 @@
 """Token counts, brought to one meaning: input includes the cache, and output the reasoning."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from goldspan_traces.run import Usage
@@ -100,3 +100,12 @@ def _gemini_usage(raw: Mapping[str, Any]) -> Usage | None:
         first(raw, "cached_content_token_count", "cachedContentTokenCount"),
         reasoning=thoughts,
     )
+
+
+def usage_in_messages(value: Any) -> Iterator[Usage]:
+    """The usage that LangChain keeps on each model reply, wherever a value holds such replies."""
+    if isinstance(value, dict) and (usage := provider_usage(mapping(value.get("usage_metadata")))):
+        yield usage
+    elif isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from usage_in_messages(item)
