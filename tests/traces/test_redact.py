@@ -196,7 +196,7 @@ def test_the_answer_still_agrees_with_its_evidence():
 @pytest.mark.parametrize("unit", ["a", "a.", "4111 ", "sk-", "+1 ", '"password": ', "eyJ-", "["])
 def test_long_repetitive_text_is_no_trouble(unit):
     # Quadratic work on this much would run into the suite's time limit.
-    text = unit * (100_000 // len(unit)) + " @ bearer " + CARD
+    text = unit * (100_000 // len(unit)) + "\n@ bearer " + CARD
     assert ALL.text(text).endswith(ALL.text(CARD))
 
 

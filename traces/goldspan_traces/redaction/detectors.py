@@ -1,4 +1,4 @@
-"""Finding keys, card numbers, e-mail addresses and phone numbers in text, in linear time.
+"""Finding card numbers and personal data in text by their shape, in linear time.
 
 Each pattern starts only at the edge of a word and never backtracks far.
 """
@@ -20,88 +20,19 @@ def secret_span(match: re.Match[str]) -> tuple[int, int]:
     return match.span(match.lastgroup) if match.lastgroup == "it" else match.span()
 
 
-def _as_written(match: re.Match[str]) -> str:
+def as_written(match: re.Match[str]) -> str:
     return match.string[slice(*secret_span(match))]
 
 
-_WORD_START = (
+WORD_START = (
     r"(?:(?<![\w-])|(?<=\\[nrt]))"  # In JSON that was cut short, a line break is still "\n".
 )
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _NO_BREAK_SPACE = "\xa0".encode()
 
 
-def _any_of(*marks: bytes) -> Callable[[bytes], bool]:
-    """A search for a pattern that starts with one rare letter is many times faster than others."""
-    searches = [re.compile(mark).search for mark in marks]
-    return lambda data: any(search(data) for search in searches)
-
-
-_may_hold_key = _any_of(
-    rb"_(?:(?<=[sr]k_|hf_)|(?<=gh._)|(?<=hub_|sec_))",
-    rb"-(?:(?<=sk-)|(?<=xai-|pat-)|(?<=xox.-)|----begin)",
-    rb"k(?<=ak)ia",
-    rb"asia[a-z0-9]{16}",
-    rb"z(?<=aiz)a",
-    rb"j(?<=eyj)",
-)
-_KEY = re.compile(
-    rf"""{_WORD_START}(?:
-        (?:sk-|xai-|glpat-|xox[abeprs]-)(?=[\w-]{{0,200}}?[A-Z0-9])[\w-]{{16,}}+
-      | (?:[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|hf_|gsk_|whsec_)
-        (?=\w{{0,200}}?[A-Z0-9])\w{{16,}}+
-      | (?:AKIA|ASIA)[A-Z0-9]{{16}}\b
-      | AIza[\w-]{{30,}}+
-      | eyJ[\w-]{{8,}}+\.[\w-]{{8,}}+\.[\w-]*+
-    ) | -----BEGIN[ A-Z]{{1,20}}PRIVATE[ ]KEY(?:[ ]BLOCK)?-----
-      (?:(?:\s|\\[nr]){{1,8}}+[A-Z][\w-]{{1,20}}:[ ][^\n\\]{{1,80}}+){{0,4}}+  # Its headers.
-      [\w\s+/=\\]*+(?:-----END[ A-Z]{{1,32}}-----)?
-    """,
-    re.VERBOSE | re.ASCII,
-)
-KEYS = Detector("KEY", _KEY, _as_written, _may_hold_key)
-
-# A key of no known format, recognised by the name before it.
-_may_hold_credential = _any_of(
-    rb"b(?:earer|asic) ",
-    rb"k(?:ey(?:(?<=apikey)|(?<=[is][_-]key))|en(?<=[sh]_token)\b)",
-    rb"cret(?<=secret)",
-)
-_CREDENTIAL = re.compile(
-    r"""(?:\bbearer[ ]|authorization["':= ]{1,4}basic[ ]
-      | (?:api[_-]?key|access[_-]key|secret(?:[_-]key)?|(?:access|auth|refresh)_token)
-        \\{0,3}["']?[ ]?[:=][ ]?\\{0,3}["']?
-    )(?=[\w.~+/=-]{0,200}?\d)(?P<it>[\w.~+/=-]{15,}[\w=])""",
-    re.VERBOSE | re.IGNORECASE | re.ASCII,
-)
-CREDENTIALS = Detector("KEY", _CREDENTIAL, _as_written, _may_hold_credential)
-
-
-def is_credential(key: str, value: str) -> bool:
-    """Whether an attribute or a JSON member is a key as a whole."""
-    if not 16 <= len(value) <= 4096 or not key.lower().endswith(("key", "token", "secret")):
-        return False
-    match = _CREDENTIAL.search(f"{key[-32:]}={value}")
-    return match is not None and match["it"] == value
-
-
-_LOGIN = re.compile(r"((?:basic|bearer) )([\w.~+/=-]{8,})", re.IGNORECASE | re.ASCII)
-
-
-def authorization(key: str, value: str) -> re.Match[str] | None:
-    """The scheme and the secret, if an attribute or a JSON member is that header."""
-    return _LOGIN.fullmatch(value) if key[-13:].lower() == "authorization" else None
-
-
-URL_PASSWORDS = Detector(
-    "KEY",
-    re.compile(r"://[^\s:/@\"\[]{0,64}:(?P<it>[^\s/@\"\[]{1,128})@"),
-    _as_written,
-    lambda data: b"@" in data and b"://" in data,
-)
-
 _CARD = re.compile(
-    rf"""{_WORD_START}(?<!\d\.)[2-6]\d{{3}}
+    rf"""{WORD_START}(?<!\d\.)[2-6]\d{{3}}
     (?:\d{{9,15}} | ([ \xa0-])(?:\d{{4}}\1\d{{4}}\1\d{{4}} | \d{{6}}\1\d{{4,5}}))
     (?!\w|[.-]\d)""",
     re.VERBOSE | re.ASCII,
@@ -156,6 +87,16 @@ CARDS = Detector(
     lambda data: b"0" * 13 in data.translate(_DIGITS_TO_ZERO, b" -" + _NO_BREAK_SPACE),
 )
 
+_SSN = re.compile(
+    rf"{WORD_START}(?!000|666|9)\d{{3}}-(?!00)\d\d-(?!0000)\d{{4}}(?![\w-])", re.ASCII
+)
+SSNS = Detector(
+    "SSN",
+    _SSN,
+    lambda match: None if _follows_reference(match) else match[0].replace("-", ""),
+    lambda data: b"000-00-0000" in data.translate(_DIGITS_TO_ZERO),
+)
+
 EMAILS = Detector(
     "EMAIL",
     re.compile(
@@ -166,7 +107,7 @@ EMAILS = Detector(
 )
 
 _PHONE = re.compile(
-    rf"""{_WORD_START}(?<!\d[.,:])(?:
+    rf"""{WORD_START}(?<!\d[.,:])(?:
         \+[1-9]\d{{0,2}}(?:[ .-]?\(\d{{1,4}}\))?(?:[ .-]?\d){{6,12}}  # With a country code.
       | (?:1[ .-])?(?:\([2-9]\d\d\)[ ]?|[2-9]\d\d[.-])\d{{3}}[.-]\d{{4}}  # North America.
       | [2-9]\d\d[ ]\d{{3}}[ ]\d{{4}}
@@ -190,7 +131,7 @@ PHONES = Detector(
 
 def custom_pattern(pattern: str) -> Detector:
     """A user's own pattern. It has no prefilter, so it runs on every text."""
-    return Detector("REDACTED", re.compile(pattern), _as_written, lambda data: True)
+    return Detector("REDACTED", re.compile(pattern), as_written, lambda data: True)
 
 
 def named_values(names: Collection[str]) -> Detector:
@@ -203,6 +144,6 @@ def named_values(names: Collection[str]) -> Detector:
     return Detector(
         "REDACTED",
         re.compile(pattern, re.IGNORECASE),
-        _as_written,
+        as_written,
         lambda data: any(map(data.__contains__, marks)),
     )

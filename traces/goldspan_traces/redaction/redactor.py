@@ -12,11 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from goldspan_traces.otlp.codec import LAYOUTS, kind_of
 from goldspan_traces.otlp.record import Record
-from goldspan_traces.redaction import detectors
+from goldspan_traces.redaction import credentials, detectors, keys
+from goldspan_traces.redaction.credential_names import kind_of_name
+from goldspan_traces.redaction.credentials import Secret
 from goldspan_traces.redaction.detectors import Detector
 from goldspan_traces.values import loads
 
-PLACEHOLDER = re.compile(r"(\[(?:KEY|CARD|EMAIL|PHONE|REDACTED)_[a-p]{10}\])")
+PLACEHOLDER = re.compile(r"(\[(?:KEY|CARD|SSN|EMAIL|PHONE|REDACTED)_[a-p]{10}\])")
 _HEX_TO_LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")  # Digits would be figures.
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _JSON_TOKEN = re.compile(rf"({_STRING})(\s*+:)?|(-?\d[\d.eE+-]*+)|([\[{{])|[\]}}]")
@@ -29,6 +31,10 @@ _STRUCTURE = re.compile(
 )
 _MAX_LAYERS = 8  # Of JSON within JSON strings. What lies deeper is searched as plain text.
 
+_INHERIT_NAME = ("value", "old", "new", "current")  # As in {"password": {"old": "a", "new": "b"}}.
+# It has a search of its own in place of a pattern.
+_BY_NAME = Detector("KEY", re.compile(""), lambda match: None, credentials.may_match)
+
 
 class Redaction(BaseModel):
     """What to take out of content before it is stored or judged."""
@@ -37,6 +43,7 @@ class Redaction(BaseModel):
 
     keys: bool = True
     cards: bool = True
+    ssns: bool = True
     emails: bool = False
     phones: bool = False
     json_keys: tuple[Annotated[str, Field(min_length=1)], ...] = ()  # Attributes' names too.
@@ -60,15 +67,18 @@ class Redactor:
 
     def __init__(self, settings: Redaction, salt: bytes) -> None:
         self._salt = salt
-        self._keys = settings.keys
+        labels = {"KEY": settings.keys, "CARD": settings.cards, "SSN": settings.ssns}
+        self._labels = {label for label, on in labels.items() if on}  # Of values found by name.
         self._names = frozenset(name.lower() for name in settings.json_keys)
         wanted = (
-            (settings.keys, (detectors.KEYS, detectors.CREDENTIALS, detectors.URL_PASSWORDS)),
+            (settings.keys, keys.DETECTORS),
             (settings.cards, (detectors.CARDS,)),
+            (settings.ssns, (detectors.SSNS,)),
             (settings.emails, (detectors.EMAILS,)),
             (settings.phones, (detectors.PHONES,)),
             (True, map(detectors.custom_pattern, settings.patterns)),
             (bool(self._names), (detectors.named_values(self._names),)),
+            (bool(self._labels), (_BY_NAME,)),
         )
         self._detectors = [detector for on, group in wanted if on for detector in group]
         self._last_headers = (b"", b"", b"", b"")  # Resource and scope, before and after.
@@ -147,8 +157,16 @@ class Redactor:
         if kind == "kvlist_value":
             return self._pairs(value.kvlist_value.values, hidden)
         if kind == "array_value":
-            return sum(self._value(item, key, hidden) for item in value.array_value.values) > 0
-        if kind == "string_value" or (hidden and kind not in (None, "bool_value")):
+            items = value.array_value.values
+            names = [key, *(_flag(item.string_value) or key for item in items)]
+            pairs = zip(items, names, strict=False)
+            return sum(self._value(item, name, hidden) for item, name in pairs) > 0
+        is_named_number = kind == "int_value" and kind_of_name(key[-64:])
+        if (
+            kind == "string_value"
+            or is_named_number
+            or (hidden and kind not in (None, "bool_value"))
+        ):
             text = str(getattr(value, kind or ""))
             if (clean := self._scalar(text, key, hidden, 0)) != text:
                 value.string_value = clean
@@ -166,11 +184,22 @@ class Redactor:
             return clean
         if hidden:
             return self._placeholder("REDACTED", text)
-        if self._keys and detectors.is_credential(key, text):
-            return self._placeholder("KEY", text)
-        if self._keys and (login := detectors.authorization(key, clean)):
-            return login[1] + self._placeholder("KEY", login[2])
+        if kind_of_name(key[-64:]) and not (
+            clean[:1] in "{[" and _is_json(clean) and clean != text
+        ):
+            return self._without(clean, credentials.in_value(key, clean))
         return clean
+
+    def _without(self, text: str, secrets: Iterable[Secret]) -> str:
+        pieces, done = [], 0
+        for secret in secrets:
+            if secret.label in self._labels:
+                pieces += (
+                    text[done : secret.start],
+                    self._placeholder(secret.label, secret.identity),
+                )
+                done = secret.end
+        return "".join(pieces) + text[done:]
 
     def _text(self, text: str, key: str, layer: int) -> str:
         candidates = self._candidates(text.encode(errors="replace"))
@@ -179,16 +208,16 @@ class Redactor:
         if layer < _MAX_LAYERS and _is_json(text):
             return "".join(self._json(text, layer + 1))
         if detectors.is_reference(key) and detectors.is_bare_number(text):
-            candidates = [d for d in candidates if d not in (detectors.CARDS, detectors.PHONES)]
+            candidates = [d for d in candidates if d.label not in ("CARD", "PHONE", "SSN")]
         elif detectors.is_id(key, text):
             candidates = [d for d in candidates if d is not detectors.CARDS]
         return self._plain(text, candidates)
 
     def _json(self, text: str, layer: int) -> Iterator[str]:
         """Rewrites single values and leaves all else as it is written."""
-        done, key = 0, ""
+        done, key, previous = 0, "", ""
         hidden_within = [False]  # For each open bracket: whether it is under a named key.
-        outer_keys = []
+        outer_keys: list[str] = []
         named = False  # Whether the token at hand directly follows a named key.
         for token in _JSON_TOKEN.finditer(text):
             string, colon, digits, opening = token.groups()
@@ -197,11 +226,14 @@ class Redactor:
             done, named = token.end(), False
             if string or digits:
                 value = loads(string.encode(errors="replace")) if string else digits
-                clean = self._scalar(value, "" if colon else key, hidden and not colon, layer)
+                name = "" if colon else _flag(previous) or key
+                clean = self._scalar(value, name, hidden and not colon, layer)
                 yield token[0] if clean == value else (_quoted(clean) + (colon or ""))
                 if colon:
-                    key, named = value, self._is_named(value)
+                    key, named = _name_of(value, previous, outer_keys[-1]), self._is_named(value)
+                previous = "" if colon else value
                 continue
+            previous = ""
             yield token[0]
             if opening:
                 hidden_within.append(hidden)
@@ -213,6 +245,9 @@ class Redactor:
 
     def _plain(self, text: str, candidates: Sequence[Detector]) -> str:
         for detector in candidates:
+            if detector is _BY_NAME:
+                text = self._without(text, credentials.in_text(text))
+                continue
             # The odd pieces are placeholders, which no later pattern may eat into.
             pieces = PLACEHOLDER.split(text)
             pieces[::2] = ["".join(self._replaced(piece, detector)) for piece in pieces[::2]]
@@ -233,6 +268,18 @@ class Redactor:
     def _placeholder(self, label: str, secret: str) -> str:
         digest = hmac.digest(self._salt, secret.encode(errors="replace"), "sha256").hex()
         return f"[{label}_{digest[:10].translate(_HEX_TO_LETTERS)}]"
+
+
+def _flag(text: str) -> str:
+    """In a list of arguments, a flag is the name of the item after it."""
+    return text if text.startswith("--") and len(text) < 64 and "=" not in text else ""
+
+
+def _name_of(key: str, previous: str, outer_key: str) -> str:
+    """The name of a member's value, also in {"name": "DB_PASSWORD", "value": "a"}."""
+    if key.lower() == "value" and " " not in previous and kind_of_name(previous[-64:]):
+        return previous
+    return outer_key if key in _INHERIT_NAME and kind_of_name(outer_key[-64:]) else key
 
 
 def _is_json(text: str) -> bool:

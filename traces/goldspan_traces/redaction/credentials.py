@@ -1,0 +1,252 @@
+"""Finds the value under a credential's name, in the syntaxes in which people write one.
+
+Those are environment files, YAML, TOML, JSON that is broken or cut, headers, URLs, connection
+strings, flags, XML, source code, printed objects and plain sentences.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from goldspan_traces.redaction.credential_names import (
+    LAST_WORDS,
+    SUFFIXES,
+    NameKind,
+    can_be_secret,
+    kind_of_name,
+    looks_random,
+)
+
+
+class Secret(NamedTuple):
+    start: int
+    end: int
+    label: str
+    identity: str  # The same however the secret is spelt.
+
+
+_NAME_END = re.compile(
+    rf"(?:{'|'.join(LAST_WORDS)})s?{SUFFIXES}(?![a-z0-9_])", re.IGNORECASE | re.ASCII
+)
+_NAME = re.compile(
+    r"(?:\b(?:api|access|secret|private|license|auth|session|refresh|security|social security|cvv"
+    r"|seed|recovery) )?(?:(?<=\\[nrt])|(?<![\w.\\-]))[\w.-]+\Z",
+    re.IGNORECASE,
+)
+_QUOTE = r"""\\{0,7}["'`]"""
+_SEPARATOR = re.compile(
+    rf"""(?P<pair>(?:{_QUOTE})?,?(?:\s|\\n){{1,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?[ ]?[:=][ ]?)
+    | (?P<tag>>)
+    | (?:{_QUOTE}|\*\*)?\]?[ \t]{{0,60}}+
+      (?:(?P<equals>(?::[ ]?[\w.|\[\] ]{{2,30}}[ ]=[ ]|:=|=>|=(?!=)))|(?P<colon>:(?!:|//)))
+      (?:\*\*(?=[ ]))?(?:[ \t]|\\t){{0,60}}+
+    | (?P<verb>[ ](?:is|was)(?:[ ]now)?:?[ ])
+    | (?P<listed>{_QUOTE},[ ]?)
+    | (?P<space>[ ]{{1,8}}+\#?)""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_OPENING = re.compile(
+    r"""(?:\w{1,20}\(|\[|\{[\\"']+(?:value|old|new|current)[\\"']+: ?)?[bru]?(\\{0,7})(["'`])"""
+)
+_LINE_START = re.compile(r"""(?:\A|\n|\\n|":[ ]?")(?:[ \t>#*-]|export[ ])*\Z""")
+_LINE = re.compile(r"""(?:[^\r\n\\]|\\(?![nr"])){0,8192}+""")
+_BLOCK = re.compile(r"[|>][+-]?\r?\n([ ]++)(?P<text>[^\n]++(?:\n\1[^\n]++){0,200}+)")
+_UNQUOTED = r"""(?:[^{}\\]|\\(?![nrt"']))"""
+_SHELL_WORD = re.compile(_UNQUOTED.format(r"""\s"'`""") + "{1,4096}+")
+_FIELD = re.compile(_UNQUOTED.format(r"""\r\n;"'""") + "{1,512}+")
+_PARAMETER = re.compile(_UNQUOTED.format(r"""\s&#"'`<>""") + "{1,4096}+")
+_WORD = re.compile(r"""(?:[^\s"'`<,;&\\]|\\(?![nrt"'])|[,;&](?![\s"'\\]|\w+[=:]|$)){1,4096}+""")
+_CODE = re.compile(
+    r"[A-Za-z_][\w.]*[(\[](?:[\w.]*[)\],]*)$|[\[{(]|!\w+$"
+    r"|(?:self|this|os|env|process|settings|config|args|var|request|req|data|user)\.[A-Za-z_.]+$"
+)
+_SCHEME = re.compile(
+    r"(?:basic|bearer|token|bot|apikey|api-key|key|ssws|digest|negotiate|ntlm|oauth|aws4\S+) +",
+    re.IGNORECASE,
+)
+_COOKIE = re.compile(r"""(?:^|;[ ]?)([\w.%-]+)=("?)([^\s;"']*)\2""")
+_COOKIE_ATTRIBUTES = ("path", "domain", "expires", "max-age", "samesite", "priority")
+_SENTENCE = re.compile(
+    r"(?:a|an|the|at|is|it|must|should|can|cannot|not|please|use|enter|click|go|see|your|this|we"
+    r"|you|if|to|too|same|minimum|reset|\d\d?) ",
+    re.IGNORECASE,
+)
+_LABELS = {NameKind.CARD_CODE: "CARD", NameKind.SSN: "SSN"}
+_NUMBERS = (NameKind.CARD_CODE, NameKind.SSN, NameKind.PIN)
+
+
+def in_text(text: str) -> Iterator[Secret]:
+    """The secrets in order. No two overlap."""
+    position = 0
+    while word := _NAME_END.search(text, position):
+        position = word.end()
+        if not (separator := _SEPARATOR.match(text, position)):
+            continue
+        name = _NAME.search(text, max(word.start() - 48, 0), position)
+        if name and (kind := kind_of_name(name[0])):
+            for secret in _after(name, kind, separator):
+                position = secret.end
+                yield secret
+
+
+def in_value(name: str, value: str) -> Iterator[Secret]:
+    """The secrets in an attribute or a JSON member, whose extent is known."""
+    if kind := kind_of_name(name[-64:]):
+        yield from _within(kind, name, value, 0)
+
+
+def _within(kind: NameKind, name: str, value: str, at: int) -> Iterator[Secret]:
+    if kind is NameKind.COOKIE and "=" in value:
+        for cookie in _COOKIE.finditer(value):
+            is_attribute = cookie[1].lower() in _COOKIE_ATTRIBUTES
+            level = NameKind.PASSWORD if "sess" in cookie[1].lower() else NameKind.TOKEN
+            if not is_attribute and can_be_secret(level, cookie[1], cookie[3]):
+                yield Secret(at + cookie.start(3), at + cookie.end(3), "KEY", cookie[3])
+        return
+    if kind is NameKind.COOKIE:  # It may be one to eat.
+        kind = NameKind.KEY
+    if scheme := _SCHEME.match(value):
+        value, at = value[scheme.end() :], at + scheme.end()
+        kind = NameKind.PASSWORD if kind is NameKind.AUTHORIZATION else kind
+    if can_be_secret(kind, name, value):
+        identity = re.sub(r"\D", "", value) if kind in _NUMBERS else value
+        yield Secret(at, at + len(value), _LABELS.get(kind, "KEY"), identity)
+
+
+def _after(name: re.Match[str], kind: NameKind, separator: re.Match[str]) -> Iterator[Secret]:
+    text, how = name.string, separator.lastgroup
+    before = text[max(name.start() - 40, 0) : name.start()]
+    if how == "tag" and not before.endswith("<"):
+        return
+    if quoted := _quoted(text, separator.end()):
+        start, value = quoted
+    elif how == "listed":
+        return
+    elif block := _BLOCK.match(text, separator.end()):
+        start, value = block.start("text"), block["text"]
+    else:
+        start, value = separator.end(), _unquoted(name[0], kind, before, separator)
+    is_flag = name[0].startswith("-") and not value.startswith("-")
+    is_directive = how == "space" and re.search(r"(?:ENV|login \S+)\s+\Z", before)
+    if how in ("verb", "space", "listed") and not (is_flag or is_directive):
+        # Nothing but the value's own look says that this is an assignment.
+        if kind in _NUMBERS:
+            certain = how != "listed"
+        elif how == "verb" and kind is NameKind.PASSWORD:
+            certain = bool(quoted) or _is_no_word(value)
+        else:
+            certain = kind is not NameKind.KEY and looks_random(value) and len(value) >= 20
+        if not certain:
+            return
+    yield from _within(kind, name[0], value, start)
+
+
+def _is_no_word(value: str) -> bool:
+    return len(value) >= 6 and bool(
+        re.search(r"[A-Za-z]\d|\d[A-Za-z]{3}|[@$#%^*_!]\w|^\d+$", value)
+    )
+
+
+def _quoted(text: str, at: int) -> tuple[int, str] | None:
+    """The start and the text of a string. In JSON within JSON, its quotes have backslashes."""
+    if not (opening := _OPENING.match(text, at)):
+        return None
+    if opening[0].endswith(("('", '("')) and not opening[0].startswith(("Secret", "Some")):
+        return opening.end(), ""  # A call, such as getenv("PASSWORD").
+    slashes, quote = opening.groups()
+    backslash, quote = re.escape(2 * (slashes + "\\")), re.escape(slashes + quote)
+    closing = re.compile(rf"(?<!\\)(?:{backslash})*?({quote}|\n|\Z)")
+    end = closing.search(text, opening.end(), opening.end() + 8192)
+    return opening.end(), text[opening.end() : end.start(1) if end else opening.end()]
+
+
+def _unquoted(name: str, kind: NameKind, before: str, separator: re.Match[str]) -> str:
+    """A value without quotes, whose end depends on the syntax around it."""
+    text, at, how = separator.string, separator.end(), separator.lastgroup
+
+    def take(pattern: re.Pattern[str]) -> str:
+        return found[0] if (found := pattern.match(text, at)) else ""
+
+    if kind in _NUMBERS:
+        return take(re.compile(r"\d{3}[ -]\d\d[ -]\d{4}\b|\d+\b(?![.,-]\d)"))
+    if kind in (NameKind.COOKIE, NameKind.AUTHORIZATION) and how in ("colon", "equals"):
+        return _header_value(kind, take(_LINE))
+    if how == "tag":
+        return take(re.compile(r"[^<\n]{1,4096}+(?=</)"))
+    if separator[0] == "=":
+        if before.endswith(("?", "&", "&amp;")):
+            return take(_PARAMETER)
+        if re.search(r"=[^;=]*; ?\Z|\A[^;=]*;\Z", before) and "=" not in take(_FIELD).rstrip("="):
+            return take(_FIELD).rstrip()  # A connection string.
+        if name.isupper() and not before.endswith(("(", ", ")):
+            return take(_SHELL_WORD).rstrip(",;")
+    word = _without_punctuation(take(_WORD))
+    if _CODE.match(word) or (
+        how == "equals" and word.lower() == name.lower() and word != "password"
+    ):
+        return ""
+    if how == "colon" and kind is NameKind.PASSWORD:
+        return _after_colon(name, word, take(_LINE), bool(_LINE_START.search(before)))
+    return word
+
+
+def _header_value(kind: NameKind, line: str) -> str:
+    if kind is NameKind.COOKIE:
+        return line
+    scheme = found[0] if (found := _SCHEME.match(line)) else ""
+    if "=" in line[len(scheme) :].partition(" ")[0].rstrip("=\"'") and scheme:
+        return line.rstrip("'")  # Digest and AWS have several parameters.
+    word = _WORD.match(line, len(scheme))
+    return scheme + _without_punctuation(word[0]) if word else ""
+
+
+def _after_colon(name: str, word: str, line: str, starts_line: bool) -> str:
+    """A colon also stands in sentences, as in "To reset your password: open the settings"."""
+    line = line.partition(" #")[0].rstrip()
+    is_identifier = not re.fullmatch(r"[A-Za-z][a-z]*|.* .*", name)
+    if _SENTENCE.match(line):
+        return ""
+    if starts_line and (is_identifier or name.islower()) and not re.search(r"[,:{}]\s|,$", line):
+        return line  # YAML, where a value may have spaces.
+    is_last = not re.match(r" +[^\W\d]+\b(?![:=])", line[len(word) :])
+    is_word = re.fullmatch(r"[^\W\d_][a-z'-]*|\W+|\d\d?", word)
+    return word if is_identifier or is_last or not is_word else ""
+
+
+def _without_punctuation(word: str) -> str:
+    """Without the full stop or the brackets that close what the value stands in."""
+    word = word.rstrip(".")
+    for _ in range(8):
+        opening = {")": "(", "]": "[", "}": "{"}.get(word[-1:])
+        if opening and word.count(opening) < word.count(word[-1]):
+            word = word[:-1]
+    return word
+
+
+# What may follow a name. \x12 follows an attribute's name in protobuf.
+_THEN_PAIR = r""",?(?:\s|\\n)*+[\\"']*+value"""
+_ASSIGNED = (
+    rf"""s?{SUFFIXES}(?:[\\"'`*\]]*+(?:[ \t]*+[:=>\x12](?! ?null)|{_THEN_PAIR})| is | was )"""
+)
+_THEN_VALUE = rf"""(?:{_ASSIGNED}|{SUFFIXES}(?: +|[\\"']++, ?)[\\"'`]*+[\w+/=.-]{{20}})"""
+_FLAG = r"""(?: |[\\"']++,)"""  # As in `--api-key abc`, also in a list of arguments.
+_THEN_NUMBER = rf"""(?:{_ASSIGNED}|2? +[#\\"']*+\d)"""
+# Each search starts with fixed letters, which makes it many times faster than one for them all.
+_MARKS = [
+    re.compile(pattern.encode()).search
+    for pattern in (
+        rf"k(?:ey|en(?<=token)(?<!put_token|rst_token)(?!s)|ie(?<=cookie))(?:{_THEN_VALUE}|(?:(?<=[_-]key)|(?<=[_-]token)){_FLAG})",
+        rf"p(?:ass(?:w|code|phrase)|hrase|hpsessid|(?:ass|wd|at(?<=[_-]pat)){_THEN_VALUE}"
+        rf"|ass(?<=[_-]pass){_FLAG}|(?:in|(?<=otp))(?:{_THEN_NUMBER}|[ _-]?(?:code|number)))",
+        rf"c(?:v[vc]|ret(?<=secret)(?:{_THEN_VALUE}|(?<=[_-]secret){_FLAG})|redential{_THEN_VALUE}"
+        r"|urity[ _-]?(?:code|number)|ode(?<=[dna][_ -]code)|ode(?<=[dna]code)|(?<=mnemonic))",
+        rf"uth(?:orization)?{_THEN_VALUE}",
+        r"g(?<=sig)(?:=|nature=)",
+        r"ss(?:n|ionid(?<=jsessionid))",
+    )
+]
+
+
+def may_match(data: bytes) -> bool:
+    """A fast prefilter on lower-case bytes, whether they are text or protobuf."""
+    return len(data) > 5 and any(search(data) for search in _MARKS)
