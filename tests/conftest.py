@@ -90,11 +90,22 @@ def store():
         yield store
 
 
-@pytest.fixture
-def page():
-    """A Chromium tab. The test fails on a console error or a request that leaves this machine."""
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole session, since Playwright occupies this thread's event loop."""
     from playwright.sync_api import sync_playwright
 
+    with sync_playwright() as playwright:
+        # Routing requests would block them too, but turns the cache off.
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[offline])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A Chromium tab. The test fails on a console error or a request that leaves this machine."""
     faults = []
     local = ("http://127.0.0.1:", "file:", "data:", "blob:")
 
@@ -102,14 +113,10 @@ def page():
         if not request.url.startswith(local):
             faults.append(f"outside request: {request.url}")
 
-    with sync_playwright() as playwright:
-        # Routing requests would block them too, but turns the cache off.
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[offline])
-        tab = browser.new_page(viewport={"width": 1280, "height": 900})
-        tab.on("request", guard)
-        tab.on("console", lambda entry: entry.type == "error" and faults.append(entry.text))
-        tab.on("pageerror", lambda error: faults.append(str(error)))
-        yield tab
-        browser.close()
+    tab = browser.new_page(viewport={"width": 1280, "height": 900})
+    tab.on("request", guard)
+    tab.on("console", lambda entry: entry.type == "error" and faults.append(entry.text))
+    tab.on("pageerror", lambda error: faults.append(str(error)))
+    yield tab
+    tab.close()
     assert not faults

@@ -9,8 +9,8 @@ from scipy.special import bdtr, gammaln, xlog1py, xlogy
 from goldspan_stats.intervals import Estimate, Z, mean_interval
 
 _POWER = 0.8
-_DRAWS, _BLOCK = 10_000, 200
-_ENOUGH = 50  # So many draws in each tail settle that the result is nothing unusual.
+_DRAWS, _BLOCK = 20_000, 500
+_ENOUGH = 400  # With this many draws in the smaller tail, its relative error is about 5%.
 
 
 def p_values(differences: Sequence[float]) -> tuple[float, float]:

@@ -53,6 +53,7 @@ def figures(collector):
     return summary | {"rates": rates, "cost_usd": pytest.approx(summary["cost_usd"])}
 
 
+@pytest.mark.slow
 def test_two_receivers_and_two_workers_killed_and_resharded_match_one_process(
     tmp_path, monkeypatch
 ):

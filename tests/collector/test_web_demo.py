@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from goldspan_dashboards.boards import DASHBOARDS
-from support.collector import running
+from support.collector import eventually, running
 from support.demo import demo_store
 
 HOUR_MS = 3_600_000
@@ -148,10 +148,21 @@ def test_on_a_phone_in_the_dark_a_filtered_chart_leads_to_its_runs(demo, page):
 
     page.get_by_role("link", name="Cost", exact=True).click()
     area = page.locator("#cost-by-model .nsewdrag")
-    area.hover()
-    expect(page.locator("#cost-by-model .hoverlayer")).to_contain_text("UTC")
+    chart = json.loads(page.locator("#cost-by-model [data-chart]").get_attribute("data-chart"))
+    filled = [each for each, y in zip(chart["intervals"], chart["lines"][0]["y"], strict=True) if y]
+    (start, end), middle = chart["range"], sum(filled[len(filled) // 2]) / 2
+
+    def point(y):
+        return {"x": area.bounding_box()["width"] * (middle - start) / (end - start), "y": y}
+
+    def shows_its_time():  # Plotly ignores the pointer until it has drawn the chart.
+        for y in (20, 30):
+            area.hover(position=point(y))
+        return "UTC" in page.locator("#cost-by-model .hoverlayer").text_content()
+
+    eventually(shows_its_time, first_pause=0.1)
     assert fits()
-    area.click()
+    area.click(position=point(30))
     page.wait_for_url("**/runs?*")
     assert 0 < int(page.locator("#total").inner_text()) < 50
     assert set(page.locator("[data-title=Intent]").all_inner_texts()) == {"refund"}

@@ -5,6 +5,8 @@ import pytest
 from support.faults import scenarios as faults
 from support.faults.rig import HASTY_STOP, new_rig
 
+pytestmark = pytest.mark.slow  # The outages last for real seconds.
+
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):

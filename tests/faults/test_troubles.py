@@ -2,12 +2,15 @@
 
 import signal
 
+import pytest
+
 from support.collector import running
 from support.faults import scenarios as faults
 from support.faults.ledger import INPUT_USD, MODEL, OUTPUT_USD, Ledger, Parcel, new_run
 from support.faults.rig import new_rig
 
 
+@pytest.mark.slow
 def test_bad_scorers_poison_wrong_clocks_and_an_endless_trace_harm_no_other_run(tmp_path):
     with new_rig(tmp_path, quick=True, scripted=True) as rig:
         faults.endless_trace(rig, revisions=1)

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from goldspan_stats import paired
 from goldspan_stats.paired import detectable_drop, mean_difference, p_values
 
 
@@ -17,12 +16,22 @@ def test_passes_and_failures_get_the_exact_binomial_test():
     assert p_values([0, 0]) == (1, 1)
 
 
-def test_other_values_agree_with_a_full_permutation_test(monkeypatch):
-    monkeypatch.setattr(paired, "_DRAWS", 200_000)
-    monkeypatch.setattr(paired, "_ENOUGH", 200_000)
-    values = [-0.9, -0.5, -0.45, -0.3, -0.3, -0.2, -0.7, 0.1, 0.25, -0.6]
-    exact = stats.permutation_test([values], np.sum, permutation_type="samples", alternative="less")
-    assert p_values(values)[0] == pytest.approx(exact.pvalue, rel=0.08)
+def test_other_values_agree_with_a_full_permutation_test():
+    """With the shipped stopping rule, also for p-values that are near a verdict."""
+    random, errors = np.random.default_rng(3), {"near a verdict": [], "others": []}
+    for shift in np.linspace(-1, 0.3, 40):
+        values = random.normal(shift, 1, 11)
+        exact = stats.permutation_test(
+            [values], np.sum, permutation_type="samples", alternative="less", vectorized=True
+        ).pvalue
+        found = p_values(values.tolist())[0]
+        errors["near a verdict" if 0.005 < exact < 0.1 else "others"].append(found / exact - 1)
+        assert exact > 0.025 or found <= 0.05
+        assert exact < 0.1 or found > 0.05
+
+    assert len(errors["near a verdict"]) >= 10
+    assert np.sqrt(np.mean(np.square(errors["near a verdict"]))) < 0.08
+    assert abs(np.mean(errors["others"])) < 0.1
 
 
 def test_the_detectable_drop_is_found_four_times_in_five():
