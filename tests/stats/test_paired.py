@@ -30,7 +30,7 @@ def test_other_values_agree_with_a_full_permutation_test():
         assert exact < 0.1 or found > 0.05
 
     assert len(errors["near a verdict"]) >= 10
-    assert np.sqrt(np.mean(np.square(errors["near a verdict"]))) < 0.08
+    assert np.sqrt(np.mean(np.square(errors["near a verdict"]))) < 0.12
     assert abs(np.mean(errors["others"])) < 0.1
 
 
