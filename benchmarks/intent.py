@@ -11,7 +11,7 @@ from pathlib import Path
 
 from goldspan_scorers.intent import IntentRouter, Prediction
 from goldspan_scorers.intent.baseline import BASELINE, predict_baseline
-from goldspan_scorers.intent.evaluation import Evaluation, evaluate
+from goldspan_scorers.intent.evaluation import RouterEvaluation, evaluate
 from goldspan_scorers.intent.examples import read_examples
 
 SETS = ("banking77", "clinc150")
@@ -23,11 +23,11 @@ COLUMNS = (
 )
 
 
-def measure(predictions: Sequence[Prediction], intents: Sequence[str]) -> Evaluation:
+def measure(predictions: Sequence[Prediction], intents: Sequence[str]) -> RouterEvaluation:
     return evaluate(predictions, intents, wanted_accuracy=0.98, call_cost_usd=0)
 
 
-def quality(dev: Evaluation, train: Evaluation | None) -> list[str]:
+def quality(dev: RouterEvaluation, train: RouterEvaluation | None) -> list[str]:
     advised = detection = "-"
     if train and train.recommended:
         threshold = train.recommended.threshold

@@ -24,13 +24,13 @@ _REPLY_SECONDS = 40  # The collector gives its own checks less than this.
 
 
 @dataclass(frozen=True)
-class Check:
+class DoctorCheck:
     name: str
     status: str  # ok, warning, failed or skipped.
     detail: str  # Unless all is well, it ends with what to mend.
 
 
-def examine(url: str, timeout: float) -> Iterator[Check]:
+def examine(url: str, timeout: float) -> Iterator[DoctorCheck]:
     try:
         report = call(url, "GET", "/api/doctor", timeout=_REPLY_SECONDS).json()
         theirs, role, settle = report["version"], report["role"], report["settle_seconds"]
@@ -40,7 +40,7 @@ def examine(url: str, timeout: float) -> Iterator[Check]:
         other = f"what answers at {shown(url)} is no goldspan collector; give --collector its URL"
         yield _check("collector", "failed", other if foreign else str(error))
         for name in ("store", "judge", "span"):
-            yield Check(name, "skipped", "it needs the collector")
+            yield DoctorCheck(name, "skipped", "it needs the collector")
         return
     state, ours = f"goldspan {theirs} answers at {shown(url)}", version("goldspan")
     if theirs == ours:
@@ -49,10 +49,10 @@ def examine(url: str, timeout: float) -> Iterator[Check]:
         yield _check("collector", "warning", f"{state}, but this is {ours}; upgrade the older one")
     yield from inner
     if inner[0].status == "failed":
-        yield Check("span", "skipped", "it needs the store and its workers")
+        yield DoctorCheck("span", "skipped", "it needs the store and its workers")
     elif role == "worker" and not _otel("ENDPOINT")[1]:
         remedy = "set OTEL_EXPORTER_OTLP_ENDPOINT to a receiver's address"
-        yield Check("span", "skipped", f"agents do not send to a worker; {remedy}")
+        yield DoctorCheck("span", "skipped", f"agents do not send to a worker; {remedy}")
     else:
         try:
             yield _check("span", *_follow(url, _send(url), settle, timeout))
@@ -60,8 +60,8 @@ def examine(url: str, timeout: float) -> Iterator[Check]:
             yield _check("span", "failed", str(error))
 
 
-def _check(name: str, status: str, detail: str) -> Check:
-    return Check(name, status, plain(detail))
+def _check(name: str, status: str, detail: str) -> DoctorCheck:
+    return DoctorCheck(name, status, plain(detail))
 
 
 def _otel(setting: str) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from goldspan_cli.terminal.options import AsJson, ConfigFile
 from goldspan_traces import InputError
 
 if TYPE_CHECKING:
-    from goldspan_scorers.offline.calibrate import Agreement
+    from goldspan_scorers.offline.calibrate import CalibrationReport
 
 app = typer.Typer()
 
@@ -97,7 +97,7 @@ def calibrate(
         raise typer.Exit(1)
 
 
-def _lines(result: "Agreement") -> Iterator[str]:
+def _lines(result: "CalibrationReport") -> Iterator[str]:
     for key, title in _FIGURES.items():
         value, interval = getattr(result, key), result.intervals.get(key)
         figure = "needs scored rows of both labels" if value is None else f"{value:.3f}"

@@ -12,7 +12,7 @@ from goldspan_cli.terminal.options import AsJson
 from goldspan_cli.terminal.paths import check_outputs
 
 if TYPE_CHECKING:
-    from goldspan_scorers.intent.evaluation import Evaluation, Point
+    from goldspan_scorers.intent.evaluation import Point, RouterEvaluation
 
 app = typer.Typer(name="intent", help="Train and measure a local intent router.")
 
@@ -121,7 +121,7 @@ def measure(
 
 
 def _report(
-    found: "Evaluation",
+    found: "RouterEvaluation",
     facts: dict[str, Any],
     lines: list[str],
     *,
@@ -136,7 +136,7 @@ def _report(
     print(json.dumps(facts | asdict(found)) if as_json else "\n".join(lines))
 
 
-def _describe(found: "Evaluation", call_cost: float) -> list[str]:
+def _describe(found: "RouterEvaluation", call_cost: float) -> list[str]:
     outside = found.out_of_scope
     lines = [
         f"Accuracy on in-scope rows: {_percent(found.accuracy)} {_interval(found)}",
@@ -166,7 +166,7 @@ def _describe(found: "Evaluation", call_cost: float) -> list[str]:
     return [*lines, "", advice]
 
 
-def _interval(of: "Evaluation | Point") -> str:
+def _interval(of: "RouterEvaluation | Point") -> str:
     return f"(95% interval {of.low:.1%} to {of.high:.1%})"
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from goldspan_replay.playback.result import Replay, playback_of
-from goldspan_replay.reports.table import Table, cut_short, gate_table, shorten
+from goldspan_replay.reports.table import ReportTable, cut_short, gate_table, shorten
 from goldspan_replay.results.metrics import show
 from goldspan_replay.results.played_calls import Playback
 from goldspan_replay.results.result import Outcome, Result
@@ -24,13 +24,13 @@ def by_interest(replay: Replay) -> list[Result]:
     return sorted(replay.results, key=lambda r: (r.passed, playback_of(r).status == "same"))
 
 
-def tables(replay: Replay) -> Iterator[Table]:
+def tables(replay: Replay) -> Iterator[ReportTable]:
     results = by_interest(replay)
     failed = min(sum(not result.passed for result in results), _FAILED_IN_FULL)
     for result in results[: max(failed, _IN_FULL)]:
         title = f"{result.id}: {playback_of(result).status}"
         asked = ("input", shorten(result.input, 400), "")
-        yield Table(title, ("", "recorded", "replayed"), [asked, *sides(result, 600)])
+        yield ReportTable(title, ("", "recorded", "replayed"), [asked, *sides(result, 600)])
     if len(results) > 1:
         rows = [
             (r.id, playback_of(r).status, "passed" if r.passed else "failed", shorten(r.input, 50))

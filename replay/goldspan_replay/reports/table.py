@@ -7,21 +7,23 @@ from goldspan_replay.results.gate import Check
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
 
-def cut_short(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> Table:
+def cut_short(
+    title: str, header: Sequence[str], rows: Sequence[Sequence[str]], most: int
+) -> ReportTable:
     """The first rows, and one that counts the rest."""
     more = [f"and {len(rows) - most} more", *[""] * (len(header) - 1)]
-    return Table(title, header, [*rows[:most], more] if len(rows) > most else rows)
+    return ReportTable(title, header, [*rows[:most], more] if len(rows) > most else rows)
 
 
-def gate_table(checks: Sequence[Check]) -> Table:
+def gate_table(checks: Sequence[Check]) -> ReportTable:
     rows = [(c.name, "passed" if c.passed else "failed", shorten(c.detail, 600)) for c in checks]
-    return Table("Gate", ("check", "result", "detail"), rows)
+    return ReportTable("Gate", ("check", "result", "detail"), rows)
 
 
 def shorten(text: str, length: int = 200) -> str:

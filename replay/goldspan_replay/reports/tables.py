@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from goldspan_replay.playback.result import Replay
 from goldspan_replay.reports import replay_tables
-from goldspan_replay.reports.table import Table, cut_short, gate_table, shorten
-from goldspan_replay.results.baseline import Difference
+from goldspan_replay.reports.table import ReportTable, cut_short, gate_table, shorten
+from goldspan_replay.results.baseline import MetricDifference
 from goldspan_replay.results.comparison import Comparison
 from goldspan_replay.results.evaluation import Evaluation
 from goldspan_replay.results.gate import listing
@@ -62,7 +62,7 @@ def notes(report: Report) -> list[str]:
     return [*listed, *report.notes]
 
 
-def tables(report: Report) -> list[Table]:
+def tables(report: Report) -> list[ReportTable]:
     if isinstance(report, Replay):
         return list(replay_tables.tables(report))
     found = _of_comparison(report) if isinstance(report, Comparison) else _of_evaluation(report)
@@ -73,7 +73,7 @@ def figure(name: str, metric: Metric | None) -> str:
     return show(name, metric.estimate, share=metric.share) if metric else show(name, None)
 
 
-def interval(name: str, metric: Metric | Difference, *, signed: bool = False) -> str:
+def interval(name: str, metric: Metric | MetricDifference, *, signed: bool = False) -> str:
     if metric.low is None and metric.high is None:
         return ""
     low, high = (
@@ -84,9 +84,9 @@ def interval(name: str, metric: Metric | Difference, *, signed: bool = False) ->
     return f"at least {low}" if metric.high is None else f"{low} to {high}"
 
 
-def _of_evaluation(evaluation: Evaluation) -> Iterator[Table]:
+def _of_evaluation(evaluation: Evaluation) -> Iterator[ReportTable]:
     results = evaluation.results
-    yield Table(
+    yield ReportTable(
         "Metrics",
         ("metric", "value", "95% interval", "cases"),
         [
@@ -95,7 +95,7 @@ def _of_evaluation(evaluation: Evaluation) -> Iterator[Table]:
         ],
     )
     if evaluation.change:
-        yield Table(
+        yield ReportTable(
             "Against the baseline",
             ("metric", "before", "after", "difference", "95% interval", ""),
             [
@@ -108,15 +108,15 @@ def _of_evaluation(evaluation: Evaluation) -> Iterator[Table]:
     mixed = Counter(
         {(a, b): n for a, row in confusion(results).items() for b, n in row.items() if a != b}
     )
-    yield Table(
+    yield ReportTable(
         "Mistaken intents",
         ("expected", "reported", "runs"),
         [(*pair, str(count)) for pair, count in mixed.most_common(_MOST_ROWS)],
     )
-    yield Table(
+    yield ReportTable(
         "Tools", ("tool", "calls"), [(name, str(n)) for name, n in tool_usage(results).items()]
     )
-    yield Table(
+    yield ReportTable(
         "Causes of failure",
         ("cause", "cases", "as the only cause"),
         [(cause.name, str(len(cause.cases)), str(cause.alone)) for cause in rank_causes(results)],
@@ -133,13 +133,13 @@ def _count(metric: Metric) -> str:
     return ", ".join([str(metric.n), *(f"{count} {what}" for count, what in aside if count)])
 
 
-def _difference(name: str, d: Difference) -> tuple[str, ...]:
+def _difference(name: str, d: MetricDifference) -> tuple[str, ...]:
     before, after = (show(name, value, share=d.share) for value in (d.before, d.after))
     change = show(name, d.after - d.before, share=d.share, signed=True)
     return name, before, after, change, interval(name, d, signed=True)
 
 
-def _slice(by: str, groups: Mapping[str, Mapping[str, Metric]]) -> Table:
+def _slice(by: str, groups: Mapping[str, Mapping[str, Metric]]) -> ReportTable:
     names = [
         name
         for name in ("intent_accuracy", "latency_p95_ms", "cost_usd")
@@ -150,10 +150,10 @@ def _slice(by: str, groups: Mapping[str, Mapping[str, Metric]]) -> Table:
         rate = metrics["pass_rate"]
         cells = [figure(name, metrics.get(name)) for name in names]
         rows.append([value, str(rate.n), figure("", rate), interval("", rate), *cells])
-    return Table(f"By {by}", (by, "cases", "pass_rate", "95% interval", *names), rows)
+    return ReportTable(f"By {by}", (by, "cases", "pass_rate", "95% interval", *names), rows)
 
 
-def _of_comparison(comparison: Comparison) -> Iterator[Table]:
+def _of_comparison(comparison: Comparison) -> Iterator[ReportTable]:
     evaluations = comparison.evaluations
     agents = [evaluation.agent for evaluation in evaluations]
     names = dict.fromkeys(name for evaluation in evaluations for name in evaluation.metrics)
@@ -161,9 +161,9 @@ def _of_comparison(comparison: Comparison) -> Iterator[Table]:
     rows.insert(
         1, ("its 95% interval", *(interval("", e.metrics["pass_rate"]) for e in evaluations))
     )
-    yield Table("Side by side", ("metric", *agents), rows)
+    yield ReportTable("Side by side", ("metric", *agents), rows)
     for agent, change in comparison.changes.items():
-        yield Table(
+        yield ReportTable(
             f"{agent} against {agents[0]}",
             ("metric", "difference", "95% interval", "verdict"),
             [
@@ -175,8 +175,8 @@ def _of_comparison(comparison: Comparison) -> Iterator[Table]:
     slices = [by_slice(evaluation.results) for evaluation in evaluations]
     for by, groups in slices[0].items():
         rows = [(v, *(figure("", own[by][v]["pass_rate"]) for own in slices)) for v in groups]
-        yield Table(f"Pass rate by {by}", (by, *agents), rows)
-    yield Table(
+        yield ReportTable(f"Pass rate by {by}", (by, *agents), rows)
+    yield ReportTable(
         "Gate",
         ("agent", "check", "result", "detail"),
         [

@@ -28,7 +28,7 @@ _NO_DIRECTION = ("confidence", "model_call_rate", "pass_all")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Difference:
+class MetricDifference:
     before: float
     after: float
     low: float | None  # The 95% interval of `after` minus `before`.
@@ -47,7 +47,7 @@ class Change:
     broke: tuple[str, ...]
     mended: tuple[str, ...]
     detectable_drop: float | None  # In pass rate, found four times in five.
-    metrics: Mapping[str, Difference]
+    metrics: Mapping[str, MetricDifference]
 
 
 def pair(before: Sequence[Result], after: Sequence[Result]) -> list[tuple[Result, Result]]:
@@ -107,7 +107,7 @@ def compare_results(before: Sequence[Result], after: Sequence[Result]) -> Change
     )
 
 
-def _difference(name: str, both: list[tuple[float, float]], *, share: bool) -> Difference:
+def _difference(name: str, both: list[tuple[float, float]], *, share: bool) -> MetricDifference:
     changes = [new - old for old, new in both]
     # A graded score has its own spread, which an interval made for verdicts would drown.
     verdicts = name in _RATES or all(value in (0, 1) for pair in both for value in pair)
@@ -115,7 +115,7 @@ def _difference(name: str, both: list[tuple[float, float]], *, share: bool) -> D
     gains = [-change for change in changes] if name in _LOWER_IS_BETTER else changes
     tested = name in _COSTS or (share and name not in _NO_DIRECTION)
     p_worse, p_better = p_values(gains) if tested else (None, None)
-    return Difference(
+    return MetricDifference(
         before=fmean(old for old, _ in both),
         after=fmean(new for _, new in both),
         low=interval.low if interval else None,
@@ -127,7 +127,7 @@ def _difference(name: str, both: list[tuple[float, float]], *, share: bool) -> D
     )
 
 
-def _regressed(name: str, difference: Difference, others: int) -> bool:
+def _regressed(name: str, difference: MetricDifference, others: int) -> bool:
     before, after, p_worse = difference.before, difference.after, difference.p_worse
     if p_worse is None:
         return False
@@ -137,7 +137,7 @@ def _regressed(name: str, difference: Difference, others: int) -> bool:
     return matters(name, difference) and p_worse <= OTHERS_ALPHA / others
 
 
-def matters(name: str, difference: Difference) -> bool:
+def matters(name: str, difference: MetricDifference) -> bool:
     """Whether a change, either way, is large enough to act on."""
     low, high = sorted((difference.before, difference.after))
     if name not in _COSTS:

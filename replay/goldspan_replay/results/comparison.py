@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from goldspan_files.results_format import FORMAT_VERSION
-from goldspan_replay.results.baseline import Change, Difference, compare_results, matters
+from goldspan_replay.results.baseline import Change, MetricDifference, compare_results, matters
 from goldspan_replay.results.evaluation import Evaluation
 from goldspan_replay.results.result import plain
 
@@ -25,7 +25,7 @@ class Comparison:
         """Whether every case was run and scored, and any configured limits hold for each agent."""
         return all(evaluation.ok for evaluation in self.evaluations)
 
-    def verdict(self, name: str, difference: Difference) -> str:
+    def verdict(self, name: str, difference: MetricDifference) -> str:
         """Two-sided at 5%, which the agents share, so that more of them find no more by chance."""
         if difference.p_worse is None or difference.p_better is None:
             return ""

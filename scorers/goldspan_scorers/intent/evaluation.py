@@ -54,7 +54,7 @@ class Confusion:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation:
+class RouterEvaluation:
     rows: int
     accuracy: float | None  # In-scope rows only: the likeliest intent is right, however unsure.
     low: float  # Its 95% interval.
@@ -74,7 +74,7 @@ def evaluate(
     *,
     wanted_accuracy: float,
     call_cost_usd: float,
-) -> Evaluation:
+) -> RouterEvaluation:
     pairs = list(zip(predictions, map(intent_key, intents), strict=True))
     inside = np.array([intent != OUT_OF_SCOPE for _, intent in pairs], dtype=bool)
     right = np.array([intent_key(p.intent) == intent for p, intent in pairs], dtype=bool) & inside
@@ -92,7 +92,7 @@ def evaluate(
         if wrong
     )
     low, high = wilson(int(right.sum()), int(inside.sum()))
-    return Evaluation(
+    return RouterEvaluation(
         rows=len(pairs),
         accuracy=_mean(right[inside]),
         low=low,

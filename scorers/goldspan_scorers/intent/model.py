@@ -42,16 +42,16 @@ class Classifier:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class ConfidenceCalibration:
     coefficients: tuple[float, ...]  # From the evidence to the log-odds of being right.
     floor: float  # A best score under this is out of scope.
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class IntentModel:
     intents: tuple[str, ...]
     classifier: Classifier
-    calibration: Calibration
+    calibration: ConfidenceCalibration
     encoder: str | None  # A model's name on the Hugging Face hub, or a folder.
     probe: Floats  # The encoder's embedding of a fixed text, by which it is known again.
     seen: NDArray[np.uint64]  # Fingerprints of the training texts, sorted.
@@ -64,7 +64,7 @@ class Model:
         return f"{FORMAT_VERSION}-{digest.hexdigest()[:12]}"
 
 
-def write_model(model: Model, path: Path) -> None:
+def write_model(model: IntentModel, path: Path) -> None:
     """Writes a NumPy archive, whole or not at all: a collector may be reading the old one."""
     header = {"format": FORMAT, "version": FORMAT_VERSION, "intents": model.intents}
     header |= {"encoder": model.encoder, **asdict(model.calibration)}
@@ -94,7 +94,7 @@ def write_model(model: Model, path: Path) -> None:
         raise InputError(f"{path}: {error.strerror}") from error
 
 
-def read_model(path: Path) -> Model:
+def read_model(path: Path) -> IntentModel:
     try:
         with path.open("rb") as file:
             return _unpack(np.lib.npyio.NpzFile(file, allow_pickle=False), path)
@@ -108,7 +108,7 @@ def read_model(path: Path) -> Model:
         ) from error
 
 
-def _unpack(arrays: Any, path: Path) -> Model:
+def _unpack(arrays: Any, path: Path) -> IntentModel:
     if sum(member.file_size for member in arrays.zip.infolist()) > MAX_BYTES:
         raise InputError(
             f"{path}: an intent model may hold at most {MAX_BYTES >> 20} MB; train on fewer intents"
@@ -129,10 +129,12 @@ def _unpack(arrays: Any, path: Path) -> Model:
     )
     weights.check_format()  # SciPy's compiled code trusts the indices.
     classifier = Classifier(tfidf, weights, arrays["embedding_weights"], arrays["bias"])
-    calibration = Calibration(tuple(map(float, header["coefficients"])), float(header["floor"]))
+    calibration = ConfidenceCalibration(
+        tuple(map(float, header["coefficients"])), float(header["floor"])
+    )
     # Parts that do not fit together fail here, and not on the first request.
     _, evidence = classifier.rank([["a"]], arrays["probe"])
     if not np.isfinite(evidence @ calibration.coefficients).all():
         raise ValueError("weights that are not numbers")
     encoder = header["encoder"] and str(header["encoder"])
-    return Model(intents, classifier, calibration, encoder, arrays["probe"], arrays["seen"])
+    return IntentModel(intents, classifier, calibration, encoder, arrays["probe"], arrays["seen"])

@@ -5,7 +5,7 @@ from pathlib import Path
 from plotly.graph_objects import Figure, Scatter
 from plotly.subplots import make_subplots
 
-from goldspan_scorers.intent.evaluation import Evaluation, Point
+from goldspan_scorers.intent.evaluation import Point, RouterEvaluation
 from goldspan_traces import InputError
 
 _BLUE, _BAND, _ORANGE, _GREY = "#1f6fb2", "rgba(31,111,178,0.15)", "#d9730d", "#666"
@@ -16,7 +16,7 @@ _PAGE = """<!doctype html>
 """
 
 
-def write_plot(evaluation: Evaluation, path: Path) -> None:
+def write_plot(evaluation: RouterEvaluation, path: Path) -> None:
     chart = _figure(evaluation).to_html(
         include_plotlyjs=True, full_html=False, config={"displayModeBar": False}
     )
@@ -27,7 +27,7 @@ def write_plot(evaluation: Evaluation, path: Path) -> None:
         raise InputError(f"{path}: {error.strerror}") from error
 
 
-def _figure(evaluation: Evaluation) -> Figure:
+def _figure(evaluation: RouterEvaluation) -> Figure:
     points = [point for point in evaluation.curve if point.accuracy is not None]
     thresholds = [point.threshold for point in points]
     panels = {

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from goldspan_scorers.intent.model import Model, read_model, write_model
+from goldspan_scorers.intent.model import IntentModel, read_model, write_model
 from goldspan_text.intent_names import OUT_OF_SCOPE, intent_key
 from goldspan_text.tfidf import Floats
 from goldspan_text.tokens import words
@@ -41,7 +41,7 @@ class Prediction:
 class IntentRouter:
     """Names the intent of a text. Made by `train` or `load`; safe to share between threads."""
 
-    def __init__(self, model: Model, encoder: "Encoder | None") -> None:
+    def __init__(self, model: IntentModel, encoder: "Encoder | None") -> None:
         self._model = model
         self._encoder = encoder
         self._keys = {OUT_OF_SCOPE, *map(intent_key, model.intents)}
@@ -70,7 +70,9 @@ class IntentRouter:
         calibration = training.calibrate(held, labels, len(names))
         probe = _embed(loaded, [_PROBE])
         seen = np.unique(np.array([_fingerprint(text) for text in texts]))
-        router = cls(Model(names, training.fit(*rows), calibration, source, probe, seen), loaded)
+        router = cls(
+            IntentModel(names, training.fit(*rows), calibration, source, probe, seen), loaded
+        )
         predictions = router._decide(held.best, held.evidence)
         router.held_out = dict(zip(held.rows.tolist(), predictions, strict=True))
         return router

@@ -11,7 +11,7 @@ from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
-from goldspan_scorers.intent.model import Calibration, Classifier
+from goldspan_scorers.intent.model import Classifier, ConfidenceCalibration
 from goldspan_text.tfidf import Floats, Tfidf
 from goldspan_text.turns import frame_words
 
@@ -79,12 +79,12 @@ def hold_out(texts: list[list[str]], embeddings: Floats, labels: Labels, intents
     return found
 
 
-def calibrate(held: HeldOut, labels: Labels, intents: int) -> Calibration:
+def calibrate(held: HeldOut, labels: Labels, intents: int) -> ConfidenceCalibration:
     truth = labels[held.rows]
     scores = held.evidence[truth < intents, 1]
     floor = np.quantile(scores, _IN_SCOPE_GIVEN_UP) if len(scores) else -1
     coefficients = _coefficients(held.evidence, held.best == truth)
-    return Calibration(coefficients, float(np.clip(floor, *_FLOOR_LIMITS)))
+    return ConfidenceCalibration(coefficients, float(np.clip(floor, *_FLOOR_LIMITS)))
 
 
 def _blanks(texts: list[list[str]]) -> list[list[str]]:

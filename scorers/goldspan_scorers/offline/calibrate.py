@@ -25,7 +25,7 @@ class Disagreement:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Agreement:
+class CalibrationReport:
     """Over the rows that got a verdict. A figure that needs both labels is None without them."""
 
     auroc: float | None
@@ -39,7 +39,7 @@ class Agreement:
     disagreements: list[Disagreement]  # The most confident first.
 
 
-def agreement(rows: Sequence[Labelled], scores: Sequence[Score]) -> Agreement:
+def agreement(rows: Sequence[Labelled], scores: Sequence[Score]) -> CalibrationReport:
     pairs = [
         (row, score)
         for row, score in zip(rows, scores, strict=True)
@@ -82,7 +82,7 @@ def agreement(rows: Sequence[Labelled], scores: Sequence[Score]) -> Agreement:
         if len(set(drawn)) > 1:  # No variation, as with no error yet, is no proof of certainty.
             low, high = np.quantile(drawn, [0.025, 0.975])
             intervals[name] = (float(low), float(high))
-    return Agreement(
+    return CalibrationReport(
         auroc=figures.get("auroc"),
         balanced_accuracy=figures.get("balanced_accuracy"),
         kappa=figures.get("kappa"),
