@@ -35,7 +35,7 @@ _NAME = re.compile(
 )
 _QUOTE = r"""\\{0,7}["'`]"""
 _SEPARATOR = re.compile(
-    rf"""(?P<pair>(?:{_QUOTE})?,?(?:\s|\\n){{1,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?[ ]?[:=][ ]?)
+    rf"""(?P<pair>(?:{_QUOTE})?,?(?:\s|\\n){{0,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?[ ]?[:=][ ]?)
     | (?P<tag>>)
     | (?:{_QUOTE}|\*\*)?\]?[ \t]{{0,60}}+
       (?:(?P<equals>(?::[ ]?[\w.|\[\] ]{{2,30}}[ ]=[ ]|:=|=>|=(?!=)))|(?P<colon>:(?!:|//)))
