@@ -1,5 +1,6 @@
 """The tables `[eval]`, `[gate]`, `[target]` and `[replay]`."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
@@ -74,6 +75,15 @@ class ReplayConfig(Section):
 
     live: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    # Plain functions to answer, each as `module:function` or `NAME=module:function`.
+    tools: tuple[str, ...] = ()
+    retrievers: tuple[str, ...] = ()
+
+
+def split_names(given: Sequence[str]) -> tuple[str, ...]:
+    """Each name in these values of a flag, which may hold several with commas between them."""
+    lists = [given] if isinstance(given, str) else given
+    return tuple(name.strip() for each in lists for name in each.split(",") if name.strip())
 
 
 class EvalConfig(ScoringConfig):

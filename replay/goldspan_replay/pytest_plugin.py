@@ -121,4 +121,4 @@ def _traces(path: Path, config: "Config", settings: dict[str, Any]) -> dict[str,
     own = {key: settings.pop(key) for key in settings.keys() & {"live", "ignore", "expect_fixed"}}
     replayer = Replayer(configure(config, settings), **own)
     recordings = replayer.recordings(traces_of(read_paths([path])))
-    return {each.trace.trace_id: Recorded(each.trace, replayer) for each in recordings}
+    return {each.run.id: Recorded(each.trace, replayer) for each in recordings}

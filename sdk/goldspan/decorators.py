@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from types import CoroutineType, FunctionType, MethodType
 from typing import Any, TypedDict, TypeVar, Unpack, overload
@@ -24,6 +25,8 @@ _OPERATIONS = {
     "retriever": "retrieval",
     "llm": "chat",
 }
+# The decorated tools and retrievers that exist, by name and by kind.
+_declared: dict[str | tuple[str], weakref.WeakSet[Any]] = {}
 
 
 class Options(TypedDict, total=False):
@@ -61,13 +64,29 @@ class Decorator:
         # An object that is called has its kind of function in its class.
         code = (function, type(function).__call__)
         if any(map(inspect.isgeneratorfunction, code)):
-            return _GeneratorFunction(function, site, bind, asynchronous=False)
+            return _declare(site, _GeneratorFunction(function, site, bind, asynchronous=False))
         if any(map(inspect.isasyncgenfunction, code)):
-            return _GeneratorFunction(function, site, bind, asynchronous=True)
+            return _declare(site, _GeneratorFunction(function, site, bind, asynchronous=True))
         trace = _trace_coroutine if any(map(inspect.iscoroutinefunction, code)) else _trace_function
         traced = functools.wraps(function)(trace(function, site, bind))
         vars(traced)["goldspan"] = site.name
-        return traced
+        return _declare(site, traced)
+
+
+def _declare(site: CallSite, traced: Any) -> Any:
+    if site.kind in ("tool", "retriever"):
+        for key in (site.name, (site.kind,)):
+            _declared.setdefault(key, weakref.WeakSet()).add(traced)
+    return traced
+
+
+def is_declared(name: str) -> bool:
+    """Whether a decorated tool or retriever has this name, so that an interceptor will see it."""
+    return bool(_declared.get(name))
+
+
+def has_retriever() -> bool:
+    return bool(_declared.get(("retriever",)))
 
 
 def _site(kind: str, function: Callable[..., Any], options: Options) -> CallSite:

@@ -61,10 +61,9 @@ def test_a_scripts_traces_replay_with_no_key_and_nothing_is_sent(tmp_path):
     report = json.loads(done.stdout)
     assert [(each["status"], each["output"]) for each in report["results"]] == [
         ("same", "It ships on Monday."),
-        ("error", None),
+        ("same", "It ships on Monday."),
     ]
-    assert "goldspan.wrap has not wrapped" in report["notes"][0]
-    assert (done.returncode, len(model.requests)) == (1, 2)
+    assert (done.returncode, len(model.requests)) == (0, 2)
     assert (tmp_path / "live").read_text() == "7\nbare\n"
     assert (tmp_path / "traces.jsonl").read_bytes() == recorded
 

@@ -171,7 +171,7 @@ def test_a_tool_that_holds_a_sub_agent_runs_again(recorded):
     assert [call["source"] for call in result["calls"]] == ["run again", "recording"]
 
 
-def test_one_tool_can_be_opened_but_side_effects_need_their_own_leave(recorded):
+def test_one_tool_can_be_opened_but_side_effects_need_their_own_flag(recorded):
     refund = goldspan.tool(lambda order: LIVE.append("paid"), name="refund", side_effects=True)
     file = recorded(answer, "7")
 
@@ -201,7 +201,7 @@ def test_the_advice_after_a_miss_is_true(recorded):
 
     assert "--live refund needs --allow-side-effects" in closed.results[0].outcome.error
     assert closed.notes == ()  # The refused model is not taken for an unwrapped client.
-    assert opened.notes == ("--live fnid opened nothing: no call by that name ran.",)
+    assert opened.notes == ("--live fnid had no effect: no call by that name ran.",)
 
 
 def test_a_cut_result_is_never_replayed_as_whole(recorded):

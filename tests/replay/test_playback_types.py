@@ -301,25 +301,27 @@ def test_recorded_calls_keep_their_tokens_and_cost_but_spend_nothing(file):
     assert (run.input_tokens, run.cost_usd, run.spent_usd) == (1000, pytest.approx(0.0015), 0)
 
 
-def foreign(name):
+def third_party(name):
     [trace] = traces_of(read_paths([SHARED / "otlp" / name]))
     return Recording.of(trace, Prices()).run
 
 
-def loop(ask, url, system, retrieves):
+def loop(ask, url, system, run):
     """An agent of our own for another library's trace. Nothing in it can run live."""
+    search = goldspan.retriever(lambda query: 1 / 0)
+    tools = {c.name: goldspan.tool(lambda **_: 1 / 0, name=c.name) for c in run.tool_calls}
 
     @goldspan.agent
     def agent(question):
-        if retrieves:
-            assert goldspan.retriever(lambda query: 1 / 0)(question)
+        if run.documents:
+            assert search(question)
         while True:
             words, uses = ask(url, system, question)
             if not uses:
                 return words
             for name, arguments in uses:
                 try:
-                    assert goldspan.tool(lambda **_: 1 / 0, name=name)(**arguments)
+                    assert tools[name](**arguments)
                 except TimeoutError:
                     continue
 
@@ -334,11 +336,11 @@ CAPTURES = """anthropic-builtin double-anthropic-openinference langfuse langfuse
 @pytest.mark.shared
 @pytest.mark.parametrize("number", range(len(CAPTURES)), ids=CAPTURES)
 def test_traces_of_other_libraries_replay_with_any_client(server, number):
-    run, sent = foreign(CAPTURES[number]), len(server.requests)
+    run, sent = third_party(CAPTURES[number]), len(server.requests)
     ask = [*WAYS, by_responses_stream][number % 6]
 
     result = replayed(
-        SHARED / "otlp" / CAPTURES[number], loop(ask, server.url, run.system_prompt, run.documents)
+        SHARED / "otlp" / CAPTURES[number], loop(ask, server.url, run.system_prompt, run)
     )
 
     assert (result["status"], result["error"], len(server.requests)) == ("same", None, sent)
@@ -347,7 +349,7 @@ def test_traces_of_other_libraries_replay_with_any_client(server, number):
 
 @pytest.mark.shared
 def test_another_librarys_trace_says_what_it_lacks_and_notices_a_new_prompt(server):
-    agent = loop(by_chat, server.url, "A new prompt.", retrieves=False)
+    agent = loop(by_chat, server.url, "A new prompt.", third_party("openllmetry"))
 
     empty = replayed(SHARED / "otlp/anthropic-builtin-no-content", agent)
     changed = replayed(SHARED / "otlp/openllmetry", agent)

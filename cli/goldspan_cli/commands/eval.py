@@ -39,6 +39,9 @@ def evaluate(
     timeout: options.Timeout = None,
     max_cost: options.MaxCost = None,
     allow_side_effects: options.SideEffects = False,
+    live: options.Live = None,
+    tools: options.Tools = None,
+    retrievers: options.Retrievers = None,
     resume: options.Resume = False,
     preflight: Annotated[
         bool, typer.Option("--preflight", help="First check an endpoint's health and refusals.")

@@ -26,10 +26,9 @@ def replay(
             "--agent", metavar="AGENT", help="module:function, or a factory of the agent."
         ),
     ],
-    live: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Really call this tool, or with `llm` the models."),
-    ] = None,
+    live: options.Live = None,
+    tools: options.Tools = None,
+    retrievers: options.Retrievers = None,
     ignore: Annotated[
         list[str] | None,
         typer.Option(metavar="[TOOL.]ARGUMENT", help="Match calls whatever this argument is."),
@@ -54,7 +53,7 @@ def replay(
     from goldspan_cli.offline.process import agent_process, for_good
     from goldspan_cli.offline.sources import read_sources
     from goldspan_cli.terminal.outputs import publish
-    from goldspan_replay.playback.player import sealed
+    from goldspan_replay.playback.player import calls_blocked
     from goldspan_replay.playback.recording import traces_of
     from goldspan_replay.playback.replayer import Replayer
     from goldspan_scorers.registry import judge_notice
@@ -62,13 +61,15 @@ def replay(
     check_outputs(html, junit, markdown, inputs=[*map(Path, sources), config_file])
     config = configured(config_file, context)
     traces = traces_of(read_sources(sources, collector))
-    os.environ["OTEL_SDK_DISABLED"] = "true"  # Whatever the agent's module sets up sends nothing.
+    # Whatever tracing the agent's module sets up sends nothing.
+    os.environ["OTEL_SDK_DISABLED"] = "true"
+    os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
     with agent_process() as out:
-        replayer = Replayer(config, live or (), ignore or (), expect_fixed or ())
+        replayer = Replayer(config, expect_fixed=expect_fixed or ())
         if any(scorer.paid for scorer in replayer.scorers):
             say(judge_notice(replayer.scorers))
         replayer.load(agent)
-        for_good.enter_context(sealed())  # The agent's threads may outlive the replay.
+        for_good.enter_context(calls_blocked())  # The agent's threads may outlive the replay.
         with progress_bar(agent) as progress:
             report = replayer.replay(traces, agent, progress)
         publish(report, out, as_json=as_json, html=html, junit=junit, markdown=markdown)

@@ -10,7 +10,7 @@ import typer
 from goldspan_cli.offline.process import for_good
 from goldspan_cli.terminal.console import progress_bar, say
 from goldspan_replay import Benchmark, Evaluation, HotpotQA, Result
-from goldspan_replay.config import EvalConfig, Settings
+from goldspan_replay.config import EvalConfig, ReplayConfig, Settings, split_names
 from goldspan_replay.evaluation.runner import Journal
 from goldspan_replay.evaluation.suite import AnyTarget, Suite, configure
 from goldspan_replay.targets.threads import bare_threads
@@ -19,7 +19,10 @@ from goldspan_user_code.loading import load_object
 
 
 def configured(path: Path | None, context: typer.Context) -> EvalConfig:
-    """The configuration, with each flag that was given in place of its key in `[eval]`."""
+    """The configuration, with each flag that was given in place of its key in `[eval]`.
+
+    Flags with the names of keys in `[replay]` add to those.
+    """
     config = configure(path, {})
     for name in Settings.model_fields:
         value = context.params.get(name)
@@ -29,7 +32,11 @@ def configured(path: Path | None, context: typer.Context) -> EvalConfig:
             except InputError as error:
                 flag = f"--{name.replace('_', '-')}"
                 raise InputError(str(error).replace(name, flag, 1)) from error
-    return config
+    added = {
+        name: (*listed, *split_names(context.params.get(name) or ()))
+        for name, listed in config.replay
+    }
+    return config.model_copy(update={"replay": ReplayConfig(**added)})
 
 
 def load_suite(file: Path, benchmark: str | None, config: EvalConfig) -> Suite:

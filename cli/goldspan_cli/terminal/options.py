@@ -53,6 +53,22 @@ MaxCost = Annotated[
 SideEffects = Annotated[
     bool, typer.Option("--allow-side-effects", help="Let tools with side effects run.")
 ]
+Live = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--live", metavar="NAME", help="Really call this recorded tool, or with `llm` the models."
+    ),
+]
+Tools = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--tool", metavar="MODULE:FUNCTION", help="Answer this plain function from the recording."
+    ),
+]
+Retrievers = Annotated[
+    list[str] | None,
+    typer.Option("--retriever", metavar="MODULE:FUNCTION", help="The same, for a retriever."),
+]
 Resume = Annotated[
     bool, typer.Option("--resume", help="Keep the results of the same, interrupted command.")
 ]

@@ -11,13 +11,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from goldspan_files.config import explain, load_config
+from goldspan_replay.adapters.registry import install_adapters, intercept_functions
 from goldspan_replay.config import EvalConfig, Settings
 from goldspan_replay.evaluation import caveats
 from goldspan_replay.evaluation.benchmark import Benchmark, read_benchmark
 from goldspan_replay.evaluation.grading import Grader, converse
 from goldspan_replay.evaluation.runner import Journal, Progress, run_cases
 from goldspan_replay.evaluation.selection import case_set, select
-from goldspan_replay.playback.promoted import converse_recorded, recorded_call
+from goldspan_replay.playback.promoted import converse_recorded, takes_recorded_arguments
 from goldspan_replay.results.baseline import changed_scorers, compare_results
 from goldspan_replay.results.comparison import Comparison
 from goldspan_replay.results.evaluation import Evaluation, read_results
@@ -28,8 +29,6 @@ from goldspan_replay.targets.endpoint import Endpoint
 from goldspan_replay.targets.function import FunctionTarget
 from goldspan_replay.targets.loading import (
     Agent,
-    agent_from,
-    is_factory,
     is_url,
     load_agent,
     name_of,
@@ -137,11 +136,15 @@ class Suite:
             return endpoint
         if re.match(r"[\w.-]+:\d+(/|$)", name):
             raise InputError(f"the URL of an agent starts with its scheme, as in http://{name}")
+        recorded = [case for case in cases if case.recording]
+        if recorded:
+            install_adapters()
         function = load_agent(agent) if isinstance(agent, str) else agent
-        target = FunctionTarget(
-            agent_from(function, name) if is_factory(function) else function, name, self.config
-        )
-        if asked := [c for c in cases if not (c.recording and recorded_call(target, c)[1])]:
+        if recorded:
+            intercept_functions(self.config.replay)
+        target = FunctionTarget(function, name, self.config)
+        replayed = {case.id for case in recorded if takes_recorded_arguments(target, case)}
+        if asked := [case for case in cases if case.id not in replayed]:
             target.check(asked)
         return target
 
@@ -182,7 +185,7 @@ class Suite:
         """The results, and notes on what the agent did outside its traces."""
 
         def replies(case: Case) -> list[Reply]:
-            if case.recording and isinstance(target, FunctionTarget):
+            if case.recording:
                 return converse_recorded(target, case, self.config)
             return converse(target, case)
 
@@ -232,8 +235,6 @@ class Suite:
             checks = list(essentials(results, metrics, limits))
         runs = [run for result in results for run in result.attempts]
         services = (run.service for run in runs if run.service)
-        if isinstance(target, Endpoint) and any(case.recording for case in self.cases.cases):
-            notes.append("Recordings cannot answer an endpoint's tools, so those ran live.")
         if baseline and (changed := changed_scorers(baseline, results)):
             notes.append(
                 f"Changed since the baseline, which may explain a difference: {listing(changed)}"

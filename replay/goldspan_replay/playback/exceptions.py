@@ -6,11 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from goldspan_replay.playback.rebuild import set_fields
-from goldspan_replay.playback.recording import Raised
+from goldspan_replay.playback.recording import RecordedException
 
 
-def exception(raised: Raised, function: Callable[..., Any] | None) -> Exception:
-    """Of its own class if that is loaded, else of a new one by that name. No `__init__` runs."""
+def exception(raised: RecordedException, function: Callable[..., Any] | None) -> Exception:
+    """Builds it from its own class if that is loaded, else a new class. No `__init__` runs."""
     module, _, name = raised.type.rpartition(".")
     kind = _loaded(raised.type, getattr(function, "__module__", None))
     if kind is None:
@@ -20,17 +20,17 @@ def exception(raised: Raised, function: Callable[..., Any] | None) -> Exception:
     if kind.__str__ is KeyError.__str__:  # It quotes its argument.
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             argument = ast.literal_eval(raised.message)
-    error = _blank(kind, argument, raised.fields)
+    error = _instance(kind, argument, raised.fields)
     with suppress(Exception):
         if str(error) == raised.message:
             return error
     # Its own `__str__` needs what was not recorded, and the message may go into a prompt.
     members = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
-    spoken = type(kind.__name__, (kind,), {**members, "__str__": lambda _: raised.message})
-    return _blank(spoken, argument, raised.fields)
+    subclass = type(kind.__name__, (kind,), {**members, "__str__": lambda _: raised.message})
+    return _instance(subclass, argument, raised.fields)
 
 
-def _blank(kind: type[Exception], argument: Any, fields: Any) -> Exception:
+def _instance(kind: type[Exception], argument: Any, fields: Any) -> Exception:
     base: Any = next(each for each in kind.__mro__ if each.__module__ == "builtins")
     error: Exception = base.__new__(kind)
     error.args = (argument,) if argument != "" else ()
@@ -38,7 +38,7 @@ def _blank(kind: type[Exception], argument: Any, fields: Any) -> Exception:
     return error
 
 
-def _loaded(name: str, home: str | None) -> type[Exception] | None:
+def _loaded(name: str, module: str | None) -> type[Exception] | None:
     # A script that ran as `__main__` is imported now, and other libraries leave the module out.
     bare = name.removeprefix("__main__.")
     found = [
@@ -47,7 +47,7 @@ def _loaded(name: str, home: str | None) -> type[Exception] | None:
         if bare == kind.__qualname__ or name == f"{kind.__module__}.{kind.__qualname__}"
         if not issubclass(kind, BaseExceptionGroup)  # One cannot be made without its members.
     ]
-    order = (home, "builtins") if bare != name else ("builtins", home)
+    order = (module, "builtins") if bare != name else ("builtins", module)
     return min(found, key=lambda k: [k.__module__ != each for each in order], default=None)
 
 

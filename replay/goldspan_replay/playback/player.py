@@ -1,70 +1,92 @@
-"""The interceptor of a replay. Each recording answers once, and no other call runs unasked."""
+"""Answers an agent's calls from a recording. Each recorded call answers once, and no other runs."""
 
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import goldspan
 from goldspan.calls.intercept import Answer, Call, intercept
+from goldspan.decorators import is_declared
+from goldspan.messages import Json
 from goldspan.scope import state
-from goldspan_replay.playback.recording import ANSWERED, Recorded
-from goldspan_replay.playback.request import Request, describe
+from goldspan_replay.playback.history import with_history
+from goldspan_replay.playback.recording import ANSWERED_KINDS, RecordedCall
+from goldspan_replay.playback.request import CallMatcher, describe
+from goldspan_replay.playback.tool_requests import hosted_tools, requested_tools
 from goldspan_replay.results.played_calls import Miss, Played, Source
 from goldspan_replay.targets.threads import bare_threads
 
-_DIFFERENCES = 3  # Shown of a miss.
-_LINGER = 2.0  # Seconds to wait for threads that the agent left running.
+_DIFFERENCES = 3  # How many of them a miss shows.
+_THREAD_WAIT = 2.0  # Seconds to wait for threads that the agent left running.
+
+# Takes the name of an API, such as "openai.chat", and a request's body; returns the body to send.
+RequestEditor = Callable[[str, Json], Json]
+
+server_tools: set[str] = set()  # Those that an MCP server has listed, perhaps before the run.
 
 
-class Diverged(BaseException):
-    """Not an Exception, so that an agent's retries and fallbacks do not go on after it."""
+class ReplayStopped(BaseException):
+    """It is not an Exception, so that an agent's retries and fallbacks do not go on after it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlayOptions:
+    live: Collection[str] = ()  # The tools and retrievers that really run, and `llm` for models.
+    ignore: Collection[str] = ()
+    edit_request: RequestEditor | None = None  # For trying another model or system prompt.
+    # Also answer threads that did not inherit the agent's context. Only one player at a time can.
+    # Turn it off to play several at once, inside `calls_blocked`, which stops such threads.
+    all_threads: bool = True
+
+
+def ways_to_answer(name: str, kind: str = "tool") -> str:
+    return (
+        f"To answer it from the recording, name its function with --{kind} module:function "
+        f"(`{kind}s` under [replay]) or decorate it with @goldspan.{kind}. "
+        f"If it is safe to run, or the agent never runs it, add --live {name}"
+    )
 
 
 class Player:
-    """`live` names the tools and retrievers that really run, and `llm` opens every model."""
-
-    def __init__(
-        self, calls: Sequence[Recorded], live: Collection[str], ignore: Collection[str]
-    ) -> None:
-        self._calls, self._live, self._ignore = calls, live, ignore
-        self._lock = threading.Lock()
+    def __init__(self, calls: Sequence[RecordedCall], options: PlayOptions) -> None:
+        self._calls, self.options = calls, options
+        self._lock = threading.RLock()
         self.unused = list(calls)
-        self.answered: list[Recorded] = []
+        self.answered: list[RecordedCall] = []
         self.played: list[Played] = []
         self.unmatched: list[Played] = []  # Live calls that the recording does not have.
         self.miss: Miss | None = None  # The first. It stands even if the agent catches it.
+        self.intercepted: set[str] = set()  # The tools that an adapter will see before they run.
+        self.control_flow: set[str] = set()  # Handoffs and structured outputs, which run nothing.
+        self.requested: set[str] = set()  # The tools that a model's reply has asked for.
+        self.session_alias: tuple[str, str] | None = None  # The agent's id, and the recorded one.
+        self.adds_history = False  # The agent's memory lacks the turns that its requests need.
 
     @contextmanager
     def playing(self) -> Iterator[None]:
-        """Answers every thread of the process, so only one player may play at a time."""
+        if not self.options.all_threads:
+            with intercept(self):
+                yield
+            return
         before = set(threading.enumerate())
         with intercept(self), bare_threads(interceptor=self):
             yield
-            end = time.monotonic() + _LINGER
+            end = time.monotonic() + _THREAD_WAIT
             for thread in set(threading.enumerate()) - before:
                 if thread.name.startswith("Thread-"):  # Not a pool's, which stay when idle.
                     thread.join(max(end - time.monotonic(), 0))
 
     def __call__(self, call: Call) -> Answer | None:
-        if call.kind not in ANSWERED:
+        """The SDK's interceptor, for decorated functions and model clients."""
+        if call.kind not in ANSWERED_KINDS or (found := self.match(call)) is None:
             return None
-        request = Request(call, self._ignore)
-        with self._lock:
-            if self.miss:
-                raise Diverged(str(self.miss))
-            found = self._take(request)
-            source = self._source(request, found)
-            self._note(request, source)
-            if found is None:
-                self.unmatched.append(self.played[-1])
-            if found is None or source != "recording":
-                return None
-            self.answered.append(found)
-            self.unused = [each for each in self.unused if each.span_id not in found.inner]
-            step = len(self.played)
+        matcher, step = CallMatcher(call, self.options.ignore), len(self.played)
+        if call.kind == "llm":
+            self.check_tools(_requested_in(found))
         if call.kind == "llm" and call.function and (model := found.model_call):
             goldspan.record_usage(
                 model=model.model,
@@ -75,86 +97,156 @@ class Player:
                 cache_write_tokens=model.usage.cache_write_tokens,
             )
 
-        def overrun(problem: str) -> Diverged:
-            self.miss = self.miss or self._miss(request, "incomplete", problem, step=step)
-            return Diverged(str(self.miss))
+        def past_end(problem: str) -> ReplayStopped:
+            return self._stop(self._miss(matcher, "incomplete", problem, step=step))
 
-        return request.answer(found, overrun)
+        return matcher.answer(found, past_end)
 
-    def _take(self, request: Request) -> Recorded | None:
-        """The earliest unused recording that matches; one that needs nothing ignored goes first."""
-        alike = list(filter(request.is_like, self.unused))
-        for exactly in (True, False):
-            for recorded in alike:
-                if not any(request.differences(recorded, exactly=exactly)):
-                    self.unused.remove(recorded)
-                    return recorded
-        return None
+    def match(self, call: Call) -> RecordedCall | None:
+        """Returns the recorded call that answers this one, or None if it may really run."""
+        call = call._replace(
+            recorded=self.with_recorded_session(call.recorded),
+            redacted=self.with_recorded_session(call.redacted),
+        )
+        matcher = CallMatcher(call, self.options.ignore)
+        with self._lock:
+            if self.miss:
+                raise ReplayStopped(str(self.miss))
+            found = self._find(matcher)
+            if found:
+                self.unused.remove(found)
+            source = self._source(matcher, found)
+            self._note(call.kind, call.name, matcher.label, source)
+            if found is None:
+                self.unmatched.append(self.played[-1])
+            if found is None or source != "recording":
+                return None
+            self.answered.append(found)
+            self.unused = [each for each in self.unused if each.span_id not in found.inner]
+            return found
 
-    def _source(self, request: Request, found: Recorded | None) -> Source:
-        call = request.call
-        may_run = not call.side_effects or state.get()[0].allow_side_effects
-        if self._is_open(call):
-            if may_run:
-                return "live"
-            miss = self._miss(request, "side_effects", "it is declared to have side effects")
-        elif found is None:
-            miss = self._unrecorded(request)
-        elif found.delegates and may_run:
-            return "run again"
-        elif flaw := request.flaw(found):
-            miss = self._miss(request, "incomplete", flaw)
-        else:
-            return "recording"
-        self.miss = miss
-        self._note(request, "refused")
-        raise Diverged(str(miss))
+    def prepare_request(self, api: str, body: Json) -> Json:
+        """A client's request as it is to be matched, or sent to a live model."""
+        models = [each.model_call for each in self._calls if each.kind == "llm" and each.model_call]
+        if self.adds_history and models:
+            place = min(sum(call.kind == "llm" for call in self.played), len(models) - 1)
+            body = with_history(api, body, models[place].input)
+        return self.options.edit_request(api, body) if self.options.edit_request else body
 
-    def _is_open(self, call: Call) -> bool:
-        if call.name in self._live or (call.kind == "llm" and "llm" in self._live):
+    def check_tools(self, requested: Iterable[str]) -> None:
+        """Stops the run before a reply reaches the agent, if a tool in it could run unseen."""
+        with self._lock:
+            for name in requested:
+                self.requested.add(name)
+                known = (self.intercepted, self.control_flow, server_tools)
+                if any(name in names for names in known) or is_declared(name):
+                    continue
+                if name not in self.options.live:
+                    problem = f"the model asks for the tool {name}, which replay cannot answer"
+                    raise self._refuse_tool(name, problem, ways_to_answer(name))
+                self._note("tool", name, f"{name}(…)", "live")
+                self.unused = [each for each in self.unused if each.name != name]
+
+    def is_live(self, kind: str, name: str) -> bool:
+        live = self.options.live
+        if name in live or (kind == "llm" and "llm" in live):
             return True
         # A live search may embed its query, or have a model rewrite it.
         around = state.get()[1]
-        while call.kind == "llm" and around:
-            if around.site.kind in ANSWERED and around.site.name in self._live:
+        while kind == "llm" and around:
+            if around.site.kind in ANSWERED_KINDS and around.site.name in live:
                 return True
             around = around.parent
         return False
 
-    def _note(self, request: Request, source: Source) -> None:
-        call = request.call
-        self.played.append(
-            Played(kind=call.kind, name=call.name, call=request.label, source=source)
+    def with_recorded_session(self, data: Any) -> Any:
+        """JSON data with the recorded session id in place of the one that the agent was given."""
+        if not self.session_alias:
+            return data
+        if isinstance(data, dict):
+            return {key: self.with_recorded_session(item) for key, item in data.items()}
+        if isinstance(data, list):
+            return [self.with_recorded_session(item) for item in data]
+        return data.replace(*self.session_alias) if isinstance(data, str) else data
+
+    def _find(self, matcher: CallMatcher) -> RecordedCall | None:
+        """The earliest unused call that matches. One that needs nothing ignored goes first."""
+        candidates = list(filter(matcher.is_same_function, self.unused))
+        for exactly in (True, False):
+            for recorded in candidates:
+                if not any(matcher.differences(recorded, exactly=exactly)):
+                    return recorded
+        return None
+
+    def _source(self, matcher: CallMatcher, found: RecordedCall | None) -> Source:
+        call = matcher.call
+        may_run = not call.side_effects or state.get()[0].allow_side_effects
+        if self.is_live(call.kind, call.name):
+            if call.kind == "llm":
+                self._check_hosted_tools(call)
+            if may_run:
+                return "live"
+            miss = self._miss(matcher, "side_effects", "it is declared to have side effects")
+        elif found is None:
+            miss = self._unrecorded(matcher)
+        elif found.has_sub_agent and may_run:
+            return "run again"
+        elif problem := matcher.unusable(found):
+            miss = self._miss(matcher, "incomplete", problem)
+        else:
+            return "recording"
+        self._note(call.kind, call.name, matcher.label, "refused")
+        raise self._stop(miss)
+
+    def _check_hosted_tools(self, call: Call) -> None:
+        for name in hosted_tools(call.recorded):
+            if name not in self.options.live:
+                problem = f"the request offers the tool {name}, which the provider would run"
+                raise self._refuse_tool(name, problem, f"If it is safe to run, add --live {name}")
+            self.requested.add(name)
+
+    def _refuse_tool(self, name: str, problem: str, advice: str) -> ReplayStopped:
+        step = len(self.played) + 1
+        self._note("tool", name, name, "refused")
+        return self._stop(
+            Miss(step=step, call=name, reason="no_hook", problem=problem, advice=advice)
         )
 
-    def _unrecorded(self, request: Request) -> Miss:
-        alike = list(filter(request.is_like, self._calls))
-        gaps = {each: list(islice(request.differences(each), 100)) for each in alike}
+    def _stop(self, miss: Miss) -> ReplayStopped:
+        self.miss = self.miss or miss
+        return ReplayStopped(str(self.miss))
+
+    def _note(self, kind: str, name: str, label: str, source: Source) -> None:
+        self.played.append(Played(kind=kind, name=name, call=label, source=source))
+
+    def _unrecorded(self, matcher: CallMatcher) -> Miss:
+        candidates = list(filter(matcher.is_same_function, self._calls))
+        gaps = {each: list(islice(matcher.differences(each), 100)) for each in candidates}
         if used := sum(not gap for gap in gaps.values()):
             count = {1: "its one recording is", 2: "both of its recordings are"}
             problem = f"{count.get(used, f'all {used} of its recordings are')} used up"
-            return self._miss(request, "used_up", problem)
-        if not alike:
-            is_model = request.call.kind == "llm"
+            return self._miss(matcher, "used_up", problem)
+        if not candidates:
+            is_model = matcher.call.kind == "llm"
             expected = [each for each in self.unused if (each.kind == "llm") == is_model]
-            problem = f"the recording has no call of {request.call.name}"
-            return self._miss(request, "unknown", problem, nearest=next(iter(expected), None))
-        nearest = min(alike, key=lambda each: (each not in self.unused, len(gaps[each])))
+            problem = f"the recording has no call of {matcher.call.name}"
+            return self._miss(matcher, "unknown", problem, nearest=next(iter(expected), None))
+        nearest = min(candidates, key=lambda each: (each not in self.unused, len(gaps[each])))
         shown = tuple(gaps[nearest][:_DIFFERENCES])
         problem = "no recorded call has these arguments"
-        return self._miss(request, "different", problem, nearest=nearest, differences=shown)
+        return self._miss(matcher, "different", problem, nearest=nearest, differences=shown)
 
     def _miss(
         self,
-        request: Request,
+        matcher: CallMatcher,
         reason: Any,
         problem: str,
         *,
         step: int | None = None,
-        nearest: Recorded | None = None,
+        nearest: RecordedCall | None = None,
         **details: Any,
     ) -> Miss:
-        call = request.call
+        call = matcher.call
         if reason == "side_effects":
             advice = "To let it run, add --allow-side-effects"
         elif call.kind == "llm":
@@ -167,7 +259,7 @@ class Player:
                 advice += "; if the argument does not matter, name it with --ignore"
         return Miss(
             step=step or len(self.played) + 1,
-            call=request.label,
+            call=matcher.label,
             reason=reason,
             problem=problem,
             advice=advice,
@@ -176,18 +268,30 @@ class Player:
         )
 
 
-def label_of(recorded: Recorded) -> str:
-    foreign_model = recorded.kind == "llm" and not recorded.native
-    return describe(recorded.kind, recorded.name, None if foreign_model else recorded.arguments)
+def _requested_in(recorded: RecordedCall) -> list[str]:
+    replies = recorded.model_call.output if recorded.model_call else ()
+    names = [call.name for reply in replies for call in reply.tool_calls if not call.hosted]
+    return list(dict.fromkeys([*names, *requested_tools(recorded.result)]))
+
+
+def label_of(recorded: RecordedCall) -> str:
+    has_no_request = recorded.kind == "llm" and not recorded.from_sdk
+    return describe(recorded.kind, recorded.name, None if has_no_request else recorded.arguments)
+
+
+def current_player() -> Player | None:
+    """The player that answers this thread or task, if it is in a replay."""
+    interceptor = state.get()[0].interceptor
+    return interceptor if isinstance(interceptor, Player) else None
+
+
+class _BlockingPlayer(Player):
+    def match(self, call: Call) -> RecordedCall | None:
+        raise ReplayStopped(f"{call.name} was called from a thread that is in no replay.")
 
 
 @contextmanager
-def sealed() -> Iterator[None]:
-    """Refuses the calls of threads that outlive their replay."""
-
-    def refuse(call: Call) -> None:
-        if call.kind in ANSWERED:
-            raise Diverged(f"{call.name} was called after its replay had ended")
-
-    with bare_threads(interceptor=refuse):
+def calls_blocked() -> Iterator[None]:
+    """Refuses the calls of threads that outlive their replay, or that no player answers."""
+    with bare_threads(interceptor=_BlockingPlayer((), PlayOptions())):
         yield

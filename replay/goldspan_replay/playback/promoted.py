@@ -3,16 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
-import goldspan
+from goldspan_replay.adapters.registry import decorated_during_run
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.evaluation.grading import converse
-from goldspan_replay.playback.arguments import Arguments, arguments_for
-from goldspan_replay.playback.player import Player
-from goldspan_replay.playback.recording import Recording, read_paths, traces_of
+from goldspan_replay.playback.arguments import arguments_for
+from goldspan_replay.playback.conversation import ReplayedConversation, refusal
+from goldspan_replay.playback.player import Player, PlayOptions
+from goldspan_replay.playback.recording import Recording, read_paths, recordings_of, traces_of
+from goldspan_replay.playback.verdict import stop_message, whole_run
+from goldspan_replay.targets.endpoint import Endpoint
 from goldspan_replay.targets.function import FunctionTarget
-from goldspan_replay.targets.reply import Conversation, Reply
+from goldspan_replay.targets.reply import Reply
 from goldspan_scorers.cases.case import Case
-from goldspan_traces import InputError
+from goldspan_traces import InputError, Run
 from goldspan_traces.prices import Prices
 
 
@@ -21,34 +24,56 @@ def recording_of(case: Case, agent: str = "") -> Recording:
         traces = traces_of(read_paths([Path(case.recording or "")]))
     except InputError as error:
         raise InputError(f"the recording of case {case.id}: {error}") from error
-    found = [each for trace in traces if (each := Recording.of(trace, Prices(), agent))]
+    found = [each for trace in traces for each in recordings_of(trace, Prices(), agent)]
     if len(found) != 1:
         raise InputError(f"{case.recording}: a case's recording holds one run, not {len(found)}")
     return found[0]
 
 
-def recorded_call(target: FunctionTarget, case: Case) -> tuple[Recording, Arguments | None]:
-    """No arguments where the input was edited, or the agent does not take the recorded ones."""
-    recording = recording_of(case, getattr(target.function, "goldspan", ""))
+def takes_recorded_arguments(target: FunctionTarget, case: Case) -> bool:
+    """False where the case's input was edited, or the agent does not take those arguments."""
+    return _fits(target, case, recording_of(case, getattr(target.function, "goldspan", "")))
+
+
+def _fits(target: FunctionTarget, case: Case, recording: Recording) -> bool:
     if case.turns or case.input.split() != (recording.run.input or "").split():
-        return recording, None
+        return False
     try:
-        return recording, arguments_for(target.function, recording)
+        arguments_for(target.function, recording)
     except InputError:
-        return recording, None
+        return False
+    return True
 
 
-def converse_recorded(target: FunctionTarget, case: Case, config: EvalConfig) -> list[Reply]:
-    recording, arguments = recorded_call(target, case)
-    player = Player(recording.calls, ("llm", *config.replay.live), config.replay.ignore)
-    with player.playing():
-        if arguments is None:
+def converse_recorded(
+    target: FunctionTarget | Endpoint, case: Case, config: EvalConfig
+) -> list[Reply]:
+    options = PlayOptions(live=("llm", *config.replay.live), ignore=config.replay.ignore)
+    if isinstance(target, Endpoint):
+        return _converse_with_endpoint(target, case, options)
+    recording = recording_of(case, getattr(target.function, "goldspan", ""))
+    if _fits(target, case, recording):
+        reply, player = ReplayedConversation(target.fresh(), options).play(recording, case)
+        replies = [replace(reply, run=whole_run(reply.run, recording, player))]
+    elif problem := refusal(recording, target, options):
+        return [Reply(Run(), problem)]
+    else:
+        player = Player(recording.calls, options)
+        player.intercepted |= decorated_during_run(recording, target.function)
+        with player.playing():
             replies = converse(target, case)
-        else:
-            with goldspan.session(Conversation(case).id, user=recording.run.user_id):
-                replies = [target.call(case, *arguments)]
     if player.miss:
-        advice = "Under [replay], `live` lets a tool run and `ignore` passes over an argument"
-        error = f"diverged: {replace(player.miss, advice=advice)}"
-        replies[-1] = Reply(replace(replies[-1].run, output=None), error)
+        replies[-1] = Reply(replace(replies[-1].run, output=None), stop_message(player.miss))
     return replies
+
+
+def _converse_with_endpoint(target: Endpoint, case: Case, options: PlayOptions) -> list[Reply]:
+    tools = [call.name for call in recording_of(case).calls if call.kind == "tool"]
+    if names := [name for name in dict.fromkeys(tools) if name not in options.live]:
+        problem = (
+            f"cannot replay: the recording calls {', '.join(names)}, which an endpoint would run "
+            "for real, so it was not asked. Give the agent as module:function or, if that is "
+            f"safe, add --live {','.join(names)}."
+        )
+        return [Reply(Run(), problem)]
+    return converse(target, case)

@@ -1,30 +1,28 @@
 """Replaying traces: what the command and the pytest plugin call."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import goldspan
 from goldspan.calls.capture import capture
 from goldspan.calls.intercept import intercept
-from goldspan_replay.config import EvalConfig
+from goldspan_replay.adapters.registry import install_adapters, intercept_functions
+from goldspan_replay.config import EvalConfig, split_names
 from goldspan_replay.evaluation.runner import Progress, run_cases
 from goldspan_replay.evaluation.suite import Config, configure
 from goldspan_replay.playback import verdict
-from goldspan_replay.playback.arguments import arguments_for
-from goldspan_replay.playback.player import Player, sealed
-from goldspan_replay.playback.recording import Recording, read_paths, traces_of
+from goldspan_replay.playback.conversation import ReplayedConversation, conversations_of
+from goldspan_replay.playback.player import Player, PlayOptions, calls_blocked
+from goldspan_replay.playback.recording import Recording, read_paths, recordings_of, traces_of
 from goldspan_replay.playback.result import Replay, playback_of
 from goldspan_replay.results.gate import Check, all_pass
 from goldspan_replay.results.result import Outcome, Result
 from goldspan_replay.targets.function import FunctionTarget
 from goldspan_replay.targets.loading import (
     Agent,
-    agent_from,
-    is_factory,
     is_url,
     load_agent,
     name_of,
@@ -36,10 +34,14 @@ from goldspan_traces import InputError, Run
 from goldspan_traces.otlp.span import Trace
 from goldspan_traces.prices import Prices
 
-_NOWHERE = "replay://only-wrapped-clients-are-answered"  # No transport takes this scheme.
-_UNWRAPPED = (
-    "Some model calls were made by a client that goldspan.wrap has not wrapped. The recording "
-    "cannot answer those: wrap the client, or add --live llm."
+_NO_ADDRESS = "replay://the-recording-answers"  # No transport takes this scheme.
+_OTHER_CLIENT = (
+    "Some model calls went through a client that replay cannot answer, so they were live. Replay "
+    "answers the OpenAI and Anthropic clients; decorate any other call with @goldspan.llm."
+)
+_HISTORY_ADDED = (
+    "The agent's memory could not be rebuilt for some runs, so their earlier turns were added to "
+    "its requests to the model. To rebuild it, replay the whole conversation."
 )
 
 
@@ -68,10 +70,12 @@ class Replayer:
         expect_fixed: Sequence[str] = (),
     ) -> None:
         self._config = config
-        self._live = (*config.replay.live, *_names(live))
-        self._ignore = (*config.replay.ignore, *_names(ignore))
-        self._fixed = _names(expect_fixed)
-        asked = [*config.eval.scorers, *(name for name in self._fixed if name != verdict.RAN)]
+        self.options = PlayOptions(
+            live=(*config.replay.live, *split_names(live)),
+            ignore=(*config.replay.ignore, *split_names(ignore)),
+        )
+        self._fixed = split_names(expect_fixed)
+        asked = [*config.eval.scorers, *(name for name in self._fixed if name != verdict.RUN_ERROR)]
         scorers = build_scorers(config, ["grounding", *config.scorers, *asked])
         self.scorers = [scorer for scorer in scorers if not scorer.needs_case]
         for name in asked:
@@ -83,50 +87,60 @@ class Replayer:
 
     def recordings(self, traces: Iterable[Trace], agent: str = "") -> list[Recording]:
         prices = Prices(self._config.prices)
-        found = [each for trace in traces if (each := Recording.of(trace, prices, agent))]
+        found = [each for trace in traces for each in recordings_of(trace, prices, agent)]
         if not found:
-            raise InputError(
-                "no trace here holds a run of an agent; record one that has @goldspan.agent"
-            )
+            raise InputError("no trace here holds a run: none has an agent's span or a model call")
         return found
 
     def load(self, agent: Agent) -> Any:
-        if not isinstance(agent, str):
-            return agent
-        if is_url(agent):
+        """Imports the agent and the configured tools, with the adapters in place."""
+        if isinstance(agent, str) and is_url(agent):
             raise InputError("replay needs module:function: it cannot answer an endpoint's calls")
+        install_adapters()
         with self._offline(), capture(origin=ORIGIN):
-            return load_agent(agent)
+            function = load_agent(agent) if isinstance(agent, str) else agent
+            intercept_functions(self._config.replay)
+        return function
 
     def replay(
         self, traces: Sequence[Trace], agent: Agent, progress: Progress | None = None
     ) -> Replay:
         name = name_of(agent)
         function = self.load(agent)
-        target_for = self._targets(function, name)
         recordings = self.recordings(traces, getattr(function, "goldspan", ""))
-        by_id = {each.trace.trace_id: each for each in recordings}
+        by_id = {each.run.id: each for each in recordings}
+        groups = conversations_of(by_id.values())
+        group_of = {each.run.id: number for number, group in enumerate(groups) for each in group}
+        conversations: dict[int, ReplayedConversation] = {}
         befores: dict[str, Outcome] = {}
         notes: dict[str, None] = {}
+        requested: set[str] = set()
 
         def attempt(case: Case) -> Outcome:
-            recording = by_id[case.id]
-            with intercept(lambda _: None):  # Scorers and factories are outside the seal.
-                with self._offline() if isinstance(agent, str) else nullcontext():
-                    reply, player = self._play(target_for(recording.run), case, recording)
-                befores[case.id], outcome = self._judge(recording, reply, player)
-            if "llm" not in self._live and _has_unwrapped(reply.run, player):
-                notes[_UNWRAPPED] = None
+            recording, number = by_id[case.id], group_of[case.id]
+            with intercept(lambda _: None):  # The calls of scorers and factories are not blocked.
+                with self._offline():
+                    if number not in conversations:
+                        target = FunctionTarget(function, name, self._config)
+                        conversations[number] = ReplayedConversation(target, self.options)
+                    reply, player = conversations[number].play(recording, case)
+                befores[case.id], outcome = self.judge(recording, reply, player)
+            requested.update(player.requested)
+            if "llm" not in self.options.live and _used_another_client(reply.run, player):
+                notes[_OTHER_CLIENT] = None
+            if player.adds_history:
+                notes[_HISTORY_ADDED] = None
             return outcome
 
         # By time, so that an agent that remembers a conversation gets its turns in order.
-        ordered = sorted(recordings, key=lambda each: each.run.start_ns)
-        cases = [Case(id=each.trace.trace_id, input=each.run.input or "") for each in ordered]
+        ordered = sorted(by_id.values(), key=lambda each: each.run.start_ns)
+        cases = [Case(id=each.run.id, input=each.run.input or "") for each in ordered]
         settings = self._config.eval.model_copy(update={"workers": 1, "repeats": 1})
-        with sealed():
+        with calls_blocked():
             ran = {r.id: r for r in run_cases(cases, attempt, settings, progress=progress)}
         results = tuple(replace(ran[id_], before=befores.get(id_)) for id_ in by_id)
-        if others := len(traces) - len(recordings):
+        with_runs = {each.run.trace_id for each in recordings}
+        if others := sum(trace.trace_id not in with_runs for trace in traces):
             notes[
                 f"Left out {others} traces that hold no agent. A tool that was called from a "
                 "thread without goldspan.carry is recorded as such a trace, apart from its run."
@@ -136,42 +150,17 @@ class Replayer:
             results=results,
             metrics={},
             checks=tuple(self._checks(results)),
-            notes=(*notes, *self._unopened(results), *self._still_bad(results)),
+            notes=(*notes, *self._unused_live(results, requested), *self._still_failing(results)),
         )
 
-    def _targets(self, agent: Any, name: str) -> Callable[[Run], FunctionTarget]:
-        """A factory makes an agent for each conversation."""
-        if not is_factory(agent):
-            target = FunctionTarget(agent, name, self._config)
-            return lambda _: target
-        made: dict[str, FunctionTarget] = {}
-
-        def target_for(run: Run) -> FunctionTarget:
-            key = run.session_id or run.trace_id
-            if key not in made:
-                made[key] = FunctionTarget(agent_from(agent, name), name, self._config)
-            return made[key]
-
-        return target_for
-
-    def _play(
-        self, target: FunctionTarget, case: Case, recording: Recording
-    ) -> tuple[Reply, Player]:
-        player, old = Player(recording.calls, self._live, self._ignore), recording.run
-        try:
-            args, kwargs = arguments_for(target.function, recording)
-        except InputError as error:
-            return Reply(Run(), f"cannot replay: {error}"), player
-        with player.playing(), goldspan.session(old.session_id, user=old.user_id):
-            return target.call(case, args, kwargs), player
-
-    def _judge(self, recording: Recording, reply: Reply, player: Player) -> tuple[Outcome, Outcome]:
+    def judge(self, recording: Recording, reply: Reply, player: Player) -> tuple[Outcome, Outcome]:
         """The old run and the new one, both scored."""
         old, new = recording.run, verdict.whole_run(reply.run, recording, player)
-        playback = verdict.playback(recording, replace(reply, run=new), player, self._ignore)
-        error = {"diverged": f"diverged: {player.miss}", "error": reply.error}.get(playback.status)
+        playback = verdict.playback(recording, replace(reply, run=new), player, self.options.ignore)
+        error = reply.error if playback.status == "error" else None
         if player.miss:
-            new = replace(new, output=None)  # Whatever it said, it said to our refusal.
+            error = verdict.stop_message(player.miss)
+            new = replace(new, output=None)  # Any output is a reaction to the refused call.
         earlier, scores = verdict.score(
             self.scorers,
             old,
@@ -197,25 +186,25 @@ class Replayer:
         yield all_pass("every trace", results, named=2)
         for name in self._fixed:
             bad = [result for result in results if _fails(result.before, name)]
-            mended = sum(_passes(result.outcome, name) for result in bad)
-            detail = f"fixed in {mended} of the {len(bad)} traces that failed it"
+            fixed = sum(_passes(result.outcome, name) for result in bad)
+            detail = f"fixed in {fixed} of the {len(bad)} traces that failed it"
             if not bad:
                 detail = "no trace failed it, so there is nothing to be fixed"
-            yield Check(f"{name} fixed", bool(bad) and mended == len(bad), detail)
+            yield Check(f"{name} fixed", bool(bad) and fixed == len(bad), detail)
 
-    def _unopened(self, results: Sequence[Result]) -> Iterator[str]:
+    def _unused_live(self, results: Sequence[Result], requested: set[str]) -> Iterator[str]:
         calls = [call for result in results for call in playback_of(result).calls]
-        seen = {call.name for call in calls}
-        for name in self._live:
+        seen = {call.name for call in calls} | requested
+        for name in self.options.live:
             if name not in seen and name != "llm":
-                yield f"--live {name} opened nothing: no call by that name ran."
+                yield f"--live {name} had no effect: no call by that name ran."
 
-    def _still_bad(self, results: Sequence[Result]) -> Iterator[str]:
+    def _still_failing(self, results: Sequence[Result]) -> Iterator[str]:
         same = [result for result in results if playback_of(result).status == "same"]
-        for name in (*(scorer.name for scorer in self.scorers), verdict.RAN):
+        for name in (*(scorer.name for scorer in self.scorers), verdict.RUN_ERROR):
             count = sum(_fails(result.outcome, name) for result in same)
             if count and name not in self._fixed:
-                what = "end in the recorded error" if name == verdict.RAN else f"fail {name}"
+                what = "end in the recorded error" if name == verdict.RUN_ERROR else f"fail {name}"
                 yield (
                     f"Unchanged runs that still {what}: {count}. "
                     f"To demand a fix, add --expect-fixed {name}."
@@ -223,12 +212,12 @@ class Replayer:
 
     @contextmanager
     def _offline(self) -> Iterator[None]:
-        """Lets the agent build its clients with no key, and leaves unwrapped ones nowhere to go."""
+        """Lets the agent build its clients with no key, and gives them no real address."""
         changed = {}
         for provider in ("ANTHROPIC", "OPENAI"):
             keyless = not os.environ.get(f"{provider}_API_KEY")
-            if not self._live or (keyless and "llm" not in self._live):
-                changed[f"{provider}_BASE_URL"] = _NOWHERE
+            if not self.options.live or (keyless and "llm" not in self.options.live):
+                changed[f"{provider}_BASE_URL"] = _NO_ADDRESS
                 changed |= {f"{provider}_API_KEY": "replay"} if keyless else {}
         before = {name: os.environ.get(name) for name in changed}
         os.environ.update(changed)
@@ -240,23 +229,18 @@ class Replayer:
                 os.environ.update({} if value is None else {name: value})
 
 
-def _names(given: Sequence[str]) -> tuple[str, ...]:
-    lists = [given] if isinstance(given, str) else given
-    return tuple(name.strip() for each in lists for name in each.split(",") if name.strip())
-
-
-def _has_unwrapped(run: Run, player: Player) -> bool:
+def _used_another_client(run: Run, player: Player) -> bool:
     # After a miss, the calls of an agent that goes on are refused without being noted.
     return not player.miss and run.llm_calls > sum(call.kind == "llm" for call in player.played)
 
 
 def _fails(run: Outcome | None, name: str) -> bool:
-    if run is None or name == verdict.RAN:
+    if run is None or name == verdict.RUN_ERROR:
         return bool(run and run.raised)
     return any(score.name == name and score.passed is False for score in run.advisory)
 
 
 def _passes(run: Outcome, name: str) -> bool:
-    if name == verdict.RAN:
+    if name == verdict.RUN_ERROR:
         return not (run.error or run.raised)
     return any(score.name == name and score.passed for score in run.advisory)

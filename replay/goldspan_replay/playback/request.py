@@ -1,4 +1,4 @@
-"""One live call set against recorded ones: how it differs from each, and the answer one gives."""
+"""Compares one call of the agent with recorded calls, and builds its answer from one of them."""
 
 import copy
 import inspect
@@ -10,15 +10,15 @@ from typing import Any
 from goldspan.calls import streams
 from goldspan.calls.intercept import Answer, Call
 from goldspan.clients.protocols import PROTOCOLS
-from goldspan_replay.playback import foreign
+from goldspan_replay.playback import third_party
 from goldspan_replay.playback.exceptions import exception
 from goldspan_replay.playback.matching import differences, shorten
 from goldspan_replay.playback.rebuild import as_data, hints_of, item_hint, rebuild
-from goldspan_replay.playback.recording import Recorded
-from goldspan_replay.playback.responses import response
+from goldspan_replay.playback.recording import RecordedCall
+from goldspan_replay.playback.responses import http_error, response
 from goldspan_replay.results.played_calls import Difference
 from goldspan_traces.assembly.input_output import final_text
-from goldspan_traces.values import text
+from goldspan_traces.values import python_literal, text
 
 _MODEL_APIS = {protocol.name for protocol in PROTOCOLS.values()}
 
@@ -32,7 +32,22 @@ def describe(kind: str, name: str, arguments: Any) -> str:
     return f"{name}({listed if len(listed) <= 160 else listed[:159] + '…'})"
 
 
-class Request:
+def tool_text(recorded: RecordedCall) -> str:
+    """A recorded result as text. Reading the trace parsed whatever looked like JSON."""
+    return (text(recorded.result) or "") if recorded.text is None else recorded.text
+
+
+def tool_value(recorded: RecordedCall, function: Callable[..., Any] | None) -> Any:
+    """A recorded result as the type that the function is annotated to return."""
+    hint = hints_of(function).get("return", Any) if function else Any
+    if hint is str:
+        return tool_text(recorded)
+    result = copy.deepcopy(recorded.result)
+    # A result that the agent passed through `str` is in Python's syntax.
+    return rebuild(hint, python_literal(result) or result)
+
+
+class CallMatcher:
     """`ignore` holds NAME, for any call's argument, or CALL.NAME, with `llm` for any model."""
 
     def __init__(self, call: Call, ignore: Collection[str]) -> None:
@@ -42,32 +57,33 @@ class Request:
         pairs = (each.rpartition(".") for each in ignore)
         self._ignored = {name for owner, _, name in pairs if owner in owners}
 
-    def is_like(self, recorded: Recorded) -> bool:
+    def is_same_function(self, recorded: RecordedCall) -> bool:
         """Whether that is a call of the same function, whatever its arguments."""
         call = self.call
         if (call.kind == "llm") != (recorded.kind == "llm"):
             return False
-        if call.kind == "llm" and not recorded.native:
+        if call.kind == "llm" and not recorded.from_sdk:
             return call.function is not None or call.name in _MODEL_APIS
-        if recorded.kind == "retriever" and not recorded.native:  # Often named by its class.
+        if recorded.kind == "retriever" and not recorded.from_sdk:  # Often named by its class.
             return call.kind == "retriever" or call.name == recorded.name
         return call.name == recorded.name
 
-    def differences(self, recorded: Recorded, *, exactly: bool = False) -> Iterator[Difference]:
+    def differences(self, recorded: RecordedCall, *, exactly: bool = False) -> Iterator[Difference]:
         """None if it matches as it is, or as the `redact` function of `init` leaves it."""
         call = self.call
-        if call.redacted != call.recorded and not any(self._of(recorded, call.recorded, exactly)):
+        if call.redacted != call.recorded and not any(
+            self._compare(recorded, call.recorded, exactly)
+        ):
             return iter(())
-        return self._of(recorded, call.redacted, exactly)
+        return self._compare(recorded, call.redacted, exactly)
 
-    def _of(self, recorded: Recorded, now: Any, exactly: bool) -> Iterator[Difference]:
+    def _compare(self, recorded: RecordedCall, now: Any, exactly: bool) -> Iterator[Difference]:
         before, ignored = recorded.arguments, () if exactly else self._ignored
-        if not recorded.native and recorded.model_call:
-            before, now = foreign.prompt(recorded.model_call.input), foreign.prompt_of(now)
-            known = before.keys() & now.keys() if self.call.function else before.keys()
-            before, now = ({key: side.get(key) for key in known} for side in (before, now))
+        if not recorded.from_sdk and recorded.model_call:
+            whole = self.call.function is None
+            before, now = third_party.comparable_prompts(recorded, now, whole=whole)
         else:
-            before = before if recorded.native else foreign.named(before, self._signature)
+            before = before if recorded.from_sdk else third_party.named(before, self._names(now))
             if before is None:  # Without content, calls can only be told apart by their order.
                 return iter(())
             before, now = self._defaults | before, self._defaults | now
@@ -76,6 +92,11 @@ class Request:
         # Not at any depth: a tool's argument called `text` must not hide a changed prompt.
         before, now = ({k: v for k, v in d.items() if k not in ignored} for d in (before, now))
         return differences(before, now)
+
+    def _names(self, now: Any) -> list[str]:
+        """The names for recorded values that have none: those of this call's arguments."""
+        declared = [name for name in self._signature.parameters if name in now]
+        return declared or list(now)
 
     @cached_property
     def _signature(self) -> inspect.Signature:
@@ -90,14 +111,14 @@ class Request:
         parameters = self._signature.parameters.values()
         return {p.name: as_data(p.default) for p in parameters if p.default is not p.empty}
 
-    def flaw(self, recorded: Recorded) -> str | None:
+    def unusable(self, recorded: RecordedCall) -> str | None:
         """Why a matching recording cannot answer this call."""
         call, model = self.call, recorded.model_call
-        if recorded.flaw:
-            return recorded.flaw
-        if call.function and model and not recorded.native and not recorded.raised:
+        if recorded.unusable:
+            return recorded.unusable
+        if call.function and model and not recorded.from_sdk and not recorded.raised:
             if self._hint not in (Any, str) or final_text(model.output) is None:
-                return "another library recorded it, which is enough only for a wrapped client"
+                return "another library recorded it, so only a model's client can be given it"
         elif call.function and call.stream and not (recorded.stream or recorded.raised):
             return "it is a stream now, and was not recorded as one"
         return None
@@ -106,20 +127,22 @@ class Request:
     def _hint(self) -> Any:
         return hints_of(self.call.function).get("return", Any) if self.call.function else Any
 
-    def answer(self, recorded: Recorded, overrun: Callable[[str], BaseException]) -> Answer:
-        """`overrun` gives the error for reading a stream further than it was recorded."""
+    def answer(self, recorded: RecordedCall, past_end: Callable[[str], BaseException]) -> Answer:
+        """`past_end` gives the error for reading a stream further than it was recorded."""
         call = self.call
         error = exception(recorded.raised, call.function) if recorded.raised else None
         result = copy.deepcopy(recorded.result)  # The agent may change it.
-        if not recorded.native:
-            return Answer(error=error) if error else self._foreign(recorded, result)
+        if not recorded.from_sdk:
+            if error and not call.function and (refusal := http_error(str(error))):
+                return Answer(status=refusal[0], value=refusal[1])
+            return Answer(error=error) if error else self._third_party(recorded)
         if not recorded.stream:
             return Answer(value=rebuild(self._hint, result), error=error, status=recorded.status)
 
         def items() -> Iterator[Any]:
             yield from (rebuild(item_hint(self._hint), item) for item in result)
-            if recorded.unread:
-                raise overrun(recorded.unread)
+            if recorded.unfinished:
+                raise past_end(recorded.unfinished)
 
         answer = Answer(items=items(), error=error)
         if call.stream:
@@ -128,11 +151,10 @@ class Request:
         play = streams.play_async if recorded.stream == "async" else streams.play
         return Answer(value=play(answer))
 
-    def _foreign(self, recorded: Recorded, result: Any) -> Answer:
+    def _third_party(self, recorded: RecordedCall) -> Answer:
         call, model = self.call, recorded.model_call
         if model is None:
-            # Reading the trace parsed whatever looked like JSON.
-            return Answer(value=text(result) if self._hint is str else rebuild(self._hint, result))
+            return Answer(value=tool_value(recorded, call.function))
         if call.function:
             words = final_text(model.output)
             return Answer(items=[words]) if call.stream else Answer(value=words)

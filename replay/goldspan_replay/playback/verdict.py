@@ -1,4 +1,4 @@
-"""From the old run and the new one to a status, and to a pass or a failure."""
+"""Compares the replayed run with the recorded one, to give it a status and a pass or a failure."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -9,14 +9,15 @@ from goldspan.values import Export
 from goldspan_replay.playback.matching import differences, same
 from goldspan_replay.playback.player import Player, label_of
 from goldspan_replay.playback.recording import Recording, json_in
-from goldspan_replay.results.played_calls import Playback, Status
+from goldspan_replay.results.played_calls import Miss, Playback, Status
 from goldspan_replay.results.result import Outcome
 from goldspan_replay.targets.reply import Reply
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Scorer, apply
 from goldspan_traces import Run
+from goldspan_traces.values import parsed
 
-RAN = "error"  # What --expect-fixed calls a run that failed.
+RUN_ERROR = "error"  # What --expect-fixed calls a run that failed.
 
 
 def failure_of(recording: Recording) -> str | None:
@@ -45,13 +46,14 @@ def _hidden(call: Any, inner: Collection[str], player: Player) -> bool:
     return call.span_id in inner and all(each.model_call != call for each in player.answered)
 
 
-def playback(recording: Recording, reply: Reply, player: Player, ignore: Sequence[str]) -> Playback:
-    failed_before = failure_of(recording)
+def playback(
+    recording: Recording, reply: Reply, player: Player, ignore: Collection[str]
+) -> Playback:
     status: Status
     changes: tuple[str, ...] = ()
     if player.miss:
-        status = "diverged"
-    elif reply.error and not _matches(failed_before, reply.error):
+        status = "error" if player.miss.reason == "no_hook" else "diverged"
+    elif reply.error and not _fails_as_before(recording, reply.error):
         status = "error"
     else:
         changes = tuple(_changes(recording, reply, player, ignore))
@@ -67,6 +69,24 @@ def playback(recording: Recording, reply: Reply, player: Player, ignore: Sequenc
     )
 
 
+def stop_message(miss: Miss) -> str:
+    return f"{'stopped' if miss.reason == 'no_hook' else 'diverged'}: {miss}"
+
+
+def _fails_as_before(recording: Recording, error: str) -> bool:
+    raised, run = recording.entry.raised, recording.run
+    if _matches(failure_of(recording), error):
+        return True
+    if recording.entry.from_sdk or not run.error:
+        return False
+    # Other libraries may keep only the exception's class, or wrap its message in their own words.
+    kind, _, message = error.partition(": ")
+    recorded = f"{raised.type}: {raised.message}" if raised else ""
+    recorded += f" {run.error_type}: {run.error_message}"
+    was_replayed = any(c.raised and message == c.raised.message for c in recording.calls)
+    return bool(message and message in recorded) or (kind in recorded and was_replayed)
+
+
 def _redacted(value: Any) -> Any:
     return Export(settings.current.redact).of(value)
 
@@ -76,12 +96,12 @@ def _matches(recorded: Any, now: Any) -> bool:
 
 
 def _changes(
-    recording: Recording, reply: Reply, player: Player, ignore: Sequence[str]
+    recording: Recording, reply: Reply, player: Player, ignore: Collection[str]
 ) -> Iterator[str]:
     """Only the result and the tools count: the order of calls is often a matter of timing."""
     entry, old, new = recording.entry, recording.run, reply.run
     result = json_in(new.attributes.get(attributes.RESULT))
-    if failure_of(recording) and not reply.error:
+    if (failure_of(recording) or (old.error and not entry.from_sdk)) and not reply.error:
         yield "it no longer raises"
     elif reply.error:
         pass  # It raised as it did before.
@@ -90,12 +110,21 @@ def _changes(
         if not same(entry.result, result, names):
             found = next(differences(entry.result, _redacted(result), names), None)
             yield from [f"the result differs: {found}"] if found else []
-    elif not _matches((old.output or "").strip(), (new.output or "").strip()):
+    elif not _same_output(old.output, new.output):
         yield "the output differs"
+    skipped = {span_id for call in player.answered for span_id in call.concurrent}
     for call in player.unused:
-        if call.kind != "llm":
+        # A framework rejects invalid arguments by itself, before replay sees the call.
+        rejected = call.failed and call.name in player.requested and call.name in player.intercepted
+        handed_off = call.name in player.control_flow
+        if call.kind != "llm" and not (rejected or handed_off or call.span_id in skipped):
             yield f"{label_of(call)} is no longer called"
     yield from (f"{call.call} is new" for call in player.unmatched if call.kind != "llm")
+
+
+def _same_output(old: str | None, new: str | None) -> bool:
+    old, new = (old or "").strip(), (new or "").strip()
+    return _matches(old, new) or (old[:1] in "{[" and _matches(parsed(old), parsed(new)))
 
 
 def score(
@@ -125,7 +154,7 @@ def decide(
         else:
             advisory.append(new)
     outcome = replace(outcome, scores=tuple(deciding), advisory=tuple(advisory))
-    if outcome.raised and RAN in fixed:
+    if outcome.raised and RUN_ERROR in fixed:
         outcome = replace(outcome, error=f"not fixed: {outcome.raised}")
     if outcome.raised and not outcome.error:
         # A run that raises has no answer that could pass.

@@ -31,7 +31,7 @@ class Miss:
 
     step: int  # Its place among the run's calls of tools, retrievers and models, from 1.
     call: str
-    reason: Literal["unknown", "different", "used_up", "incomplete", "side_effects"]
+    reason: Literal["unknown", "different", "used_up", "incomplete", "side_effects", "no_hook"]
     problem: str
     advice: str
     nearest: str | None = None

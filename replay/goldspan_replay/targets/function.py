@@ -16,6 +16,7 @@ from goldspan import attributes
 from goldspan.calls.capture import capture
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.results.result import plain
+from goldspan_replay.targets.loading import agent_from, is_factory
 from goldspan_replay.targets.reply import ORIGIN, Conversation, Reply, numbers_in, read_data
 from goldspan_scorers.cases.case import Case
 from goldspan_traces import InputError, Run
@@ -31,6 +32,9 @@ _OFFERED = ("context", "history", "session_id", "file")
 
 class FunctionTarget:
     def __init__(self, function: Callable[..., Any], name: str, config: EvalConfig) -> None:
+        """`function` is the agent, or a factory of it."""
+        self.factory = function if is_factory(function) else None
+        function = agent_from(function, name) if self.factory else function
         if inspect.isclass(function):
             raise InputError(f"{name} is a class; name a function that returns its agent's method")
         if not callable(function):
@@ -50,6 +54,10 @@ class FunctionTarget:
             self._signature: inspect.Signature | None = inspect.signature(function)
         except ValueError:  # Some built-in functions have none.
             self._signature = None
+
+    def fresh(self) -> "FunctionTarget":
+        """A new agent from the factory, with no memory. Without a factory, this same one."""
+        return FunctionTarget(self.factory, self.name, self._config) if self.factory else self
 
     def check(self, cases: Sequence[Case]) -> None:
         """Refuses a function that cannot be called with the cases."""

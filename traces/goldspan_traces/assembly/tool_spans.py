@@ -10,6 +10,8 @@ from goldspan_traces.assembly.tree import Node
 from goldspan_traces.run import ToolCall
 from goldspan_traces.values import label, parsed, text
 
+_CANDIDATES = 16  # How many earlier spans one is compared with.
+
 
 def tool_spans(nodes: list[Node]) -> list[tuple[Node, ToolCall]]:
     found: list[tuple[Node, ToolCall]] = []
@@ -29,6 +31,8 @@ def tool_spans(nodes: list[Node]) -> list[tuple[Node, ToolCall]]:
                 if place is not None and found[place][0].span.scope == node.span.scope:
                     place = None  # The same library ran it again.
             if place is None:
+                place = _recorded_beside(node, call, found)
+            if place is None:
                 place = by_id[call.call_id, call.name] = len(found)
                 found.append((node, call))
             else:
@@ -36,6 +40,26 @@ def tool_spans(nodes: list[Node]) -> list[tuple[Node, ToolCall]]:
         if place is not None and node.kind not in ("agent", "llm"):
             enclosing[node] = place
     return found
+
+
+def _recorded_beside(node: Node, call: ToolCall, found: list[tuple[Node, ToolCall]]) -> int | None:
+    """Where another library has the same call, in a span that is not this one's parent."""
+    for place in reversed(range(max(len(found) - _CANDIDATES, 0), len(found))):
+        other_node, other = found[place]
+        outer, inner = sorted((other_node.span, node.span), key=lambda span: span.start_ns)
+        ids_differ = call.call_id and other.call_id and call.call_id != other.call_id
+        same = call.name == other.name and not ids_differ and _agree(call, other)
+        if same and outer.scope != inner.scope and inner.end_ns <= outer.end_ns:
+            return place
+    return None
+
+
+def _agree(one: ToolCall, other: ToolCall) -> bool:
+    """Whether the arguments are the same. A library may leave out defaults, or a lone name."""
+    first, second = sorted((one.arguments, other.arguments), key=lambda a: isinstance(a, dict))
+    if isinstance(first, dict):
+        return all(second[name] == first[name] for name in first.keys() & second.keys())
+    return bool(first in second.values() if isinstance(second, dict) else first == second)
 
 
 def _read(node: Node) -> ToolCall:

@@ -1,0 +1,1 @@
+"""Hooks into model clients and agent frameworks, through which a replay answers their calls."""
