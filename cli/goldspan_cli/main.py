@@ -10,7 +10,7 @@ from goldspan_traces import InputError
 
 _EXTRAS = {
     "eval": "anthropic genai_prices httpx2 jinja2 jsonschema numpy openai orjson plotly pydantic"
-    " rich scipy sklearn typer yaml",
+    " psutil rich scipy sklearn typer yaml",
     "collector": "clickhouse_connect fastapi grafana_client grpc prometheus_client starlette"
     " uvicorn",
     "all": "chdb",

@@ -108,6 +108,7 @@ class Collector:
         with suppress(StoreError):
             self._judging.close(timeout=5)
             self.ingest.store_counts()
+        self.config.workers.close()
         self._heartbeat.stop(timeout=5)
         with suppress(StoreError):
             self.leases.release()

@@ -14,6 +14,7 @@ from goldspan_scorers.providers.client import ModelClient
 from goldspan_scorers.providers.config import ModelConfig
 from goldspan_traces.prices import Price, Prices
 from goldspan_traces.redaction.redactor import Redaction, Redactor
+from goldspan_user_code.worker_pool import WorkerPool
 
 
 class ScorerConfig(Section):
@@ -62,6 +63,11 @@ class ScoringConfig(Section):
     def redactor(self) -> Redactor:
         """Redacts what is sent to a model."""
         return Redactor(self.redaction, os.urandom(32))
+
+    @cached_property
+    def workers(self) -> WorkerPool:
+        """The processes in which the user's own scorers run."""
+        return WorkerPool()
 
     def judge_for(self, scorer: ModelConfig) -> Judge:
         """Returns the judge of `[judge]`, with the keys that a scorer sets itself in their place.

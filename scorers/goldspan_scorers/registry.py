@@ -105,7 +105,8 @@ def _build(
     use, settings = table.use or name, dict(table.model_extra or {})
     common_keys = list(ScorerConfig.model_fields)
     if ":" in use:
-        return replace(custom_scorer(name, use, settings, common_keys), threshold=table.threshold)
+        scorer = custom_scorer(name, use, settings, common_keys, config.workers)
+        return replace(scorer, threshold=table.threshold)
     kind = _type_of(name, table)
     own_keys = [key.rstrip("_") for key in kind.model_fields]
     for key in settings.keys() - own_keys:

@@ -15,7 +15,6 @@ from opentelemetry import baggage, context
 
 from goldspan.attributes import ORIGIN
 from goldspan_scorers.cases.case import Case
-from goldspan_scorers.deadline import LOOP
 from goldspan_scorers.providers.client import ModelClient
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
@@ -117,7 +116,7 @@ def _call(scorer: Scorer, run: Run, case: Case | None) -> object:
     if scorer.needs_case and case is None:
         return Score.skipped("there is no case to hold the run to", cause="no_case")
     result = scorer.function(run, case)
-    return wait_for(result, loop=LOOP) if inspect.isawaitable(result) else result
+    return wait_for(result, loop="scorers") if inspect.isawaitable(result) else result
 
 
 def _describe(error: BaseException) -> str:

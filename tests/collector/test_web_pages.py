@@ -1,5 +1,6 @@
 """The pages, the run list and coverage, on traffic made for the purpose."""
 
+import inspect
 import json
 import re
 import time
@@ -52,7 +53,7 @@ def collector(tmp_path_factory):
     cases = [{"id": "track", "input": QUESTIONS[0]}, {"id": MARKUP, "input": f"Refund {MARKUP}"}]
     (folder / "cases.json").write_text(json.dumps([c | {"expected_intent": MARKUP} for c in cases]))
     (folder / "web_checks.py").write_text(
-        f"import sys\nquoting = sys.modules[{__name__!r}].quoting"
+        f"from goldspan_scorers import Score\nMARKUP = {MARKUP!r}\n{inspect.getsource(quoting)}"
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)

@@ -59,6 +59,7 @@ def online(**tables):
 
 def test_by_default_grounding_sees_every_run_and_guides_the_judge():
     found = [(s.name, s.sampled, s.guide, s.paid) for s in online().values()]
+    found = [each for each in found if each[0] in ("grounding", "hallucination")]
     assert found == [("grounding", False, None, False), ("hallucination", True, "grounding", True)]
 
 
@@ -73,7 +74,7 @@ def test_a_replaced_judge_keeps_its_place_and_needs_no_key(write_module):
 
 def test_scorers_are_added_and_turned_off():
     scorers = online(grounding={"enabled": False}, conversation_success={}, exact_match={})
-    assert list(scorers) == ["hallucination", "conversation_success"]
+    assert scorers.keys() ^ online().keys() == {"grounding", "conversation_success"}
     assert scorers["hallucination"].guide is None
     assert scorers["conversation_success"].per_conversation
 

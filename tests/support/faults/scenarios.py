@@ -264,6 +264,7 @@ _MISDEEDS = {  # What the scorer does, and the cause and a part of the reason th
     "throw(KeyboardInterrupt())": ("exception", "KeyboardInterrupt"),
     "sys.exit(3)": ("exception", "SystemExit: 3"),
     "time.sleep(3600)": ("timeout", "deadline_seconds"),
+    "__import__('os').abort()": ("crashed", "SIGABRT"),
     "float('nan')": ("bad_result", "nan"),
     "'yes'": ("bad_result", "'yes'"),
     "Score(value=1, status='fine')": ("bad_result", "'fine'"),
