@@ -61,6 +61,10 @@ def test_cases_and_benchmarks(tmp_path, start):
     run_page("docs/cases.md", tmp_path, start=start)
 
 
+def test_the_reference_of_run(tmp_path):
+    run_page("docs/run.md", tmp_path)
+
+
 def test_replay(tmp_path, start):
     run_page("docs/replay.md", tmp_path, start=start)
 

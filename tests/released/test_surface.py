@@ -1,5 +1,6 @@
 """Nothing joins or leaves the public surface unnoticed."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,30 @@ def test_the_manual_lists_the_public_surface_as_it_is():
     )
 
 
+def test_the_listed_python_names_exist_as_they_are_listed():
+    assert list(surface.broken_python(surface.PAGE.read_text())) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("goldspan.gone", "goldspan.flush(seconds=)", "goldspan.session(id=)"),
+        *("goldspan.session(id, user=)", "goldspan_traces.Run\n  .gone", "options(gone)"),
+    ],
+)
+def test_a_listed_name_that_the_code_lacks_is_found(line):
+    assert len(list(surface.broken_python(f"\n## Python\n```text\n{line}\n```"))) == 1
+
+
+def test_the_reference_of_run_describes_every_listed_field():
+    page = surface.PAGE.read_text()
+    reference = (surface.PAGE.parent / "run.md").read_text()
+    described = set(re.findall(r"(?:`|# )(\w+)", reference)) | {"parts"}
+    listed = {each for each in surface.promises(page) if each.startswith("goldspan_traces.")}
+
+    assert {re.split("[. ]", each)[-1].rstrip("=") for each in listed} - described == {"InputError"}
+
+
 @pytest.mark.parametrize(
     "release", sorted(Path(__file__).parent.glob("*/surface.txt")), ids=lambda p: p.parent.name
 )
@@ -26,5 +51,4 @@ def test_all_that_a_release_listed_is_still_there(release):
         release.read_text().replace("/{trace_id}", "/{id}").splitlines()
     )  # The same URLs.
 
-    assert len(promised) > 1000
     assert not promised - surface.promises(surface.PAGE.read_text())

@@ -1,12 +1,16 @@
-"""Lists what users may rely on, as docs/surface.md shows it.
+"""What users may rely on, as docs/surface.md lists it.
 
-cd tests && python -m support.surface    # Writes the lists into that page.
+The page's Python names are written by hand, and checked against the code. Its other lists are
+written from the code by:
+
+cd tests && python -m support.surface
 """
 
-import importlib
 import inspect
+import pkgutil
 import re
 import textwrap
+from itertools import takewhile
 from typing import get_args, get_origin
 
 import typer
@@ -21,52 +25,54 @@ from goldspan_scorers import catalog
 from support import ROOT
 
 PAGE = ROOT / "docs/surface.md"
-MODULES = (
-    *("goldspan", "goldspan_traces", "goldspan_scorers"),
-    *("goldspan_scorers.intent", "goldspan_replay"),
-)
 
 # A command, a route, a table, a member, or a Python name. Other lines are plain lists.
 _HEAD = re.compile(r"goldspan( [a-z]+)+|[A-Z]+ /\S*|\[\S+|\.\w+|\S+?(?=\(|$| =)|")
 
 
-def _parameters(function):
-    """Their names and order, with `=` after those that are optional."""
-    signature = inspect.signature(function)
-    bare = [
-        each.replace(annotation=each.empty, default=each.empty if each.default is each.empty else 0)
-        for each in signature.parameters.values()
-        if each.name != "self" and not each.name.startswith("_")
-    ]
-    return str(inspect.Signature(bare)).replace("=0", "=")
+def listed_python(page):
+    """Each Python name that the page lists, with its parameters as text where it has any."""
+    block = page.partition("\n## Python\n")[2].partition("```text\n")[2].partition("```")[0]
+    owner = ""
+    for line in block.replace("\n    ", " ").splitlines():
+        for name, parameters in re.findall(r"(?:^| )([\w.]+)(?:\((.*?)\))?", line):
+            owner = owner if name.startswith(".") else name
+            yield (owner + name if name.startswith(".") else name), parameters
 
 
-def _members(kind):
-    for name, member in inspect.getmembers_static(kind):
-        if name.startswith("_"):
+def broken_python(page):
+    """The listed names and parameters that the code lacks, or has in another form."""
+    for name, listed in listed_python(page):
+        if name == "options":
+            yield from set(listed.split(", ")) - set(Options.__annotations__)
             continue
-        if isinstance(member, classmethod) or inspect.isfunction(member):
-            yield f"  .{name}{_parameters(getattr(kind, name))}"
-        elif isinstance(member, property):
-            yield f"  .{name}"
+        try:
+            thing = pkgutil.resolve_name(name)
+        except (AttributeError, ImportError):
+            yield name
+            continue
+        if listed and not _accepts(inspect.signature(thing), listed.split(", ")):
+            yield f"{name}({listed})"
 
 
-def python_names():
-    yield f"The decorators' options: {' '.join(Options.__annotations__)}"
-    listed = {}
-    for module in map(importlib.import_module, MODULES):
-        for name in module.__all__:
-            thing = getattr(module, name)
-            if first := listed.get(thing):
-                yield f"{module.__name__}.{name} = {first}"
-                continue
-            listed[thing] = f"{module.__name__}.{name}"
-            if inspect.isclass(thing) and issubclass(thing, Exception):
-                yield f"{module.__name__}.{name}"
-                continue
-            yield f"{module.__name__}.{name}{_parameters(thing)}"
-            if inspect.isclass(thing) and (members := "".join(_members(thing))):
-                yield members
+def _accepts(signature, listed):
+    """Whether every call that the listed parameters allow can be made."""
+    known = [each for each in signature.parameters.values() if each.name != "self"]
+    positional = [name.rstrip("=") for name in takewhile(lambda name: name[0] != "*", listed)]
+    positional = [name for name in positional if name != "/"]
+    named = {name.strip("*=") for name in listed} - {"", "/"}
+    optional = {name.strip("*=") for name in listed if name.endswith("=") or name[0] == "*"}
+    in_order = [each.name for each in known if each.kind is not each.KEYWORD_ONLY]
+    return (
+        in_order[: len(positional)] == positional
+        and named <= {each.name for each in known}
+        and all(
+            each.name in named - optional
+            for each in known
+            if each.default is each.empty
+            and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        )
+    )
 
 
 def span_attributes():
@@ -79,8 +85,13 @@ def _usage(words, command):
         for name, each in sorted(command.commands.items()):
             yield from _usage([*words, name], each)
     else:
-        options = ["/".join(each.opts + each.secondary_opts) for each in command.params]
-        yield " ".join([*words, *(each if each[0] == "-" else each.upper() for each in options)])
+        yield " ".join([*words, *map(_spelling, command.params)])
+
+
+def _spelling(parameter):
+    """An option's flags, or an argument as `--help` shows it."""
+    flags = "/".join(parameter.opts + parameter.secondary_opts)
+    return flags if flags[0] == "-" else (parameter.metavar or flags).upper().strip("[].")
 
 
 def command_line():
@@ -121,7 +132,6 @@ def current_page(openapi):
     """The page, with the block under each of these headings as the code has it."""
     page = PAGE.read_text()
     for heading, lines in {
-        "Python": python_names(),
         "Span attributes": span_attributes(),
         "Commands": command_line(),
         "Environment variables": variables(),
@@ -148,7 +158,10 @@ def promises(page):
                 # An optional parameter keeps the promise of a required one, but not the reverse.
                 words += [word.removesuffix("=") for word in words]
                 found |= {f"{head} {word}".strip() for word in ("", *words)}
-    return found - {""}
+    # No program depends on what a command calls its arguments.
+    return {
+        each for each in found if each and not re.fullmatch(r"goldspan( [a-z]+)+ [A-Z_]+", each)
+    }
 
 
 if __name__ == "__main__":
