@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from rich import box
 from rich.console import Console
-from rich.table import Column, ReportTable
+from rich.table import Column, Table
 from rich.text import Text
 
 from goldspan_replay.reports.tables import Report, headline, notes, subject, tables
@@ -30,7 +30,7 @@ def print_report(report: Report, file: TextIO) -> None:
     console.print(Text(printable(subject(report)), "bold"), end="\n\n", soft_wrap=True)
     for table in tables(report):
         columns = (Column(Text(printable(name)), overflow="fold") for name in table.header)
-        grid = ReportTable(*columns, box=box.SIMPLE_HEAD, show_edge=False)
+        grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
         for row in table.rows:
             grid.add_row(*(Text(printable(cell), _COLOURS.get(cell, "")) for cell in row))
         console.print(Text(printable(table.title), "bold"), grid, "")
