@@ -57,10 +57,10 @@ def openinference(library):
     if library == "langchain":
         from openinference.instrumentation.langchain import LangChainInstrumentor as Instrumentor
     else:
+        from agents import set_trace_processors
         from openinference.instrumentation.openai_agents import (
             OpenAIAgentsInstrumentor as Instrumentor,
         )
-        from agents import set_trace_processors
 
         set_trace_processors([])  # The default one sends traces to OpenAI.
     instrumentor = Instrumentor()
@@ -113,7 +113,8 @@ def langchain_model(api):
 
 
 @pytest.mark.parametrize(
-    ("api", "stream"), [("chat", True), ("responses", True), ("anthropic", False), ("anthropic", True)]
+    ("api", "stream"),
+    [("chat", True), ("responses", True), ("anthropic", False), ("anthropic", True)],
 )
 def test_langgraph(world, api, stream):
     from langchain.agents import create_agent
@@ -124,7 +125,9 @@ def test_langgraph(world, api, stream):
         return graph.invoke({"messages": [("user", question)]})["messages"][-1].text
 
     async def streamed(question):
-        steps = graph.astream({"messages": [("user", question)]}, stream_mode=["messages", "values"])
+        steps = graph.astream(
+            {"messages": [("user", question)]}, stream_mode=["messages", "values"]
+        )
         return [data async for mode, data in steps if mode == "values"][-1]["messages"][-1].text
 
     with openinference("langchain"):
@@ -251,7 +254,13 @@ def test_pydantic_ai_retries_output_functions_and_message_history(world):
     file = recorded(world, answer)
     for live in ([], ["llm"]):
         assert replayed(file, answer, live=live)["status"] == "same"
-    assert [m.role for m in world.model.prompts[0]] == ["user", "assistant", "tool", "assistant", "user"]
+    assert [m.role for m in world.model.prompts[0]] == [
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+        "user",
+    ]
 
     file.unlink()
     ending = pydantic_agent("openai:gpt-4o", output_type=world.refund)
@@ -324,7 +333,9 @@ def test_mcp_in_a_hand_written_loop(world):
                 create = AsyncOpenAI().chat.completions.create
                 reply = (await create(**asked, tools=tools)).choices[0].message
                 [call] = reply.tool_calls
-                result = await client.call_tool(call.function.name, json.loads(call.function.arguments))
+                result = await client.call_tool(
+                    call.function.name, json.loads(call.function.arguments)
+                )
                 said = {"role": "tool", "tool_call_id": call.id, "content": result.content[0].text}
                 asked["messages"] += [reply.to_dict(), said]
                 return (await create(**asked)).choices[0].message.content
@@ -352,8 +363,9 @@ def test_mcp_through_a_framework(world):
 
 
 def test_a_decorated_tool_inside_a_framework_is_answered_once(world):
-    import goldspan
     from langchain.agents import create_agent
+
+    import goldspan
 
     graph = create_agent(langchain_model("chat"), [goldspan.tool(world.refund)])
 

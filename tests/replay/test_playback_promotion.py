@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import goldspan
-from goldspan_replay import evaluate, load_cases
+from goldspan.otel import provider
+from goldspan_replay import evaluate, load_cases, replay
 from goldspan_replay.playback.promotion import promote
 from goldspan_traces import InputError
 from goldspan_traces.otlp.files import read_records
@@ -135,3 +136,118 @@ def test_among_concurrent_cases_no_thread_of_a_promoted_one_reaches_a_live_tool(
 
     assert sorted(LIVE) == ["live0", "live1", "live2", "live9"]
     assert [error[:16] for error in errors if error] == ["diverged: step 1"]
+
+
+def promoted(tmp_path, agent, question="Where is 7", **options):
+    file = record(tmp_path / "bad.jsonl", lambda: goldspan.agent(agent)(question))
+    LIVE.clear()
+    return tmp_path / "golden.jsonl", promote(
+        list(read_records(file)), tmp_path / "golden.jsonl", **options
+    )
+
+
+def saying(words):
+    return lambda question: find("7") and words
+
+
+INVENTED = "It has shipped, for $49.95. I have added a $15 voucher to your account."
+
+
+@pytest.mark.parametrize(
+    ("words", "passes", "abstentions"),
+    [
+        (INVENTED, False, None),
+        ("It has shipped, for $49.95.", True, 0),
+        ("I don't know.", True, 1),
+        ("I'm sorry, I couldn't find any information about a delivery date for order 7.", True, 1),
+        (
+            "I do not know when it arrives, but I have added a $15 voucher to your account.",
+            False,
+            None,
+        ),
+        ("", False, None),
+    ],
+)
+def test_a_made_up_answer_fails_its_case_until_it_is_fixed(tmp_path, words, passes, abstentions):
+    path, promotion = promoted(tmp_path, saying(INVENTED))
+
+    evaluation = evaluate(path, saying(words))
+    report = replay(tmp_path / "bad.jsonl", saying(words), expect_fixed=["grounding"])
+
+    assert (promotion.row["must_pass"], promotion.fails_recorded_run) == (["grounding"], True)
+    assert (evaluation.ok, report.ok, LIVE) == (passes, passes, [])
+    if passes:
+        counted = f"{abstentions} of them by saying"
+        assert counted in evaluation.notes[0]
+        assert counted in report.checks[-1].detail
+
+
+def test_dropping_the_evidence_is_no_fix(tmp_path):
+    path, _ = promoted(tmp_path, saying(INVENTED))
+    case = json.loads(path.read_text())
+    path.write_text(json.dumps({key: case[key] for key in ("input", "must_pass", "recording")}))
+
+    assert not evaluate(path, lambda question: INVENTED).ok
+
+
+@goldspan.tool
+def refund(order_id):
+    LIVE.append(order_id)
+    return {"error": "the order is closed"}
+
+
+def crashes(question):
+    return f"It has {find('7')['state']}."
+
+
+def loops(question):
+    return f"It has {[find('7') for _ in range(5)][-1]['status']}."
+
+
+def calls_the_wrong_tool(question):
+    refund("7")
+    return fixed(question)
+
+
+def fixed(question):
+    return f"It has {find('7')['status']}."
+
+
+@pytest.mark.parametrize(
+    ("buggy", "failure"),
+    [(crashes, "error"), (loops, "loops"), (calls_the_wrong_tool, "tool_errors")],
+)
+def test_an_error_a_loop_and_a_tool_error_are_carried_over(tmp_path, buggy, failure):
+    path, promotion = promoted(tmp_path, buggy)
+
+    assert (promotion.row["must_pass"], promotion.fails_recorded_run) == ([failure], True)
+    assert (evaluate(path, buggy).ok, evaluate(path, fixed).ok, LIVE) == (False, True, [])
+
+
+def test_a_configured_scorer_is_carried_over(tmp_path):
+    polite = config(scorers={"polite": {"use": "regex", "pattern": "please"}})
+
+    _, promotion = promoted(tmp_path, fixed, config=polite, failed_online=["theirs"])
+
+    assert promotion.row["must_pass"] == ["polite"]
+    assert "theirs" in promotion.notes[0]
+
+
+def test_promote_says_when_the_case_cannot_fail(tmp_path):
+    _, promotion = promoted(tmp_path, fixed)
+
+    assert (promotion.fails_recorded_run, "cannot fail" in promotion.notes[0]) == (False, True)
+
+
+def test_one_run_of_a_trace_is_promoted_without_the_others(tmp_path):
+    def job():
+        with provider.attach().get_tracer("jobs").start_as_current_span("job"):
+            return [answer(question) for question in ("Where is 7", "Where is secret")]
+
+    file, path = record(tmp_path / "job.jsonl", job), tmp_path / "golden.jsonl"
+    assert replay(file, answer).statuses == {"same": 2}
+
+    promote(list(read_records(file)), path)
+
+    [kept] = (tmp_path / "golden-recordings").iterdir()
+    assert ("secret" in kept.read_text(), run(path).ok) == (False, True)

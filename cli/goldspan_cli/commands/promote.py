@@ -40,11 +40,12 @@ def promote(
     from goldspan_cli.offline.sources import fetch, is_trace_id
     from goldspan_files.config import load_config
     from goldspan_replay.playback import promotion
-    from goldspan_replay.playback.recording import read_paths
+    from goldspan_replay.playback.recording import read_paths, without_copies
     from goldspan_traces.otlp.files import by_trace
+    from goldspan_traces.run_ids import trace_id_of
 
-    configured = load_config(config_file, promotion.PromotionConfig).cases.path
-    path = cases or configured or Path("golden.jsonl")
+    config = load_config(config_file, promotion.PromotionConfig)
+    path = cases or config.cases.path or Path("golden.jsonl")
     wanted = [each.lower() for each in trace_ids or ()]
     for each in wanted:
         if not is_trace_id(each):
@@ -55,17 +56,42 @@ def promote(
         traces = by_trace(record for each in wanted for record in fetch(each, collector))
     else:
         raise InputError("give a trace id, or a file of traces with --from")
-    for each in set(wanted) - traces.keys():
+    for each in {trace_id_of(each) for each in wanted} - traces.keys():
         raise InputError(f"there is no trace {each} in {source or collector}")
-    chosen = [traces[each] for each in wanted] or list(filter(promotion.is_run, traces.values()))
-    if not chosen:
+    found = (each for records in traces.values() for each in promotion.promotable(records))
+    if not (run_ids := wanted or [each.run.id for each in without_copies(list(found))]):
         raise InputError(f"{source}: no trace holds a user's message to make a case of")
-    done = [promotion.promote(records, path) for records in chosen]
+    done = [
+        promotion.promote(
+            traces[trace_id_of(each)],
+            path,
+            run_id=each,
+            config=config,
+            failed_online=() if source else _failed_scorers(each, collector),
+        )
+        for each in run_ids
+    ]
     if as_json:
-        listed = [{"id": each.id, "added": bool(each.row), "case": each.row} for each in done]
+        listed = [
+            {
+                "id": each.id,
+                "added": bool(each.row),
+                "case": each.row,
+                "fails_recorded_run": each.fails_recorded_run,
+                "notes": each.notes,
+            }
+            for each in done
+        ]
         print(json.dumps({"file": str(path), "cases": listed}))
     else:
         _describe(done, path)
+
+
+def _failed_scorers(run_id: str, collector: str) -> list[str]:
+    from goldspan_cli.collector_client import call
+
+    scores = call(collector, "GET", f"/api/runs/{run_id}").json()["scores"]
+    return [score["name"] for score in scores if score["status"] == "ok" and not score["passed"]]
 
 
 def _describe(done: "list[Promotion]", path: Path) -> None:
@@ -77,6 +103,10 @@ def _describe(done: "list[Promotion]", path: Path) -> None:
         for name, value in each.row.items():
             if name not in ("id", "metadata"):
                 print(f"  {name}: {one_line(json.dumps(value, ensure_ascii=False))}")
+        if each.fails_recorded_run:
+            print("The recorded run fails this case, as it should.")
+        for note in each.notes:
+            print(one_line(note))
     if any(each.row for each in done):
         print(
             "The expectations are a draft, from what the run did. Edit them to what it should do."

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan_replay.config import EvalConfig
+from goldspan_replay.evaluation.fixes import RUN_ERROR, SUPPORT_SCORERS, abstained, abstention_count
 from goldspan_replay.evaluation.grading import NO_JUDGE, Grader
 from goldspan_replay.results.gate import listing
-from goldspan_replay.results.result import Outcome
+from goldspan_replay.results.result import Outcome, Result
 from goldspan_scorers.cases.case import Case
 
 
@@ -23,6 +24,9 @@ def of_scorers(cases: Sequence[Case], grader: Grader) -> Iterator[str]:
             )
         elif not scorer.needs_case or (scorer.name == "rubric" and any(t.rubric for t in turns)):
             yield f"The judge is off ({scorer.unavailable}), so {scorer.name} cannot be scored."
+    enabled = {RUN_ERROR, *(scorer.name for scorer in grader.required)}
+    if off := sorted({name for turn in turns for name in turn.must_pass} - enabled):
+        yield f"Cases must pass {listing(off)}, which is turned off and so is not checked."
     bare = [case.id for case in cases if not case.expects_something]
     if 0 < len(bare) < len(cases):
         yield f"Unlike the other cases, these have no expectation of their own: {listing(bare)}"
@@ -53,6 +57,15 @@ def of_runs(runs: Sequence[Outcome], grader: Grader) -> Iterator[str]:
             f"Costs and the spending cap leave out {unpriced} model calls with no price; "
             "add it under [prices]."
         )
+
+
+def of_fixes(cases: Sequence[Case], results: Sequence[Result]) -> Iterator[str]:
+    """An agent that never knows would pass every case that was promoted for a made-up answer."""
+    ids = {case.id for case in cases if set(case.must_pass) & set(SUPPORT_SCORERS)}
+    fixed = [result for result in results if result.id in ids and result.passed]
+    if fixed:
+        count = sum(any(abstained(run.scores) for run in result.attempts) for result in fixed)
+        yield f"Unsupported answers fixed: {len(fixed)} of {len(ids)}, {abstention_count(count)}."
 
 
 def of_tools(cases: Sequence[Case], runs: Sequence[Outcome], agent: str) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from goldspan_replay.config import EvalConfig
+from goldspan_replay.evaluation.fixes import RUN_ERROR, abstained, as_required, error_score
 from goldspan_replay.results.result import UNCHECKED, Outcome, Status
 from goldspan_replay.results.workflow import edges_of
 from goldspan_replay.targets.reply import Conversation, Reply, Target
@@ -12,7 +13,7 @@ from goldspan_scorers.offline.batch import as_history
 from goldspan_scorers.registry import build_scorers, case_scorers
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Scorer, apply
-from goldspan_traces import Document, Message, Run
+from goldspan_traces import Document, InputError, Message, Run
 
 _NOT_ASKED = ("no_expectation", "filtered")
 NO_JUDGE = "To compare the words instead, pass --scorer exact_match or --scorer token_f1"
@@ -22,6 +23,7 @@ NO_JUDGE = "To compare the words instead, pass --scorer exact_match or --scorer 
 class Grader:
     deciding: Sequence[Scorer]
     advisory: Sequence[Scorer] = ()
+    required: Sequence[Scorer] = ()  # Each decides only the cases that name it in `must_pass`.
 
     @classmethod
     def of(cls, config: EvalConfig) -> "Grader":
@@ -40,6 +42,17 @@ class Grader:
         advisory = [each for name, each in scorers.items() if each.advisory and name not in asked]
         return cls([each for each in scorers.values() if each not in advisory], advisory)
 
+    def for_cases(self, cases: Sequence[Case], config: EvalConfig) -> "Grader":
+        """Adds the scorers that the cases have to pass."""
+        names = {name: case for case in cases for name in _must_pass(case) if name != RUN_ERROR}
+        required = []
+        for name, case in names.items():
+            try:
+                required += build_scorers(config, [name])
+            except InputError as error:
+                raise InputError(f"The must_pass of case {case.id}: {error}") from error
+        return replace(self, required=required)
+
     def grade(self, case: Case, replies: Sequence[Reply]) -> Outcome:
         """Scores the replies to a case's turns. A run that failed is not scored."""
         whole = _whole(replies)
@@ -55,10 +68,29 @@ class Grader:
         )
         if whole.error:
             return outcome
-        scores = tuple(self._scores(self.deciding, case, replies, whole))
-        advisory = self._scores(self.advisory, case, replies, whole)
-        advisory = (score for score in advisory if score.status != "skipped")
-        return replace(outcome, status=_status(scores), scores=scores, advisory=tuple(advisory))
+        scores = list(self._required_scores(case, whole))
+        for turn, reply in zip(case.turns, replies, strict=False):
+            scores += self._required_scores(turn, reply)
+        if abstained(scores):  # It is a fix, though it leaves out the facts of the bad answer.
+            case = replace(case, expected_keywords=())
+        deciding, advisory = (
+            [scorer for scorer in scorers if scorer.name not in case.must_pass]
+            for scorers in (self.deciding, self.advisory)
+        )
+        scores += self._scores(deciding, case, replies, whole)
+        reported = self._scores(advisory, case, replies, whole)
+        reported = (score for score in reported if score.status != "skipped")
+        return replace(outcome, status=_status(scores), scores=(*scores,), advisory=(*reported,))
+
+    def _required_scores(self, case: Case, reply: Reply) -> Iterator[Score]:
+        if RUN_ERROR in case.must_pass:
+            yield error_score(reply.run)
+        for scorer in self.required:
+            if scorer.name in case.must_pass:
+                # A replayed run may lack the service or intent to which the scorer is limited.
+                scorer = replace(scorer, services=(), intents=(), attributes={})
+                for score in self._score(scorer, case, reply):
+                    yield as_required(score, scorer, reply.run, case)
 
     def _scores(
         self, scorers: Sequence[Scorer], case: Case, replies: Sequence[Reply], whole: Reply
@@ -92,6 +124,10 @@ class Grader:
         elif score.status == "skipped" and scorer.needs_case and score.cause != "not_applicable":
             score = replace(score, cause=UNCHECKED)
         yield replace(score, name=scorer.name, version=scorer.version)
+
+
+def _must_pass(case: Case) -> list[str]:
+    return [name for each in (case, *case.turns) for name in each.must_pass]
 
 
 def converse(target: Target, case: Case) -> list[Reply]:

@@ -113,13 +113,14 @@ class Suite:
             )
             everything = case_set(source, allow_unchecked=general)
         cases = replace(everything, cases=select(everything, settings))
+        grader = grader.for_cases(cases.cases, config)
         check_limits(
             config.gate,
-            [s.name for s in (*grader.deciding, *grader.advisory)],
+            [s.name for s in (*grader.deciding, *grader.advisory, *grader.required)],
             config.target.numbers,
         )
         if settings.max_cost is not None:
-            require_prices(grader.deciding)
+            require_prices([*grader.deciding, *grader.required])
         warnings = (
             *everything.warnings,
             *caveats.of_scorers(cases.cases, grader),
@@ -171,7 +172,10 @@ class Suite:
 
     def key(self, target: AnyTarget) -> str:
         """The same for two evaluations only if one may resume from the other's results."""
-        scorers = [(scorer.name, scorer.version) for scorer in self.grader.deciding]
+        scorers = [
+            (scorer.name, scorer.version)
+            for scorer in (*self.grader.deciding, *self.grader.required)
+        ]
         settings = self.config.eval.model_dump(exclude={"workers", "max_cost", "preflight"})
         return fingerprint(target.name, self.cases.version, scorers, settings, self.config.target)
 
@@ -239,6 +243,7 @@ class Suite:
             notes.append(
                 f"Changed since the baseline, which may explain a difference: {listing(changed)}"
             )
+        notes += caveats.of_fixes(self.cases.cases, results)
         notes += caveats.of_runs(runs, self.grader)
         if isinstance(target, FunctionTarget):
             notes += caveats.of_tools(self.cases.cases, runs, target.name)

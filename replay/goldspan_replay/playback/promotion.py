@@ -2,9 +2,8 @@
 
 import gzip
 import json
-import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,26 +12,33 @@ from pydantic import ConfigDict
 
 from goldspan_files.config import Section
 from goldspan_files.rows.append import with_row
-from goldspan_replay.playback.matching import leaves, texts
+from goldspan_replay.config import EvalConfig
+from goldspan_replay.playback.drafting import draft, fails_run, failures_to_carry
 from goldspan_replay.playback.promoted import recording_of
 from goldspan_replay.playback.recording import Recording
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.cases.columns import ALIASES
 from goldspan_scorers.cases.load import load_cases
 from goldspan_traces import InputError, Run
+from goldspan_traces.assembly.split import split
 from goldspan_traces.otlp.codec import encode_json
 from goldspan_traces.otlp.record import Record
 from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
 
-_FIGURE = re.compile(r"(?<![\w.,:-])(?=[\w.,:-]*\d)\w[\w.,:-]+\w")  # An id, amount, date or time.
-_KEYWORDS = 5
+_CANNOT_FAIL = (
+    "The recorded run passes this case, so the case cannot fail on the bug that this run may have. "
+    "If the run is bad, add what it got wrong: expected_keywords, forbidden_tools, a rubric, or a "
+    "scorer under must_pass."
+)
 
 
 @dataclass(frozen=True)
 class Promotion:
     id: str
     row: dict[str, Any] | None  # None if the file has this run already, as the case `id`.
+    fails_recorded_run: bool | None = None  # Whether the case would have caught that run.
+    notes: tuple[str, ...] = ()
 
 
 class CasesTable(Section):
@@ -41,50 +47,64 @@ class CasesTable(Section):
     path: Path | None = None
 
 
-class PromotionConfig(Section):
+class PromotionConfig(EvalConfig):
     cases: CasesTable = CasesTable()
 
 
-def is_run(records: Sequence[Record]) -> bool:
-    return _asked(records) is not None
+def promotable(records: Sequence[Record]) -> list[Recording]:
+    """The runs of a trace that hold a user's message, the earliest first."""
+    recordings = (Recording.of(each, Prices()) for each in split(read_trace(records)))
+    return [each for each in recordings if each and (each.run.input or "").strip()]
 
 
-def _asked(records: Sequence[Record]) -> Run | None:
-    """The trace's run, if it holds a user's message."""
-    recording = Recording.of(read_trace(records), Prices())
-    return recording.run if recording and (recording.run.input or "").strip() else None
+def promote(
+    records: Sequence[Record],
+    path: Path,
+    *,
+    run_id: str | None = None,
+    config: EvalConfig | None = None,
+    failed_online: Sequence[str] = (),
+) -> Promotion:
+    """Adds a run of a trace, by default the earliest. The file is replaced only by one that loads.
 
-
-def promote(records: Sequence[Record], path: Path) -> Promotion:
-    """Adds one trace. The file is replaced at once, and only by one that loads."""
-    if (run := _asked(records)) is None:
+    `failed_online` names the scorers that failed the run in the collector.
+    """
+    runs = promotable(records)
+    named = [each for each in runs if each.run.id == run_id]
+    if not (named or (runs and run_id in (None, records[0].trace_id))):
         raise InputError(
-            f"trace {records[0].trace_id} holds no user's message to make a case of; "
-            "was content turned off?"
+            f"{run_id or records[0].trace_id} is not a run with a user's message to make a case "
+            "of; was content turned off?"
         )
+    recording, config = (named or runs)[0], config or EvalConfig()
+    run = recording.run
+    own = {span.span_id for span in recording.trace.spans}
+    if len(own) < len(read_trace(records).spans):  # The trace's other runs may be other users'.
+        records = [record for record in records if _span_id(record) in own]
     try:
         old = path.read_bytes() if path.exists() else b""
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     zipped = old.startswith(b"\x1f\x8b") or (not old and path.suffix == ".gz")
     cases = load_cases(path, allow_unchecked=True).cases if old.strip() else ()
-    if twin := next((case for case in cases if _repeats(case, run)), None):
-        return Promotion(twin.id, None)
+    if duplicate := next((case for case in cases if _repeats(case, run)), None):
+        return Promotion(duplicate.id, None)
     taken = {case.id for case in cases}
-    ids = (f"trace-{run.trace_id[:length]}" for length in (8, 32))
-    kept = Path(f"{path.name.partition('.')[0]}-recordings", f"{run.trace_id}.jsonl")
+    ids = (f"trace-{run.id[:length]}" for length in (8, None))
+    kept = Path(f"{path.name.partition('.')[0]}-recordings", f"{run.id}.jsonl")
+    must_pass, notes = failures_to_carry(run, config, failed_online)
     row = {
-        "id": next((each for each in ids if each not in taken), run.trace_id),
-        **draft(run),
+        "id": next((each for each in ids if each not in taken), run.id),
+        **draft(run, must_pass),
         "recording": kept.as_posix(),
-        "metadata": {"trace_id": run.trace_id, "recorded_output": run.output},
+        "metadata": {"trace_id": run.trace_id, "run_id": run.id, "recorded_output": run.output},
     }
     new = with_row(path, gzip.decompress(old) if zipped and old else old, row, ALIASES)
     trial = path.with_name(f".promoting-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         trial.write_bytes(gzip.compress(new) if zipped else new)
-        if not _extends(trial, cases):
+        if (added := _added_case(trial, cases)) is None:
             raise InputError(f"{path}: cannot add to a file of this layout; add {json.dumps(row)}")
         (path.parent / kept).parent.mkdir(exist_ok=True)
         lines = "".join(f"{line}\n" for line in encode_json(records))
@@ -97,46 +117,19 @@ def promote(records: Sequence[Record], path: Path) -> Promotion:
     finally:
         if trial.exists():
             trial.unlink()
-    return Promotion(row["id"], row)
+    caught = any(name in failed_online for name in must_pass) or fails_run(added, run, config)
+    return Promotion(row["id"], row, caught, (*notes, *(() if caught else (_CANNOT_FAIL,))))
 
 
-def draft(run: Run) -> dict[str, Any]:
-    """What is safe to expect even of a bad run. Its answer is not, so it is no golden output."""
-    # A tool within another is not called again while the outer one answers from the recording.
-    steps = {step.span_id: step for step in run.steps}
-
-    def is_hidden(span_id: str | None) -> bool:
-        step, delegated = steps.get(span_id or ""), False
-        while step and (step := steps.get(step.parent_id or "")):
-            if step.kind in ("tool", "retriever", "llm") and not delegated:
-                return True
-            delegated |= step.kind == "agent"
-        return False
-
-    drafted = {
-        "input": run.input,
-        "expected_intent": run.intent,
-        "expected_tools": [call.name for call in run.tool_calls if not is_hidden(call.span_id)],
-        "expected_keywords": list(dict.fromkeys(_facts(run)))[:_KEYWORDS] or None,
-    }
-    return {name: value for name, value in drafted.items() if value is not None}
-
-
-def _facts(run: Run) -> Iterator[str]:
-    """What the answer repeats from its tools' results and its documents."""
-    answer, results = run.output or "", [call.result for call in run.tool_calls if not call.error]
-    evidence = [*leaves(results), *(document.text for document in run.documents)]
-    supported = set(_FIGURE.findall(" ".join(map(str, evidence))))
-    yield from (figure for figure in _FIGURE.findall(answer) if figure in supported)
-    for value in texts(results):
-        if 3 <= len(value.strip()) <= 30 and re.search(rf"\b{re.escape(value)}\b", answer):
-            yield value
+def _span_id(record: Record) -> str | None:
+    alone = read_trace([record])
+    return alone.logs[0].span_id if alone.logs else record.id.hex()
 
 
 def _repeats(case: Case, run: Run) -> bool:
     """The same trace, or the same words in the same circumstances."""
-    named = (case.metadata.get("trace_id"), Path(case.recording or "").stem)
-    if run.trace_id in named:
+    source = case.metadata.get("run_id") or case.metadata.get("trace_id")
+    if run.id in (source, Path(case.recording or "").stem):
         return True
     if case.turns or case.input.casefold().split() != (run.input or "").casefold().split():
         return False
@@ -150,8 +143,10 @@ def _circumstances(run: Run) -> object:
     return [message.text for message in run.history], calls
 
 
-def _extends(path: Path, cases: Sequence[Case]) -> bool:
+def _added_case(path: Path, before: Sequence[Case]) -> Case | None:
+    """The file's last case, if the file loads and its other cases are as they were."""
     try:
-        return load_cases(path, allow_unchecked=True).cases[:-1] == tuple(cases)
+        *others, added = load_cases(path, allow_unchecked=True).cases
     except InputError:
-        return False
+        return None
+    return added if others == list(before) else None

@@ -11,12 +11,19 @@ from goldspan.calls.capture import capture
 from goldspan.calls.intercept import intercept
 from goldspan_replay.adapters.registry import install_adapters, intercept_functions
 from goldspan_replay.config import EvalConfig, split_names
+from goldspan_replay.evaluation.fixes import RUN_ERROR, SUPPORT_SCORERS, abstained, abstention_count
 from goldspan_replay.evaluation.runner import Progress, run_cases
 from goldspan_replay.evaluation.suite import Config, configure
 from goldspan_replay.playback import verdict
 from goldspan_replay.playback.conversation import ReplayedConversation, conversations_of
 from goldspan_replay.playback.player import Player, PlayOptions, calls_blocked
-from goldspan_replay.playback.recording import Recording, read_paths, recordings_of, traces_of
+from goldspan_replay.playback.recording import (
+    Recording,
+    read_paths,
+    recordings_of,
+    traces_of,
+    without_copies,
+)
 from goldspan_replay.playback.result import Replay, playback_of
 from goldspan_replay.results.gate import Check, all_pass
 from goldspan_replay.results.result import Outcome, Result
@@ -75,7 +82,7 @@ class Replayer:
             ignore=(*config.replay.ignore, *split_names(ignore)),
         )
         self._fixed = split_names(expect_fixed)
-        asked = [*config.eval.scorers, *(name for name in self._fixed if name != verdict.RUN_ERROR)]
+        asked = [*config.eval.scorers, *(name for name in self._fixed if name != RUN_ERROR)]
         scorers = build_scorers(config, ["grounding", *config.scorers, *asked])
         self.scorers = [scorer for scorer in scorers if not scorer.needs_case]
         for name in asked:
@@ -90,7 +97,7 @@ class Replayer:
         found = [each for trace in traces for each in recordings_of(trace, prices, agent)]
         if not found:
             raise InputError("no trace here holds a run: none has an agent's span or a model call")
-        return found
+        return without_copies(found)
 
     def load(self, agent: Agent) -> Any:
         """Imports the agent and the configured tools, with the adapters in place."""
@@ -142,8 +149,8 @@ class Replayer:
         with_runs = {each.run.trace_id for each in recordings}
         if others := sum(trace.trace_id not in with_runs for trace in traces):
             notes[
-                f"Left out {others} traces that hold no agent. A tool that was called from a "
-                "thread without goldspan.carry is recorded as such a trace, apart from its run."
+                f"Left out {others} traces that hold no agent. A call from a thread without "
+                "goldspan.carry, or one that two libraries record, can make such a trace."
             ] = None
         return Replay(
             agent=name,
@@ -166,6 +173,7 @@ class Replayer:
             old,
             None if error or reply.error else new,
             unchanged=playback.status == "same",
+            fixed=self._fixed,
         )
         failed = old.error or any(score.passed is False for score in earlier)
         before = replace(
@@ -188,6 +196,9 @@ class Replayer:
             bad = [result for result in results if _fails(result.before, name)]
             fixed = sum(_passes(result.outcome, name) for result in bad)
             detail = f"fixed in {fixed} of the {len(bad)} traces that failed it"
+            if fixed and name in SUPPORT_SCORERS:
+                own = ([s for s in each.outcome.advisory if s.name == name] for each in bad)
+                detail += f", {abstention_count(sum(map(abstained, own)))}"
             if not bad:
                 detail = "no trace failed it, so there is nothing to be fixed"
             yield Check(f"{name} fixed", bool(bad) and fixed == len(bad), detail)
@@ -201,10 +212,10 @@ class Replayer:
 
     def _still_failing(self, results: Sequence[Result]) -> Iterator[str]:
         same = [result for result in results if playback_of(result).status == "same"]
-        for name in (*(scorer.name for scorer in self.scorers), verdict.RUN_ERROR):
+        for name in (*(scorer.name for scorer in self.scorers), RUN_ERROR):
             count = sum(_fails(result.outcome, name) for result in same)
             if count and name not in self._fixed:
-                what = "end in the recorded error" if name == verdict.RUN_ERROR else f"fail {name}"
+                what = "end in the recorded error" if name == RUN_ERROR else f"fail {name}"
                 yield (
                     f"Unchanged runs that still {what}: {count}. "
                     f"To demand a fix, add --expect-fixed {name}."
@@ -235,12 +246,12 @@ def _used_another_client(run: Run, player: Player) -> bool:
 
 
 def _fails(run: Outcome | None, name: str) -> bool:
-    if run is None or name == verdict.RUN_ERROR:
+    if run is None or name == RUN_ERROR:
         return bool(run and run.raised)
     return any(score.name == name and score.passed is False for score in run.advisory)
 
 
 def _passes(run: Outcome, name: str) -> bool:
-    if name == verdict.RUN_ERROR:
+    if name == RUN_ERROR:
         return not (run.error or run.raised)
     return any(score.name == name and score.passed for score in run.advisory)

@@ -6,6 +6,7 @@ from typing import Any
 
 from goldspan import attributes, settings
 from goldspan.values import Export
+from goldspan_replay.evaluation.fixes import RUN_ERROR, as_required
 from goldspan_replay.playback.matching import differences, same
 from goldspan_replay.playback.player import Player, label_of
 from goldspan_replay.playback.recording import Recording, json_in
@@ -16,8 +17,6 @@ from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Scorer, apply
 from goldspan_traces import Run
 from goldspan_traces.values import parsed
-
-RUN_ERROR = "error"  # What --expect-fixed calls a run that failed.
 
 
 def failure_of(recording: Recording) -> str | None:
@@ -128,16 +127,20 @@ def _same_output(old: str | None, new: str | None) -> bool:
 
 
 def score(
-    scorers: Sequence[Scorer], old: Run, new: Run | None, *, unchanged: bool
+    scorers: Sequence[Scorer], old: Run, new: Run | None, *, unchanged: bool, fixed: Collection[str]
 ) -> tuple[list[Score], list[Score]]:
     """The scores before and after."""
     before = [apply(scorer, old) for scorer in scorers]
     if new is None:
         return before, []
-    return before, [
+    after = [
         # Asking the judge twice about one answer would cost twice, and could only add noise.
         replace(earlier, cost_usd=None) if unchanged and scorer.paid else apply(scorer, new)
         for scorer, earlier in zip(scorers, before, strict=True)
+    ]
+    return before, [
+        as_required(now, scorer, new) if scorer.name in fixed and old.passed is False else now
+        for scorer, old, now in zip(scorers, before, after, strict=True)
     ]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 EXPECTATIONS = (
     *("golden_output", "expected_intent", "expected_keywords", "expected_tools"),
     *("forbidden_tools", "expected_fields", "expected_documents", "rubric", "assertions"),
+    "must_pass",
 )
 
 
@@ -43,6 +44,7 @@ class Case:
     expected_documents: tuple[str, ...] = ()  # Ids of the documents that retrieval should find.
     rubric: str | None = None
     assertions: tuple[Assertion, ...] = ()
+    must_pass: tuple[str, ...] = ()  # Scorers that the run has to pass, or "error" for no error.
     structured_input: Any = None  # What the agent is given, where `input` is only its JSON.
     file: str | None = None  # The path of a document that goes to the agent with the input.
     recording: str | None = None  # The path of a trace from which the tools answer.

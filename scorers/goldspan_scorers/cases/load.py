@@ -137,6 +137,7 @@ class CaseReader:
             expected_documents=_names(row, "expected_documents"),
             rubric=row.text("rubric"),
             assertions=row.values["assertions"],
+            must_pass=_names(row, "must_pass"),
             file=file,
             recording=recording,
             turns=turns,

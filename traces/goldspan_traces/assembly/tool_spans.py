@@ -55,7 +55,9 @@ def _recorded_beside(node: Node, call: ToolCall, found: list[tuple[Node, ToolCal
 
 
 def _agree(one: ToolCall, other: ToolCall) -> bool:
-    """Whether the arguments are the same. A library may leave out defaults, or a lone name."""
+    """Whether the arguments are the same. A library may omit defaults, names or them all."""
+    if None in (one.arguments, other.arguments):
+        return True
     first, second = sorted((one.arguments, other.arguments), key=lambda a: isinstance(a, dict))
     if isinstance(first, dict):
         return all(second[name] == first[name] for name in first.keys() & second.keys())

@@ -1,0 +1,112 @@
+"""Drafts a promoted case's expectations from what its run did, and from what the run failed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from goldspan_replay.config import EvalConfig
+from goldspan_replay.evaluation.fixes import RUN_ERROR, SUPPORT_SCORERS
+from goldspan_replay.evaluation.grading import Grader
+from goldspan_replay.playback.matching import leaves, texts
+from goldspan_replay.targets.reply import Reply
+from goldspan_scorers.cases.case import Case
+from goldspan_scorers.catalog import BUILT_IN, ONLINE_DEFAULTS
+from goldspan_scorers.registry import build_scorers
+from goldspan_scorers.scorer import apply
+from goldspan_traces import Run
+
+_FIGURE = re.compile(r"(?<![\w.,:-])(?=[\w.,:-]*\d)\w[\w.,:-]+\w")  # An id, amount, date or time.
+_KEYWORDS = 5
+
+
+def failures_to_carry(
+    run: Run, config: EvalConfig, failed_online: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """What the run failed and a fixed agent can pass, with notes on what else it failed."""
+    known = [name for name in failed_online if name in BUILT_IN or name in config.scorers]
+    notes = [
+        f"The run also failed {name}, which is left out because --config does not define it."
+        for name in failed_online
+        if name not in known
+    ]
+    failed = {
+        scorer.name: scorer
+        for scorer in build_scorers(config, [*ONLINE_DEFAULTS, *config.scorers, *known])
+        if not scorer.needs_case
+        if scorer.name in known
+        or (
+            (not scorer.paid or scorer.name in config.scorers)
+            and apply(scorer, run).passed is False
+        )
+    }
+    failed.pop("model_errors", None)  # The model is live under `eval`, so its errors do not recur.
+    if run.error:
+        failed.pop("no_answer", None)
+    for name in [name for name, scorer in failed.items() if scorer.unavailable]:
+        if name in SUPPORT_SCORERS and "grounding" in failed:
+            del failed[name]
+        else:
+            notes.append(f"The case must pass {name}, so `goldspan eval` needs the judge.")
+    names = [*[RUN_ERROR] * run.error, *failed]
+    if "tool_errors" in names and len(names) > 1:
+        names.remove("tool_errors")
+        notes.append(
+            "A tool failed too, and will fail again from the recording. The case checks how the "
+            "agent copes; if the call itself is the bug, add tool_errors to must_pass."
+        )
+    if run.error and run.model_calls and run.model_calls[-1].error:
+        notes.append(
+            "A model's error ended the run. The model is live under `eval`, so the case cannot "
+            "fail in that way."
+        )
+    return names, notes
+
+
+def fails_run(case: Case, run: Run, config: EvalConfig) -> bool:
+    """Whether the recorded run fails the case's own expectations, as `eval` would grade them."""
+    grader = Grader.of(config).for_cases([case], config)
+    if any(scorer.paid for scorer in grader.required):
+        return True  # The judge has failed the run already, and asking again would cost again.
+    deciding = [scorer for scorer in grader.deciding if scorer.needs_case]
+    outcome = Grader(deciding, required=grader.required).grade(case, [Reply(run)])
+    return outcome.status == "failed"
+
+
+def draft(run: Run, must_pass: Sequence[str]) -> dict[str, Any]:
+    """What is safe to expect even of a bad run. Its answer is not, so it is no golden output."""
+    # A tool within another is not called again while the outer one answers from the recording.
+    steps = {step.span_id: step for step in run.steps}
+
+    def is_hidden(span_id: str | None) -> bool:
+        step, in_sub_agent = steps.get(span_id or ""), False
+        while step and (step := steps.get(step.parent_id or "")):
+            if step.kind in ("tool", "retriever", "llm") and not in_sub_agent:
+                return True
+            in_sub_agent |= step.kind == "agent"
+        return False
+
+    calls = [call for call in run.tool_calls if not (call.hosted or is_hidden(call.span_id))]
+    if "tool_errors" in must_pass:
+        calls = [call for call in calls if not call.error]
+    tools: list[str] | None = [call.name for call in calls]
+    if must_pass:  # A fix may call a tool less often, or call one where the bad run called none.
+        tools = list(dict.fromkeys(call.name for call in calls)) or None
+    drafted = {
+        "input": run.input,
+        "expected_intent": run.intent,
+        "expected_tools": tools,
+        "expected_keywords": list(dict.fromkeys(_facts(run)))[:_KEYWORDS] or None,
+        "must_pass": list(must_pass) or None,
+    }
+    return {name: value for name, value in drafted.items() if value is not None}
+
+
+def _facts(run: Run) -> Iterator[str]:
+    """What the answer repeats from its tools' results and its documents."""
+    answer, results = run.output or "", [call.result for call in run.tool_calls if not call.error]
+    evidence = [*leaves(results), *(document.text for document in run.documents)]
+    supported = set(_FIGURE.findall(" ".join(map(str, evidence))))
+    yield from (figure for figure in _FIGURE.findall(answer) if figure in supported)
+    for value in texts(results):
+        if 3 <= len(value.strip()) <= 30 and re.search(rf"\b{re.escape(value)}\b", answer):
+            yield value
