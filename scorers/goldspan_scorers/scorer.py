@@ -68,6 +68,11 @@ class Scorer(Traits):
     intents: tuple[str, ...] = ()
     attributes: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
 
+    @property
+    def reads_history(self) -> bool:
+        """Whether a run whose trace has no history gets one, made of its earlier turns."""
+        return self.per_conversation or self.needs_case
+
     def applies_to(self, run: Run) -> bool:
         """Whether the run is of the services, intents and attribute values it is limited to."""
         return (

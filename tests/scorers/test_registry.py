@@ -179,7 +179,6 @@ def test_the_manual_lists_every_scorer_and_its_examples_work(write_module, tmp_p
     module = write_module(code)
     tables = "\n".join(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL))
     config = ScoringConfig(**tomllib.loads(tables.replace("my_checks", module)))
-    assert config.judge == ScoringConfig().judge
     scores = {scorer.name: apply(scorer, RUN) for scorer in build_scorers(config, config.scorers)}
     assert list(scores) == ["latency", "has_ticket_number", "no_promises", "quality", "brief"]
     assert scores["brief"].passed

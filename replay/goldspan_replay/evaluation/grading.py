@@ -9,11 +9,11 @@ from goldspan_replay.results.result import UNCHECKED, Outcome, Status
 from goldspan_replay.results.workflow import edges_of
 from goldspan_replay.targets.reply import Conversation, Reply, Target
 from goldspan_scorers.cases.case import Case
-from goldspan_scorers.offline.batch import as_history
 from goldspan_scorers.registry import build_scorers, case_scorers
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Scorer, apply
 from goldspan_traces import Document, InputError, Message, Run
+from goldspan_traces.history import as_history
 
 _NOT_ASKED = ("no_expectation", "filtered")
 NO_JUDGE = "To compare the words instead, pass --scorer exact_match or --scorer token_f1"

@@ -1,16 +1,16 @@
 """Scoring many runs at once, and summing their scores up."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from goldspan_scorers.cases.case import Case
-from goldspan_scorers.checks.base import as_text
 from goldspan_scorers.score import Score
 from goldspan_scorers.scorer import Scorer, apply
-from goldspan_traces import Message, Run
+from goldspan_traces import Run
+from goldspan_traces.history import MAX_TURNS, WINDOW_NS, with_history
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,14 +40,16 @@ def score_all(
     scorers: Sequence[Scorer], runs: Sequence[Run], cases: Sequence[Case | None], workers: int
 ) -> Iterator[Score]:
     """A score for each run and scorer, in that order. Paid and sampled scorers work in threads."""
-    wholes = _conversations(runs) if any(scorer.per_conversation for scorer in scorers) else {}
+    places = {index: (earlier, is_last) for index, earlier, is_last in _conversations(runs)}
     pool = ThreadPoolExecutor(workers)
     waiting: deque[Score | Future[Score]] = deque()
     try:
         for index, (turn, case) in enumerate(zip(runs, cases, strict=True)):
+            earlier, is_last = places[index]
             for scorer in scorers:
-                run = wholes.get(index) if scorer.per_conversation else turn
-                if run is None:
+                is_due = is_last or not scorer.per_conversation
+                run = with_history(turn, earlier) if is_due and scorer.reads_history else turn
+                if not is_due:
                     later = Score.skipped("the conversation went on", cause="not_last_turn")
                     waiting.append(replace(later, name=scorer.name, version=scorer.version))
                 elif scorer.paid or scorer.sampled:
@@ -65,30 +67,14 @@ def _result(score: Score | Future[Score]) -> Score:
     return score if isinstance(score, Score) else score.result()
 
 
-def _conversations(runs: Sequence[Run]) -> dict[int, Run]:
-    """The last turn of each conversation by its index, with a history if it has none."""
+def _conversations(runs: Sequence[Run]) -> Iterator[tuple[int, list[Run], bool]]:
+    """Gives each run's index, the earlier turns of its conversation, and whether it is the last."""
     turns: dict[object, list[int]] = {}
     for index, run in sorted(enumerate(runs), key=lambda pair: pair[1].start_ns):
         key = (run.service, run.origin, run.session_id) if run.session_id else index
         turns.setdefault(key, []).append(index)
-    return {
-        last: replace(
-            runs[last], history=runs[last].history or as_history(runs[i] for i in earlier)
-        )
-        for *earlier, last in turns.values()
-    }
-
-
-def as_history(turns: Iterable[Run]) -> tuple[Message, ...]:
-    """What was said, with the tool results and documents that are evidence for later turns."""
-    return tuple(message for run in turns for message in _messages(run))
-
-
-def _messages(run: Run) -> Iterator[Message]:
-    yield Message(role="user", text=run.input)
-    for call in run.tool_calls:
-        yield Message(role="assistant", tool_calls=(replace(call, result=None),))
-        if call.result is not None:
-            yield Message(role="tool", text=as_text(call.result), call_id=call.call_id)
-    yield from (Message(role="tool", text=document.text) for document in run.documents)
-    yield Message(role="assistant", text=run.output)
+    for indexes in turns.values():
+        ordered = [runs[index] for index in indexes]
+        for place, (index, later) in enumerate(zip(indexes, [*ordered[1:], None], strict=True)):
+            is_last = later is None or later.start_ns - runs[index].start_ns > WINDOW_NS
+            yield index, ordered[max(place - MAX_TURNS, 0) : place], is_last
