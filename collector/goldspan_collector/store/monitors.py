@@ -17,6 +17,7 @@ from goldspan_collector.store.schema.monitor_tables import READINGS, STREAMS
 from goldspan_collector.store.selection import SLICES
 from goldspan_collector.store.summary import TOOL_FAILED
 from goldspan_collector.times import Period
+from goldspan_dashboards.problems import MODEL_FAILED
 from goldspan_stats.drift.traffic import Ints, Profiles, Slice, Traffic, intent_strata, numbered
 from goldspan_stats.drift.watch import MonitorReading
 
@@ -35,6 +36,7 @@ _SLICES = f"""toJSONString(arrayFilter(part -> part[2] != '', arrayConcat({_NAME
     arrayMap((key, text) -> [key, text], mapKeys(dimensions), mapValues(dimensions)))))"""
 _FIGURES = {
     "errors": "error",
+    "model_errors": MODEL_FAILED,
     "tool_errors": TOOL_FAILED,
     "llm_fallback": "llm_fallback",
     # A call failed, and the model that answered in the end was another than it had asked for.
