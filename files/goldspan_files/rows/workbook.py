@@ -60,7 +60,7 @@ def _read_sheets(data: bytes) -> dict[str, _Sheet]:
     for sheet, twin in zip(values, formulas, strict=True):
         if sheet.sheet_state == "visible":
             for each in (sheet, twin):
-                each.reset_dimensions()  # type: ignore[attr-defined]  # Some writers get it wrong.
+                each.reset_dimensions()  # Some writers get it wrong.
             rows = zip(sheet.iter_rows(), twin.iter_rows(), strict=True)
             cells = (list(map(_value, *row)) for row in rows)
             sheets[sheet.title] = [
@@ -71,7 +71,7 @@ def _read_sheets(data: bytes) -> dict[str, _Sheet]:
 
 def _header(rows: _Sheet, required: Sequence[str]) -> tuple[int, list[str]]:
     candidates = [(number, list(map(str, cells))) for number, cells in rows[:TITLE_ROWS]]
-    return max(candidates, key=lambda candidate: header_rank(*candidate, required))
+    return max(candidates, key=lambda row: header_rank(row[0], row[1], required))
 
 
 def _value(cell: Any, formula: Any) -> Any:
