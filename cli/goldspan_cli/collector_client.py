@@ -35,7 +35,7 @@ def stream(url: str, method: str, path: str, **options: Any) -> Iterator[httpx2.
     """The same, with the body still to be read."""
     key = os.environ.get("GOLDSPAN_API_KEY", "").strip()
     if not (key.isascii() and key.isprintable()):  # The client's own error would show the key.
-        raise InputError("GOLDSPAN_API_KEY has a character that no HTTP header can hold")
+        raise InputError("GOLDSPAN_API_KEY has a character that an HTTP header cannot hold.")
     headers = options.pop("headers", {}) | ({"Authorization": f"Bearer {key}"} if key else {})
     params = {k: v for k, v in options.pop("params", {}).items() if v is not None}
     target = (url if "://" in url else f"http://{url}").rstrip("/") + path
@@ -46,8 +46,8 @@ def stream(url: str, method: str, path: str, **options: Any) -> Iterator[httpx2.
             yield reply
     except (httpx2.RequestError, httpx2.InvalidURL, UnicodeError) as error:
         raise InputError(
-            f"no collector answers at {url} ({error}); start one with `goldspan serve`, "
-            "or give its address with --collector"
+            f"No collector answers at {url} ({error}). Start one with `goldspan serve`, or give "
+            "its address with --collector."
         ) from error
 
 
@@ -55,7 +55,7 @@ def _check(reply: httpx2.Response, url: str, *, has_key: bool) -> None:
     status, kind = reply.status_code, reply.headers.get("content-type", "")
     if status == 401:
         fault = "refuses the key" if has_key else "needs its key"
-        raise InputError(f"the collector at {url} {fault} in GOLDSPAN_API_KEY")
+        raise InputError(f"The collector at {url} {fault} in GOLDSPAN_API_KEY.")
     if kind.startswith("text/html"):
         raise _foreign(url, f"{status} with a web page")
     if reply.is_redirect:

@@ -9,8 +9,8 @@ from goldspan_cli.terminal.console import say
 from goldspan_traces import InputError
 
 _EXTRAS = {
-    "eval": "anthropic genai_prices httpx2 jinja2 jsonschema numpy openai orjson plotly pydantic"
-    " psutil rich scipy sklearn typer yaml",
+    "eval": "anthropic genai_prices httpx2 jinja2 jsonschema numpy openai openpyxl orjson plotly"
+    " psutil pydantic rich scipy sklearn typer yaml",
     "collector": "clickhouse_connect fastapi grafana_client grpc prometheus_client starlette"
     " uvicorn",
     "all": "chdb",

@@ -86,7 +86,9 @@ def _listen(host: str, port: int, flag: str) -> socket.socket:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         where = _address(host, port)
         flag = flag if error.errno in (errno.EADDRINUSE, errno.EACCES) else "--host"
-        raise InputError(f"cannot listen on {where}: {cause}; choose another {flag}") from error
+        raise InputError(
+            f"The collector cannot listen on {where}: {cause}. Choose another {flag}."
+        ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

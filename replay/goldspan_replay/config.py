@@ -34,13 +34,15 @@ class Limit(Section):
     @classmethod
     def _is_a_table(cls, given: Any) -> Any:
         if isinstance(given, int | float | str):
-            raise ValueError(f"say which way: {{ min = {given} }} or {{ max = {given} }}")
+            raise ValueError(
+                f"Say which kind of limit this is: {{ min = {given} }} or {{ max = {given} }}."
+            )
         return given
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
         if self.min is None and self.max is None:
-            raise ValueError("a limit needs min or max")
+            raise ValueError("A limit needs min or max.")
         return self
 
 

@@ -97,7 +97,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         config = settings.pop("config", None)
         try:
             if len(marker.args) != 1:
-                raise InputError(f"{name} takes one path")
+                raise InputError(f"The marker {name} takes one path.")
             found = read(folder / marker.args[0], config and folder / config, settings)
         except ModuleNotFoundError as error:
             pytest.fail(f"{name} needs the extra goldspan[eval]: {error}", pytrace=False)

@@ -121,10 +121,10 @@ def test_without_a_collector_it_exits_1_and_says_how_to_start_one(servers, golds
     [
         ("{collector}", "", "needs its key in GOLDSPAN_API_KEY"),
         ("{collector}", "hush", "refuses the key in GOLDSPAN_API_KEY"),
-        ("{collector}", "hush\nhush", "no HTTP header can hold"),
+        ("{collector}", "hush\nhush", "an HTTP header cannot hold"),
         ("{other}", KEY, "is no goldspan collector"),
         ("{other}/page", KEY, "with a web page"),
-        ("ftp://user:hush@127.0.0.1", KEY, "no collector answers at ftp://127.0.0.1"),
+        ("ftp://user:hush@127.0.0.1", KEY, "No collector answers at ftp://127.0.0.1"),
     ],
 )
 def test_a_wrong_address_or_key_is_named(doctor, url, key, words):

@@ -88,7 +88,7 @@ def test_a_busy_port_is_one_line(tmp_path):
         port = busy.getsockname()[1]
         refused = run_goldspan("serve", "--port", 0, "--grpc-port", port, cwd=tmp_path)
 
-    assert "choose another --grpc-port" in one_line(refused)
+    assert "Choose another --grpc-port" in one_line(refused)
     assert not list(tmp_path.iterdir())
 
 

@@ -78,7 +78,7 @@ def test_runs_are_chosen_by_version_time_and_failed_scorer(goldspan, store, tmp_
         nothing = goldspan("export", "--version", "9", "--out", file, "--collector", collector.url)
         unknown = goldspan("export", "f" * 32, "--collector", collector.url)
 
-    assert (nothing.returncode, "no run matches" in nothing.stderr) == (2, True)
+    assert (nothing.returncode, "No run matches" in nothing.stderr) == (2, True)
     assert (unknown.returncode, "no trace" in unknown.stderr) == (2, True)
     assert file.read_text()
 

@@ -55,7 +55,7 @@ def test_a_wrong_flag_leads_to_the_commands_help(goldspan):
     [
         ("eval cases.csv --agent a:b --report ./cases.csv", "would be overwritten"),
         ("replay t.jsonl --agent a:b --report r --junit r", "would be overwritten"),
-        ("compare cases.csv --agent a:b --junit cases.csv/r.xml", "name another place"),
+        ("compare cases.csv --agent a:b --junit cases.csv/r.xml", "cannot be written"),
         (f"grounding train cases.csv --out {'long' * 99}", "too long"),
         ("export --out .", "is a folder"),
         ("eval cases.csv --agent a:b --max-cost -1", "goldspan: --max-cost: "),

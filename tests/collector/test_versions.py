@@ -87,7 +87,7 @@ def test_one_run_is_not_enough(store):
     [
         ("1.9", "1.11", {}, "unknown version '1.11'; did you mean '1.10'"),
         ("1.9", "1.9", {}, "two different"),
-        ("0.1", "1.9", {}, "name one of sales, support"),
+        ("0.1", "1.9", {}, "Name one of sales, support"),
         (None, "0.1", {"service": "sales"}, "no version came before"),
         (None, None, {"service": "o'brien"}, "no production run"),
     ],

@@ -181,10 +181,10 @@ def test_a_doubled_cost_is_a_regression():
     [
         ({"format_version": 2}, "newer goldspan"),
         ({"format": None}, "not the output of"),
-        ({"results": [{"id": "0"}]}, "a result is damaged"),
+        ({"results": [{"id": "0"}]}, "A result is damaged"),
         ({"results": [3]}, "not a list of objects"),
         ({"results": []}, "none of these cases"),
-        ({"results": [{"id": "0", "attempts": []}]}, "a result is damaged: attempts"),
+        ({"results": [{"id": "0", "attempts": []}]}, "A result is damaged: attempts"),
     ],
 )
 def test_an_unusable_baseline_is_refused(baseline, tmp_path, change, message):
@@ -244,7 +244,9 @@ def test_checks_that_saw_no_tool_and_verdicts_with_no_price_are_pointed_out(monk
 
 def test_slips_in_a_limit_or_an_address_get_their_remedy(tmp_path):
     (tmp_path / "gate.toml").write_text("[gate]\npass_rate = 0.9")
-    with pytest.raises(InputError, match=r"gate.pass_rate: say which way: { min = 0.9 }"):
+    with pytest.raises(
+        InputError, match=r"gate.pass_rate: Say which kind of limit this is: { min = 0.9 }"
+    ):
         evaluate(cases(1), failing(), config=tmp_path / "gate.toml")
     with pytest.raises(InputError, match="as in http://localhost:8000/chat"):
         evaluate(cases(1), "localhost:8000/chat")

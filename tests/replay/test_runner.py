@@ -45,7 +45,7 @@ def test_a_resumed_run_repeats_only_what_is_missing_or_unscored(tmp_path):
 
 def test_a_journal_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "taken").touch()
-    with pytest.raises(InputError, match=r"finished cases in .*taken: File exists; remove it"):
+    with pytest.raises(InputError, match=r"cannot be saved in .*taken: File exists. Remove it"):
         run_cases(cases(1), str, Settings(), journal=Journal(tmp_path / "taken" / "journal"))
 
 

@@ -13,7 +13,7 @@ def load_object(name: str) -> Any:
     """The attribute of a module that is in the current folder or can be imported."""
     module_name, _, attribute = name.strip().rpartition(":")
     if not module_name or not all(map(str.isidentifier, attribute.split("."))):
-        raise InputError(f"{name!r} is not of the form module:function")
+        raise InputError(f"{name!r} is not of the form module:function.")
     # People also name the file: checks/tone.py:is_polite.
     path = Path(module_name.removesuffix(".py"))
     elsewhere = path.is_absolute() or ".." in path.parts
@@ -33,4 +33,4 @@ def load_object(name: str) -> Any:
         return functools.reduce(getattr, attribute.split("."), module)
     except AttributeError as error:
         where = getattr(module, "__file__", None) or module_name
-        raise InputError(f"{name}: {where} has no {attribute!r}") from error
+        raise InputError(f"{name} was not found, because {where} has no {attribute!r}.") from error

@@ -64,9 +64,11 @@ def calibrate(
         unlabelled = len(everything) - len(rows)
         if not rows:
             found = ", ".join(map(repr, everything[0].values))
-            raise InputError(f"{file}: no 'hallucinated', 'passed' or 'label'; found {found}")
+            raise InputError(
+                f"{file}: There is no 'hallucinated', 'passed' or 'label'; found {found}."
+            )
         if scorer.unavailable:
-            raise InputError(f"{name} cannot run: {scorer.unavailable}")
+            raise InputError(f"The scorer {name} cannot run: {scorer.unavailable}.")
         if sample and sample < len(rows):
             rows = random.Random(0).sample(rows, sample)
         runs, cases = [row.run for row in rows], [row.case for row in rows]

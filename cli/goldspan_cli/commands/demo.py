@@ -49,13 +49,16 @@ def demo(
     from goldspan_collector.store.connect import open_folder
 
     if real_judge and not os.environ.get("ANTHROPIC_API_KEY"):
-        raise InputError("--real-judge needs ANTHROPIC_API_KEY")
+        raise InputError("--real-judge needs ANTHROPIC_API_KEY to be set.")
     gc.freeze()  # Or each full pass would visit every module.
     console = Console()
     access = Access.from_environment("127.0.0.1")
     if collector_url:
         if data or real_judge:
-            raise InputError("with --collector, that collector's own store and judge are used")
+            raise InputError(
+                "With --collector, that collector's own store and judge are used. Leave out "
+                "--data and --real-judge."
+            )
         show(collector_url, access.key, console)
         return
     refuse_busy_ports("127.0.0.1", port)

@@ -77,7 +77,7 @@ def evaluate(
 
     period = None if every is None else _seconds(every)
     if period and resume:
-        raise InputError("--resume and --every do not go together")
+        raise InputError("--resume and --every cannot be used together.")
     check_outputs(html, junit, markdown, inputs=[cases, baseline, config_file])
     config = configured(config_file, context)
     with agent_process() as out:
@@ -108,7 +108,7 @@ def _seconds(period: str) -> float:
     except (ValueError, LookupError):
         seconds = 0
     if not 0 < seconds <= 366 * _SECONDS["d"]:
-        raise InputError(f"--every {period}: give a period such as 90s, 15m, 1h or 1d")
+        raise InputError(f"--every takes a period such as 90s, 15m, 1h or 1d, not {period}.")
     return seconds
 
 

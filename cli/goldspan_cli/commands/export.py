@@ -56,13 +56,13 @@ def export(
         "version": version,
     }
     if (trace_ids or alert) and any(search.values()):
-        raise InputError("give ids or --alert, or search with the other options, not both")
+        raise InputError("Give ids or --alert, or search with the other options, but not both.")
     params = {"trace_id": trace_ids or None, "alert": alert, "limit": limit, **search}
     with stream(collector, "GET", "/api/export", params=params) as response:
         chunks = response.iter_bytes()
         if not (first := next(chunks, None)):
             hint = f"; is {failed!r} a scorer's name, as on a run's page?" if failed else ""
-            raise InputError(f"no run matches, so nothing was exported{hint}")
+            raise InputError(f"No run matches, so nothing was exported{hint}.")
         with _output(out) as output:
             output.write(first)
             output.writelines(chunks)

@@ -27,7 +27,9 @@ def graph(
 
     edges = Counter(_edges(files))
     if not edges:
-        raise InputError(f"{', '.join(map(str, files))}: no traced run of an agent or model")
+        raise InputError(
+            f"There is no traced run of an agent or model in {', '.join(map(str, files))}."
+        )
     if as_json:
         print(
             json.dumps({"edges": [{"from": a, "to": b, "count": n} for (a, b), n in edges.items()]})

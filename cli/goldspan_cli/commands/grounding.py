@@ -68,7 +68,7 @@ def _stored_verdicts(url: str, limit: int) -> "list[Labelled]":
 
     reply = call(url, "GET", "/api/verdicts", params={"scorer": "hallucination", "limit": limit})
     if not reply.content.strip():
-        raise InputError(f"the collector at {url} has no hallucination verdicts yet")
+        raise InputError(f"The collector at {url} has no hallucination verdicts yet.")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "verdicts.jsonl")
         path.write_bytes(reply.content)

@@ -25,7 +25,7 @@ def import_(
     # Read through once first, so that a broken file stops the command before anything is sent.
     traces = {record.trace_id for path in files for record in read_records(path)}
     if not traces:
-        raise InputError(f"no spans in {', '.join(map(str, files))}")
+        raise InputError(f"There are no spans in {', '.join(map(str, files))}.")
     for path in files:
         for line in encode_json(read_records(path)):
             route = "/v1/logs" if line.startswith('{"resourceLogs"') else "/v1/traces"

@@ -49,18 +49,18 @@ def promote(
     wanted = [each.lower() for each in trace_ids or ()]
     for each in wanted:
         if not is_trace_id(each):
-            raise InputError(f"{each!r} is no trace id; to read a file, give it with --from")
+            raise InputError(f"{each!r} is not a trace id. To read a file, give it with --from.")
     if source:
         traces = by_trace(read_paths([source]))
     elif wanted:
         traces = by_trace(record for each in wanted for record in fetch(each, collector))
     else:
-        raise InputError("give a trace id, or a file of traces with --from")
+        raise InputError("Give a trace id, or a file of traces with --from.")
     for each in {trace_id_of(each) for each in wanted} - traces.keys():
-        raise InputError(f"there is no trace {each} in {source or collector}")
+        raise InputError(f"There is no trace {each} in {source or collector}.")
     found = (each for records in traces.values() for each in promotion.promotable(records))
     if not (run_ids := wanted or [each.run.id for each in without_copies(list(found))]):
-        raise InputError(f"{source}: no trace holds a user's message to make a case of")
+        raise InputError(f"{source}: No trace holds a user's message, so no case can be made.")
     done = [
         promotion.promote(
             traces[trace_id_of(each)],

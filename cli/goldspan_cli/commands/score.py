@@ -87,7 +87,7 @@ def _read(
     traces = read_traces(file)
     runs = [run for trace in traces for run in assemble_runs(trace, prices)]
     if not runs:
-        raise InputError(f"{file}: none of its {len(traces)} traces is a run of an agent or model")
+        raise InputError(f"{file}: None of its {len(traces)} traces is a run of an agent or model.")
     if others := len(traces) - len({run.trace_id for run in runs}):
         print(f"Left out {counted(others, 'trace')} with no agent or model call.", file=sys.stderr)
     return [(run.id, run, None) for run in runs]

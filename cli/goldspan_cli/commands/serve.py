@@ -82,12 +82,16 @@ def serve(
     from goldspan_files.config import load_config
 
     if data and clickhouse:
-        raise InputError("give --data or --clickhouse, not both")
+        raise InputError("Give --data or --clickhouse, not both.")
     share = Shard(*_shard(shard))
     if not clickhouse and (role != "all" or share.count > 1):
-        raise InputError("--role and --shard need --clickhouse: only one process can open a folder")
+        raise InputError(
+            "--role and --shard need --clickhouse, because only one process can open a data folder."
+        )
     if role == "receiver" and share.count > 1:
-        raise InputError("a receiver takes any trace, so it has no --shard; give that to workers")
+        raise InputError(
+            "A receiver takes any trace, so it has no --shard. Give that option to the workers."
+        )
     if role == "worker":
         grpc_port = 0
     access = Access.from_environment(host, no_key=no_key)
@@ -101,7 +105,7 @@ def serve(
         try:
             collector = Collector(store, settings, share, role)
         except StoreError as error:
-            raise InputError(f"cannot use the store: {error}") from error
+            raise InputError(f"The store cannot be used: {error}") from error
         with serving(collector, host=host, port=port, grpc_port=grpc_port, access=access) as url:
             gc.freeze()  # Or each full pass would visit every module.
             logger.info(
@@ -114,5 +118,7 @@ def serve(
 def _shard(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"([0-9]{1,3})/([0-9]{1,3})", text)
     if not found or int(found[1]) >= int(found[2]):
-        raise InputError(f"--shard takes I/N with I from 0 to N-1, such as 0/2 and 1/2: {text!r}")
+        raise InputError(
+            f"--shard takes I/N with I from 0 to N-1, such as 0/2 and 1/2, not {text!r}."
+        )
     return int(found[1]), int(found[2])

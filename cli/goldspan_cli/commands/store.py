@@ -57,7 +57,9 @@ def copy(
     # A DSN that lacks its scheme must not become a folder, with the password in its name.
     from_server, to_server = ("://" in each or "@" in each for each in (source, target))
     if not (from_server or to_server):
-        raise InputError("FROM or TO must be a DSN; between folders, use backup and restore")
+        raise InputError(
+            "FROM or TO must be a DSN. To copy between folders, use backup and restore."
+        )
     if not from_server:
         backup.check_folder(Path(source))
     with (
@@ -70,5 +72,5 @@ def copy(
             for name, rows in backup.copy(old, new):
                 print(f"{name}: {rows:,} rows", flush=True)
         except StoreError as error:
-            raise InputError(f"cannot read the target: {error}") from error
+            raise InputError(f"The target cannot be read: {error}") from error
     print("Every table was copied, and has as many rows as before.")

@@ -65,7 +65,7 @@ def send(turns: Sequence[Turn], url: str, key: str | None) -> None:
     for start in range(0, len(turns), _BATCH):
         spans = [span for turn in turns[start : start + _BATCH] for span in turn.spans]
         if exporter.export(spans) is not SpanExportResult.SUCCESS:
-            raise InputError("the collector did not take the demo's traces; see its log")
+            raise InputError("The collector did not accept the demo's traces. Its log says why.")
     exporter.shutdown()
 
 

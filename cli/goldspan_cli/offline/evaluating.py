@@ -46,7 +46,10 @@ def load_suite(file: Path, benchmark: str | None, config: EvalConfig) -> Suite:
         HotpotQA if benchmark.lower() == "hotpotqa" else ":" in benchmark and load_object(benchmark)
     )
     if not (isinstance(kind, type) and issubclass(kind, Benchmark)):
-        raise InputError(f"--benchmark {benchmark}: not hotpotqa or module:Class of a Benchmark")
+        raise InputError(
+            "--benchmark takes hotpotqa, or a subclass of Benchmark as module:Class, not "
+            f"{benchmark}."
+        )
     try:
         source = kind(file)
     except TypeError as error:

@@ -17,7 +17,9 @@ from goldspan_traces import InputError
 def chosen_scorers(config: ScoringConfig, names: Sequence[str]) -> list[Scorer]:
     for name in names:
         if name in config.scorers and not config.scorers[name].enabled:
-            raise InputError(f"{name} is turned off by `enabled = false` in the configuration")
+            raise InputError(
+                f"The scorer {name} is turned off by `enabled = false` in the configuration."
+            )
     return build_scorers(config, names)
 
 

@@ -31,7 +31,7 @@ def confirm(question: str, *, unasked: str) -> None:
     import typer
 
     if not sys.stdin.isatty():
-        raise InputError(f"{unasked}; pass --yes to go on")
+        raise InputError(f"Stopped because {unasked}. To go on, pass --yes.")
     typer.confirm(question, abort=True)
 
 

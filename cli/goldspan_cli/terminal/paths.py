@@ -16,13 +16,15 @@ def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None] = ()) -> 
             continue
         real = Path(os.path.realpath(path))
         if str(real) in taken:
-            raise InputError(f"{path} is given twice, and would be overwritten")
+            raise InputError(f"{path} is given twice, and would be overwritten.")
         taken.add(str(real))
         try:
             nearest = next(each for each in (path, *real.parents) if each.exists())
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from error
         if nearest == path and path.is_dir():
-            raise InputError(f"{path} is a folder; name a file to write")
+            raise InputError(f"{path} is a folder. Name a file to write.")
         if not (os.access(nearest, os.W_OK) and (nearest == path or nearest.is_dir())):
-            raise InputError(f"cannot write {path}; name another place")
+            raise InputError(
+                f"{path} cannot be written. Name a file in a folder that you can write to."
+            )

@@ -55,7 +55,9 @@ def compare(
 def _choose(known: list[Row], before: str | None, after: str | None) -> tuple[Row, Row]:
     names = [row["version"] for row in known]
     if not names:
-        raise InputError("no production run with a version (service.version) matches")
+        raise InputError(
+            "There is no production run with a version (service.version) that matches."
+        )
     wanted = {name for name in (before, after) if name}
     for name in sorted(wanted - set(names)):
         raise InputError(unknown("version", name, list(dict.fromkeys(names))[:50]))
@@ -68,7 +70,7 @@ def _choose(known: list[Row], before: str | None, after: str | None) -> tuple[Ro
     if not able:
         raise InputError("no service has both versions" if before and after else _ONLY_ONE)
     if len(able) > 1:
-        raise InputError(f"several services match; name one of {', '.join(sorted(able))}")
+        raise InputError(f"Several services match. Name one of {', '.join(sorted(able))}.")
     rows = by_service[able[0]]
     order = list(rows)
     after = after or next(name for name in order if name != before)

@@ -21,7 +21,7 @@ _START_OVER = "drop the target's database, or delete its folder, and copy again"
 def check_folder(folder: Path) -> None:
     """Opening a mistyped folder would create it."""
     if not (folder / FORMAT_MARK).is_file():
-        raise InputError(f"{folder} is not a data folder of goldspan")
+        raise InputError(f"{folder} is not a data folder of goldspan.")
 
 
 def back_up(folder: Path, backup: Path) -> None:
@@ -33,7 +33,7 @@ def back_up(folder: Path, backup: Path) -> None:
 
 def restore(backup: Path, folder: Path) -> None:
     if not (backup.is_file() or (backup / ".backup").is_file()):  # An archive, or a folder.
-        raise InputError(f"{backup} is not a backup: it has no file .backup")
+        raise InputError(f"{backup} is not a backup, since it has no file named .backup.")
     with _filling(folder), _engine(folder, backup) as (engine, file):
         try:
             engine.execute(f"RESTORE DATABASE {DATABASE} FROM {file}")
@@ -85,7 +85,7 @@ def _current_rows(table: Table) -> str:
 def _filling(folder: Path) -> Iterator[None]:
     """A new folder is made whole or not at all."""
     if folder.exists():
-        raise InputError(f"{folder} exists already; give a new name")
+        raise InputError(f"{folder} exists already. Give a new name.")
     try:
         yield
     except BaseException:
@@ -110,4 +110,4 @@ def _engine(folder: Path, backup: Path) -> Iterator[tuple[Store, str]]:
                 if engine.tuples(FAILED_WRITES) != failed:
                     raise StoreError("a write failed; is the disk full?")
             except StoreError as error:
-                raise InputError(f"cannot use {backup} as a backup: {error}") from error
+                raise InputError(f"{backup} cannot be used as a backup: {error}") from error

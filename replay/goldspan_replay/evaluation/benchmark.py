@@ -69,7 +69,7 @@ class HotpotQA(Benchmark):
             if "test" not in file.name:  # The official test file has no answers.
                 files.setdefault(_split_of(file), file)
         if not files:
-            raise InputError(f"{self.path}: no hotpot*.json file with answers")
+            raise InputError(f"{self.path} holds no hotpot*.json file with answers.")
         return {split: self._rows(file) for split, file in files.items()}
 
     def _rows(self, file: Path) -> Iterable[Row]:
@@ -92,7 +92,7 @@ class HotpotQA(Benchmark):
             return "\n\n".join(f"{title}: {''.join(text)}" for title, text in paragraphs) or None
         except (TypeError, ValueError, KeyError) as error:
             raise InputError(
-                f"{example.where}: 'context' is not [title, sentences] pairs"
+                f"{example.where}: 'context' must be a list of [title, sentences] pairs."
             ) from error
 
     def category(self, example: Row) -> str | None:
@@ -118,11 +118,13 @@ def read_benchmark(benchmark: Benchmark, split: str | None) -> tuple[CaseSet, li
             each for each in ("test", "dev", *splits, "") if each in splits or not each
         )
         if split not in splits:
-            raise InputError(f"{name} has no split {split!r}; it has {', '.join(splits) or 'none'}")
+            raise InputError(
+                f"{name} has no split {split!r}; it has {', '.join(splits) or 'none'}."
+            )
         for example in splits[split]:
             id_, given = str(benchmark.id(example)), benchmark.shape(example)
             if id_ in labels:
-                raise InputError(f"{name}: two examples have the id {id_!r}")
+                raise InputError(f"{name}: Two examples have the id {id_!r}.")
             labels[id_] = benchmark.label(example)
             case = Case(
                 id=id_,

@@ -40,7 +40,9 @@ class Journal:
             except ValueError:  # The process died in the middle of this line.
                 continue
             if version > _JOURNAL_VERSION:
-                raise InputError(f"{self.path}: written by a newer goldspan; upgrade this one")
+                raise InputError(
+                    f"{self.path} was written by a newer goldspan. Upgrade this one to resume."
+                )
             if not outcome.scoring_failed:
                 done[case, number] = outcome
         return done
@@ -52,8 +54,8 @@ class Journal:
             file = self.path.open("a" if self.resume else "w", buffering=1)
         except OSError as error:
             raise InputError(
-                f"cannot keep finished cases in {self.path.parent}: {error.strerror}; "
-                "remove it, or run from another folder"
+                f"Finished cases cannot be saved in {self.path.parent}: {error.strerror}. Remove "
+                "it, or run from another folder."
             ) from error
         with file:
             yield lambda key, outcome: file.write(

@@ -20,7 +20,7 @@ def case_set(source: Path | str | CaseSet | Iterable[Case], *, allow_unchecked: 
     cases = [replace(case, id=case.id or str(number)) for number, case in enumerate(source, 1)]
     for id_, count in Counter(case.id for case in cases).items():
         if count > 1:
-            raise InputError(f"{count} cases have the id {id_!r}")
+            raise InputError(f"{count} cases have the id {id_!r}. Give each its own.")
     return CaseSet(tuple(cases))
 
 

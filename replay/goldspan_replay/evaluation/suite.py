@@ -136,7 +136,7 @@ class Suite:
             check_template(self.config.target, cases)
             return endpoint
         if re.match(r"[\w.-]+:\d+(/|$)", name):
-            raise InputError(f"the URL of an agent starts with its scheme, as in http://{name}")
+            raise InputError(f"The URL of an agent starts with its scheme, as in http://{name}")
         recorded = [case for case in cases if case.recording]
         if recorded:
             install_adapters()
@@ -157,7 +157,7 @@ class Suite:
             names[name := name or target.name] += 1
             target.name = name if names[name] == 1 else f"{name} ({names[name]})"
         if len(targets) < 2:
-            raise InputError("a comparison needs at least two agents; give --agent once for each")
+            raise InputError("A comparison needs at least two agents. Give --agent once for each.")
         return targets
 
     def baseline(self, source: Path | str | Evaluation | None) -> Sequence[Result] | None:
@@ -166,7 +166,8 @@ class Suite:
         results = source.results if isinstance(source, Evaluation) else read_results(Path(source))
         if {result.id for result in results}.isdisjoint(case.id for case in self.cases.cases):
             raise InputError(
-                "the baseline has none of these cases; make it from the same file, split and sample"
+                "The baseline has none of these cases. Make it from the same file, split and "
+                "sample."
             )
         return results
 

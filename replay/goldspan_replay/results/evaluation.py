@@ -88,17 +88,18 @@ def read_results(path: Path) -> tuple[Result, ...]:
     try:
         document = read_rows(path, required=["results"])[-1].values
     except InputError as error:
-        raise InputError(f"{error} (expected the output of goldspan eval --json)") from error
+        raise InputError(f"{error} This must be the output of goldspan eval --json.") from error
     version = document.get("format_version")
     if document.get("format") != FORMAT or not isinstance(version, int):
-        raise InputError(f"{path}: not the output of goldspan eval --json")
+        raise InputError(f"{path} is not the output of goldspan eval --json.")
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path}: written by a newer goldspan (format {version}); upgrade this one"
+            f"{path} was written by a newer goldspan (format {version}). Upgrade this one to read "
+            "it."
         )
     try:
         return tuple(Result.from_json(result) for result in document["results"])
     except ValidationError as error:
-        raise InputError(f"{path}: a result is damaged: {explain(error)}") from error
+        raise InputError(f"{path}: A result is damaged: {explain(error)}.") from error
     except TypeError as error:
-        raise InputError(f"{path}: 'results' is not a list of objects") from error
+        raise InputError(f"{path}: 'results' is not a list of objects.") from error

@@ -40,7 +40,7 @@ def check_limits(
         if name in (*SHARES, *scorers) and name not in AMOUNTS:
             for bound in (limit.min, limit.max):
                 if bound is not None and not 0 <= bound <= 1:
-                    raise InputError(f"gate.{name}: a share runs from 0 to 1, not to {bound:g}")
+                    raise InputError(f"gate.{name}: A share must be from 0 to 1, not {bound:g}.")
 
 
 def decide(

@@ -37,9 +37,9 @@ class Endpoint:
             self._url = httpx2.URL(url)
             self._headers = httpx2.Headers(request.expand_headers(config.target.headers))
         except (httpx2.InvalidURL, UnicodeError) as error:
-            raise InputError(f"the agent's URL or headers are not valid: {error}") from error
+            raise InputError(f"The agent's URL or headers are not valid: {error}") from error
         if not self._url.host:
-            raise InputError(f"{url!r} names no host; give one, as in http://127.0.0.1:8000/chat")
+            raise InputError(f"{url!r} names no host. Give one, as in http://127.0.0.1:8000/chat")
         # Credentials and query strings stay out of reports.
         self.name = f"{self._url.scheme}://{self._url.netloc.decode()}{self._url.path}"
         self._config, self._target = config, config.target

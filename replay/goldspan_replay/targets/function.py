@@ -36,9 +36,13 @@ class FunctionTarget:
         self.factory = function if is_factory(function) else None
         function = agent_from(function, name) if self.factory else function
         if inspect.isclass(function):
-            raise InputError(f"{name} is a class; name a function that returns its agent's method")
+            raise InputError(
+                f"{name} is a class. Name a function that creates the agent and returns its method."
+            )
         if not callable(function):
-            raise InputError(f"{name} is not a function; name the one that answers a question")
+            raise InputError(
+                f"{name} is not a function. Name the function that answers a question."
+            )
         self.name, self.function = name, function
 
         # Behind a plain function, a decorated generator starts inside our span and not beside it.
@@ -70,7 +74,9 @@ class FunctionTarget:
         for case in cases:
             for turn in case.turns or [case]:
                 if turn.file and turn.input and not self._takes("file"):
-                    raise InputError(f"case {case.id} has a file, but {self.name} takes no `file`")
+                    raise InputError(
+                        f"The case {case.id} has a file, but {self.name} takes no `file` argument."
+                    )
 
     def ask(self, turn: Case, conversation: Conversation) -> Reply:
         case = conversation.case

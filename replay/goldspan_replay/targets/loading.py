@@ -44,10 +44,10 @@ def agent_from(factory: Callable[[], Any], name: str) -> Any:
         if inspect.isawaitable(made):
             made = deadline.finish(made, _FACTORY_SECONDS)
     except Exception as error:
-        raise InputError(f"the factory {name} raised {type(error).__name__}: {error}") from error
+        raise InputError(f"The factory {name} raised {type(error).__name__}: {error}") from error
     if not callable(made):
         raise InputError(
-            f"{name} cannot be called as agent(input), and is no factory: it takes no "
-            f"arguments and returns {type(made).__name__}, not a function"
+            f"{name} cannot be called as agent(input). It is not a factory either, since it "
+            f"returns {type(made).__name__}, not a function."
         )
     return made

@@ -26,7 +26,10 @@ def check_template(target: TargetConfig, cases: Sequence[Case]) -> None:
     for name in used.difference(_PLACEHOLDERS):
         raise InputError(f"target.request: {unknown('placeholder', name, _PLACEHOLDERS)}")
     if used.isdisjoint({"input", "messages"}) and not all(case.file for case in cases):
-        raise InputError('target.request: it never uses "{input}" or "{messages}"')
+        raise InputError(
+            'target.request never uses "{input}" or "{messages}", so the agent would not get '
+            "the question."
+        )
 
 
 def content(target: TargetConfig, turn: Case, conversation: Conversation) -> dict[str, Any]:
@@ -53,7 +56,7 @@ def content(target: TargetConfig, turn: Case, conversation: Conversation) -> dic
 def expand_headers(headers: Mapping[str, str]) -> dict[str, str]:
     def variable(found: re.Match[str]) -> str:
         if found[1] not in os.environ:
-            raise InputError(f"target.headers: the environment variable {found[1]} is not set")
+            raise InputError(f"target.headers: The environment variable {found[1]} is not set.")
         return os.environ[found[1]].strip()
 
     expanded = {
@@ -61,7 +64,10 @@ def expand_headers(headers: Mapping[str, str]) -> dict[str, str]:
     }
     for name, text in expanded.items():
         if not (text.isascii() and text.isprintable()):  # The client's own error would quote it.
-            raise InputError(f"target.headers: {name} holds a character that no header can")
+            raise InputError(
+                f"target.headers: {name} holds a character that no header can hold, such as a line "
+                "break."
+            )
     return expanded
 
 

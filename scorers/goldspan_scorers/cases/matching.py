@@ -31,7 +31,7 @@ class CaseIndex:
 
     def __init__(self, cases: Iterable[Case], threshold: float = DEFAULT_THRESHOLD) -> None:
         if not 0 <= threshold <= 1:
-            raise InputError(f"the matching threshold must be from 0 to 1, not {threshold}")
+            raise InputError(f"The matching threshold must be from 0 to 1, not {threshold}.")
         self._cases = tuple(cases)
         self._threshold = threshold
         # Cases may differ in an id alone, such as a known order and an unknown one.

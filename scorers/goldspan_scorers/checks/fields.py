@@ -145,7 +145,7 @@ class JsonSchema(Check):
         except OSError as error:
             raise ValueError(f"{given}: {error.strerror}") from error
         except jsonschema.SchemaError as error:
-            raise ValueError(f"not a JSON schema: {error.message}") from error
+            raise ValueError(f"This is not a JSON schema: {error.message}.") from error
         return given
 
     @cached_property
@@ -170,4 +170,4 @@ class JsonSchema(Check):
 
 
 def _not_json(constant: str) -> None:
-    raise ValueError(f"{constant} is no JSON number")
+    raise ValueError(f"{constant} is not a JSON number")

@@ -109,7 +109,7 @@ class Regex(Check):
     @model_validator(mode="after")
     def _has_a_pattern(self) -> Self:
         if not self.pattern and not self.forbidden:
-            raise ValueError("give `pattern` or `forbidden`")
+            raise ValueError("Give `pattern` or `forbidden`.")
         return self
 
     def score(self, run: Run, case: Case) -> Score:

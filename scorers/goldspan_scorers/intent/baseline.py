@@ -20,7 +20,7 @@ def predict_baseline(
     try:
         model.fit(training_texts, [intent_key(intent) for intent in intents])
     except ValueError as error:
-        raise InputError(f"cannot train {BASELINE}: {error}") from error
+        raise InputError(f"{BASELINE} cannot be trained: {error}") from error
     chances = model.predict_proba(texts)
     best = map(str, model.classes_[chances.argmax(axis=1)])
     return [

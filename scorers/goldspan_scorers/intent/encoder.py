@@ -67,8 +67,8 @@ def load_encoder(source: str) -> Encoder:
     except Exception as error:  # The three libraries share no narrower class.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"cannot load the encoder {source}: {cause}; give a model's name on the Hugging Face "
-            "hub, or a folder with tokenizer.json and model.onnx"
+            f"The encoder {source} cannot be loaded: {cause}. Give a model's name on the Hugging "
+            "Face hub, or a folder with tokenizer.json and model.onnx."
         ) from error
 
 

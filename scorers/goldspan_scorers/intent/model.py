@@ -104,22 +104,23 @@ def read_model(path: Path) -> IntentModel:
         raise InputError(f"{path}: {error.strerror}") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"{path}: not an intent model, or a damaged one; make one with `goldspan intent train`"
+            f"{path} is not an intent model, or is damaged. Make one with `goldspan intent train`."
         ) from error
 
 
 def _unpack(arrays: Any, path: Path) -> IntentModel:
     if sum(member.file_size for member in arrays.zip.infolist()) > MAX_BYTES:
         raise InputError(
-            f"{path}: an intent model may hold at most {MAX_BYTES >> 20} MB; train on fewer intents"
+            f"{path}: An intent model may hold at most {MAX_BYTES >> 20} MB. Train it on fewer "
+            "intents."
         )
     header = json.loads(bytes(arrays["header"]))
     if header["format"] != FORMAT:
         raise ValueError("another kind of file")
     if header["version"] > FORMAT_VERSION:
         raise InputError(
-            f"{path}: the model has format {header['version']}, and this goldspan reads up to "
-            f"{FORMAT_VERSION}; upgrade goldspan or train it again"
+            f"{path}: The model has format {header['version']}, and this goldspan reads up to "
+            f"{FORMAT_VERSION}. Train it again, or upgrade goldspan."
         )
     intents = tuple(map(str, header["intents"]))
     tfidf = Tfidf(arrays["terms"], arrays["idf"])

@@ -62,7 +62,7 @@ class IntentRouter:
         names, labels = _number_intents(texts, list(intents))
         tokens = [words(text) for text in texts]
         if not any(tokens):
-            raise InputError("the texts hold no words to learn from")
+            raise InputError("The texts hold no words to learn from.")
         source = _source(encoder)
         loaded = _load_encoder(source)
         rows = (tokens, _embed(loaded, texts), labels, len(names))
@@ -85,8 +85,8 @@ class IntentRouter:
         probe = _embed(loaded, [_PROBE])
         if probe.shape != model.probe.shape or np.linalg.norm(probe - model.probe) > _PROBE_DRIFT:
             raise InputError(
-                f"{path}: this is not the encoder that the model was trained with; "
-                f"give a copy of {model.encoder}, or train the model again"
+                f"{path}: This is not the encoder that the model was trained with. Give a copy of "
+                f"{model.encoder}, or train the model again."
             )
         return cls(model, loaded)
 
@@ -140,15 +140,23 @@ def _number_intents(
     texts: Sequence[str], intents: Sequence[str]
 ) -> tuple[tuple[str, ...], NDArray[np.intp]]:
     if len(texts) != len(intents):
-        raise InputError(f"{len(texts)} texts, but {len(intents)} intents")
+        raise InputError(
+            f"There are {len(texts)} texts, but {len(intents)} intents. Give one intent for each "
+            "text."
+        )
     if not all(intent.strip() for intent in intents):
-        raise InputError(f"an intent is blank; a text that has none takes {OUT_OF_SCOPE!r}")
+        raise InputError(
+            f"An intent is blank. Label a text that has no intent as {OUT_OF_SCOPE!r}."
+        )
     spellings = {intent_key(intent): intent.strip() for intent in reversed(intents)}
     if len(spellings) < 2:
-        raise InputError(f"training needs at least two intents, and found {len(spellings)}")
+        raise InputError(
+            f"Training needs at least two intents, but the rows have {len(spellings)}."
+        )
     if len(spellings) > MAX_INTENTS:
         raise InputError(
-            f"{len(spellings)} intents; the limit is {MAX_INTENTS}, so merge the rarest"
+            f"There are {len(spellings)} intents, and the limit is {MAX_INTENTS}. Merge the rarest "
+            "ones."
         )
     keys = sorted(spellings.keys() - {OUT_OF_SCOPE})
     numbers = {key: number for number, key in enumerate([*keys, OUT_OF_SCOPE])}

@@ -61,7 +61,9 @@ def add_evaluation(
     try:
         sent = _SentEvaluation.model_validate(body)
     except ValidationError as error:
-        raise InputError(f"not an evaluation that this collector reads: {explain(error)}") from None
+        raise InputError(
+            f"The body is not an evaluation that this collector can read: {explain(error)}."
+        ) from None
     # A case that a scorer failed on says nothing about the agent.
     scored = [result for result in sent.results if result.status not in ("unscored", "not_run")]
     passed = sum(result.passed for result in scored)
