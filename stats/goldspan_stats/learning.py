@@ -100,7 +100,8 @@ def choose_guide(verdicts: Verdicts, current: LearnedGuide | None = None) -> Cho
         later = np.arange(start, end)
         tests.append((start, later[first[conversation[later]] >= start]))
     tested = np.concatenate([later for _, later in tests])
-    if min(failed[tested].sum(), (1 - failed[tested]).sum()) < _MIN_OF_EACH:
+    failures = failed[tested].sum()
+    if len(tested) < MIN_VERDICTS / 2 or min(failures, len(tested) - failures) < _MIN_OF_EACH:
         return None
     values = np.zeros(count)
     for start, later in tests:

@@ -11,6 +11,7 @@ from scipy import sparse
 from goldspan_scorers.grounding import guide_features
 from goldspan_scorers.grounding.text import normalise, words
 from goldspan_stats.learning import Features
+from goldspan_traces import Run
 
 _COLUMNS = 2**18
 _TEXT_CHARS = 3000  # Less than is stored of a run, so that new and stored runs read the same.
@@ -28,6 +29,12 @@ class RunSummary(NamedTuple):
     intent: str | None = None
     tools: Sequence[str] = ()
     tool_errors: Sequence[bool] = ()
+
+
+def summarise(run: Run, guide_value: float | None, grounding_features: str | None) -> RunSummary:
+    tools, errors = [call.name for call in run.tool_calls], [call.error for call in run.tool_calls]
+    texts = run.input, run.output, run.intent
+    return RunSummary(guide_value, grounding_features, *texts, tools, errors)
 
 
 def features_of(runs: Sequence[RunSummary]) -> Features:

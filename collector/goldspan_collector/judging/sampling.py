@@ -2,13 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from pydantic import Field
 
 from goldspan_collector.judging.budget import Budget
+from goldspan_collector.judging.learner import Assignment
 from goldspan_collector.store import Store
 from goldspan_collector.store import sampling as stored
 from goldspan_collector.store.queue import Shard
@@ -66,15 +67,27 @@ class Sampler:
         self._streams: dict[tuple[str, str], _ServiceGuide] = defaultdict(_ServiceGuide)
 
     def decide(
-        self, scorer: Scorer, runs: Sequence[Run], guide_values: Sequence[float | None]
+        self,
+        scorer: Scorer,
+        runs: Sequence[Run],
+        guide_values: Sequence[float | None],
+        learned: Callable[[float], Mapping[int, Assignment]] = lambda rate: {},
     ) -> list[Decision]:
-        """A decision for each new production run, given its guide's value if it has one."""
+        """A decision for each new production run, given its guide's value if it has one.
+
+        `learned` gives, for a rate, what learned guides say of some of the runs. It comes first.
+        """
         if not scorer.sampled:
             return [Decision(1.0, True, None, "this scorer sees every run")] * len(runs)
         factor = self._budget(scorer).pace(scorer.name, len(runs)) if scorer.paid else 1.0
         rate = self._rate * factor
         values = np.array(guide_values, dtype=np.float64)
         chances, predictions = np.full(len(runs), rate), np.full(len(runs), np.nan)
+        guides = [scorer.guide] * len(runs)
+        for index, assigned in learned(rate).items():
+            predictions[index], chances[index] = assigned.prediction, assigned.probability
+            guides[index] = f"the guide learnt from {assigned.verdicts} verdicts of this service"
+            values[index] = np.nan
         # A conversation is drawn whole, so all of its turns need the same chance.
         if 0 < rate < 1 and not scorer.per_conversation:
             by_service: dict[str, list[int]] = defaultdict(list)
@@ -85,13 +98,14 @@ class Sampler:
                 predictions[held], chances[held] = guide.assign(values[held], rate)
 
         decisions = []
-        for run, chance, risk in zip(runs, chances.tolist(), predictions.tolist(), strict=True):
+        assigned_runs = zip(runs, chances.tolist(), predictions.tolist(), guides, strict=True)
+        for run, chance, risk, guide_name in assigned_runs:
             key = (run.session_id if scorer.per_conversation else None) or run.id
             drawn = draw(key) < chance
             if drawn and scorer.paid:
                 self._budget(scorer).promise(scorer.name, run.id)
             prediction = None if np.isnan(risk) else risk
-            reason = self._explain(scorer, chance, drawn, prediction, factor)
+            reason = self._explain(scorer, chance, drawn, prediction, factor, guide_name)
             decisions.append(Decision(chance, drawn, prediction, reason))
         return decisions
 
@@ -127,7 +141,7 @@ class Sampler:
         return np.array(rows, dtype=np.float64).reshape(-1, 2)
 
     def _explain(
-        self, scorer: Scorer, probability: float, drawn: bool, risk: float | None, factor: float
+        self, scorer: Scorer, probability: float, drawn: bool, risk: float | None, factor: float, guide: str | None
     ) -> str:
         if self._rate == 0:
             return "not drawn: sampling.rate is 0"
@@ -137,7 +151,7 @@ class Sampler:
         if factor < 1:
             why += f", cut to {_percent(factor)} of that to make the daily budget last"
         if risk is not None:
-            why += f"; by {scorer.guide}, the run fails with a chance of {_percent(risk)}"
+            why += f"; by {guide}, the run fails with a chance of {_percent(risk)}"
         elif scorer.per_conversation:
             why += "; conversations are drawn whole"
         return f"{'drawn' if drawn else 'not drawn'} at a chance of {_percent(probability)}: {why}"

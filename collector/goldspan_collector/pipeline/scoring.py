@@ -3,7 +3,9 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+from goldspan_collector.judging.learner import GuideLearner
 from goldspan_collector.judging.sampling import Sampler
 from goldspan_collector.pipeline.conversations import with_earlier_turns
 from goldspan_collector.pipeline.golden import GoldenSet
@@ -28,6 +30,7 @@ class Scoring:
     store: Store
     scorers: Sequence[Scorer]
     sampler: Sampler
+    learner: GuideLearner
     golden: GoldenSet | None
     intents: IntentAgreement | None
     _deciding: threading.Lock = field(default_factory=threading.Lock)  # Rescoring draws too.
@@ -79,11 +82,22 @@ class Scoring:
         if is_deferred(scorer):
             found = self._draw(scorer, wanted, local, earlier)
         else:
-            found = [score_columns(self._apply(scorer, each)) | _EVERY_RUN for each in wanted]
+            found = self._score_now(scorer, wanted)
         yield from zip(wanted, found, strict=True)
 
-    def _apply(self, scorer: Scorer, each: PendingRun) -> Score:
-        return apply(scorer, each.run, self.case(scorer, each.case_id))
+    def _score_now(self, scorer: Scorer, batch: list[PendingRun]) -> list[Row]:
+        rows = []
+        for each in batch:
+            score = apply(scorer, each.run, self.case(scorer, each.case_id))
+            features = scorer.features(each.run) if scorer.features and score.status == "ok" else None
+            rows.append(score_columns(score, features) | _EVERY_RUN)
+        if scorer.features:  # What people's labels have taught of it orders the worst runs.
+            runs = [each.run for each in batch]
+            values, stored = [row["value"] for row in rows], [row["features"] for row in rows]
+            with self._deciding:
+                for at, assigned in self.learner.assign(scorer, runs, values, stored, 1).items():
+                    rows[at]["prediction"] = assigned.prediction
+        return rows
 
     def _with_cases(self, batch: list[PendingRun]) -> list[PendingRun]:
         if self.golden is None:
@@ -116,8 +130,10 @@ class Scoring:
                 fresh.append(run)
         guides = [local[run.id].get(scorer.guide or "", {}).get("value") for run in fresh]
         if fresh:
+            features = [_features(local[run.id]) for run in fresh]
+            learned = partial(self.learner.assign, scorer, fresh, guides, features)
             with self._deciding:
-                decisions = self.sampler.decide(scorer, fresh, guides)
+                decisions = self.sampler.decide(scorer, fresh, guides, learned)
             for run, guide, decision in zip(fresh, guides, decisions, strict=True):
                 draws[run.id] = {
                     "probability": decision.probability,
@@ -141,6 +157,10 @@ def _applies(scorer: Scorer, each: PendingRun) -> bool:
     if scorer.name == "expected_intent" and request_of(each.run) != each.run.input:
         return False
     return scorer.applies_to(each.run)
+
+
+def _features(scores: Mapping[str, Row]) -> str | None:
+    return next((row["features"] for row in scores.values() if row["features"]), None)
 
 
 def _why_ineligible(scorer: Scorer, each: PendingRun) -> Score | None:

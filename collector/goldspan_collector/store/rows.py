@@ -110,7 +110,7 @@ def run_columns(pending: PendingRun) -> Row:
     }
 
 
-def score_columns(score: Score) -> Row:
+def score_columns(score: Score, features: str | None = None) -> Row:
     return {
         "name": score.name,
         "scorer_version": score.version,
@@ -121,6 +121,7 @@ def score_columns(score: Score) -> Row:
         "cost_usd": score.cost_usd,
         "reason": _cut(score.reason, MAX_REASON_CHARS),
         "details": _json(dict(score.details)) if score.details else None,
+        "features": features,
     }
 
 

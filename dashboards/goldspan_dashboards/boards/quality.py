@@ -165,21 +165,37 @@ AGREEMENT = Panel(
     ),
 )
 
+# A verdict is certain. Without one, or for grounding's flag, a guide may know the chance.
+_CHANCE_OF_FAILING = """
+    if(status = 'ok' AND (name != 'grounding' OR prediction IS NULL), toFloat64(NOT passed),
+        if(status = 'skipped' AND cause != 'not_sampled', NULL, prediction))"""
+
 WORST = Panel(
     id="worst",
     title="Worst runs",
-    description="The runs that failed the most scorers, and by the widest margin.",
+    description=(
+        "The runs expected to fail the most scorers. Where the judge did not see a run, its guide "
+        "gives the chance. Either takes the place of grounding's flag."
+    ),
     kind="table",
     empty="No run failed a scorer in this period.",
     sql=f"""
-        SELECT time, run_id, arrayStringConcat(arraySort(groupArray(name)), ', ') AS failed,
-            avg(value) AS mean_score, any(version) AS release
-        FROM {SCORES} AND status = 'ok' AND NOT passed
-        GROUP BY time, run_id ORDER BY count() DESC, mean_score, time DESC LIMIT 20""",
+        WITH {_CHANCE_OF_FAILING} AS _chance, status = 'ok' AND NOT passed AS _failed
+        SELECT time, run_id,
+            arrayStringConcat(arraySort(groupArrayIf(name, _failed)), ', ') AS failed,
+            ifNull(sumIf(_chance, name NOT IN ('grounding', 'hallucination')), 0) + coalesce(
+                maxIf(_chance, name = 'hallucination'), maxIf(_chance, name = 'grounding'), 0
+            ) AS expected_failures,
+            avgIf(value, _failed) AS mean_score, any(version) AS release
+        FROM {SCORES} AND (time, run_id) IN (
+            SELECT time, run_id FROM {SCORES}
+                AND if(status = 'ok' AND NOT passed, 1, {_CHANCE_OF_FAILING}) >= 0.5)
+        GROUP BY time, run_id ORDER BY expected_failures DESC, mean_score, time DESC LIMIT 20""",
     columns=(
         TIME,
         RUN,
         Column("failed", "Failed"),
+        Column("expected_failures", "Expected failures", "number"),
         Column("mean_score", "Score", "number"),
         Column("release", "Version"),
     ),

@@ -220,12 +220,13 @@ SCORES = Table(
         guide_value Nullable(Float64) CODEC(ZSTD),
         sampling_reason Nullable(String) CODEC(ZSTD),
         reason {_TEXT},
-        details {_TEXT}
+        details {_TEXT},
+        features {_TEXT}
     """,
     version="written",
     partition_by="toMonday(arrived)",
     order_by="time, trace_id, name, root_id",
-    content=("reason", "details"),
+    content=("reason", "details", "features"),
     granularity=2048,
 )
 
