@@ -9,6 +9,7 @@ from goldspan_collector.config import Config
 from goldspan_collector.ingest.ingest import Ingest
 from goldspan_collector.judging import consent
 from goldspan_collector.judging.judging import Judging
+from goldspan_collector.judging.learner import GuideLearner
 from goldspan_collector.judging.sampling import Sampler
 from goldspan_collector.monitor import Monitor
 from goldspan_collector.monitor.scheduled_evaluations import ENVIRONMENT, check_canaries
@@ -54,7 +55,10 @@ class Collector:
         assembles = role != "receiver"
         intents = IntentAgreement(IntentRouter.load(model)) if model and assembles else None
         self.sampler = Sampler(config.sampling, store, shard.count, shard.index)
-        self.scoring = scoring = Scoring(store, self.scorers, self.sampler, self.golden, intents)
+        self.learner = GuideLearner(store, self.scorers)
+        self.scoring = scoring = Scoring(
+            store, self.scorers, self.sampler, self.learner, self.golden, intents
+        )
         self._judging = Judging(store, config, self.prices, scoring, shard)
         config.monitors.check_names(scorer.name for scorer in self.scorers)
         self._monitors = Monitor(config.monitors, config.alerts, store)
@@ -75,6 +79,7 @@ class Collector:
             self._stages = [worker, judge, self._loop("monitor", self._monitor, "schedules")]
             self._loops += [
                 *self._stages,
+                self._loop("guide learner", self.learner.step),
                 self._loop("sweeper", self._sweep, "schedules"),
                 self._loop("retention", retention.step, "schedules", _RETENTION_STALL_SECONDS),
             ]

@@ -161,7 +161,9 @@ class GuideLearner:
             logger.info(message, *key, choice.guide.verdicts)
         calibration.learn(choice.values, choice.failed)
         knows_unscored = sum(row["guide_value"] is None for row in rows) >= _MIN_UNSCORED
-        self._guides[key] = AdoptedGuide(choice.guide, calibration, knows_unscored, trace_ids, oldest)
+        self._guides[key] = AdoptedGuide(
+            choice.guide, calibration, knows_unscored, trace_ids, oldest
+        )
 
     def _read(self, scorer: Scorer, service: str) -> list[Row]:
         """The latest runs with a known outcome, oldest first. A label overrules a verdict."""

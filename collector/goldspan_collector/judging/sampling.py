@@ -141,7 +141,13 @@ class Sampler:
         return np.array(rows, dtype=np.float64).reshape(-1, 2)
 
     def _explain(
-        self, scorer: Scorer, probability: float, drawn: bool, risk: float | None, factor: float, guide: str | None
+        self,
+        scorer: Scorer,
+        probability: float,
+        drawn: bool,
+        risk: float | None,
+        factor: float,
+        guide: str | None,
     ) -> str:
         if self._rate == 0:
             return "not drawn: sampling.rate is 0"

@@ -89,7 +89,9 @@ class Scoring:
         rows = []
         for each in batch:
             score = apply(scorer, each.run, self.case(scorer, each.case_id))
-            features = scorer.features(each.run) if scorer.features and score.status == "ok" else None
+            features = (
+                scorer.features(each.run) if scorer.features and score.status == "ok" else None
+            )
             rows.append(score_columns(score, features) | _EVERY_RUN)
         if scorer.features:  # What people's labels have taught of it orders the worst runs.
             runs = [each.run for each in batch]

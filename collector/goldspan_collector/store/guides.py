@@ -97,7 +97,7 @@ def summaries(store: Store, times: Collection[int]) -> dict[str, Row]:
         times=list(times),
     )
     sql = f"SELECT run_id, features FROM score_texts WHERE {_AT_TIMES} AND features IS NOT NULL"
-    features = {run_id: text for run_id, text in store.tuples(sql, times=list(times))}
+    features = {row["run_id"]: row["features"] for row in store.query(sql, times=list(times))}
     return {row["run_id"]: row | {"features": features.get(row["run_id"])} for row in runs}
 
 
