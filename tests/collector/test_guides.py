@@ -1,4 +1,4 @@
-"""Learned guides in a running collector. A function that dislikes one phrase plays the judge."""
+"""Learned guides in a running collector. A check that forbids one phrase plays the judge."""
 
 import random
 import time
@@ -17,11 +17,7 @@ from support.stored import trace_id, write_scores
 
 CURT = " Look it up yourself."
 LEARNT = "by the guide learnt from"
-RUBRIC = {"use": f"{__name__}:is_polite", "sampled": True}
-
-
-def is_polite(run):
-    return CURT not in run.output
+POLITE = {"use": "regex", "forbidden": CURT, "sampled": True}
 
 
 def is_curt(number):
@@ -60,9 +56,10 @@ def worst(store):
     return panels.rows(store, WORST, Period(0, time.time_ns()), {})
 
 
+@pytest.mark.slow
 def test_a_sampled_scorer_gets_a_guide_that_changes_no_draw_and_leaves_with_its_runs(store):
-    tables = {"sampling": {"rate": 0.5}, "scorers": {"polite": RUBRIC}}
-    tables["scorers"]["even"] = RUBRIC | {"guide": ""}
+    tables = {"sampling": {"rate": 0.5}, "scorers": {"polite": POLITE}}
+    tables["scorers"]["even"] = POLITE | {"guide": ""}
     with running(store, **tables) as collector:
         send(collector, range(260))
         before = draws(collector)
@@ -83,7 +80,7 @@ def test_a_sampled_scorer_gets_a_guide_that_changes_no_draw_and_leaves_with_its_
         assert is_guided(collector, 360)
 
         erased = [row["trace_id"] for row in after if row["drawn"]][60:]
-        collector.http.post("/api/erasures", json={"traces": erased}).raise_for_status()
+        collector.http.post("/api/api/erasure", json={"traces": erased}).raise_for_status()
         assert not is_guided(collector, 361)
 
 
