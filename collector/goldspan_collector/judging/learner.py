@@ -145,7 +145,7 @@ class GuideLearner:
         rows = self._read(self._scorers[key[0]], key[1])
         self._counts[key] = count
         current = self._guides.get(key)
-        choice = choose_guide(_verdicts(rows), current and current.model) if rows else None
+        choice = choose_guide(_verdicts(rows), current.model if current else None) if rows else None
         if choice is None:
             if self._guides.pop(key, None):
                 logger.info("Dropped the guide of %s for %r: it no longer wins.", *key)

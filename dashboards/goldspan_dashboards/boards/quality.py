@@ -174,8 +174,8 @@ WORST = Panel(
     id="worst",
     title="Worst runs",
     description=(
-        "The runs expected to fail the most scorers. Where the judge did not see a run, its guide "
-        "gives the chance. Either takes the place of grounding's flag."
+        "The runs expected to fail the most scorers, by the guide's chance where the judge did "
+        "not see them."
     ),
     kind="table",
     empty="No run failed a scorer in this period.",
