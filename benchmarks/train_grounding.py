@@ -15,7 +15,7 @@ from simulated_support import simulated_examples
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from goldspan_scorers.grounding.comparison import Comparison, compare
+from goldspan_scorers.grounding.comparison import EvidenceComparison, compare
 from goldspan_scorers.grounding.model import ANSWER_FEATURES, SHIPPED, SIGNS, Model, answer_features
 from goldspan_scorers.grounding.text import normalise, words
 from goldspan_scorers.grounding.training import fit_answer
@@ -27,7 +27,7 @@ WORD_WEIGHTS = {"ragtruth": 1, "d2t": 2.5, "simulated": 1.5, "airline": 1.2}
 SET_WEIGHTS = {"ragtruth": 2, "d2t": 0.7, "begin": 0.7, "summedits": 0.15, "halueval": 0.15}
 SET_WEIGHTS |= {"simulated": 1, "airline": 0.3}
 
-Compared = list[tuple[Example, Comparison]]
+Compared = list[tuple[Example, EvidenceComparison]]
 
 
 def training_sets(data: Path) -> dict[str, Compared]:
@@ -45,7 +45,7 @@ def training_sets(data: Path) -> dict[str, Compared]:
 
 def compare_all(examples: list[Example]) -> Compared:
     pairs = ((example, compare(example.run)) for example in examples)
-    return [(example, found) for example, found in pairs if isinstance(found, Comparison)]
+    return [(example, found) for example, found in pairs if isinstance(found, EvidenceComparison)]
 
 
 def fit(sets: Mapping[str, Compared]) -> Model:
@@ -79,7 +79,7 @@ def fit_words(sets: Mapping[str, Compared]) -> Model:
     return Model(hidden, output, np.zeros(0))
 
 
-def word_labels(example: Example, found: Comparison) -> list[bool]:
+def word_labels(example: Example, found: EvidenceComparison) -> list[bool]:
     """For each word that is compared, whether it lies in a marked span."""
     labels, answer = [], example.run.output or ""
     for finding in found.findings:

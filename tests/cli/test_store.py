@@ -12,7 +12,8 @@ import pytest
 from goldspan_cli.commands import store as command
 from goldspan_collector.store import backup, queue
 from goldspan_collector.store.connect import open_folder, open_server
-from goldspan_collector.store.schema.migrate import migrate, tables
+from goldspan_collector.store.schema.migrate import migrate
+from goldspan_collector.store.schema.tables import TABLES
 from goldspan_traces import InputError
 from support import GOLDSPAN, run_goldspan
 from support.alerting import check, store_runs
@@ -102,7 +103,7 @@ def test_figures_alerts_labels_and_the_redaction_salt_survive(moved):
 def test_clickhouse_reads_the_clusters_statements_as_they_are_meant(moved):
     name, statements = moved["second"].database, moved["second"].on_cluster
 
-    for table in tables():
+    for table in TABLES:
         local, spread = (
             next(each for each in statements if f"EXISTS {name}.{table.name}{end} ON" in each)
             for end in ("_local", "")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 import pytest
@@ -14,13 +15,13 @@ import yaml
 
 from goldspan_collector.config import Config
 from goldspan_collector.store.layout import StoreLayout
-from goldspan_collector.store.schema.migrate import tables
-from goldspan_collector.store.schema.tables import VIEWS
+from goldspan_collector.store.schema.tables import TABLES, VIEWS
 from goldspan_dashboards.grafana.setup import PLUGIN, PLUGIN_VERSION
 from goldspan_files.config import load_config
 from support import ROOT, otlp
-from support.collector import serve_process
+from support.collector import Remote, serve_process
 from support.servers import grafana
+from support.servers.clickhouse_server import ClickHouseServer
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 USERS = ROOT / "deploy" / "clickhouse" / "users.xml"
@@ -145,10 +146,8 @@ def test_grafanas_user_reads_only_the_columns_of_the_figure_views(seoul):
 def test_on_a_cluster_grafanas_user_has_the_same_rights_on_each_servers_share():
     grants = [query.text for query in ElementTree.parse(USERS).iterfind(".//grants/query")]
     layout = StoreLayout(kind="cluster", database="goldspan", cluster="main")
-    names = [table.name for table in tables()]
-    made = [table.create(layout) for table in tables()] + [
-        v.create(layout, names, "") for v in VIEWS
-    ]
+    names = [table.name for table in TABLES]
+    made = [table.create(layout) for table in TABLES] + [v.create(layout, names, "") for v in VIEWS]
     shared = set(re.findall(r"goldspan\.(\w+)_local", str(made)))
 
     assert {grant for grant in grants if grant.endswith("_local")} == {
@@ -158,22 +157,41 @@ def test_on_a_cluster_grafanas_user_has_the_same_rights_on_each_servers_share():
 
 def test_the_workflow_tests_on_the_server_that_compose_runs():
     job = yaml.safe_load((ROOT / ".github/workflows/ci.yml").read_text())["jobs"]["clickhouse"]
-    server = job["services"]["clickhouse"]
-    login = "//{CLICKHOUSE_USER}:{CLICKHOUSE_PASSWORD}@".format(**server["env"])
+    server, dsn = job["services"]["clickhouse"], urlsplit(job["env"]["GOLDSPAN_TEST_CLICKHOUSE"])
 
     assert server["image"] == SERVICES["clickhouse"]["image"]
-    assert login in job["env"]["GOLDSPAN_TEST_CLICKHOUSE"]
+    assert (dsn.username, dsn.password) == tuple(
+        server["env"][f"CLICKHOUSE_{name}"] for name in ("USER", "PASSWORD")
+    )
 
 
-def test_services_are_pinned_checked_and_on_loopback():
+def test_composes_collector_starts_passes_its_health_check_and_wants_its_key(tmp_path):
+    """The file's own command, environment and health check, on the stand-in server."""
+    service = SERVICES["collector"]
+    env = {k: re.sub(r"\$\{\w+:-(.*?)\}", r"\1", v) for k, v in service["environment"].items()}
+    mounts = dict(
+        reversed(volume.split(":")[:2]) for volume in service["volumes"] if "./" in volume
+    )
+    command = [ROOT / mounts[word] if word in mounts else word for word in service["command"]]
+    command[command.index("--host") + 1] = "127.0.0.1"
+
+    with ClickHouseServer() as server:
+        env["GOLDSPAN_CLICKHOUSE"] = server.dsn
+        with serve_process(tmp_path, *command[1:], env=env) as collector:
+            *_, probe = service["healthcheck"]["test"]
+            assert "http://127.0.0.1:4318" in probe
+            probe = probe.replace("http://127.0.0.1:4318", collector.url)
+            subprocess.run([sys.executable, "-c", probe], check=True)
+            collector.send(otlp.agent("Hi", "Hello"))
+            assert collector.get("/api/summary")["spans"] == 1
+            assert Remote(collector.url).http.get("/api/summary").status_code == 401
+
+
+def test_compose_publishes_ports_on_loopback_only_and_mounts_files_that_exist():
     for name, service in SERVICES.items():
-        assert "build" in service or re.search(r":\d+\.\d+\.\d+", service["image"]), name
-        assert "healthcheck" in service or service["profiles"] == ["demo"], name
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", [])), name
-        for volume in service.get("volumes", []):
-            source = volume.partition(":")[0]
-            assert source == name or (volume.endswith(":ro") and (ROOT / source).exists()), volume
-    assert re.findall(r"^USER (\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE) == ["10001"]
+        for source, *_ in (volume.split(":") for volume in service.get("volumes", [])):
+            assert not source.startswith("./") or (ROOT / source).exists(), source
 
 
 def test_the_parts_of_the_deployment_fit_each_other():

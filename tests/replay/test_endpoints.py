@@ -162,3 +162,9 @@ def test_cache_hits_are_measured_on_the_warm_pass():
 
     with serving(answer) as server:
         assert evaluate(cases(4), server.url, warm=True).metrics["cache_hit_rate"].estimate == 0.75
+
+
+def test_a_stream_may_have_a_byte_order_mark_crlf_and_no_last_blank_line():
+    chunks = ["\ufeffdata: Order\r", "\n\r\n: comment\n\nid: 2\n\n", "data:  7\u2028ships"]
+    with serving(lambda request: iter(chunks)) as server:
+        assert evaluate(cases(1), server.url).results[0].outcome.output == "Order 7\u2028ships"

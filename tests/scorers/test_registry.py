@@ -165,7 +165,7 @@ def test_a_scorer_can_be_limited_to_a_service_an_intent_and_attribute_values():
 @pytest.mark.parametrize("matched", [False, True])
 def test_case_scorers_skip_what_the_case_does_not_expect(matched):
     scorers = case_scorers(ScoringConfig(), matched=matched)
-    assert len(scorers) == (5 if matched else 8)
+    assert len(scorers) == (5 if matched else 9)
     assert {apply(s, Run(), Case(input="x")).cause for s in scorers} == {"no_expectation"}
 
 

@@ -1,12 +1,13 @@
 """A reply that comes as server-sent events."""
 
 import json
-import re
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
+
+import httpx2
 
 from goldspan_replay.config import TargetConfig
 from goldspan_replay.targets.reply import at, find
@@ -16,18 +17,19 @@ _ASIDES = ("ping", "status", "progress", "thinking", "reasoning", "done", "end")
 
 
 @dataclass
-class Stream:
+class StreamedReply:
     text: str | None = None
     fields: dict[str, Any] = field(default_factory=dict)  # Of all events; the last one wins.
     first_text_at: float | None = None  # By `time.monotonic`.
     error: str | None = None
 
 
-def read_events(chunks: Iterable[str], config: TargetConfig) -> Stream:
-    stream = Stream()
+def read_events(chunks: Iterable[str], config: TargetConfig) -> StreamedReply:
+    stream = StreamedReply()
     deltas: list[str] = []
     answers: list[str] = []
-    for name, text in _events(chunks):
+    for event in _events(chunks):
+        name, text = event.event, event.data
         if text.strip() == "[DONE]":
             break
         data = _data(text)
@@ -64,19 +66,12 @@ def _data(text: str) -> Any:
     return data if isinstance(data, dict | str) else text
 
 
-def _events(chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """The name and data of each event. Only CR and LF end a line, unlike in `str.splitlines`."""
-    name, data, rest = "", list[str](), ""
-    for chunk in chain(chunks, ["\n\n\n"]):
-        # A CR at the very end may be the first half of a CRLF.
-        *lines, rest = re.split(r"\r\n|\n|\r(?!\Z)", rest + chunk)
-        for line in lines:
-            key, _, value = line.removeprefix("\ufeff").partition(":")
-            if key == "data":
-                data.append(value.removeprefix(" "))
-            elif key == "event":
-                name = value.strip()
-            elif not line:
-                if data:
-                    yield name, "\n".join(data)
-                name, data = "", []
+def _events(chunks: Iterable[str]) -> Iterator[httpx2.ServerSentEvent]:
+    """The chunks are bounded already. A blank line is added, since some servers omit the last."""
+    response = httpx2.Response(
+        200,
+        headers={"content-type": "text/event-stream; charset=utf-8-sig"},
+        content=(chunk.encode() for chunk in chain(chunks, ["\n\n"])),
+        request=httpx2.Request("POST", "/"),
+    )
+    return iter(httpx2.EventSource(response, max_event_size=None))

@@ -124,12 +124,12 @@ class FunctionTarget:
         top = (spans[-1].attributes or {}) if spans else {}
         reply = Reply(run, numbers=numbers_in(run.dimensions.items()))
         if isinstance(result, str) and (run.truncated or not run.output):
-            reply = replace(reply, run=replace(run, output=result))
+            reply = replace(reply, run=_with_whole_output(run, result))
         if isinstance(result, str) or attributes.STREAM in top:
             return reply
         data = json.loads(str(top.get(attributes.RESULT, "null")))
         if attributes.TRUNCATED in top and isinstance(result, dict):  # Scorers get all of it.
-            data, reply = plain(result), replace(reply, run=replace(run, output=None))
+            data, reply = plain(result), replace(reply, run=_with_whole_output(run, None))
         return read_data(reply, data, turn, self._config.target, self._prices)
 
     def _complete(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -152,6 +152,12 @@ class FunctionTarget:
         if not (self._signature and self._names(name)):
             return False
         return self._signature.parameters[name].default is inspect.Parameter.empty
+
+
+def _with_whole_output(run: Run, output: str | None) -> Run:
+    """The span's copy of the answer was cut, but the function's own result is whole."""
+    parts = tuple(part for part in run.truncated_parts if part != "output")
+    return replace(run, output=output, truncated_parts=parts)
 
 
 def _as_returned(reply: Reply) -> Reply:

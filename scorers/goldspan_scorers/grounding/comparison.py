@@ -38,24 +38,24 @@ _CODE = re.compile(r"\([a-z]{2,4}\)")
 _GLOSS = re.compile(rf"{_LABEL.pattern}|(?:[\w'.]++ ){{1,4}}{_CODE.pattern}")
 
 
-class Finding(NamedTuple):
+class CheckedClaim(NamedTuple):
     """How one claim stands to the evidence."""
 
     claim: Claim
     passage: str  # The nearest one.
     wrong: list[Figure]
-    rows: slice  # Its words in `Comparison.words`.
+    rows: slice  # Its words in `EvidenceComparison.words`.
     positions: list[int]  # Where those are in `claim.words`.
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
-    findings: list[Finding]
+class EvidenceComparison:
+    findings: list[CheckedClaim]
     words: features.Floats  # A row of WORD_FEATURES for each word that carries content.
     novel_share: float  # Of all the words of the claims, function words included.
 
 
-def compare(run: Run) -> Comparison | Score:
+def compare(run: Run) -> EvidenceComparison | Score:
     """The comparison, or a skipped score where there is nothing to compare."""
     if not run.output or run.output.isspace():
         return Score.skipped("no answer was captured", cause="no_content")
@@ -91,7 +91,7 @@ class _Comparer:
         self.is_brief = len(evidence.passages) <= few
         self.seen = 0  # The stems that the claims so far have used.
 
-    def compare(self) -> Comparison | Score:
+    def compare(self) -> EvidenceComparison | Score:
         if self.foreign and not any(claim.figures for claim in self.claims):
             reason = "the answer is not in the language of its evidence, and has no figures"
             return Score.skipped(reason, cause="other_language")
@@ -99,7 +99,7 @@ class _Comparer:
         # An answer that speaks to the user has words that no source would.
         addressed = not _ADDRESSING.isdisjoint(words(" ".join([c.text for c in self.claims])))
         unknown = set() if self.foreign else set(self.said) - index.vocabulary
-        findings: list[Finding] = []
+        findings: list[CheckedClaim] = []
         of_words: list[int] = []
         of_claims: list[float] = []
         novel = 0
@@ -119,13 +119,15 @@ class _Comparer:
             if nearest is not None:
                 quote, near = self.evidence.passages[nearest], index.passages[nearest]
             rows = slice(len(of_words), len(of_words) + len(traits))
-            findings.append(Finding(claim, quote, wrong, rows, positions))
+            findings.append(CheckedClaim(claim, quote, wrong, rows, positions))
             of_words += traits
             of_claims += features.claim_traits(said, traits, near, has_records, addressed)
 
         share = novel / (len(self.said) + 1)
         sizes = [len(finding.positions) for finding in findings]
-        return Comparison(findings, features.matrix(of_words, of_claims, sizes, share), share)
+        return EvidenceComparison(
+            findings, features.matrix(of_words, of_claims, sizes, share), share
+        )
 
     def _conflicts(self, claim: Claim) -> list[Figure]:
         found = wrong_states(claim, self.text)

@@ -3,7 +3,7 @@
 import numpy as np
 import orjson
 
-from goldspan_scorers.grounding.comparison import Comparison
+from goldspan_scorers.grounding.comparison import EvidenceComparison
 from goldspan_scorers.grounding.features import SHAPES, WORD_FEATURES, WORD_TRAITS, Floats
 from goldspan_scorers.grounding.model import ANSWER_FEATURES
 
@@ -13,7 +13,7 @@ _MOST_WORDS, _STEM_LETTERS = 100, 5
 NUMBERS = len(ANSWER_FEATURES) + 2 * _TRAITS + len(WORD_FEATURES)
 
 
-def encode(comparison: Comparison, word_risks: Floats, answer_features: Floats) -> str:
+def encode(comparison: EvidenceComparison, word_risks: Floats, answer_features: Floats) -> str:
     """The answer's features, the kinds of its new, reworded and risky words, and the new words."""
     rows = comparison.words
     novel = rows[:, _NOVEL]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from goldspan_scorers.grounding.comparison import Comparison
+from goldspan_scorers.grounding.comparison import EvidenceComparison
 from goldspan_scorers.grounding.features import WORD_FEATURES, Floats
 from goldspan_traces import InputError
 
@@ -94,7 +94,7 @@ class Model:
         return cls(*arrays)
 
 
-def answer_features(comparison: Comparison, word_risks: Floats) -> Floats:
+def answer_features(comparison: EvidenceComparison, word_risks: Floats) -> Floats:
     """A row of ANSWER_FEATURES, each on a scale of a few units."""
     total, count = float(word_risks.sum()), len(word_risks)
     means = comparison.words.sum(axis=0) / max(count, 1)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from goldspan_scorers.grounding import guide_features
-from goldspan_scorers.grounding.comparison import Comparison, Finding, compare
+from goldspan_scorers.grounding.comparison import CheckedClaim, EvidenceComparison, compare
 from goldspan_scorers.grounding.features import Floats
 from goldspan_scorers.grounding.figures import CLAIM_KINDS, ClaimKind
 from goldspan_scorers.grounding.model import SHIPPED, Model, answer_features
@@ -17,7 +17,7 @@ _LONGEST_QUOTE = 300
 
 class _Analysis(NamedTuple):
     run: Run
-    comparison: Comparison
+    comparison: EvidenceComparison
     word_risks: Floats
     answer_features: Floats
 
@@ -77,7 +77,7 @@ class Grounding:
         return _Analysis(run, comparison, risks, answer_features(comparison, risks))
 
 
-def _to_blame(findings: list[Finding], word_risks: list[float]) -> list[Finding]:
+def _to_blame(findings: list[CheckedClaim], word_risks: list[float]) -> list[CheckedClaim]:
     """The claims with a wrong figure, and those nearly as risky as the worst; the worst first."""
     risks = [sum(word_risks[finding.rows]) for finding in findings]
     bar = 0.6 * max(risks)
@@ -87,18 +87,18 @@ def _to_blame(findings: list[Finding], word_risks: list[float]) -> list[Finding]
     return [finding for finding, risk in ranked if finding.wrong or risk >= bar][:_MOST_REPORTED]
 
 
-def _kind(finding: Finding) -> ClaimKind:
+def _kind(finding: CheckedClaim) -> ClaimKind:
     if not finding.wrong:
         return "statement"
     figure = finding.wrong[0]
     return "amount" if figure.step == 0.01 and not figure.unit else CLAIM_KINDS[figure.kind]
 
 
-def _wrong_figures(finding: Finding) -> list[str]:
+def _wrong_figures(finding: CheckedClaim) -> list[str]:
     return [finding.claim.text[each.start : each.end][:40] for each in finding.wrong[:5]]
 
 
-def _reason(answer: str, blamed: list[Finding]) -> str:
+def _reason(answer: str, blamed: list[CheckedClaim]) -> str:
     worst = blamed[0]
     quote = answer[worst.claim.start : worst.claim.end][:_LONGEST_QUOTE]
     others = f" (and {len(blamed) - 1} more)" if len(blamed) > 1 else ""
