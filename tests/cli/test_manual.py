@@ -66,7 +66,9 @@ def test_the_reference_of_run(tmp_path):
 
 
 def test_replay(tmp_path, start):
-    run_page("docs/replay.md", tmp_path, start=start)
+    page = (ROOT / "docs/replay.md").read_text(encoding="utf-8")
+    recipes = page[page.index("## Recipes") : page.index("## Results")]  # See test_frameworks.py.
+    run_page("docs/replay.md", tmp_path, replace={recipes: ""}, start=start)
 
 
 @pytest.mark.timeout(600)

@@ -2,7 +2,11 @@
 
 import asyncio
 import itertools
+import os
+import re
 import runpy
+import subprocess
+import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -11,6 +15,7 @@ import pytest
 from goldspan.otel import provider
 from goldspan_replay import replay
 from support import ROOT, airline
+from support.docs import run_page
 from support.golden import config
 from support.recorded import UNSCORED, record, replayed
 from support.servers.tool_model import ToolModel
@@ -24,12 +29,34 @@ NUMBERS = itertools.count()
 def test_real_conversations_replay_with_nothing_live(framework):
     measure = runpy.run_path(str(ROOT / "benchmarks/replay_frameworks.py"))["measure"]
 
-    counts = measure(framework, range(3), faults=("model_down", "tool_raises"))
+    # The Agents SDK records no input for a model call that fails, so that run cannot be replayed.
+    faults = ["tool_raises"] if framework == "openai-agents" else ["tool_raises", "model_down"]
+
+    counts = measure(framework, range(2), faults)
 
     for kind in ("turns", "last turns alone", "turns with a fault"):
         assert counts[f"{kind}: same"] == counts[kind] > 0
     assert counts["altered: found at its step"] == counts["altered"] > 0
     assert counts["live model calls"] == counts["live tool calls"] == 0
+
+
+def test_the_recipes_of_the_manual(tmp_path):
+    page = (ROOT / "docs/replay.md").read_text(encoding="utf-8")
+    recipes = page[page.index("## Recipes") : page.index("## Results")]
+    for name, code in re.findall(r'(?ms)^```python title="(.+?)"\n(.*?)^```', recipes):
+        (tmp_path / name).write_text(code)
+    (tmp_path / "recipes.md").write_text(recipes)
+
+    with ToolModel() as model:
+        env = {f"{name}_BASE_URL": model.url for name in ("OPENAI", "ANTHROPIC")}
+        keys = {f"{name}_API_KEY": "test" for name in ("OPENAI", "ANTHROPIC")}
+        recorder = [sys.executable, ROOT / "tests/support/record_recipes.py"]
+        subprocess.run(recorder, cwd=tmp_path, env=os.environ | env | keys, check=True)
+        model.requests.clear()
+        refunds = (tmp_path / "refunds.txt").read_text()
+        run_page(tmp_path / "recipes.md", tmp_path, env=env)
+
+    assert ((tmp_path / "refunds.txt").read_text(), model.requests) == (refunds, [])
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from goldspan_files.results_format import FORMAT_VERSION
 from goldspan_replay.results.evaluation import Evaluation
 from goldspan_replay.results.played_calls import Playback
 from goldspan_replay.results.result import Outcome, Result, plain
+from goldspan_traces.run_ids import trace_id_of
 
 _OF_RUNS = ("output", "error", "tool_calls", "llm_calls", "input_tokens", "output_tokens")
 
@@ -39,7 +40,8 @@ def playback_of(result: Result) -> Playback:
 def _to_json(result: Result) -> dict[str, Any]:
     playback = playback_of(result)
     return {
-        "trace_id": result.id,
+        "id": result.id,
+        "trace_id": trace_id_of(result.id),
         "status": playback.status,
         "passed": result.passed,
         "input": result.input,
