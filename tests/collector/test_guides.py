@@ -80,7 +80,7 @@ def test_a_sampled_scorer_gets_a_guide_that_changes_no_draw_and_leaves_with_its_
         assert is_guided(collector, 360)
 
         erased = [row["trace_id"] for row in after if row["drawn"]][60:]
-        collector.http.post("/api/erasure", json={"traces": erased}).raise_for_status()
+        collector.http.post("/api/erasure?confirm=true", json={"traces": erased}).raise_for_status()
         assert not is_guided(collector, 361)
 
 

@@ -7,6 +7,8 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from goldspan_stats.learning import Features, Verdicts, choose_guide, fit, is_due
+from goldspan_stats.sampling import probabilities
+from support import drifting
 
 
 def simulated(seed, count=400, *, word=0.0, guide=0.0):
@@ -81,3 +83,20 @@ def test_too_few_verdicts_or_failures_teach_nothing():
     assert choose_guide(simulated(0, 99, word=5)) is None
     assert choose_guide(replace(simulated(0), failed=np.zeros(400))) is None
     assert [is_due(99, 99), is_due(800, 99), is_due(800, 100)] == [False, False, True]
+
+
+def alerts_across_an_adoption(seed, *, weighted=True):
+    """A steady 5% fail. After 12,000 runs, an even sample gives way to a sharply guided one."""
+    rng, traffic = np.random.default_rng(seed), drifting.simulate(seed, 24_000)
+    failed = rng.random(24_000) < 0.05
+    risks = expit(2.5 * (rng.standard_normal(24_000) + 2.5 * (failed - 0.5)) - 3)
+    chances = np.append(np.full(12_000, 0.1), probabilities(risks, risks, 0.1)[12_000:])
+    traffic.values["hallucination"] = np.where(rng.random(24_000) < chances, failed, np.nan)
+    traffic.values["probability"] = chances if weighted else np.full(24_000, 0.1)
+    checks = drifting.follow(traffic, every=2_000, first=10_000, monitors=["hallucination"])
+    return list(checks)[-1][1].alerts
+
+
+def test_adopting_a_guide_opens_no_alert_though_far_more_verdicts_fail():
+    assert not any(alerts_across_an_adoption(seed) for seed in range(3))
+    assert alerts_across_an_adoption(0, weighted=False)

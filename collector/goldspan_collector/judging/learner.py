@@ -66,6 +66,7 @@ class GuideLearner:
         self._should_count = False  # An idle collector has no use for a better guide.
         self._due: list[tuple[Key, int]] = []
         self._count_at = 0.0
+        self._content_since = 0
         self._learning = threading.Lock()
 
     def assign(
@@ -123,7 +124,8 @@ class GuideLearner:
         content_since = retention.content_since(self._store)
         for key, guide in list(self._guides.items()):
             if guide.oldest_arrival < content_since or np.isin(guide.trace_ids, erased).any():
-                del self._guides[key], self._counts[key]
+                del self._guides[key]
+                self._counts.pop(key, None)
                 self._should_count, self._count_at = True, 0
                 logger.info("Dropped the guide of %s for %r: some of its runs are gone.", *key)
 
@@ -131,7 +133,10 @@ class GuideLearner:
         started = time.monotonic()
         versions = {name: each.version for name, each in self._scorers.items() if each.sampled}
         labels = guides.standing_labels(self._store, self._taught)
-        counts = guides.counts(self._store, versions, labels, retention.content_since(self._store))
+        content_since = retention.content_since(self._store)
+        counts = guides.counts(self._store, versions, labels, content_since)
+        if content_since != self._content_since:  # New verdicts may only have replaced old ones.
+            self._counts, self._content_since = {}, content_since
         self._should_count = False
         self._due = [
             (key, count)
