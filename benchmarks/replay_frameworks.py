@@ -8,11 +8,14 @@ scripted from tau-bench's conversations; see tests/support/airline.
 
 import importlib
 import json
+import logging
 import os
+import random
 import subprocess
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -22,8 +25,6 @@ from goldspan_replay.playback.replayer import Replayer
 from goldspan_traces.otlp.files import read_traces
 from support import airline
 from support.servers.model_server import ModelServer
-
-ARGUMENTS = ("gen_ai.tool.call.arguments", "input.value")
 
 
 def measure(framework, conversations, faults=()):
@@ -49,8 +50,38 @@ def measure(framework, conversations, faults=()):
         )
 
 
+class AlteringReplayer(Replayer):
+    """Replays one turn, in which the model asks for a random tool call with another argument."""
+
+    step = argument = None
+
+    def recordings(self, traces, agent=""):
+        places = [
+            (recording, place, name)
+            for recording in super().recordings(traces, agent)
+            for place, call in enumerate(recording.calls)
+            for request in (call.model_call.output[-1].tool_calls[:1] if call.model_call else ())
+            for name, value in (request.arguments or {}).items()
+            if isinstance(value, str)
+        ]
+        if not places:
+            return []
+        recording, place, self.argument = random.Random(len(places)).choice(places)
+        self.step = place + 2  # Steps count from 1, and the tool's follows the model's.
+        calls = list(recording.calls)
+        [reply] = calls[place].model_call.output
+        first, *others = reply.tool_calls
+        first = replace(first, arguments=first.arguments | {self.argument: "altered"})
+        output = (replace(reply, tool_calls=(first, *others)),)
+        calls[place] = replace(
+            calls[place], model_call=replace(calls[place].model_call, output=output)
+        )
+        return [replace(recording, calls=tuple(calls))]
+
+
 def count(folder, module):
-    replayer = Replayer(EvalConfig(scorers={"grounding": {"enabled": False}}))
+    config = EvalConfig(scorers={"grounding": {"enabled": False}})
+    replayer, altering = Replayer(config), AlteringReplayer(config)
     chat, counts = importlib.import_module(module).chat, Counter()
 
     def replay(traces, label):
@@ -58,8 +89,8 @@ def count(folder, module):
         counts[label] += len(results)
         for result in results:
             counts[f"{label}: {result['status']}"] += 1
-            if result["status"] != "same" and label != "altered":
-                print(result["trace_id"], result["error"], result["changes"], file=sys.stderr)
+            if result["status"] != "same":
+                print(result["id"], result["error"], result["changes"], file=sys.stderr)
         return results
 
     for file in sorted(folder.glob("*.pb")):
@@ -68,37 +99,21 @@ def count(folder, module):
             counts.update(f"{call['kind']} calls: {call['source']}" for call in result["calls"])
         # The agent must first be given the memory of all the turns before this one.
         replay(traces[-1:], "last turns alone")
-        traces = read_traces(file)
-        if altered := next(filter(None, map(alter, traces)), None):
-            trace, step, name = altered
-            miss = replay([trace], "altered")[0]["divergence"] or {}
-            paths = [difference["path"] for difference in miss.get("differences", ())]
-            counts["altered: found at its step"] += (miss.get("step"), paths) == (step, [name])
+        for result in altering.replay(traces, chat).to_json()["results"]:
+            miss = result["divergence"] or {"step": None, "differences": ()}
+            paths = [difference["path"] for difference in miss["differences"]]
+            counts["altered"] += 1
+            counts["altered: found at its step"] += miss["step"] == altering.step
+            counts["altered: with only that difference"] += paths == [altering.argument]
     for file in sorted(folder.glob("*.fault")):
         replay(read_traces(file), "turns with a fault")
     return counts
 
 
-def alter(trace):
-    """Changes a text argument of the first tool call. Returns its step and the argument's name."""
-    for span in trace.spans:
-        facts = span.attributes
-        if "tool.name" in facts or "gen_ai.tool.name" in facts:
-            key = next(key for key in ARGUMENTS if key in facts)
-            if not facts[key].startswith("{"):
-                return None
-            arguments = json.loads(facts[key])
-            for name, value in arguments.items():
-                if isinstance(value, str):
-                    facts[key] = json.dumps(arguments | {name: f"{value}X"})
-                    return trace, 2, name  # The first step is the model's request for it.
-            return None
-    return None
-
-
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--in"]:
         os.environ["OTEL_SDK_DISABLED"] = "true"  # As `goldspan replay` does.
+        logging.getLogger("opentelemetry.attributes").setLevel(logging.ERROR)
         print(json.dumps(count(Path(sys.argv[2]), sys.argv[3])))
     else:
         size = int(sys.argv[1]) if sys.argv[1:] else len(airline.conversations())

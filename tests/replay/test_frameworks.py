@@ -32,7 +32,7 @@ def test_real_conversations_replay_with_nothing_live(framework):
     # The Agents SDK records no input for a model call that fails, so that run cannot be replayed.
     faults = ["tool_raises"] if framework == "openai-agents" else ["tool_raises", "model_down"]
 
-    counts = measure(framework, range(2), faults)
+    counts = measure(framework, [0, 3], faults)  # The second overflows OpenInference's spans.
 
     for kind in ("turns", "last turns alone", "turns with a fault"):
         assert counts[f"{kind}: same"] == counts[kind] > 0

@@ -9,6 +9,11 @@ from typing import Any
 
 from goldspan import attributes
 from goldspan.values import MARK
+from goldspan_replay.playback.dropped_messages import (
+    ModelCalls,
+    with_dropped_history,
+    with_dropped_messages,
+)
 from goldspan_traces import InputError, Run
 from goldspan_traces.assembly.assemble import assemble
 from goldspan_traces.assembly.input_output import documents_in
@@ -23,7 +28,7 @@ from goldspan_traces.run import ModelCall, ToolCall
 from goldspan_traces.values import first, is_cut_json, label, parsed
 
 ANSWERED_KINDS = ("tool", "retriever", "llm")  # Agents and steps always run.
-NO_CONTENT = "the trace holds no content for it; was it recorded with content turned off?"
+NO_CONTENT = "the trace holds no content for it, as when content is turned off"
 TRUNCATED = "its recorded result was truncated, so it cannot be replayed"
 _UNRECORDABLE = "its recorded result is truncated: it held an object that is not data"
 _UNFINISHED = "it was cancelled before it finished, so its result was never recorded"
@@ -87,7 +92,9 @@ class Recording:
         run = assemble(trace, prices)
         if run is None:
             return None
-        calls = sorted(_calls(nodes, run, prices), key=lambda call: call.start_ns)
+        models = with_dropped_messages(model_calls(nodes, prices))
+        run = with_dropped_history(run, models)
+        calls = sorted(_calls(nodes, run, models), key=lambda call: call.start_ns)
         entry = _sdk_call(root, nodes) if root else _third_party_entry(nodes, run)
         return cls(trace, run, entry, tuple(calls))
 
@@ -158,9 +165,8 @@ def _related(node: Node, root: Node) -> bool:
     return around or root.index <= node.index <= root.last
 
 
-def _calls(nodes: list[Node], run: Run, prices: Prices) -> Iterator[RecordedCall]:
+def _calls(nodes: list[Node], run: Run, models: ModelCalls) -> Iterator[RecordedCall]:
     ours = [node for node in nodes if _kind(node) in ANSWERED_KINDS]
-    models = model_calls(nodes, prices)
     usage = dict(models)
     for node in ours:
         yield replace(_sdk_call(node, nodes), model_call=usage.get(node))
@@ -196,14 +202,12 @@ def _calls(nodes: list[Node], run: Run, prices: Prices) -> Iterator[RecordedCall
             yield replace(
                 _third_party(node, nodes, kind="llm", name=model.model or "a model"),
                 model_call=model,
-                partial_input=run.lacks("history"),
+                partial_input=bool(node.fields.get("partial_input")) or run.lacks("history"),
                 unusable=None if model.output or node.failed else NO_CONTENT,
             )
 
 
-def _interval(
-    call: ToolCall, node: Node | None, models: Sequence[tuple[Node, ModelCall]]
-) -> tuple[int, int]:
+def _interval(call: ToolCall, node: Node | None, models: ModelCalls) -> tuple[int, int]:
     """When a tool ran. Without a span, that is between its request and the next model call."""
     if node:
         return node.span.start_ns, node.span.end_ns

@@ -56,12 +56,14 @@ def comparable_prompts(recorded: RecordedCall, request: Any, *, whole: bool) -> 
     """
     before = prompt(recorded.model_call.input if recorded.model_call else ())
     now = prompt(call_messages(request, "user"))
-    known = before.keys() if whole else before.keys() & now.keys()
+    known = set(before) if whole else before.keys() & now.keys()
+    if recorded.partial_input:  # The last message that is left may be an earlier turn's.
+        known &= {"system"}
     before, now = ({key: side.get(key) for key in known} for side in (before, now))
     if "history" in known:
         turns = now["history"] or []
-        kept_by_provider = request.get("previous_response_id") or request.get("conversation")
-        if recorded.partial_input or kept_by_provider:
+        if request.get("previous_response_id") or request.get("conversation"):
+            # The provider keeps the earlier turns.
             del before["history"], now["history"]
         elif len(turns) < len(before["history"]):
             for side in (before, now):
