@@ -59,7 +59,7 @@ class Collector:
         self.scoring = scoring = Scoring(
             store, self.scorers, self.sampler, self.learner, self.golden, intents
         )
-        self._judging = Judging(store, config, self.prices, scoring, shard)
+        self.judging = Judging(store, config, self.prices, scoring, shard)
         config.monitors.check_names(scorer.name for scorer in self.scorers)
         self._monitors = Monitor(config.monitors, config.alerts, store)
 
@@ -69,7 +69,7 @@ class Collector:
         self._loops = [self._loop("counter", self._store_counts)]
         self._stages: list[Loop] = []  # In the order in which a trace passes them.
         if assembles:
-            judge = self._loop("judge", self._judging.step, "works")
+            judge = self._loop("judge", self.judging.step, "works")
             work = Worker(store, config, self.prices, scoring, shard, judge.wake).step
             worker = self._loop("worker", work, "works")
             if not config.runs.settle_seconds:  # There is nothing to wait for.
@@ -111,7 +111,7 @@ class Collector:
             for loop in self._loops:
                 loop.stop(timeout)
         with suppress(StoreError):
-            self._judging.close(timeout=5)
+            self.judging.close(timeout=5)
             self.ingest.store_counts()
         self.config.workers.close()
         self._heartbeat.stop(timeout=5)

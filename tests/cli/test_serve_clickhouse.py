@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from goldspan_collector.pipeline.conversations import with_earlier_turns
+from goldspan_collector.pipeline.conversations import Conversations
 from goldspan_collector.store import StoreError
 from goldspan_collector.store.connect import open_server
 from goldspan_traces import InputError, Run
@@ -73,7 +73,7 @@ def test_many_long_conversation_ids_stay_within_the_servers_limits(server):
     runs = [(10**18, Run(trace_id=str(n), session_id=f"{n}{'é' * 999}")) for n in range(600)]
 
     with closing(open_server(server.dsn)) as store:
-        assert len(with_earlier_turns(store, runs)) == 600
+        assert len(Conversations.of_batch(store, runs).completed(runs)) == 600
 
 
 @pytest.mark.parametrize(

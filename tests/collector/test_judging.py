@@ -7,9 +7,13 @@ import pytest
 
 from goldspan_collector.config import Config
 from goldspan_collector.judging.consent import with_consent
+from goldspan_collector.queries.lookup import look_up
+from goldspan_scorers.offline.batch import score_all
 from goldspan_scorers.registry import models_of, online_scorers
+from goldspan_traces.prices import Prices
 from support.collector import eventually, new_store, running
 from support.otlp import agent, span, tool
+from support.scoring import scorer_named
 from support.servers.anthropic_server import AnthropicServer, prompt_of, reject, reply, verdict
 from support.servers.openai_server import OpenAIServer
 
@@ -217,3 +221,23 @@ def test_a_local_model_has_a_daily_limit_in_calls_that_a_restart_keeps(store):
 
     assert (len(server.requests), rate["n"]) == (2, 2)
     assert "a limit of 2 calls a day" in notice
+
+
+def test_a_missing_history_is_the_same_online_and_offline(judge):
+    session, ids = {"gen_ai.conversation.id": "chat-81"}, [f"{n:032x}" for n in (1, 2)]
+    long_answer = "Order 7 has shipped. " * 300 + "That is all."
+    scorers = {"conversation_success": {}, "hallucination": {"enabled": False}}
+    tables = {"sampling": EVERY_RUN, "scorers": scorers, "runs": {"conversation_quiet_seconds": 0}}
+    with running(**tables) as collector:
+        first = lookup_run(long_answer, trace_id=ids[0], attributes=session)
+        collector.send(
+            *first, agent("Thanks.", "Bye.", trace_id=ids[1], attributes=session, start=9)
+        )
+        collector.drain()
+        runs = [found.run for found in look_up(collector.store, Prices(), ids).values()]
+
+    list(score_all([scorer_named("conversation_success")], runs, [None, None], workers=1))
+
+    online, offline = map(prompt_of, judge.requests)
+    assert online == offline
+    assert all(text in online for text in ('"status": "shipped"', "That is all."))

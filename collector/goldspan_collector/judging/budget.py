@@ -67,6 +67,12 @@ class Budget:
             self._now()
             return self._spent < self._limit * _ALL
 
+    def has_slack(self) -> bool:
+        """Whether more is left than half of what the rest of the day is due."""
+        with self._lock:
+            time_left = 1 - self._now() % DAY_SECONDS / DAY_SECONDS
+            return self._spent < self._limit * (1 - time_left / 2)
+
     def pace(self, scorer: str, runs: int) -> float:
         """The factor on the rate for this many new runs."""
         with self._lock:

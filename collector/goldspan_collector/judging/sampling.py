@@ -113,6 +113,10 @@ class Sampler:
         """Whether a paid call may start. A drawn run that may not has a missing verdict."""
         return self._budget(scorer).may_spend()
 
+    def may_catch_up(self, scorer: Scorer) -> bool:
+        """Whether verdicts that an outage prevented would leave enough budget for new runs."""
+        return self._budget(scorer).has_slack()
+
     def charge(self, scorer: Scorer, run_id: str, cost_usd: float | None, calls: int = 1) -> None:
         """Records what judging a drawn run cost. Call it when that was nothing, too."""
         self._budget(scorer).charge(scorer.name, run_id, cost_usd or 0.0, calls)

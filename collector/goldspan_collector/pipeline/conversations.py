@@ -1,69 +1,89 @@
 """The earlier turns of a conversation, for agents whose traces hold only the current one."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
-from goldspan_collector.store import Store
+from goldspan_collector.store import Store, run_locations
+from goldspan_collector.store.retention import has_expired
 from goldspan_collector.store.rows import label
 from goldspan_collector.store.runs import turns
-from goldspan_traces import Message, Run, ToolCall
-
-# Turns further apart than this are not looked for.
-SPAN_NS = 6 * 3600 * 10**9
-MAX_TURNS = 100
+from goldspan_traces import Run
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.history import MAX_TURNS, WINDOW_NS, with_history
+from goldspan_traces.prices import Prices
 
 _Key = tuple[str | None, ...]
+TimedRun = tuple[int, Run]  # With the time under which it is stored.
 
 
 @dataclass(frozen=True)
 class Conversations:
-    """Stored turns, by conversation and then by time and run id. One query serves a batch."""
+    """An index of stored turns. One query serves a batch."""
 
-    turns: dict[_Key, dict[tuple[int, str], tuple[Message, ...]]]
+    store: Store
+    # By conversation, and then by time and run id. A stored turn has only its input here.
+    turns: dict[_Key, dict[tuple[int, str], Run]]
+    unstored: dict[str, Run]  # Turns that arrive together are not stored yet.
 
     @classmethod
     def read(
         cls, store: Store, timed: Collection[tuple[int, str]], *, later: bool = False
     ) -> "Conversations":
-        """The turns before these times in these conversations and, if asked, those after."""
-        known = cls({})
+        """Reads the turns before these times in these conversations and, if asked, those after."""
+        known = cls(store, {}, {})
         if timed:
             times, sessions = zip(*timed, strict=True)
-            until_ns = max(times) + (SPAN_NS if later else 0)
-            for row in turns(store, set(sessions), min(times) - SPAN_NS, until_ns):
+            until_ns = max(times) + (WINDOW_NS if later else 0)
+            for row in turns(store, set(sessions), min(times) - WINDOW_NS, until_ns):
                 key = row["session_id"], row["service"], row["origin"]
-                messages = _messages(row["input"], row["tools"], row["output"])
-                known.turns.setdefault(key, {})[row["time_ns"], row["run_id"]] = messages
+                turn = Run(input=row["input"], start_ns=row["time_ns"])
+                known.turns.setdefault(key, {})[row["time_ns"], row["run_id"]] = turn
         return known
 
-    def completed(self, time_ns: int, run: Run) -> Run:
-        """The run with a history: its own, else one made of the turns before its time."""
-        if run.history or not run.session_id:
-            return run
-        conversation = self.turns.get(_key(run), {})
-        earlier = sorted(turn for turn in conversation if time_ns - SPAN_NS <= turn[0] < time_ns)
-        history = (message for turn in earlier[-MAX_TURNS:] for message in conversation[turn])
-        return replace(run, history=tuple(history))
+    @classmethod
+    def of_batch(cls, store: Store, batch: Sequence[TimedRun]) -> "Conversations":
+        lacking = [(time, label(run.session_id)) for time, run in batch if not run.history]
+        known = cls.read(store, [(time, session) for time, session in lacking if session])
+        for time, run in batch:
+            known.turns.setdefault(_key(run), {})[time, run.id] = known.unstored[run.id] = run
+        return known
+
+    def with_requests(self, time_ns: int, run: Run) -> Run:
+        """Returns the run with at least the user's earlier messages, and reads no span for that."""
+        return with_history(run, list(self._earlier(time_ns, run).values()))
+
+    def completed(self, batch: Sequence[TimedRun]) -> list[Run]:
+        """Returns each run with its whole history, from the spans of its earlier turns."""
+        earlier = [self._earlier(time_ns, run) for time_ns, run in batch]
+        stored = {run_id for each in earlier for run_id in each} - self.unstored.keys()
+        whole = self.unstored | _read_runs(self.store, stored)
+        return [
+            with_history(run, [whole[run_id] for run_id in ids if run_id in whole])
+            for (_, run), ids in zip(batch, earlier, strict=True)
+        ]
 
     def went_on(self, time_ns: int, run: Run) -> bool:
-        return any(time_ns < at <= time_ns + SPAN_NS for at, _ in self.turns.get(_key(run), ()))
+        return any(time_ns < at <= time_ns + WINDOW_NS for at, _ in self.turns.get(_key(run), ()))
+
+    def _earlier(self, time_ns: int, run: Run) -> Mapping[str, Run]:
+        if run.history or not run.session_id:
+            return {}
+        conversation = self.turns.get(_key(run), {})
+        earlier = sorted(turn for turn in conversation if time_ns - WINDOW_NS <= turn[0] < time_ns)
+        return {turn[1]: conversation[turn] for turn in earlier[-MAX_TURNS:]}
 
 
-def with_earlier_turns(store: Store, timed: Sequence[tuple[int, Run]]) -> list[Run]:
-    lacking = [(time, label(run.session_id)) for time, run in timed if not run.history]
-    known = Conversations.read(store, [(time, session) for time, session in lacking if session])
-    for time, run in timed:  # Turns that arrive together are not stored yet.
-        messages = _messages(run.input, [tool.name for tool in run.tool_calls], run.output)
-        known.turns.setdefault(_key(run), {})[time, run.id] = messages
-    return [known.completed(time, run) for time, run in timed]
+def _read_runs(store: Store, run_ids: Collection[str]) -> dict[str, Run]:
+    if not run_ids:
+        return {}
+    locations, prices = run_locations.find(store, run_ids), Prices()
+    assembled = {
+        run_id: assemble(run_locations.spans_of(locations[run_id], records), prices)
+        for run_id, records in run_locations.read_records(store, locations.values()).items()
+        if not has_expired(records)
+    }
+    return {run_id: run for run_id, run in assembled.items() if run}
 
 
 def _key(run: Run) -> _Key:
     return label(run.session_id), label(run.service), label(run.origin)
-
-
-def _messages(asked: str | None, tools: Sequence[str], answer: str | None) -> tuple[Message, ...]:
-    calls = tuple(ToolCall(name=name) for name in tools)
-    return Message(role="user", text=asked), Message(
-        role="assistant", text=answer, tool_calls=calls
-    )

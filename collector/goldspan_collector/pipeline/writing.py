@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from goldspan_collector.pipeline.scoring import Scoring
-from goldspan_collector.store import Store, StoreError, rows, run_locations, runs
+from goldspan_collector.store import Store, StoreError, rows, run_locations, runs, scores
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.rows import PendingRun
 from goldspan_collector.store.run_locations import RunLocation
@@ -47,10 +47,9 @@ class RunWriter:
         if not gone:
             return
         written = {each.run_id: each.written for each in gone}
-        scores = runs.find_scores(self.store, gone)
         for table, found in (
             (RUNS, runs.find_runs(self.store, gone).values()),
-            (SCORES, [row for each in scores.values() for row in each.values()]),
+            (SCORES, runs.find_rows(self.store, SCORES, gone)),
             (FEEDBACK, runs.find_feedback(self.store, gone)),
         ):
             self._insert(table, [runs.deletion(table, r, written[r["run_id"]]) for r in found])
@@ -65,20 +64,20 @@ class RunWriter:
     def _write(self, pending: list[PendingRun], known: Mapping[str, RunLocation]) -> set[str]:
         locations = [known[each.run.id] for each in pending if each.run.id in known]
         earlier_runs = runs.find_runs(self.store, locations)
-        earlier_scores = runs.find_scores(self.store, locations)
+        earlier_scores = scores.find(self.store, locations)
         changed = []
         for each in pending:
             row = earlier_runs.get(each.run.id, {})
             if row.get("revision") != each.revision:
                 same = row.get("scored_revision") == each.scored_revision
                 changed.append(replace(each, keeps_scores=True) if same else each)
-        changed, scores = self.scoring.score(changed, earlier_scores)
+        changed, new_scores = self.scoring.score(changed, earlier_scores)
         self._insert(FEEDBACK, self._feedback(pending, locations))
-        self._insert(SCORES, scores)
+        self._insert(SCORES, [score.to_row() for score in new_scores])
         # Last, so that a run whose revision is stored has all its scores.
         self._insert(RUNS, [rows.dimension_columns(e) | rows.run_columns(e) for e in changed])
-        earlier = [row for each in earlier_scores.values() for row in each.values()]
-        return {row["run_id"] for row in scores + earlier if row["status"] == "waiting"}
+        earlier = [score for each in earlier_scores.values() for score in each.values()]
+        return {score.run_id for score in new_scores + earlier if score.status == "waiting"}
 
     def _feedback(self, pending: list[PendingRun], locations: list[RunLocation]) -> list[Row]:
         """The runs' feedback, and deletions for what has turned out to be about another run."""

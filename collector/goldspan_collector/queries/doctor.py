@@ -88,10 +88,20 @@ def _judge(collector: Collector) -> Diagnosis:
         return Diagnosis("skipped", "no scorer uses the judge")
     if judged[0].unavailable == NOT_ASKED:
         return Diagnosis("skipped", NOT_ASKED)
+    if problems := collector.judging.health.problems:  # The probe cannot see an empty balance.
+        retried = (
+            "Verdicts that an outage or a rejected call prevented are tried again by themselves"
+        )
+        return Diagnosis("failed", " ".join([*problems, retried]))
     remedy = "fix that for `goldspan serve`, or the judged scorers do not run"
     reasons = dict.fromkeys(scorer.unavailable for scorer in judged if scorer.unavailable)
     found = [Diagnosis("warning", f"{reason}; {remedy}") for reason in reasons]
     found += [_model(collector, model) for model in models_of(judged)]
+    for name, health in collector.judging.health.scorers.items():
+        if health.failed_runs:
+            found.append(
+                Diagnosis("warning", f"the last call of {name} failed: {health.last_error}")
+            )
     worst = min((each.status for each in found), key=("failed", "warning", "ok").index)
     details = dict.fromkeys(each.detail for each in found if each.status == worst)
     return Diagnosis(worst, ". ".join(details))

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from goldspan_collector.privacy.redaction import redactor_of
-from goldspan_collector.store import Store, labels, retention, run_locations, runs, summary
+from goldspan_collector.store import Store, labels, retention, run_locations, scores, summary
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.schema.tables import LABELS
 from goldspan_collector.times import Period, iso
@@ -38,10 +38,10 @@ class Label(BaseModel):
 def add_label(store: Store, run_id: str, label: Label, redaction: Redaction | None = None) -> bool:
     """Stores a label in place of any earlier one. False if there is no such run."""
     location = run_locations.resolve(store, [run_id]).get(run_id)
-    if not (location and (scores := runs.find_scores(store, [location])[location.run_id])):
+    if not (location and (given := scores.find(store, [location])[location.run_id])):
         return False
-    if label.scorer not in scores:
-        raise InputError(unknown("scorer", label.scorer, list(scores)))
+    if label.scorer not in given:
+        raise InputError(unknown("scorer", label.scorer, list(given)))
     if label.comment:
         comment = redactor_of(store, redaction or Redaction()).text(label.comment)
         label = label.model_copy(update={"comment": comment})

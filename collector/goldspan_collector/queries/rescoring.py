@@ -5,9 +5,8 @@ from statistics import fmean
 
 from goldspan_collector.collector import Collector
 from goldspan_collector.queries.lookup import look_up
-from goldspan_collector.store import queue, retention, selection
+from goldspan_collector.store import queue, retention, scores, selection
 from goldspan_collector.store.rows import SLICED, PendingRun
-from goldspan_collector.store.schema.tables import SCORES
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_files.config import unknown
 from goldspan_scorers.grounding import evidence_of
@@ -66,7 +65,7 @@ def rescore_page(
             time_ns=each.row["time"],
             arrived_ns=each.row["arrived"],
             # Only just later than what was read, so that a late span's scores still replace these.
-            written=max(row["written"] for row in (each.row, *each.scores)) + 1,
+            written=max([each.row["written"], *(score.written for score in each.scores)]) + 1,
             revision=each.row["revision"],
             upstream_rate=each.row["upstream_rate"],
             slices={column: each.row[column] for column in (*SLICED, "dimensions")},
@@ -74,12 +73,12 @@ def rescore_page(
         for each in found.values()
         if each.run
     ]
-    earlier = {key: {score["name"]: score for score in each.scores} for key, each in found.items()}
-    rows = collector.scoring.score_again(scorer, batch, earlier)
+    earlier = {key: {score.name: score for score in each.scores} for key, each in found.items()}
+    scored = collector.scoring.score_again(scorer, batch, earlier)
     # Queued first, but held back: if the process dies here, no score is left waiting for ever.
-    waiting = [row for row in rows if row["status"] == "waiting"]
+    waiting = [score.run for score in scored if score.status == "waiting"]
     receipts = queue.add_for_judge(store, waiting, delay=_GRACE_SECONDS)
-    store.insert(SCORES, rows)
+    scores.insert(store, scored)
     queue.move(store, [receipt.at("judging") for receipt in receipts])
     return keys
 

@@ -10,6 +10,7 @@ from goldspan_collector.queries.errors import NotFoundError
 from goldspan_collector.queries.lookup import StoredRun, look_up
 from goldspan_collector.store import Store, browse, records, run_locations, runs, selection
 from goldspan_collector.store.client import Row
+from goldspan_collector.store.scores import StoredScore
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_collector.times import iso
 from goldspan_scorers.grounding import evidence_of
@@ -19,7 +20,7 @@ _RUN_FIELDS = """trace_id service environment version prompt_version agent origi
     dimensions model llm_calls input_tokens cache_read_tokens cache_write_tokens output_tokens
     cost_usd unpriced_calls latency_ms intent intent_predicted confidence llm_fallback cache_hit
     error error_type cancelled truncated span_count case_id case_similarity caller_id"""
-_SCORE_FIELDS = "name value passed status reason cause cost_usd probability"
+_SCORE_FIELDS = "name value passed status reason cause cost_usd"
 _CALLEE_FIELDS = ("service", "version", "agent", "error", "latency_ms", "cost_usd")
 _TOTALS = ("llm_calls", "unpriced_calls", "input_tokens", "output_tokens", "cost_usd")
 _CHUNK = 500
@@ -112,24 +113,25 @@ def describe(found: StoredRun) -> dict[str, Any]:
             for t in (run.tool_calls if run else ())
         ],
         "documents": [asdict(document) for document in (run.documents if run else ())],
-        "scores": [_score(score) for score in found.scores if score["status"] != "waiting"],
-        "waiting": [score["name"] for score in found.scores if score["status"] == "waiting"],
+        "scores": [_score(score) for score in found.scores if score.status != "waiting"],
+        "waiting": [score.name for score in found.scores if score.status == "waiting"],
         "sampling": {
-            score["name"]: {
-                "drawn": score["drawn"],
-                "probability": score["probability"],
-                "prediction": score["prediction"],
-                "reason": score["sampling_reason"] or score["reason"],
+            score.name: {
+                "drawn": score.draw.drawn,
+                "probability": score.draw.probability,
+                "prediction": score.draw.prediction,
+                "reason": score.draw.sampling_reason or score.reason,
             }
             for score in found.scores
-            if score["sampling_reason"] or not score["drawn"]
+            if score.draw.sampling_reason or not score.draw.drawn
         },
     }
 
 
-def _score(row: Row) -> dict[str, Any]:
+def _score(score: StoredScore) -> dict[str, Any]:
     return {
-        **{field: row[field] for field in _SCORE_FIELDS.split()},
-        "version": row["scorer_version"],
-        "details": json.loads(row["details"] or "{}"),
+        **{field: getattr(score, field) for field in _SCORE_FIELDS.split()},
+        "probability": score.draw.probability,
+        "version": score.scorer_version,
+        "details": json.loads(score.details or "{}"),
     }

@@ -1,12 +1,9 @@
-"""Runs and scores as the rows of their tables."""
+"""Runs and their feedback as the rows of their tables."""
 
-import json
 from dataclasses import dataclass, field
-from typing import Any
 
 from goldspan_collector.store.client import Row
-from goldspan_scorers import Score
-from goldspan_traces import Run
+from goldspan_traces import Message, Run
 from goldspan_traces.run_ids import root_id_of
 
 SLICED = ("service", "environment", "version", "prompt_version", "model", "intent", "agent")
@@ -30,6 +27,7 @@ class PendingRun:
     upstream_rate: float
     case_id: str | None = None
     case_similarity: float | None = None
+    history: tuple[Message, ...] = ()  # For a run that has a case: its own, or else a rebuilt one.
     slices: Row = field(default_factory=dict)  # Columns that are stored in place of the run's own.
 
 
@@ -105,23 +103,8 @@ def run_columns(pending: PendingRun) -> Row:
         "steps.offset_ms": [(step.start_ns - start_ns) / 1e6 for step in steps],
         "steps.latency_ms": [latencies[step.span_id] for step in steps],
         "steps.error": [step.error for step in steps],
-        "input": _cut(run.input, MAX_TEXT_CHARS),
-        "output": _cut(run.output, MAX_TEXT_CHARS),
-    }
-
-
-def score_columns(score: Score, features: str | None = None) -> Row:
-    return {
-        "name": score.name,
-        "scorer_version": score.version,
-        "status": score.status,
-        "cause": label(None if score.cause is None else str(score.cause)),
-        "value": score.value,
-        "passed": score.passed,
-        "cost_usd": score.cost_usd,
-        "reason": _cut(score.reason, MAX_REASON_CHARS),
-        "details": _json(dict(score.details)) if score.details else None,
-        "features": features,
+        "input": cut(run.input, MAX_TEXT_CHARS),
+        "output": cut(run.output, MAX_TEXT_CHARS),
     }
 
 
@@ -132,7 +115,7 @@ def feedback_columns(run: Run) -> list[Row]:
             "given_ns": feedback.time_ns,
             "value": feedback.value,
             "label": label(feedback.label),
-            "comment": _cut(feedback.comment, MAX_REASON_CHARS),
+            "comment": cut(feedback.comment, MAX_REASON_CHARS),
         }
         for feedback in run.feedback
     ]
@@ -142,20 +125,13 @@ def label(text: str | None) -> str | None:
     """A name or an id, as it is stored."""
     if text is None or (len(text) <= MAX_LABEL_CHARS and text.isascii()):
         return text
-    return _cut(text, MAX_LABEL_CHARS)
+    return cut(text, MAX_LABEL_CHARS)
 
 
-def _cut(text: str | None, limit: int) -> str | None:
+def cut(text: str | None, limit: int) -> str | None:
     if text is None:
         return None
     if len(text) > limit:
         text = text[: limit - 1] + "…"
     # One lone surrogate, say in a custom scorer's reason, would fail the whole insert.
     return text if text.isascii() else text.encode(errors="replace").decode()
-
-
-def _json(details: dict[str, Any]) -> str | None:
-    try:
-        return json.dumps(details, default=str, allow_nan=False)
-    except (TypeError, ValueError, RecursionError) as error:
-        return json.dumps({"error": f"the details are not JSON: {error}"})

@@ -1,11 +1,10 @@
-"""Reading stored runs, scores and feedback by run, and deleting them."""
+"""Reading stored runs, feedback and labels by run, and deleting them."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from goldspan_collector.store.client import Row, Store, in_chunks
 from goldspan_collector.store.run_locations import RunLocation
-from goldspan_collector.store.schema.tables import FEEDBACK, LABELS, RUNS, SCORES
+from goldspan_collector.store.schema.tables import FEEDBACK, LABELS, RUNS
 from goldspan_collector.store.table import Table
 
 _BY_KEY = """
@@ -16,23 +15,15 @@ _SESSIONS = 120  # To a query: a server takes at most 128 KiB in a parameter.
 
 
 def find_runs(store: Store, locations: Iterable[RunLocation]) -> dict[str, Row]:
-    return {row["run_id"]: row for row in _find(store, RUNS, locations)}
-
-
-def find_scores(store: Store, locations: Iterable[RunLocation]) -> dict[str, dict[str, Row]]:
-    """Rows by run and scorer, ready to be inserted again."""
-    scores: dict[str, dict[str, Row]] = defaultdict(dict)
-    for row in _find(store, SCORES, locations):
-        scores[row["run_id"]][row["name"]] = row
-    return scores
+    return {row["run_id"]: row for row in find_rows(store, RUNS, locations)}
 
 
 def find_feedback(store: Store, locations: Iterable[RunLocation]) -> list[Row]:
-    return _find(store, FEEDBACK, locations)
+    return find_rows(store, FEEDBACK, locations)
 
 
 def find_labels(store: Store, locations: Iterable[RunLocation]) -> list[Row]:
-    return _find(store, LABELS, locations, times=("time",), where="true")
+    return find_rows(store, LABELS, locations, times=("time",), where="true")
 
 
 def key_of(table: Table, row: Row) -> tuple[object, ...]:
@@ -48,8 +39,7 @@ def deletion(table: Table, row: Row, written: int) -> Row:
 def turns(store: Store, sessions: Collection[str], since_ns: int, until_ns: int) -> list[Row]:
     """The runs of these conversations, whose ids are given as they are stored."""
     sql = """
-        SELECT toUnixTimestamp64Nano(time) AS time_ns, run_id, service, origin, session_id,
-            input, output, tools.name AS tools
+        SELECT toUnixTimestamp64Nano(time) AS time_ns, run_id, service, origin, session_id, input
         FROM run_texts
         WHERE session_id IN {sessions:Array(String)}
             AND time >= fromUnixTimestamp64Nano({since:Int64})
@@ -74,7 +64,7 @@ def latest_verdicts(store: Store, scorer: str, limit: int) -> list[Row]:
     )
 
 
-def _find(
+def find_rows(
     store: Store,
     table: Table,
     locations: Iterable[RunLocation],

@@ -61,6 +61,7 @@ def find_endpoint(config: ModelConfig) -> Endpoint:
     host = (urlsplit(url).hostname or "") if is_http_url(url) else ""
     needs_no_key = chosen and host not in (urlsplit(each).hostname for each in _HOSTED.values())
 
+    unavailable: str | None
     if provider == "bedrock" and not region:
         unavailable = "no AWS region is set; give `region` under [judge], or set AWS_REGION"
     elif not url:

@@ -19,6 +19,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from goldspan_collector.collector import Collector
+from goldspan_collector.judging.health import RETRIED_CAUSES
 from goldspan_collector.queries.doctor import spent_today
 from goldspan_collector.runtime.loops import Pool
 from goldspan_collector.store import StoreError, alerts, processes, queue
@@ -140,6 +141,26 @@ def _of_process(collector: Collector) -> Iterator[Metric]:
     yield _gauge("stalled_loops", "Background loops whose step does not return.", stalled)
     budget = collector.config.sampling.daily_budget_usd
     yield _gauge("judge_daily_budget_usd", "The budget of all workers together.", budget)
+    yield from _of_judge(collector)
+
+
+def _of_judge(collector: Collector) -> Iterator[Metric]:
+    verdicts = CounterMetricFamily(
+        "goldspan_judge_verdicts", "Verdicts that the judge gave.", labels=("scorer",)
+    )
+    failures = CounterMetricFamily(
+        "goldspan_judge_failures", "Attempts that gave no verdict.", labels=("scorer", "cause")
+    )
+    failing = GaugeMetricFamily(
+        "goldspan_judge_failing", "1 while the judge keeps failing.", labels=("scorer",)
+    )
+    for name, health in collector.judging.health.scorers.items():
+        counts = dict.fromkeys(("ok", *RETRIED_CAUSES), 0) | health.outcomes
+        verdicts.add_metric((name,), counts.pop("ok"))
+        for cause, count in sorted(counts.items()):
+            failures.add_metric((name, cause), count)
+        failing.add_metric((name,), health.problem is not None)
+    yield from (verdicts, failures, failing)
 
 
 def _of_store(collector: Collector) -> Iterator[Metric]:

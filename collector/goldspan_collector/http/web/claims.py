@@ -49,10 +49,10 @@ def exchange(found: StoredRun, *, blind: bool = False) -> Exchange:
 def _claims(found: StoredRun, answer: str) -> list[UnsupportedClaim]:
     claims: dict[tuple[str, range], UnsupportedClaim] = {}
     for score in found.scores:
-        for entry in _unsupported(score["details"]):
+        for entry in _unsupported(score.details):
             text, positions = entry["text"], _positions(entry, answer)
             claim = claims.setdefault((text, positions), UnsupportedClaim(text, positions))
-            claim.scorers.append(score["name"])
+            claim.scorers.append(score.name)
             claim.evidence = claim.evidence or entry.get("evidence")
             claim.reason = claim.reason or entry.get("reason")
     return sorted(claims.values(), key=lambda claim: claim.positions.start)

@@ -59,7 +59,7 @@ def is_scripted(store: Store, period: Period, filters: dict[str, str]) -> bool:
 
 
 def any_scripted(runs: Iterable[StoredRun]) -> bool:
-    rows = (row for found in runs for row in (found.row, *found.scores))
+    rows = (row for found in runs for row in (found.row, *(s.to_row() for s in found.scores)))
     return any(row.get(column) == mark for row in rows for column, mark in _SCRIPTED.items())
 
 
