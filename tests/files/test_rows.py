@@ -107,6 +107,7 @@ BROKEN = {
     "japanese.yaml": ("- input: 注文".encode("shift_jis"), "yaml:1: The text is not UTF-8"),
     "wide.jsonl": (LINES.encode("utf-16"), "wide.jsonl:1: The text is not UTF-8"),
     "unmarked.jsonl": (LINES.encode("utf-16-le"), "unmarked.jsonl:1: The text is not UTF-8"),
+    "fenced.json": (f"```json\n{LINES}\n```", "fenced.json:1: .* Remove the Markdown fence"),
     "chat.csv": (f"Here:\n```csv\n{TABLE}```\n", "chat.csv:6: The table is inside a Markdown"),
 }
 

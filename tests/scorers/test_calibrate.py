@@ -121,3 +121,9 @@ def test_rows_as_pandas_saves_a_case_file_with_its_outputs(tmp_path):
     [row] = read_labelled(tmp_path / "rows.csv")
     assert [document.text for document in row.run.documents] == ["a", "b"]
     assert (row.run.output, row.case.golden_output) == ("said", "gold")
+
+
+def test_a_row_of_totals_is_not_scored_as_a_run(tmp_path):
+    (tmp_path / "rows.csv").write_text("id,output,latency_ms\na,Hi,10\nb,Ho,20\nTotal,,30")
+    with pytest.raises(InputError, match=r"rows\.csv:4: This row holds totals"):
+        read_labelled(tmp_path / "rows.csv")

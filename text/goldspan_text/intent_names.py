@@ -8,7 +8,7 @@ OUT_OF_SCOPE = "oos"
 
 def intent_key(intent: str) -> str:
     """The same for "Card arrival", "card-arrival" and "card_arrival", in any Unicode form."""
-    key = re.sub(r"[\s_-]+", "_", normalize("NFKC", intent).strip().casefold())
+    key = re.sub(r"[\s_-]+", "_", normalize("NFKC", intent).strip().rstrip(".").casefold())
     return OUT_OF_SCOPE if key == "out_of_scope" else key
 
 

@@ -37,7 +37,11 @@ def json_values(
         except json.JSONDecodeError as error:
             # A line that is cut short is only noticed on the next one.
             line += text[start : error.pos].rstrip().count("\n")
-            raise InputError(f"{path}:{line}: This is not valid JSON: {error.msg}.") from error
+            near = text[max(start, error.pos - 15) : error.pos + 15]
+            raise InputError(
+                f"{path}:{line}: This is not valid JSON near {near!r}: {error.msg}."
+                + " Remove the Markdown fence." * near.startswith("```")
+            ) from error
         except InputError as error:
             raise InputError(f"{path}:{line}: {error}") from error
         except (ValueError, RecursionError):

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from goldspan_files.rows.row import Row
 from goldspan_traces import InputError
@@ -43,7 +44,7 @@ def number_column(rows: Sequence[Row], key: str, unit: str = "") -> list[float |
 
 def _readings(row: Row, key: str, unit: str) -> dict[str, float]:
     """The cell's value under each decimal mark that fits it."""
-    given = (row.text(key) or "").strip()
+    given = normalize("NFKC", row.text(key) or "").strip()
     if not given or given.lower() in _MISSING:
         return {}
     is_share = not unit and given.endswith("%")

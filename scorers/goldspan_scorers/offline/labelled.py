@@ -33,6 +33,7 @@ _READ = {
     *("intent", "latency_ms", "category", "difficulty", "priority", "split", "metadata"),
     *("source_id", "probability", *_LABELS),
 }
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean):?")
 _PASSAGE_TEXTS = ("text", "content", "page_content", "context")
 
 
@@ -59,6 +60,9 @@ def read_labelled(
     """
     given = read_rows(path, required=[f"{ANY_OUTPUT}|{ANY_INPUT}"])
     rows = [standardise(row, has_output=True) for row in given]
+    first, last = next(iter(given[-1].values.values())), rows[-1]
+    if not last.text("output") and _TOTAL.fullmatch(str(first)):
+        raise InputError(f"{last.where}: This row holds totals, and no output. Remove it.")
     runs = list(map(_run, rows, number_column(rows, "latency_ms", "ms")))
     if not any("output" in row.values or run.output for row, run in zip(rows, runs, strict=True)):
         found = ", ".join(map(repr, given[0].values))
