@@ -4,6 +4,7 @@ OMP_NUM_THREADS=1 python benchmarks/guide.py PART DATA [--cache DIR]
 
 `accuracy` measures on the dev parts, and `transfer` does so with `grounding` trained without each
 set. `tuning` reads only the train parts. `saving` gives the judge calls saved, and coverage.
+`learning` gives the bias and coverage of a rate over a period in which guides are being learnt.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import pickle
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ def read_rows(data: Path, name: str, part: str, scorer: Grounding, cache: Path) 
 
 
 def play(
-    rng: np.random.Generator, rows: Rows, rate: float, *, learns: bool = True, most: int = 10**9
+    rng: np.random.Generator, rows: Rows, rate: float, *, most: int = 10**9
 ) -> tuple[Sample, Choice | None]:
     """Samples the rows in order as the collector would, until there are `most` verdicts."""
     count = len(rows.failed)
@@ -76,7 +77,7 @@ def play(
         prediction[batch], probability[batch] = guide.assign(values, rate)
         known = np.flatnonzero(luck < probability)[:most]
         configured.learn(rows.features.guide_values[known], rows.failed[known])
-        if learns and is_due(len(known), len(known) - learnt_from):
+        if is_due(len(known), len(known) - learnt_from):
             judged, learnt_from = rows[known], len(known)
             sources = judged.source.astype(str).tolist()
             verdicts = Verdicts(judged.features, judged.failed, probability[known], sources, known)
@@ -184,9 +185,23 @@ def estimates(
     return found
 
 
+def while_learning(rows: Rows, truth: float = 0.2, trials: int = 200) -> None:
+    """About 250 verdicts from a cold start, on traffic resampled so that `truth` of it fails."""
+    rng, results = np.random.default_rng(0), []
+    shares = np.where(rows.failed, truth / rows.failed.sum(), (1 - truth) / (1 - rows.failed).sum())
+    for _ in range(trials):
+        traffic = rows[rng.choice(len(shares), 1250, p=shares)]
+        sample, choice = play(rng, replace(traffic, source=np.arange(1250)), 0.2)
+        rate = estimate_rate(sample)
+        results.append((rate.estimate, rate.low <= truth <= rate.high, choice is not None))
+    estimate, covered, adopted = np.mean(results, axis=0)
+    print(f"True rate {truth:.1%}, mean estimate {estimate:.1%}, covered {covered:.1%}")
+    print(f"A learned guide was in use at the end of {adopted:.0%} of {trials} trials")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=("accuracy", "transfer", "tuning", "saving"))
+    parser.add_argument("part", choices=("accuracy", "transfer", "tuning", "saving", "learning"))
     parser.add_argument("data", type=Path, help="holds grounding/ and trajectories/")
     parser.add_argument("--cache", type=Path, help="a folder that keeps features between runs")
     options = parser.parse_args()
@@ -194,6 +209,8 @@ def main() -> None:
         data, cache, shipped = options.data, options.cache or Path(folder), Grounding()
         if options.part == "saving":
             saving(data, shipped, cache)
+        elif options.part == "learning":
+            while_learning(read_rows(data, "summedits", "train", shipped, cache))
         elif options.part == "tuning":
             accuracy(data, dict.fromkeys(PUBLIC, shipped), cache, tuning=True)
         else:
