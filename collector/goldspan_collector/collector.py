@@ -1,8 +1,8 @@
 """Builds the collector's stages, and runs each as a background loop over the work queue."""
 
 import logging
-import time
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from goldspan_collector.config import Config
@@ -12,7 +12,8 @@ from goldspan_collector.judging.judging import Judging
 from goldspan_collector.judging.learner import GuideLearner
 from goldspan_collector.judging.sampling import Sampler
 from goldspan_collector.monitor import Monitor
-from goldspan_collector.monitor.scheduled_evaluations import ENVIRONMENT, check_canaries
+from goldspan_collector.monitor.stage import MonitorStage
+from goldspan_collector.monitor.webhooks import deliver
 from goldspan_collector.pipeline.golden import GoldenSet, golden_scorers
 from goldspan_collector.pipeline.scoring import Scoring
 from goldspan_collector.pipeline.worker import Worker
@@ -28,7 +29,6 @@ from goldspan_traces.prices import Prices
 
 logger = logging.getLogger(__name__)
 
-_MONITOR_BATCH = 50_000
 # A step that takes longer has stalled. Retention may have to rewrite days of data.
 STALL_SECONDS = 15 * 60
 _RETENTION_STALL_SECONDS = 12 * 3600
@@ -60,8 +60,7 @@ class Collector:
             store, self.scorers, self.sampler, self.learner, self.golden, intents
         )
         self.judging = Judging(store, config, self.prices, scoring, shard)
-        config.monitors.check_names(scorer.name for scorer in self.scorers)
-        self._monitors = Monitor(config.monitors, config.alerts, store)
+        config.monitors.check_names([scorer.name for scorer in self.scorers])
 
         self.liveness = Liveness()
         self.leases = Leases(store, role, shard, self.liveness.stalled)
@@ -75,8 +74,7 @@ class Collector:
             if not config.runs.settle_seconds:  # There is nothing to wait for.
                 self.ingest.on_write = worker.wake
             retention = Retention(store, config.retention)
-            # Monitors need all of a service's runs, and alerts one writer.
-            self._stages = [worker, judge, self._loop("monitor", self._monitor, "schedules")]
+            self._stages = [worker, judge, *self._alerting_loops()]
             self._loops += [
                 *self._stages,
                 self._loop("guide learner", self.learner.step),
@@ -125,17 +123,16 @@ class Collector:
             step = self.leases.only_while_holding(lease, step)
         return Loop(name, self.liveness.watch(name, step, seconds or STALL_SECONDS))
 
-    def _monitor(self) -> float:
-        started = time.monotonic()
-        receipts = queue.for_monitors(self.store, limit=_MONITOR_BATCH)
-        for service in {each.service for each in receipts if each.environment == ENVIRONMENT}:
-            check_canaries(self.store, service or "")
-        self._monitors.check({(receipt.service, receipt.environment) for receipt in receipts})
-        queue.move(self.store, [receipt.at("done") for receipt in receipts])
-        if len(receipts) == _MONITOR_BATCH:
-            return 0
-        # However heavy a check is, monitoring takes about a tenth of the process's time.
-        return min(max(1.0, 9 * (time.monotonic() - started)), 15.0)
+    def _alerting_loops(self) -> list[Loop]:
+        """Webhooks have a loop of their own, so that neither they nor a check waits for the other.
+
+        One process runs both, because monitors need all of a service's runs and alerts one writer.
+        """
+        store, config = self.store, self.config
+        webhooks = self._loop("webhook sender", partial(deliver, store, config.alerts), "schedules")
+        stage = MonitorStage(store, Monitor(config.monitors, store), webhooks.wake)
+        monitor = self._loop("monitor", stage.step, "schedules")
+        return [monitor, webhooks] if config.alerts.webhooks else [monitor]
 
     def _store_counts(self) -> float:
         self.ingest.store_counts()

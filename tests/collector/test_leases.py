@@ -9,7 +9,7 @@ import pytest
 from goldspan_collector.http.api import health
 from goldspan_collector.judging.sampling import Sampler, SamplingConfig
 from goldspan_collector.runtime.leases import Leases
-from goldspan_collector.store import panels, processes, queue
+from goldspan_collector.store import monitors, panels, processes
 from goldspan_collector.store.connect import open_server
 from goldspan_collector.store.queue import Shard
 from goldspan_collector.store.schema.tables import INGEST
@@ -183,7 +183,7 @@ def test_liveness_needs_no_store_and_names_loops_that_are_stuck_or_dead(store, m
         assert collector.http.get("/health").status_code == 503
         assert live() == (200, {"status": "ok"})
 
-        monkeypatch.setattr(queue, "for_monitors", die)
+        monkeypatch.setattr(monitors, "unchecked", die)
         stuck = collector.collector.liveness.watch("slow", released.wait, seconds=0)
         threading.Thread(target=stuck).start()
         eventually(lambda: live() == (503, {"status": "stalled", "loops": ["monitor", "slow"]}))

@@ -1,17 +1,28 @@
 import time
 import tomllib
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from pydantic import ValidationError
 
-from goldspan_collector.monitor import AlertsConfig, MonitorsConfig, clear, report, webhooks
-from goldspan_collector.store import alerts
+from goldspan_collector.monitor import (
+    AlertsConfig,
+    Monitor,
+    MonitorsConfig,
+    clear,
+    report,
+    webhooks,
+)
+from goldspan_collector.monitor.evaluator import clear_evaluator_alert, raise_evaluator_alert
+from goldspan_collector.monitor.stage import MonitorStage
+from goldspan_collector.store import alerts, queue
+from goldspan_collector.store.schema.tables import RECEIPTS
 from goldspan_stats.drift.incidents import Finding
 from goldspan_stats.drift.traffic import Slice
 from goldspan_traces import InputError
 from goldspan_traces.run import ModelCall, Step, ToolCall
-from support import ROOT
+from support import ROOT, alerting
 from support.alerting import check, store_runs, webhook
 from support.collector import new_store
 from support.otlp import EPOCH_NS
@@ -58,9 +69,8 @@ def test_runs_with_one_time_stamp_are_taken_in_the_order_of_their_arrival(store)
     assert states(check(store)) == [("errors", "resolved")]
 
 
-def test_a_regression_longer_than_the_runs_that_are_read_keeps_its_baseline(store, monkeypatch):
-    for module in ("monitor", "readings"):
-        monkeypatch.setattr(f"goldspan_collector.monitor.{module}.LATEST_RUNS", 800)
+def test_a_regression_longer_than_the_runs_that_are_read_keeps_its_baseline(store):
+    check = partial(alerting.check, latest_runs=800)
     store_runs(store, range(600))
     store_runs(store, range(600, 800), errors=0.3, version="1.1")
     (first,) = check(store)
@@ -95,6 +105,7 @@ def test_a_broken_tool_and_a_failover_are_read_from_the_calls(store):
     (alert,) = check(store)
     assert {f["monitor"]: f["baseline"] for f in alert["findings"]} == {
         "failover": 0,
+        "model_errors": 0.1,
         "tool_errors": 0,
     }
     assert alert["culprits"][0] == {"dimension": "tool", "value": "refund"}
@@ -213,17 +224,102 @@ def test_a_webhook_hears_once_of_an_alert_that_lasts_and_once_of_its_end(store):
         assert [body["state"] for body in bodies] == ["firing", "resolved"]
 
 
-def test_a_failing_webhook_is_tried_again_later_and_holds_up_no_other(store, monkeypatch, caplog):
+def test_a_cost_limit_that_joins_a_silence_alert_is_announced(store):
+    silence = Finding(monitor="silence", baseline=15, current=20, start_ns=EPOCH_NS, unit="minutes")
+    cost = Finding(monitor="daily_cost_limit", baseline=5, current=9, start_ns=EPOCH_NS, unit="usd")
+    with webhook() as (url, bodies):
+        config = AlertsConfig(min_minutes=0, webhooks=[{"url": url, "format": "slack"}])
+        for finding in (silence, replace(silence, current=21), replace(cost, rank=3)):
+            report(store, ("shop", None), finding)
+            webhooks.deliver(store, config)
+    first, second = (body["text"] for body in bodies)
+    assert first.startswith("*Firing* in shop: Silence")
+    assert second.startswith("*Updated* in shop: Silence")
+    assert "New: Daily cost is at $9, against $5" in second
+
+
+def test_any_number_of_services_takes_the_same_queries(store, monkeypatch):
+    names = [f"shöp:{n}'" for n in range(12)]
+    for number, name in enumerate(names):
+        store_runs(store, range(100 * number, 100 * number + 30), service=name, errors=number % 2)
+    asked, tuples = [], store.tuples
+    monkeypatch.setattr(store, "tuples", lambda sql, **kw: asked.append(sql) or tuples(sql, **kw))
+    check(store, changed=[(names[0], None)])
+    for_one = len(asked)
+    found = check(store, changed=[(name, None) for name in names])
+    assert {alert["service"] for alert in found} == set(names[1::2])
+    assert len(asked) == 2 * for_one
+
+
+def test_a_stream_waits_for_enough_new_runs_only_while_more_are_coming(store):
+    def waiting_after_a_step(**options):
+        MonitorStage(store, Monitor(MonitorsConfig(), store), lambda: None, **options).step()
+        return sorted({receipt.service for receipt in queue.for_monitors(store, limit=1_000)})
+
+    rows = [{"trace_id": str(n), "service": "busy" if n else "calm"} for n in range(150)]
+    store.insert(RECEIPTS, [row | {"stage": "monitoring"} for row in rows])
+    store.insert(RECEIPTS, [{"trace_id": "on its way", "stage": "received"}])
+    assert waiting_after_a_step() == ["calm"]
+    assert waiting_after_a_step(max_wait_seconds=0) == []
+
+
+def test_a_busy_services_sample_reaches_back_beyond_its_latest_runs(store):
+    def verdict(n, _):
+        return n % 10 == 0 and {"passed": n < 1_500 or n % 30 == 0, "probability": 0.1}
+
+    store_runs(store, range(2_000), verdict=verdict)
+    (alert,) = check(store, latest_runs=300)
+    assert (alert["monitor"], alert["baseline"]) == ("polite", 0)
+
+
+@pytest.mark.parametrize(
+    ("cause", "expected"), [("cut_reply", ["polite_skipped"]), ("rejected", [])]
+)
+def test_verdicts_that_the_runs_make_a_scorer_lose_are_an_alert(store, cause, expected):
+    def verdict(n, _):
+        lost = n >= 100 and n % 3 > 0
+        return {"status": "error" if lost else "ok", "cause": cause if lost else None} | {
+            "passed": None if lost else True
+        }
+
+    store_runs(store, range(160), verdict=verdict)
+    assert [alert["monitor"] for alert in check(store)] == expected
+
+
+def test_an_agent_whose_tools_fail_now_and_then_in_every_run_alerts_only_when_one_never_works(
+    store,
+):
+    def calls(n, _):
+        return {
+            "tool_calls": tuple(ToolCall(name="bash", error=k == 0 or n >= 60) for k in range(9))
+        }
+
+    store_runs(store, range(60), fields=calls)
+    assert check(store) == []
+    store_runs(store, range(60, 75), fields=calls)
+    (alert,) = check(store)
+    assert "no retry worked" in alert["summary"]
+
+
+def test_the_evaluator_can_raise_and_clear_an_alert_about_itself(store):
+    for _ in range(2):
+        raise_evaluator_alert(store, "judge", "The judge has no credit.")
+    (alert,) = check(store)
+    assert (alert["service"], alert["summary"]) == ("goldspan", "The judge has no credit.")
+    clear_evaluator_alert(store, "judge")
+    assert states(check(store)) == [("evaluator:judge", "resolved")]
+
+
+def test_a_failing_webhook_is_tried_again_later_and_holds_up_no_other(store, caplog):
     with webhook(500, 429) as (flaky, tries), webhook() as (sound, bodies):
         delivery = {"min_minutes": 0, "webhooks": [{"url": flaky}, {"url": sound}]}
         report(store, ("shop", None), CANARY)
-        monkeypatch.setattr(webhooks, "_FIRST_PAUSE_NS", 10**12)
+        config, now_ns = AlertsConfig(**delivery), time.time_ns()
         for _ in range(2):
-            check(store, changed=[], delivery=delivery)
+            webhooks.deliver(store, config, now_ns)
         assert (len(tries), len(bodies)) == (1, 1)
-        monkeypatch.setattr(webhooks, "_FIRST_PAUSE_NS", 0)
         for _ in range(3):
-            check(store, changed=[], delivery=delivery)
+            webhooks.deliver(store, config, now_ns + 3_600 * 10**9)
         assert (len(tries), len(bodies)) == (3, 1)
     assert "HTTP 500" in caplog.text
     assert "secret-path" not in caplog.text + str(store.query("SELECT * FROM alert_deliveries"))

@@ -7,11 +7,11 @@ import pytest
 from pydantic import ValidationError
 
 from goldspan_collector.privacy.retention import RetentionConfig, expire
-from goldspan_collector.store import alerts, branches, monitors, records
-from goldspan_collector.store.monitors import Stream
+from goldspan_collector.store import alerts, branches, readings, records
+from goldspan_collector.store.monitors import ServiceStream
+from goldspan_collector.store.readings import StoredReading
 from goldspan_collector.store.retention import ALERT_LIFETIMES, LIFETIMES
 from goldspan_collector.store.schema.tables import RUNS
-from goldspan_collector.times import Period
 from goldspan_stats.drift.watch import MonitorReading
 from support import otlp
 from support.collector import eventually, new_store, running
@@ -103,11 +103,9 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
             id=past.id, opened_ns=1, webhook="", state="", tried_ns=time.time_ns()
         )
         alerts.save_delivery(store, sent)
-        stream = Stream("support", "")
-        monitors.mark_arrival(store, stream, Period())
-        monitors.save_readings(
-            store, stream, 1, [MonitorReading(monitor="m", baseline=0, current=0)], []
-        )
+        stream = ServiceStream("support", "")
+        readings.save_arrivals(store, {stream: time.time_ns()})
+        readings.save(store, [StoredReading(stream, 1, MonitorReading(monitor="m"), "learning")])
         branch = branches.BranchRecord("t", "a", "", "a", False, int(time.time()), 1)
         branches.write(store, [(branch, 1)])
         growing = tables_of(store) - SMALL

@@ -8,9 +8,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from goldspan_collector.monitor import AlertsConfig, Monitor, MonitorsConfig
 from goldspan_collector.monitor.messages import as_json
+from goldspan_collector.monitor.webhooks import deliver
 from goldspan_collector.store import alerts
+from goldspan_collector.store.monitors import ServiceStream
 from goldspan_collector.store.rows import PendingRun, dimension_columns, run_columns
 from goldspan_collector.store.schema.tables import RUNS, SCORES
+from goldspan_stats.drift.traffic import LATEST_RUNS
 from goldspan_traces.run import Run
 from support.otlp import EPOCH_NS
 
@@ -39,9 +42,15 @@ def store_runs(store, numbers, *, seconds=1, errors=0.02, verdict=None, fields=N
     store.insert(SCORES, scores)
 
 
-def check(store, *, changed=(("shop", None),), delivery=None, **monitors):
+def check(store, *, changed=(("shop", None),), delivery=None, latest_runs=LATEST_RUNS, **monitors):
     """The alerts after one check by a new monitor, which is as good as a restart."""
-    Monitor(MonitorsConfig(**monitors), AlertsConfig(**delivery or {}), store).check(changed)
+    monitor = Monitor(MonitorsConfig(**monitors), store, latest_runs)
+    monitor.check(
+        [ServiceStream(service or "", environment or "") for service, environment in changed]
+    )
+    monitor.check_silence()
+    if delivery:
+        deliver(store, AlertsConfig(**delivery))
     return [as_json(alert) for alert in alerts.listed(store, limit=100)]
 
 

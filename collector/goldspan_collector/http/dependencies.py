@@ -63,6 +63,7 @@ RunIdDep = Annotated[str, Depends(_run_id)]
 class _SearchParameters:
     failed: Annotated[str, Query(description="A scorer that the run failed.")] = ""
     errors: Annotated[bool, Query(description="The run, or one of its tools, failed.")] = False
+    raised: Annotated[bool, Query(description="The run itself ended in an error.")] = False
     text: Annotated[str, Query(max_length=200, description="Words that must all occur.")] = ""
     slice: Annotated[str, Query(description="As a culprit is named: tool=search, plan=pro.")] = ""
     session: str = ""
@@ -86,6 +87,7 @@ def _search(
         origin=asked.origin or (None if asked.trace_id else PRODUCTION),
         failed=asked.failed,
         errors=asked.errors,
+        raised=asked.raised,
         part=Slice(key, value) if key else None,
         text=asked.text,
     )

@@ -1,14 +1,14 @@
 """The tables [monitors] and [alerts]."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 import httpx2
 from pydantic import Field, model_validator
 
 from goldspan_files.config import Section, unknown
-from goldspan_stats.drift.metrics import BUILT_IN, FAILURES, FALLBACKS, Sensitivity
+from goldspan_stats.drift.metrics import BUILT_IN, FAILURES, FALLBACKS, SKIPPED_SUFFIX, Sensitivity
 from goldspan_traces import InputError
 
 SILENCE = "silence"
@@ -30,11 +30,12 @@ class MonitorsConfig(Sensitivity):
     limits: Limits = Limits()
     silence_minutes: float | None = Field(default=None, gt=0)
 
-    def check_names(self, scorers: Iterable[str]) -> None:
+    def check_names(self, scorers: Sequence[str]) -> None:
         """A misspelt name would leave a limit unwatched without a word."""
         own = [monitor_name(scorer) for scorer in scorers]
+        skipped = [scorer + SKIPPED_SUFFIX for scorer in scorers]
         for key, given, known in (
-            ("ignore", self.ignore, [*BUILT_IN, *own]),
+            ("ignore", self.ignore, [*BUILT_IN, *own, *skipped]),
             ("limits.rates", self.limits.rates, [*FAILURES, *FALLBACKS, *own]),
         ):
             for name in sorted(set(given) - set(known)):

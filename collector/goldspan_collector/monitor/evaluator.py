@@ -24,7 +24,14 @@ def raise_evaluator_alert(
     before = alerts.incidents(store, EVALUATOR, component)
     known = before.open_finding(monitor)
     start_ns = known.start_ns if known else since_ns or now_ns
-    finding = Finding(monitor=monitor, baseline=0, current=share, start_ns=start_ns, detail=problem)
+    finding = Finding(
+        monitor=monitor,
+        baseline=0,
+        current=share,
+        start_ns=start_ns,
+        detail=problem,
+        has_baseline=False,
+    )
     alerts.save(store, before, before.record(finding, now_ns))
 
 

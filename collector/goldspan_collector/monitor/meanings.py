@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from goldspan_collector.monitor.checks import LIMIT_SUFFIX
 from goldspan_collector.monitor.evaluator import EVALUATOR_PREFIX
-from goldspan_collector.monitor.readings import LIMIT_SUFFIX
 from goldspan_stats.drift.incidents import WORSE_SUFFIX
 from goldspan_stats.drift.metrics import SKIPPED_SUFFIX
 
@@ -31,7 +31,8 @@ MEANINGS = {
     ),
     "no_answer": Meaning(
         "Share of runs with no usable answer",
-        "The share of runs whose answer is empty, cut off, a refusal or only an apology.",
+        "Of the runs that end without an error, the share whose answer is empty, cut off, a "
+        "refusal or only an apology.",
         "errors",
     ),
     "model_errors": Meaning(
@@ -48,6 +49,20 @@ MEANINGS = {
         "Share of repeated answers",
         "The share of runs that repeat the answer just given to another question.",
         "against-baseline",
+    ),
+    "empty_results": Meaning(
+        "Share of runs with an empty result",
+        "Of the runs that call a tool or a retriever, the share in which one returns nothing.",
+        "against-baseline",
+    ),
+    "cancelled": Meaning(
+        "Share of cancelled runs", "The share of runs that their caller gives up on.", "errors"
+    ),
+    "tool_errors_skipped": Meaning(
+        "Share of runs that call no tool", "The share of runs that call no tool.", "tool-calls"
+    ),
+    "model_errors_skipped": Meaning(
+        "Share of runs that call no model", "The share of runs that call no model.", "errors"
     ),
     "llm_fallback": Meaning(
         "LLM fallback rate", "The share of runs that the cheap route cannot answer.", "fallback"

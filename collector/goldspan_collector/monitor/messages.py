@@ -6,7 +6,8 @@ from typing import Any
 from goldspan_collector.monitor.evaluator import EVALUATOR_PREFIX
 from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.times import iso
-from goldspan_stats.drift.incidents import Alert, Finding
+from goldspan_stats.drift.incidents import WORSE_SUFFIX, Alert, Finding
+from goldspan_stats.drift.metrics import UNRECOVERED_SUFFIX
 from goldspan_stats.drift.traffic import Slice
 
 
@@ -64,10 +65,15 @@ def summary(finding: Finding) -> str:
     before, after = (_figure(value, finding.unit) for value in (finding.baseline, finding.current))
     learnt = finding.found_ns is not None
     change = f"went from {before} to {after}" if learnt else f"is at {after}, against {before}"
+    if finding.monitor.endswith(WORSE_SUFFIX):
+        change = f"rose again, from {before} to {after}"
     if not finding.has_baseline:
         change = f"is at {after}"
     figure = meaning_of(finding.monitor).figure  # "grounding went up" would read as good news.
-    return f"{figure} {change}" + (f" ({finding.detail})" if finding.detail else "")
+    details = [finding.detail] if finding.detail else []
+    if finding.version == UNRECOVERED_SUFFIX:
+        details.append("counting only runs in which no retry worked")
+    return f"{figure} {change}" + (f" ({'; '.join(details)})" if details else "")
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

@@ -1,73 +1,61 @@
-"""The monitor's step. It keeps nothing in memory: every check starts from the store."""
+"""Checks of many streams at once, with the same few queries however many there are.
+
+Every check starts from the store. What is kept in memory only saves work.
+"""
 
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from goldspan_collector.monitor.config import SILENCE, AlertsConfig, MonitorsConfig
-from goldspan_collector.monitor.readings import LIMIT_SUFFIX, Check
-from goldspan_collector.monitor.webhooks import deliver
-from goldspan_collector.store import Store, StoreError, alerts, monitors
-from goldspan_collector.store.monitors import Stream
+from goldspan_collector.monitor.checks import StreamCheck
+from goldspan_collector.monitor.config import SILENCE, MonitorsConfig
+from goldspan_collector.monitor.traffic import read_samples, read_traffic
+from goldspan_collector.store import Store, StoreError, alerts, monitors, readings
+from goldspan_collector.store.monitors import ServiceStream, Window
+from goldspan_collector.store.readings import StoredReading
 from goldspan_collector.times import Period
-from goldspan_stats.drift.incidents import Finding
-from goldspan_stats.drift.monitoring import ServiceCheck
-from goldspan_stats.drift.traffic import LATEST_RUNS, MINUTE_NS
+from goldspan_stats.drift.incidents import Finding, Incidents
+from goldspan_stats.drift.metrics import MIXES, TOPICS
+from goldspan_stats.drift.mix import Texts
+from goldspan_stats.drift.traffic import DAY_NS, LATEST_RUNS, MINUTE_NS, Ints, Traffic
 
 logger = logging.getLogger(__name__)
 
+# One read takes at most this many streams, and about this many runs.
+_STREAMS_AT_ONCE, _RUNS_AT_ONCE = 250, 60_000
+_RUNS_BETWEEN_TOPIC_CHECKS = 32  # Those read text, and their shortest window is 128 runs.
+
 
 class Monitor:
-    def __init__(self, config: MonitorsConfig, alerts_config: AlertsConfig, store: Store) -> None:
-        self._config = config
-        self._alerts_config = alerts_config
-        self._store = store
+    def __init__(
+        self, config: MonitorsConfig, store: Store, latest_runs: int = LATEST_RUNS
+    ) -> None:
+        self._config, self._store, self._latest_runs = config, store, latest_runs
+        self._windows: dict[ServiceStream, Window] = {}  # Of each stream's last check.
+        self._topics_checked: dict[ServiceStream, int] = {}  # The time of the latest run then.
 
-    def check(self, changed: Collection[tuple[str | None, str | None]]) -> None:
-        """Looks at the streams (service, environment) that have new runs or verdicts."""
-        for stream in sorted({Stream(service or "", where or "") for service, where in changed}):
-            try:
-                self._check(stream)
-            except StoreError:
-                raise
-            except Exception:  # It would fail again, and hold up every other stream for good.
-                logger.exception("The monitors of %r failed on its latest runs", stream.service)
-        if self._config.silence_minutes is not None:
-            self._check_silence(self._config.silence_minutes)
-        deliver(self._store, self._alerts_config)
+    def runs_read(self, stream: ServiceStream) -> int:
+        """How many runs the stream's last check took as its latest."""
+        return self._windows[stream].rows if stream in self._windows else 0
 
-    def _check(self, stream: Stream) -> None:
-        store, now_ns = self._store, time.time_ns()
-        latest = monitors.last_window(store, stream, Period(), LATEST_RUNS)
-        if latest is None:
+    def check(self, streams: Collection[ServiceStream]) -> None:
+        """Looks at streams that have new runs or verdicts, and stores their alerts and readings."""
+        ordered = sorted(streams)
+        for first in range(0, len(ordered), _STREAMS_AT_ONCE):
+            latest = self._latest_windows(ordered[first : first + _STREAMS_AT_ONCE])
+            for group in _groups(latest):
+                self._check_group(group)
+
+    def check_silence(self) -> None:
+        limit = self._config.silence_minutes
+        if limit is None:
             return
-        last_ns = latest.period.until_ns - 1
-        before = alerts.incidents(store, *stream)
-        check = Check(self._config, store, stream, before, latest)
-        traffic = check.traffic()
-        readings = list(check.readings(traffic))
-        service = ServiceCheck(traffic, before, now_ns)
-        service.add(readings)
-        after = service.incidents
-        in_use = {reading.monitor for reading in readings}
-        for finding in [finding for alert in after.alerts for finding in alert.findings]:
-            ours = finding.found_ns is not None or finding.monitor.endswith(LIMIT_SUFFIX)
-            if ours and finding.monitor not in in_use:  # It was turned off, or its scorer is gone.
-                after = after.end(finding.monitor, last_ns, now_ns)
-        if self._config.silence_minutes is None:
-            after = after.end(SILENCE, last_ns, now_ns)
-        else:
-            monitors.mark_arrival(store, stream, latest.period)
-        alerts.save(store, before, after)
-        firing = {name for name in in_use if after.open_finding(name)}
-        monitors.save_readings(store, stream, last_ns, readings, firing)
-
-    def _check_silence(self, limit: float) -> None:
-        now_ns = time.time_ns()
-        for stream, arrived_ns in monitors.arrivals(self._store).items():
+        now_ns, arrivals = time.time_ns(), readings.arrivals(self._store)
+        before, after = alerts.incidents_of(self._store, arrivals), {}
+        for stream, arrived_ns in arrivals.items():
             minutes = (now_ns - arrived_ns) / MINUTE_NS
             if minutes < limit:
-                clear(self._store, stream, SILENCE)
+                after[stream] = before[stream].end(SILENCE, now_ns, now_ns)
                 continue
             finding = Finding(
                 monitor=SILENCE,
@@ -77,21 +65,110 @@ class Monitor:
                 detail="no traces are arriving",
                 unit="minutes",
             )
-            report(self._store, stream, finding)
+            after[stream] = before[stream].record(finding, now_ns)
+        alerts.save_all(self._store, [(before[stream], after[stream]) for stream in after])
+
+    def _latest_windows(self, streams: Sequence[ServiceStream]) -> dict[ServiceStream, Window]:
+        """A full window only moves forward, so the search begins where the last one began."""
+        size = self._latest_runs
+        within = {
+            stream: [Period(self._windows[stream].period.since_ns)]
+            if self.runs_read(stream) == size
+            else [Period()]
+            for stream in streams
+        }
+        found = monitors.last_windows(self._store, within, size)
+        shrunk = {  # By erasure or retention, or as rows of one run were merged.
+            stream: [Period()]
+            for stream, (period,) in within.items()
+            if period.since_ns and sum(each.rows for each in found.get(stream, ())) < size
+        }
+        found |= monitors.last_windows(self._store, shrunk, size)
+        latest = {stream: found[stream][0] for stream in streams if stream in found}
+        self._windows |= latest
+        return latest
+
+    def _check_group(self, latest: Mapping[ServiceStream, Window]) -> None:
+        store, config, now_ns = self._store, self._config, time.time_ns()
+        before = alerts.incidents_of(store, latest)
+        busy = {stream for stream, window in latest.items() if window.rows == self._latest_runs}
+        traffic = read_traffic(store, latest, before, busy)
+        of_busy = {stream: each for stream, each in traffic.items() if stream in busy}
+        samples = read_samples(store, of_busy, before, self._latest_runs)
+        cost_limit = config.limits.daily_cost_usd
+        costs = monitors.costs(store, _last_days(latest)) if cost_limit else {}
+        changes: list[tuple[Incidents, Incidents]] = []
+        seen: list[StoredReading] = []
+        for stream, scored in traffic.items():
+            try:
+                check = StreamCheck(config, scored, before[stream], now_ns)
+                check.watch_rates_and_levels(samples.get(stream, {}))
+                check.watch_mixes()
+                if self._topics_are_due(stream, scored.runs):
+                    check.watch_topics(self._inputs_of(scored.runs))
+                if cost_limit:
+                    check.watch_daily_cost(cost_limit, *costs.get(stream, (0.0, [])))
+                after = check.finish()
+            except StoreError:
+                raise
+            except Exception:  # It would fail again, and hold up every other stream for good.
+                logger.exception("The monitors of %r failed on its latest runs.", stream.service)
+                continue
+            if config.silence_minutes is None:
+                after = after.end(SILENCE, check.last_ns, now_ns)
+            changes.append((before[stream], after))
+            seen += _worth_storing(stream, check)
+        alerts.save_all(store, changes)
+        readings.save(store, seen)
+        if config.silence_minutes is not None:
+            readings.save_arrivals(store, {s: window.arrived_ns for s, window in latest.items()})
+
+    def _topics_are_due(self, stream: ServiceStream, runs: Traffic) -> bool:
+        checked_ns = self._topics_checked.get(stream, 0)
+        new = (runs.time_ns > checked_ns).sum()
+        if TOPICS in self._config.ignore or (checked_ns and new < _RUNS_BETWEEN_TOPIC_CHECKS):
+            return False
+        if runs.time_ns[-1] - runs.time_ns[0] >= DAY_NS:  # Until then the check reads no text.
+            self._topics_checked[stream] = min(int(runs.time_ns[-1]), time.time_ns())
+        return True
+
+    def _inputs_of(self, runs: Traffic) -> Texts:
+        known: dict[str, str | None] = {}
+
+        def texts(rows: Ints) -> Sequence[str | None]:
+            unread = [row for row in rows if runs.run_id[row] not in known]
+            known.update(monitors.inputs(self._store, runs, unread))
+            return [known.get(run_id) for run_id in runs.run_id[rows]]
+
+        return texts
 
 
-def report(store: Store, stream: tuple[str | None, str | None], finding: Finding) -> None:
-    """Opens an alert for a finding made elsewhere, or brings the one that it has up to date.
+def _groups(latest: Mapping[ServiceStream, Window]) -> Iterator[dict[ServiceStream, Window]]:
+    """Small streams come first, so that their alerts wait for no large one."""
+    group: dict[ServiceStream, Window] = {}
+    runs = 0
+    for stream, window in sorted(latest.items(), key=lambda each: each[1].rows):
+        if group and runs + window.rows > _RUNS_AT_ONCE:
+            yield group
+            group, runs = {}, 0
+        group[stream] = window
+        runs += window.rows
+    if group:
+        yield group
 
-    Call it from the monitor's thread: two writers could overwrite each other's findings.
-    """
-    before = alerts.incidents(store, stream[0] or "", stream[1] or "")
-    alerts.save(store, before, before.record(finding, time.time_ns()))
+
+def _last_days(latest: Mapping[ServiceStream, Window]) -> dict[ServiceStream, Period]:
+    """The UTC day of each stream's latest run."""
+    ends = {stream: window.period.until_ns for stream, window in latest.items()}
+    return {stream: Period((end - 1) // DAY_NS * DAY_NS, end) for stream, end in ends.items()}
 
 
-def clear(
-    store: Store, stream: tuple[str | None, str | None], monitor: str, end_ns: int | None = None
-) -> None:
-    """Ends what `report` opened under a monitor's name, if anything."""
-    before = alerts.incidents(store, stream[0] or "", stream[1] or "")
-    alerts.save(store, before, before.end(monitor, end_ns or time.time_ns(), time.time_ns()))
+def _worth_storing(stream: ServiceStream, check: StreamCheck) -> list[StoredReading]:
+    """Leaves out the monitors of figures that no run has, such as an unreported confidence."""
+    return [
+        StoredReading(stream, check.last_ns, reading, state)
+        for reading in check.service.readings
+        if (state := check.service.state(reading)) != "learning"
+        or reading.current is not None
+        or reading.monitor in (*MIXES, TOPICS)
+    ]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from goldspan_collector.monitor.monitor import clear, report
+from goldspan_collector.monitor.reporting import clear, report
 from goldspan_collector.store import Store, alerts, evaluations
 from goldspan_collector.store.client import Row
 from goldspan_stats.drift.incidents import Finding

@@ -17,18 +17,17 @@ from goldspan_stats.drift.traffic import DAY_NS, MINUTE_NS
 logger = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 5
+_IDLE_SECONDS, _BUSY_SECONDS = 5, 2  # A check of the monitors ends either pause.
 _FIRST_PAUSE_NS = 2 * 10**9
 _LONGEST_PAUSE_NS = 10 * MINUTE_NS
 
 
-def deliver(store: Store, config: AlertsConfig) -> None:
-    """Makes the attempts that are due. It never waits for a retry: a later call makes it."""
-    if not config.webhooks:
-        return
-    now_ns = time.time_ns()
+def deliver(store: Store, config: AlertsConfig, now_ns: int | None = None) -> float:
+    """Makes the attempts that are due, and returns the seconds until it should be called again."""
+    now_ns = now_ns or time.time_ns()
     current = alerts.current(store, now_ns - DAY_NS)
     if not current:
-        return
+        return _IDLE_SECONDS
     made = alerts.deliveries(store, [alert.id for alert in current])
     for webhook in config.webhooks:
         key = hashlib.sha256(f"{webhook.format} {webhook.address}".encode()).hexdigest()[:16]
@@ -43,7 +42,8 @@ def deliver(store: Store, config: AlertsConfig) -> None:
             if fault:
                 host = httpx2.URL(webhook.address).host  # The rest of the address is a secret.
                 logger.warning("Will try again to send alert %s to %s: %s", alert.id, host, fault)
-                break  # One dead webhook costs a check one time-out, not one for each alert.
+                break  # One dead webhook costs one time-out, not one for each alert.
+    return _BUSY_SECONDS
 
 
 def _due(

@@ -2,11 +2,12 @@
 
 import json
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.monitors import ServiceStream
 from goldspan_collector.store.schema.monitor_tables import ACCEPTANCES, ALERTS, DELIVERIES
 from goldspan_stats.drift.incidents import Alert, Finding, Incidents
 from goldspan_stats.drift.traffic import Slice
@@ -29,9 +30,22 @@ class Delivery:
 
 
 def incidents(store: Store, service: str, environment: str) -> Incidents:
-    stream = "service = {service:String} AND environment = {environment:String}"
-    found = _read(store, stream, _REMEMBERED, service=service, environment=environment)
-    return Incidents(service, environment, tuple(sorted(found, key=lambda a: a.opened_ns)))
+    stream = ServiceStream(service, environment)
+    return incidents_of(store, [stream])[stream]
+
+
+def incidents_of(
+    store: Store, streams: Collection[ServiceStream]
+) -> dict[ServiceStream, Incidents]:
+    found: dict[ServiceStream, list[Alert]] = {stream: [] for stream in streams}
+    services = sorted({stream.service for stream in streams})
+    limit = f"{_REMEMBERED} BY service, environment"
+    for alert in _read(store, "service IN {services:Array(String)}", limit, services=services):
+        found.get(ServiceStream(alert.service, alert.environment), []).append(alert)
+    return {
+        stream: Incidents(*stream, tuple(sorted(own, key=lambda alert: alert.opened_ns)))
+        for stream, own in found.items()
+    }
 
 
 def listed(
@@ -54,7 +68,13 @@ def current(store: Store, resolved_since_ns: int) -> list[Alert]:
 
 
 def save(store: Store, before: Incidents, after: Incidents) -> None:
-    store.insert(ALERTS, [_row(alert) for alert in after.alerts if alert not in before.alerts])
+    save_all(store, [(before, after)])
+
+
+def save_all(store: Store, changes: Iterable[tuple[Incidents, Incidents]]) -> None:
+    """Writes the alerts that differ between each pair of an earlier and a later state."""
+    changed = [new for before, after in changes for new in after.alerts if new not in before.alerts]
+    store.insert(ALERTS, [_row(alert) for alert in changed])
 
 
 def accept(store: Store, alert: Alert, latest_run_ns: int) -> None:
@@ -79,14 +99,14 @@ def save_delivery(store: Store, delivery: Delivery) -> None:
     store.insert(DELIVERIES, [row])
 
 
-def _read(store: Store, where: str, limit: int, **parameters: Any) -> list[Alert]:
+def _read(store: Store, where: str, limit: int | str, **parameters: Any) -> list[Alert]:
     rows = store.query(
         f"""
         SELECT id, service, environment, findings, withdrawn,
             toUnixTimestamp64Nano(opened) AS opened_ns,
             toUnixTimestamp64Nano(resolved) AS resolved_ns,
             toUnixTimestamp64Nano(accepted) AS accepted_ns
-        FROM alert_states WHERE {where} ORDER BY state, opened DESC, id LIMIT {limit:d}
+        FROM alert_states WHERE {where} ORDER BY state, opened DESC, id LIMIT {limit}
         """,
         **parameters,
     )

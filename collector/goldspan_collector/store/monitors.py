@@ -1,135 +1,195 @@
-"""Reading a stream's runs and verdicts for the monitors, and keeping what they saw.
+"""Reading runs and verdicts for the monitors. Each query serves many services at once.
 
-A read first finds its range of time in the table itself, where reading backwards stops early,
-and only then goes through the deduplicating view, so its cost does not grow with history.
+A read first finds its ranges of time in a few narrow columns, and only then goes through the
+deduplicating views, so its cost does not grow with history.
 """
 
 import json
-import time
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from goldspan_collector.store.client import Store
-from goldspan_collector.store.schema.monitor_tables import READINGS, STREAMS
+from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.selection import SLICES
-from goldspan_collector.store.summary import TOOL_FAILED
 from goldspan_collector.times import Period
-from goldspan_dashboards.problems import MODEL_FAILED
-from goldspan_stats.drift.traffic import Ints, Profiles, Slice, Traffic, intent_strata, numbered
-from goldspan_stats.drift.watch import MonitorReading
-
-_IN_STREAM = """origin = 'production' AND ifNull(service, '') = {service:String}
-    AND ifNull(environment, '') = {environment:String}"""
-_IN_ORDER = "ORDER BY time, arrived, run_id"
-_OF_SCORER = """name = {name:String} AND scorer_version = {version:String} AND status = 'ok'
-    AND passed IS NOT NULL AND probability > 0"""
-_KEYS = """toUnixTimestamp64Nano(time), run_id, cityHash64(ifNull(session_id, run_id)),
-    cityHash64(coalesce(user_id, session_id, run_id)), intent"""
-_NAMED = ", ".join(
-    f"arrayMap(name -> ['{dimension}', ifNull(name, '')], arraySort(arrayDistinct({values})))"
-    for dimension, values in SLICES.items()
+from goldspan_dashboards.problems import MODEL_FAILED, TOOL_FAILED
+from goldspan_stats.drift.metrics import UNRECOVERED_SUFFIX
+from goldspan_stats.drift.traffic import (
+    Floats,
+    Ints,
+    Profiles,
+    Slice,
+    Traffic,
+    intent_strata,
+    numbered,
+    repeated_answers,
 )
-_SLICES = f"""toJSONString(arrayFilter(part -> part[2] != '', arrayConcat({_NAMED},
-    arrayMap((key, text) -> [key, text], mapKeys(dimensions), mapValues(dimensions)))))"""
-_FIGURES = {
+from goldspan_stats.missing import UNRELATED_CAUSES
+
+
+def _never_worked(names: str, errors: str) -> str:
+    """Whether every call of some tool or model failed."""
+    worked = f"arrayFilter((name, failed) -> NOT failed, {names}, {errors})"
+    return f"if(empty({errors}), NULL, NOT hasAll({worked}, {names}))"
+
+
+# The columns of `Traffic.values` that come from the view `runs`, by the name of their monitor.
+FIGURES = {
     "errors": "error",
     "model_errors": MODEL_FAILED,
+    f"model_errors{UNRECOVERED_SUFFIX}": _never_worked("calls.requested_model", "calls.error"),
     "tool_errors": TOOL_FAILED,
+    f"tool_errors{UNRECOVERED_SUFFIX}": _never_worked("tools.name", "tools.error"),
     "llm_fallback": "llm_fallback",
     # A call failed, and the model that answered in the end was another than it had asked for.
     "failover": """if(llm_calls = 0, NULL, arrayExists(
         (asked, failed) -> failed AND ifNull(asked != arrayLast(
             (other, bad) -> NOT bad, calls.requested_model, calls.error), false),
         calls.requested_model, calls.error))""",
+    "empty_results": "empty_result",
+    "cancelled": "cancelled",
     "confidence": "confidence",
     "latency": "latency_ms",
     "tokens": "coalesce(input_tokens + output_tokens, input_tokens, output_tokens)",
     "cost": "cost_usd",
 }
+# A row of `scores` whose scorer was shown the run. With these causes, it never was.
+_NOT_SHOWN = (*UNRELATED_CAUSES, "not_sampled", "not_last_turn", "filtered", "withdrawn")
+SHOWN = f"probability > 0 AND status != 'waiting' AND ifNull(cause, '') NOT IN {_NOT_SHOWN}"
+
+_NAMED = ", ".join(
+    f"arrayMap(name -> ['{dimension}', ifNull(name, '')], arraySort(arrayDistinct({values})))"
+    for dimension, values in SLICES.items()
+)
+_SLICES = f"""toJSONString(arrayFilter(part -> part[2] != '', arrayConcat({_NAMED},
+    arrayMap((key, text) -> [key, text], mapKeys(dimensions), mapValues(dimensions)))))"""
+_RUN_COLUMNS = f"""toUnixTimestamp64Nano(time), run_id, cityHash64(run_id),
+    cityHash64(ifNull(session_id, run_id)), cityHash64(coalesce(user_id, session_id, run_id)),
+    intent, {_SLICES}, input_hash, output_hash,
+    {", ".join(f"ifNull(toFloat64({sql}), nan)" for sql in FIGURES.values())}"""
+_SERVICE, _ENVIRONMENT = "ifNull(service, '')", "ifNull(environment, '')"
+_NANOSECONDS = "toUnixTimestamp64Nano(time)"
 
 
-class Stream(NamedTuple):
+class ServiceStream(NamedTuple):
+    """What is monitored: a service in an environment. One that has no name is ''."""
+
     service: str
     environment: str
 
 
-class ScorerVersion(NamedTuple):
-    name: str
-    version: str
+Periods = Mapping[ServiceStream, Sequence[Period]]
 
 
 @dataclass(frozen=True)
 class Window:
+    """The time that the last rows of a period take up."""
+
     period: Period
-    full: bool  # It holds as many rows as were asked for, so there may be earlier ones.
+    rows: int
+    arrived_ns: int  # When the last of the period's rows arrived.
 
 
-def last_window(
-    store: Store, stream: Stream, within: Period, size: int, scorer: ScorerVersion | None = None
-) -> Window | None:
-    """The time that the last `size` runs, or verdicts of a scorer, in a period take up."""
-    table, where = ("score_rows", _OF_SCORER) if scorer else ("run_rows", "true")
-    ((first, last, count),) = store.tuples(
+@dataclass(frozen=True)
+class ScorerColumns:
+    """A scorer's latest version, with a value for each run. NaN where the run was not shown."""
+
+    version: str
+    failed: Floats  # Also NaN where it gave no verdict.
+    no_verdict: Floats
+    probability: Floats
+    sampled: bool
+
+
+@dataclass(frozen=True)
+class ScoredTraffic:
+    runs: Traffic
+    scorers: Mapping[str, ScorerColumns]
+
+
+def unchecked(store: Store) -> tuple[dict[ServiceStream, int], bool]:
+    """How many receipts of each stream wait for the monitors, and whether more are coming."""
+    rows = store.tuples(
+        f"""SELECT stage = 'received' AS coming, {_SERVICE}, {_ENVIRONMENT}, count()
+        FROM receipts FINAL WHERE stage IN ('received', 'monitoring') GROUP BY ALL"""
+    )
+    counts = {ServiceStream(*stream): count for coming, *stream, count in rows if not coming}
+    return counts, len(counts) < len(rows)
+
+
+def last_windows(
+    store: Store, within: Periods, size: int, scorer: str | None = None
+) -> dict[ServiceStream, list[Window]]:
+    """For each period that has any, the window of its last `size` runs or verdicts of a scorer."""
+    if not within:
+        return {}
+    stream, where, parameters = _in_streams(within)
+    of_scorer = f"name = {{scorer:String}} AND {SHOWN}" if scorer else "true"
+    rows = store.tuples(
         f"""
-        SELECT toUnixTimestamp64Nano(min(time)), toUnixTimestamp64Nano(max(time)), count() FROM (
-            SELECT time FROM {table} WHERE {within.sql} AND {_IN_STREAM} AND {where}
-            ORDER BY time DESC LIMIT {size:d})
+        WITH groupArraySorted({size:d})(-{_NANOSECONDS}) AS times
+        SELECT stream, -times[-1], -times[1], length(times), toUnixTimestamp64Nano(max(arrived))
+        FROM (
+            SELECT time, arrived, {stream} AS stream, arrayJoin({_ranges(within)}[stream]) AS range
+            FROM {"score_rows" if scorer else "run_rows"}
+            WHERE {where} AND NOT deleted AND {of_scorer})
+        WHERE {_NANOSECONDS} >= range.1 AND {_NANOSECONDS} < range.2
+        GROUP BY stream, range
         """,
-        **stream._asdict(),
-        **(scorer._asdict() if scorer else {}),
+        **parameters,
+        scorer=scorer or "",
     )
-    return Window(Period(first, last + 1), count == size) if count else None
+    streams, found = list(within), dict[ServiceStream, list[Window]]()
+    for number, first_ns, last_ns, count, arrived_ns in rows:
+        window = Window(Period(first_ns, last_ns + 1), count, arrived_ns)
+        found.setdefault(streams[number - 1], []).append(window)
+    return found
 
 
-def runs(
-    store: Store, stream: Stream, periods: Sequence[Period], complete_since_ns: int
-) -> Traffic:
-    figures = ", ".join(f"ifNull(toFloat64({sql}), nan)" for sql in _FIGURES.values())
-    rows = store.tuples(
-        f"""SELECT {_KEYS}, {_SLICES}, {figures} FROM runs
-        WHERE {_during(periods)} AND {_IN_STREAM} {_IN_ORDER}""",
-        **stream._asdict(),
+def read(
+    store: Store, periods: Periods, scorer: str | None = None
+) -> dict[ServiceStream, ScoredTraffic]:
+    """The runs of these periods with their scores, or only those that one scorer was shown."""
+    if not periods:
+        return {}
+    stream, where, parameters = _in_streams(periods)
+    where += f""" AND arrayExists(
+        range -> {_NANOSECONDS} >= range.1 AND {_NANOSECONDS} < range.2,
+        {_ranges(periods)}[{stream}])"""
+    of_scorer = f"name = {{scorer:String}} AND {SHOWN}" if scorer else "true"
+    shown = f"run_id IN (SELECT run_id FROM score_rows WHERE {where} AND {of_scorer})"
+    parameters["scorer"] = scorer or ""
+    runs = store.tuples(
+        f"""SELECT {stream} AS stream, {_RUN_COLUMNS} FROM runs
+        WHERE {where} AND {shown if scorer else "true"} ORDER BY stream, time, arrived, run_id""",
+        **parameters,
     )
-    return _traffic(rows, list(_FIGURES), complete_since_ns)
-
-
-def scorers(store: Store, stream: Stream, period: Period) -> list[ScorerVersion]:
-    """The scorers that saw runs of the period, each in the version that saw the latest."""
-    rows = store.tuples(
-        f"""SELECT name, argMax(scorer_version, (time, written)) FROM score_rows
-        WHERE {period.sql} AND {_IN_STREAM} GROUP BY name ORDER BY name""",
-        **stream._asdict(),
+    scores = store.tuples(
+        f"""
+        WITH {SHOWN} AS shown
+        SELECT {stream} AS stream, name, scorer_version, toBool(min(probability) < 1),
+            groupArrayIf(cityHash64(run_id), shown),
+            groupArrayIf(toInt8(if(status = 'ok', ifNull(NOT passed, -1), -1)), shown),
+            groupArrayIf(probability, shown)
+        FROM scores WHERE {where} AND {of_scorer}
+        GROUP BY stream, name, scorer_version
+        ORDER BY stream, name, max((time, written)) DESC LIMIT 1 BY stream, name
+        """,
+        **parameters,
     )
-    return [ScorerVersion(*row) for row in rows]
-
-
-def verdicts(
-    store: Store,
-    stream: Stream,
-    scorer: ScorerVersion,
-    periods: Sequence[Period],
-    complete_since_ns: int,
-) -> Traffic:
-    """A scorer's failures, under the value "failed", with the slices of their runs."""
-    where = f"{_during(periods)} AND {_IN_STREAM}"
-    rows = store.tuples(
-        f"""SELECT {_KEYS}, slices, toFloat64(NOT passed), probability
-        FROM (SELECT * FROM scores WHERE {where} AND {_OF_SCORER}) AS s
-        LEFT ANY JOIN (
-            SELECT run_id, {_SLICES} AS slices FROM runs WHERE {where}
-                AND run_id IN (SELECT run_id FROM score_rows WHERE {where} AND {_OF_SCORER})
-        ) AS r USING (run_id) {_IN_ORDER}""",
-        **stream._asdict(),
-        **scorer._asdict(),
-    )
-    return _traffic(rows, ["failed", "probability"], complete_since_ns)
+    streams = list(periods)
+    scored = {number: list(rows) for number, rows in groupby(scores, lambda row: row[0])}
+    return {
+        streams[number - 1]: _scored_traffic(list(rows), scored.get(number, []))
+        for number, rows in groupby(runs, lambda row: row[0])
+    }
 
 
 def inputs(store: Store, traffic: Traffic, wanted: Sequence[int]) -> dict[str, str | None]:
-    """The start of the input of the runs in these rows, by trace id."""
+    """The start of the input of the runs in these rows, by run id."""
     times = traffic.time_ns
     stamps = np.maximum.accumulate(np.where(np.diff(times, prepend=0) > 1, times, 0))  # See _apart.
     rows = store.tuples(
@@ -140,55 +200,52 @@ def inputs(store: Store, traffic: Traffic, wanted: Sequence[int]) -> dict[str, s
     return {row[0]: row[1] for row in rows}
 
 
-def cost(store: Store, stream: Stream, period: Period) -> tuple[float, list[str]]:
+def costs(
+    store: Store, periods: Mapping[ServiceStream, Period]
+) -> dict[ServiceStream, tuple[float, list[str]]]:
     """Dollars spent, scaled up for traces dropped upstream, and the costliest runs."""
-    ((total, costliest),) = store.tuples(
+    listed = {stream: [period] for stream, period in periods.items()}
+    stream, where, parameters = _in_streams(listed)
+    rows = store.tuples(
         f"""
-        SELECT ifNull(sum(cost_usd / upstream_rate), 0),
+        WITH {_ranges(listed)}[stream][1] AS range
+        SELECT {stream} AS stream, sum(assumeNotNull(cost_usd) / upstream_rate),
             arrayMap(run -> run.2, groupArraySorted(5)((-assumeNotNull(cost_usd), run_id)))
-        FROM runs WHERE {period.sql} AND {_IN_STREAM} AND cost_usd IS NOT NULL
+        FROM runs WHERE {where} AND cost_usd IS NOT NULL
+            AND {_NANOSECONDS} >= range.1 AND {_NANOSECONDS} < range.2
+        GROUP BY stream
         """,
-        **stream._asdict(),
+        **parameters,
     )
-    return total, costliest
+    streams = list(periods)
+    return {streams[number - 1]: (total, costliest) for number, total, costliest in rows}
 
 
-def save_readings(
-    store: Store,
-    stream: Stream,
-    time_ns: int,
-    readings: Sequence[MonitorReading],
-    firing: Collection[str],
-) -> None:
-    minute = min(time_ns // (60 * 10**9) * 60, 2**32 - 1)
-    shared = stream._asdict() | {"time": minute, "written": time.time_ns()}
-    rows = [
-        shared
-        | {"monitor": r.monitor, "baseline": r.baseline, "current": r.current}
-        | {"firing": r.monitor in firing}
-        for r in readings
-        if r.baseline is not None and r.current is not None
-    ]
-    store.insert(READINGS, rows)
+def _in_streams(periods: Periods) -> tuple[str, str, Row]:
+    """SQL for a row's stream, counted from 1; a condition for the index; and their parameters."""
+    key = f"concat(toString(length({_SERVICE})), ':', {_SERVICE}, {_ENVIRONMENT})"
+    stream = f"transform({key}, {{keys:Array(String)}}, range(1, {len(periods) + 1}), toUInt32(0))"
+    merged = _merged(period for each in periods.values() for period in each)
+    during = " OR ".join(f"({period.sql})" for period in merged)
+    where = f"origin = 'production' AND ({during}) AND {_SERVICE} IN {{services:Array(String)}}"
+    keys = [f"{len(service.encode())}:{service}{environment}" for service, environment in periods]
+    return stream, where, {"keys": keys, "services": sorted({each.service for each in periods})}
 
 
-def mark_arrival(store: Store, stream: Stream, period: Period) -> None:
-    """Notes when the newest of the runs in a period arrived."""
-    store.execute(
-        f"""INSERT INTO {STREAMS.name}
-        SELECT {{service:String}}, {{environment:String}}, max(arrived) FROM run_rows
-        WHERE {period.sql} AND {_IN_STREAM}""",
-        **stream._asdict(),
-    )
+def _ranges(periods: Periods) -> str:
+    """An array with an array of (since, until) for each stream."""
+    ranges = [[(each.since_ns, each.until_ns) for each in own] for own in periods.values()]
+    return f"CAST('{ranges}', 'Array(Array(Tuple(Int64, Int64)))')"
 
 
-def arrivals(store: Store) -> dict[Stream, int]:
-    sql = f"SELECT service, environment, toUnixTimestamp64Nano(arrived) FROM {STREAMS.name} FINAL"
-    return {Stream(service, environment): at for service, environment, at in store.tuples(sql)}
-
-
-def _during(periods: Sequence[Period]) -> str:
-    return "(" + " OR ".join(f"({period.sql})" for period in periods) + ")"
+def _merged(periods: Iterable[Period]) -> list[Period]:
+    merged: list[Period] = []
+    for period in sorted(periods, key=lambda each: each.since_ns):
+        if merged and period.since_ns <= merged[-1].until_ns:
+            merged[-1] = Period(merged[-1].since_ns, max(merged[-1].until_ns, period.until_ns))
+        else:
+            merged.append(period)
+    return merged
 
 
 def _apart(times_ns: Ints) -> Ints:
@@ -197,24 +254,32 @@ def _apart(times_ns: Ints) -> Ints:
     return np.maximum.accumulate(times_ns - steps) + steps
 
 
-def _traffic(
-    rows: Sequence[Sequence[Any]], names: Sequence[str], complete_since_ns: int
-) -> Traffic:
-    columns = list(zip(*rows, strict=True)) or [()] * (6 + len(names))
-    times, run_ids, conversations, users, intents, slices, *figures = columns
-    values = {name: np.array(f, np.float64) for name, f in zip(names, figures, strict=True)}
+def _scored_traffic(runs: list[Sequence[Any]], scores: list[Sequence[Any]]) -> ScoredTraffic:
+    columns = list(zip(*runs, strict=True))[1:]
+    times, run_ids, hashes, conversations, users, intents, slices, asked, said, *figures = columns
+    values = {name: np.array(f, np.float64) for name, f in zip(FIGURES, figures, strict=True)}
+    values["repeated_answers"] = repeated_answers(np.array(asked), np.array(said))
     profile, profiles = numbered(slices)
-    return Traffic(
+    traffic = Traffic(
         time_ns=_apart(np.array(times, np.int64)),
         run_id=np.array(run_ids, np.object_),
         conversation=numbered(conversations)[0],
         user=numbered(users)[0],
-        intent=intent_strata(intents, values["errors" if "errors" in values else "failed"]),
+        intent=intent_strata(intents, values["errors"]),
         profile=profile,
-        profiles=Profiles(
-            [[Slice(*part) for part in json.loads(text or "[]")] for text in profiles]
-        ),
-        probability=values.pop("probability", None),
+        profiles=Profiles([[Slice(*part) for part in json.loads(text)] for text in profiles]),
         values=values,
-        complete_since_ns=complete_since_ns,
     )
+    keys = np.array(hashes, np.uint64)
+    order = np.argsort(keys)
+    scorers = {}
+    for _, name, version, sampled, *arrays in scores:
+        own = np.array(arrays[0], np.uint64)
+        rows = order[np.searchsorted(keys, own, sorter=order).clip(max=len(keys) - 1)]
+        stored = keys[rows] == own  # A score may have been written since the runs were read.
+        outcome, probability = np.full((2, len(keys)), np.nan)
+        outcome[rows[stored]], probability[rows[stored]] = np.array(arrays[1:])[:, stored]
+        failed = np.where(outcome < 0, np.nan, outcome)
+        no_verdict = np.where(np.isnan(outcome), np.nan, outcome < 0)
+        scorers[name] = ScorerColumns(version, failed, no_verdict, probability, sampled)
+    return ScoredTraffic(traffic, scorers)

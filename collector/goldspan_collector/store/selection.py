@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.times import Period
+from goldspan_dashboards.sql import NONE, named
 from goldspan_stats.drift.traffic import Slice
 from goldspan_traces.run import PRODUCTION
 
@@ -27,7 +28,8 @@ class Selection:
     origin: str | None = PRODUCTION  # None for any.
     failed: str | None = None  # Only runs that failed this scorer.
     lacking: tuple[str, str] | None = None  # Only runs with no outcome of this scorer and version.
-    errors: bool = False
+    errors: bool = False  # The run or one of its tools failed.
+    raised: bool = False  # The run itself ended in an error.
     part: Slice | None = None
     text: str = ""  # Each word is in the input or the output, or is one of the run's ids.
 
@@ -59,11 +61,19 @@ def count(store: Store, selection: Selection) -> Row:
     return store.query(sql, **parameters)[0]
 
 
+def equalities(filters: Mapping[str, str]) -> list[str]:
+    """A condition for each filter, with its value as a parameter of the same name."""
+    return [
+        f"{named(column) if value == NONE else column} = {{{column}:String}}"
+        for column, value in filters.items()
+    ]
+
+
 def _where(selection: Selection) -> tuple[str, Row]:
     parameters: Row = dict(selection.filters)
     if selection.origin:
         parameters["origin"] = selection.origin
-    conditions = [selection.period.sql, *(f"{name} = {{{name}:String}}" for name in parameters)]
+    conditions = [selection.period.sql, *equalities(parameters)]
     scored = f"SELECT run_id FROM scores WHERE {selection.period.sql}"
     if selection.failed:
         conditions.append(f"run_id IN ({scored} AND name = {{failed:String}} AND {FAILED})")
@@ -78,6 +88,8 @@ def _where(selection: Selection) -> tuple[str, Row]:
         parameters["scorer"], parameters["scorer_version"] = selection.lacking
     if selection.errors:
         conditions.append("(error OR has(tools.error, true))")
+    if selection.raised:
+        conditions.append("error")
     if selection.part:
         held = SLICES.get(selection.part.dimension, "[]")
         conditions.append(

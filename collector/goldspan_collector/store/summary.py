@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.selection import equalities
 from goldspan_collector.times import Period
+from goldspan_dashboards.problems import problems_query, went_wrong_query
 from goldspan_dashboards.rates import rate_query
 
 TOOL_FAILED = "if(empty(tools.error), NULL, has(tools.error, true))"  # Of runs that use tools.
@@ -28,7 +30,17 @@ def rates(store: Store, period: Period, filters: Mapping[str, str]) -> dict[str,
     return {row.pop("name"): row for row in sorted(rows, key=lambda row: row["name"])}
 
 
+def went_wrong(store: Store, period: Period, filters: Mapping[str, str]) -> Row | None:
+    """The share of runs with any problem, and the share with each. None without runs."""
+    where = production(period, filters)
+    rows = store.query(
+        f"""SELECT estimate, low, high, parts.* FROM ({went_wrong_query(where)}) AS whole
+        CROSS JOIN ({problems_query(where)}) AS parts""",
+        **filters,
+    )
+    return rows[0] if rows else None
+
+
 def production(period: Period, filters: Mapping[str, str]) -> str:
     """`filters` has our own column names as keys; its values are bound as parameters."""
-    equal = [f"{column} = {{{column}:String}}" for column in filters]
-    return " AND ".join(["origin = 'production'", period.sql, *equal])
+    return " AND ".join(["origin = 'production'", period.sql, *equalities(filters)])

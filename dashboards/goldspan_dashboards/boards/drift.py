@@ -15,10 +15,11 @@ from goldspan_dashboards.sql import (
     rates,
     stacked,
 )
+from goldspan_stats.drift.incidents import WORSE_SUFFIX
 from goldspan_stats.drift.metrics import LEVELS, TOPICS
 
 _READINGS = f"monitor_readings WHERE {PERIOD} AND {STREAM}"
-_NO_READINGS = "No monitor has had enough runs for a reading in this period."
+_NO_READINGS = "No monitor has looked at a run of this period."
 # Readings carry no unit. Every other monitor watches a share.
 _UNITS = {name: unit for name, (unit, _) in LEVELS.items()} | {
     "confidence": "",
@@ -78,7 +79,7 @@ NEW_TOPICS = Panel(
     empty="No reading in this period. Topics are compared once a service has a day of traffic.",
     sql=over_time(
         "max(current) AS novel, argMax(baseline, current) AS usual",
-        f"{_READINGS} AND monitor = '{TOPICS}'",
+        f"{_READINGS} AND monitor = '{TOPICS}' AND current IS NOT NULL",
     ),
     columns=(TIME, Column("novel", "New", "share"), Column("usual", "Baseline", "share")),
 )
@@ -86,22 +87,27 @@ NEW_TOPICS = Panel(
 MONITORS = Panel(
     id="monitors",
     title="Monitors",
-    description="Each monitor's last reading in the period, beside its baseline or fixed limit.",
+    description="Whether each monitor is learning, quiet, firing or accepted, with its last "
+    "reading in the period beside its baseline or fixed limit.",
     kind="table",
+    width=12,
     empty=_NO_READINGS,
     sql=f"""
-        WITH transform(toString(monitor), {list(_UNITS)}, {list(_UNITS.values())}, 'share') AS unit
-        SELECT monitor, if(firing, 'firing', 'quiet') AS state, {figure("baseline")} AS usual,
+        WITH transform(replaceOne(toString(monitor), '{WORSE_SUFFIX}', ''),
+            {list(_UNITS)}, {list(_UNITS.values())}, 'share') AS unit
+        SELECT monitor, state, {figure("baseline")} AS usual,
             {figure("current")} AS reading,
-            trimRight(concat(service, ' ', environment)) AS stream
+            trimRight(concat(service, ' ', environment)) AS stream, checked
         FROM (SELECT * FROM {_READINGS} ORDER BY time DESC LIMIT 1 BY service, environment, monitor)
-        ORDER BY firing DESC, stream, monitor LIMIT 200""",
+        ORDER BY indexOf(['firing', 'accepted', 'quiet', 'learning'], state), stream, monitor
+        LIMIT 200""",
     columns=(
         Column("monitor", "Monitor"),
         Column("state", "State"),
         Column("usual", "Baseline"),
         Column("reading", "MonitorReading"),
         Column("stream", "Service"),
+        Column("checked", "Last looked", "time"),
     ),
 )
 
@@ -110,6 +116,7 @@ AGAINST_BASELINE = Panel(
     title="Monitors against their baselines",
     description="Each reading divided by its baseline, so that 1 means no change.",
     kind="series",
+    width=12,
     points=24,
     empty=_NO_READINGS,
     sql=over_time(

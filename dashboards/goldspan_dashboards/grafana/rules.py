@@ -10,11 +10,13 @@ LAGGING_MINUTES = 10
 
 # Each row is one alert, and its text columns are that alert's labels. A label that changed would
 # page again, which is why the figures, which move with every reading, are left to the link.
+# A new finding or a new likeliest culprit does change a label, and is meant to.
 _FIRING = f"""
     SELECT id, monitor, {named("service")} AS service_name,
         {named("environment")} AS environment_name,
         if(empty(culprits.value), 'none found',
             concat(culprits.dimension[1], ' = ', culprits.value[1])) AS culprit,
+        arrayStringConcat(monitors, ', ') AS findings,
         toFloat64(1) AS firing
     FROM alerts WHERE state = 'firing'"""
 
@@ -46,7 +48,7 @@ def rules(setup: Setup) -> list[Json]:
             sql=_FIRING,
             wait="0s",  # The monitors have weighed the evidence already.
             on_error="KeepLast",  # The other rule reports a database that is down.
-            summary="{{ $labels.monitor }} changed in {{ $labels.service_name }}. "
+            summary="{{ $labels.findings }} changed in {{ $labels.service_name }}. "
             "Likeliest culprit: {{ $labels.culprit }}.",
             description=setup.page("/alerts/{{ $labels.id }}"),
         ),

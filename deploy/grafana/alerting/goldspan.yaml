@@ -29,6 +29,7 @@ groups:
           toString(ifNull(nullIf(environment, ''), '(none)')) AS environment_name,
           if(empty(culprits.value), 'none found',
           concat(culprits.dimension[1], ' = ', culprits.value[1])) AS culprit,
+          arrayStringConcat(monitors, ', ') AS findings,
           toFloat64(1) AS firing
           FROM alerts WHERE state = 'firing'
     - refId: B
@@ -55,7 +56,7 @@ groups:
     labels:
       source: goldspan
     annotations:
-      summary: '{{ $labels.monitor }} changed in {{ $labels.service_name }}. Likeliest culprit: {{ $labels.culprit
+      summary: '{{ $labels.findings }} changed in {{ $labels.service_name }}. Likeliest culprit: {{ $labels.culprit
         }}.'
       description: http://127.0.0.1:4318/alerts/{{ $labels.id }}
   - uid: goldspan-evaluator

@@ -1,5 +1,7 @@
 """Which slice of the traffic accounts for a change, and which runs show it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from goldspan_stats.drift.changes import MIN_BASELINE_RUNS, RECOVERY
@@ -34,10 +36,8 @@ def blame(
     for part in suspects:
         first = _first_run(series, part) if part.dimension in RELEASES else 0
         if first > start:
-            usual = dispersion(series, slice(start))
-            already = contrast(series, slice(start), slice(start, first), usual).evidence
             # Only the likeliest culprit may move the start.
-            if already >= _BEGAN_EARLIER or culprits:
+            if culprits or _was_worse(series, start, first):
                 continue
             start = first
         culprits.append(part)
@@ -57,6 +57,16 @@ def stand_out(series: Series, start: int) -> tuple[Slice, ...]:
         if (apart := contrast(later, ~inside, inside).evidence) >= RECOVERY:
             ranked.append((-apart, part))
     return tuple(part for _, part in sorted(ranked))
+
+
+def _was_worse(series: Series, start: int, end: int) -> bool:
+    """Whether the few runs from `start` to `end` are clearly worse than those before them."""
+    if series.metric.kind != "rate":  # By rank, so that one slow run cannot clear a release.
+        residuals = series.residuals(slice(start))
+        high = 1.0 * (residuals > np.quantile(residuals[:start], 0.9))
+        series = replace(series, x=high, metric=replace(series.metric, kind="rate")).pooled()
+    usual = dispersion(series.take(slice(start)), slice(None))
+    return contrast(series, slice(start), slice(start, end), usual).evidence >= _BEGAN_EARLIER
 
 
 def _first_run(series: Series, part: Slice) -> int:

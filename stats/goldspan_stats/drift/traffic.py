@@ -133,6 +133,19 @@ def turn_numbers(conversation: Ints) -> Ints:
     return turn
 
 
+def repeated_answers(question: Ints, answer: Ints) -> Floats:
+    """1 for a run that gives the same answer as the run before it, to another question.
+
+    Both are hashes, with 0 for unknown. A repeated question may well get the same answer, so such
+    a run counts for nothing.
+    """
+    known = np.flatnonzero((question > 0) & (answer > 0))
+    repeated = np.full(len(answer), np.nan)
+    other_question = np.diff(question[known]) != 0
+    repeated[known[1:][other_question]] = (np.diff(answer[known]) == 0)[other_question]
+    return repeated
+
+
 def numbered(names: Sequence[Hashable]) -> tuple[Ints, list[Any]]:
     """Returns a number for each name, and the list of names in the order of their numbers."""
     numbers: dict[Hashable, int] = {}

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Query
 from goldspan_collector.http.dependencies import CollectorDep
 from goldspan_collector.queries import alerts
 
-router = APIRouter(prefix="/api/alerts", tags=["alerts"])
+router = APIRouter(prefix="/api", tags=["alerts"])
 
 
-@router.get("")
+@router.get("/alerts")
 def list_alerts(
     collector: CollectorDep,
     state: Literal["firing", "resolved"] | None = None,
@@ -21,13 +21,19 @@ def list_alerts(
     return alerts.list_alerts(collector.store, state=state, service=service, limit=limit)
 
 
-@router.get("/{alert_id}")
+@router.get("/alerts/{alert_id}")
 def get_alert(collector: CollectorDep, alert_id: str) -> dict[str, Any]:
     """One alert, with the attempts to deliver it."""
     return alerts.describe_alert(collector.store, alert_id)
 
 
-@router.post("/{alert_id}/accept")
+@router.post("/alerts/{alert_id}/accept")
 def accept_alert(collector: CollectorDep, alert_id: str) -> dict[str, Any]:
-    """Resolves the alert, and makes the traffic since its start the baseline."""
+    """Resolves the alert, and moves the baselines of the monitors that were firing in it."""
     return alerts.accept_alert(collector.store, alert_id)
+
+
+@router.get("/monitors")
+def list_monitors(collector: CollectorDep, service: str | None = None) -> list[dict[str, Any]]:
+    """Whether each monitor is learning, quiet, firing or accepted, and when it last looked."""
+    return alerts.list_monitors(collector.store, service)

@@ -29,6 +29,7 @@ def get_summary(collector: CollectorDep, period: PeriodDep, filters: FiltersDep)
         "deferred": backlog.deferred,
         **summary.totals(store, period, filters),
         "before_upstream_sampling": traffic if traffic["estimated"] else None,
+        "went_wrong": summary.went_wrong(store, period, filters),
         "rates": summary.rates(store, period, filters),
         "cases": golden
         and {"count": len(golden.cases), "version": golden.version, "fault": golden.fault},

@@ -7,6 +7,7 @@ from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from goldspan_collector.http.dependencies import CollectorDep
+from goldspan_collector.http.web.alert_chart import PANELS, chart_of, watched_by
 from goldspan_collector.http.web.claims import exchange
 from goldspan_collector.http.web.drawing import draw
 from goldspan_collector.http.web.pages import page_router, render
@@ -17,21 +18,19 @@ from goldspan_collector.http.web.scope import (
     stamp,
     whole_minutes,
 )
+from goldspan_collector.monitor.evaluator import EVALUATOR_PREFIX
 from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.monitor.messages import summary
-from goldspan_collector.monitor.readings import LIMIT_SUFFIX
 from goldspan_collector.queries.alerts import accept_alert, find_alert, list_alerts
 from goldspan_collector.queries.lookup import look_up
-from goldspan_collector.store import Store, alerts, browse, selection
+from goldspan_collector.store import Store, alerts, browse, monitors, selection
 from goldspan_collector.store.selection import Selection
 from goldspan_collector.times import Period
-from goldspan_dashboards.boards import DASHBOARDS
+from goldspan_dashboards.sql import NONE
 from goldspan_stats.drift.incidents import Alert
-from goldspan_stats.drift.metrics import FAILURES
 
 router = page_router()
 
-_PANELS = {panel.id: panel for board in DASHBOARDS for panel in board.panels}
 _MAX_CULPRITS = 6
 _MAX_EXAMPLES = 4
 
@@ -48,11 +47,12 @@ def alert_list(request: Request, collector: CollectorDep, service: str = "") -> 
 def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Response:
     store = collector.store
     alert = find_alert(store, alert_id)
-    monitor = alert.lead.monitor.removesuffix(LIMIT_SUFFIX)
-    stream = {"service": alert.service, "environment": alert.environment}
+    monitor = watched_by(alert.lead)
+    stream = {"service": alert.service or NONE, "environment": alert.environment or NONE}
     if monitor.startswith("canary:"):  # Its environment is one that no run has.
-        monitor, stream["environment"] = "canary", ""
-    stream = {name: value for name, value in stream.items() if value}
+        del stream["environment"]
+    elif monitor.startswith(EVALUATOR_PREFIX):  # It concerns every service.
+        stream = {}
     scope = PageScope(_around(store, alert), stream)
     during = Period(alert.start_ns, alert.end_ns + 1 if alert.end_ns else Period().until_ns)
     query = {**stream, "since": stamp(during.since_ns)}
@@ -60,7 +60,8 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
         query["until"] = stamp(during.until_ns + 10**6)
 
     meaning = meaning_of(alert.lead.monitor)
-    shown = [_PANELS[meaning.panel], _PANELS["volume-by-version"]]
+    scorers = browse.scorers(store, during)
+    shown = [chart_of(alert.lead, scorers), PANELS["volume-by-version"]]
     examples = alert.lead.examples[:_MAX_EXAMPLES]
     found = look_up(store, collector.prices, examples)
     traffic, culprits = Selection(period=during, filters=stream), alert.culprits[:_MAX_CULPRITS]
@@ -77,7 +78,7 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
         culprits=[(part, selection.count(store, replace(traffic, part=part))) for part in culprits],
         examples=[(found[k].row, exchange(found[k])) for k in examples if k in found],
         during=query,
-        symptom=_symptom(store, monitor, during),
+        symptom=_symptom(monitor, scorers),
         deliveries=alerts.deliveries(store, [alert.id]),
         scripted=is_scripted(store, scope.period, stream),
     )
@@ -91,7 +92,9 @@ def accept(collector: CollectorDep, alert_id: str) -> Response:
 def _around(store: Store, alert: Alert) -> Period:
     """The incident, with twice as long before it for comparison, as far as there are runs."""
     # A silence, or a failing canary, starts after the newest run.
-    newest_ns = browse.newest(store) or 0
+    stream = monitors.ServiceStream(alert.service, alert.environment)
+    latest = monitors.last_windows(store, {stream: [Period()]}, 1).get(stream)
+    newest_ns = latest[0].period.since_ns if latest else 0
     end_ns = alert.end_ns or (newest_ns if newest_ns > alert.start_ns else time.time_ns())
     length_ns = max(end_ns - alert.start_ns, 10 * MINUTE_NS)
     wide = whole_minutes(alert.start_ns - 2 * length_ns, end_ns)
@@ -99,9 +102,10 @@ def _around(store: Store, alert: Alert) -> Period:
     return whole_minutes(browse.oldest(store, wide) or wide.since_ns, end_ns + after_ns)
 
 
-def _symptom(store: Store, monitor: str, during: Period) -> dict[str, str]:
+def _symptom(monitor: str, scorers: list[str]) -> dict[str, str]:
     """The filter of the run list that leaves the runs which the monitor counts as bad."""
-    if monitor in FAILURES:
-        return {"errors": "true"}
-    scorer = monitor.removesuffix("_scorer")
-    return {"failed": scorer} if scorer in browse.scorers(store, during) else {}
+    if monitor == "errors":
+        return {"raised": "true"}
+    if (scorer := monitor.removesuffix("_scorer")) in scorers:
+        return {"failed": scorer}
+    return {"errors": "true"} if monitor == "tool_errors" else {}

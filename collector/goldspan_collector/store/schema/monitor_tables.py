@@ -56,6 +56,7 @@ DELIVERIES = Table(
 )
 
 # The last reading in each minute of run time. For a fixed limit, the baseline is the limit.
+# A figure that is not known yet is NaN here, and NULL in the view.
 READINGS = Table(
     name="monitor_reading_rows",
     columns=f"""
@@ -65,7 +66,8 @@ READINGS = Table(
         written UInt64 CODEC(Delta, ZSTD),
         baseline Float64 CODEC(ZSTD),
         current Float64 CODEC(ZSTD),
-        firing Bool
+        firing Bool,
+        state LowCardinality(String) DEFAULT if(firing, 'firing', 'quiet')
     """,
     version="written",
     partition_by=f"toMonday({WRITTEN_AT})",
@@ -97,7 +99,20 @@ MONITOR_VIEWS = (
     ),
     View(
         name="alerts",
-        query="SELECT * EXCEPT (findings, withdrawn) FROM alert_states WHERE NOT withdrawn",
+        query="""
+            SELECT * EXCEPT (findings, withdrawn), arrayMap(
+                finding -> JSONExtractString(finding, 'monitor'), JSONExtractArrayRaw(findings)
+            ) AS monitors
+            FROM alert_states WHERE NOT withdrawn
+        """,
     ),
-    View(name="monitor_readings", query="SELECT * FROM monitor_reading_rows FINAL"),
+    View(
+        name="monitor_readings",
+        query=f"""
+            SELECT time, service, environment, monitor, written, firing, state,
+                {WRITTEN_AT} AS checked, if(isNaN(r.baseline), NULL, r.baseline) AS baseline,
+                if(isNaN(r.current), NULL, r.current) AS current
+            FROM monitor_reading_rows AS r FINAL
+        """,
+    ),
 )
