@@ -73,6 +73,7 @@ def test_a_user_is_gone_from_every_file_and_nobody_else_is(monkeypatch):
             assert tables_on_disk_with(store, *everything) == personal
 
             counted = erase(collector, confirm=False, users=[kim.user])
+            assert counted.pop("traces_in_part") == 1  # The one whose root span has not come.
             assert counted == {"traces": 4, "runs": {"support": 2}, "confirmed": False}
             assert collector.run(kim.traces[0])["user_id"] == kim.user
             assert erase(collector, users=[kim.user])["traces"] == 4
@@ -233,4 +234,49 @@ def test_the_command_counts_first_and_names_what_it_cannot_reach(monkeypatch, ca
 
         for body in ({}, {"users": [""]}, {"traces": ["7"]}, {"user": "kim"}, {"users": "kim"}):
             assert collector.http.post("/api/erasure?confirm=1", json=body).status_code == 400
+        assert collector.settle()["runs"] == 1
+
+
+def test_a_users_runs_go_and_those_of_others_in_the_trace_stay(monkeypatch):
+    kim, other, socket = Person(), Person(), b"a socket"
+
+    def turn(person, start):
+        own = {"user.id": person.user}
+        root = otlp.agent(person.words, "Yes.", parent=socket, attributes=own, start=start)
+        return [root, otlp.tool("ask", {}, person.words, parent=root, start=start)]
+
+    hers, his, unfinished = turn(kim, 0), turn(other, 1), turn(kim, 2)
+    unfinished[0].ClearField("attributes")
+    unfinished[0].attributes.extend(otlp.agent(kim.words).attributes)
+    ids = [f"{spans[0].span_id.hex()}-{otlp.TRACE_ID}" for spans in (hers, his)]
+    with running() as collector:
+        store = collector.store
+        collector.send(*hers, *his)
+        collector.send(otlp.agent(kim.words, parent=hers[1]), resource={"service.name": "back"})
+        collector.drain()
+        label = {"scorer": "grounding", "passed": False, "comment": kim.words}
+        collector.http.post(f"/api/runs/{ids[0]}/labels", json=label).raise_for_status()
+        raise_alert(store, "elsewhere", tuple(ids))
+        own = {"user.id": kim.user}
+        collector.send(otlp.chat(kim.words, parent=unfinished[0], attributes=own, start=2))
+        collector.collector.run_stages(60)
+
+        found = erase(collector, users=[kim.user], service="support")
+        assert (found["runs"], found["traces_in_part"]) == ({"support": 1, "back": 1}, 1)
+        assert tables_on_disk_with(store, kim.user, kim.words) == set()
+
+        collector.send(
+            *unfinished, otlp.tool("late", {}, kim.words, parent=hers[0]), *turn(other, 3)
+        )
+        collector.drain()
+        eventually(lambda: not tables_on_disk_with(store, kim.words))
+        monkeypatch.setattr(erasure, "WATCH_SECONDS", 0)
+        eventually(lambda: not tables_on_disk_with(store, hers[0].span_id.hex()))
+
+        summary = collector.settle()
+        assert (summary["runs"], summary["spans"]) == (2, 4)
+        assert collector.run()["input"] == other.words
+        assert collector.get("/api/alerts")[0]["examples"] == ids[1:]
+
+        assert erase(collector, runs=[ids[1]])["runs"] == {"support": 1}
         assert collector.settle()["runs"] == 1

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
+from goldspan_collector.privacy import erasure
 from goldspan_collector.store import Store, run_locations
 from goldspan_collector.store.connect import open_folder, open_server
 from goldspan_collector.store.schema.migrate import migrate
@@ -126,3 +127,20 @@ def test_a_start_changes_nothing(store):
     before = store.query(made)
     migrate(store)
     assert store.query(made) == before
+
+
+def test_erasing_a_user_from_a_released_run_of_several_users_keeps_the_others():
+    with of_schema_1("cluster") as (store, _):
+        job = span("job", trace_id="e" * 32, end=9)
+        calls = [agent(user, parent=job, attributes={"user.id": user}) for user in ("ann", "bob")]
+        write_as_released(store, records(job, *calls), output="")
+        migrate(store)
+        with running(store) as collector:
+            collector.http.post(
+                "/api/erasure?confirm=1", json={"users": ["ann"]}
+            ).raise_for_status()
+            erasure.process_requests(store)
+            collector.drain()
+
+            (left,) = collector.get("/api/runs", trace_id="e" * 32)["runs"]
+            assert (left["user_id"], left["input"]) == ("bob", "bob")

@@ -21,7 +21,8 @@ def _ids(name: str, what: str) -> Any:
 
 @app.command()
 def erase(
-    traces: Annotated[list[str] | None, _ids("--trace", "One trace.")] = None,
+    traces: Annotated[list[str] | None, _ids("--trace", "One trace, with all its runs.")] = None,
+    runs: Annotated[list[str] | None, _ids("--run", "One run, with those it called.")] = None,
     conversations: Annotated[list[str] | None, _ids("--conversation", "All its turns.")] = None,
     users: Annotated[list[str] | None, _ids("--user", "All their conversations.")] = None,
     service: Annotated[
@@ -30,13 +31,13 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
     collector: CollectorUrl = LOCAL_COLLECTOR,
 ) -> None:
-    """Erase traces from a collector for good, from every table and from its disk."""
+    """Erase runs from a collector for good, from every table and from its disk."""
     from goldspan_cli.collector_client import call
 
-    if not (traces or conversations or users):
-        raise InputError("say what to erase, with --trace, --conversation or --user")
+    if not (traces or runs or conversations or users):
+        raise InputError("say what to erase, with --trace, --run, --conversation or --user")
     body = {"traces": traces, "conversations": conversations, "users": users, "service": service}
-    body = {key: value for key, value in body.items() if value is not None}
+    body = {key: value for key, value in (body | {"runs": runs}).items() if value is not None}
 
     def post(*, erasing: bool) -> Any:
         # The search reads all stored content, however long that takes.
@@ -60,7 +61,9 @@ def erase(
             print("Waiting for the collector, which goes on if you stop this.", flush=True)
         time.sleep(0.5)
     if found["traces"]:
-        print(f"Erased {counted(found['traces'], 'trace')}.")
+        erased, traces_found = sum(found["runs"].values()), counted(found["traces"], "trace")
+        in_part = f"{counted(erased, 'run')} in {traces_found}; any other runs there stay"
+        print(f"Erased {in_part if found.get('traces_in_part') else traces_found}.")
     if left["detached_parts"]:
         print("ClickHouse has set these folders aside. They may hold a copy, and were not touched:")
         print("\n".join(f"  {path}" for path in left["detached_parts"]))
@@ -75,6 +78,6 @@ def _described(found: dict[str, Any]) -> str:
         f"{counted(count, 'run')} of {service!r}"
         for service, count in sorted(found["runs"].items())
     ]
-    if others := found["traces"] - sum(found["runs"].values()):
+    if (others := found["traces"] - sum(found["runs"].values())) > 0:
         parts.append(f"{others:,} still in the queue or without a run")
     return f"Found {counted(found['traces'], 'trace')}: {', '.join(parts)}."

@@ -1,10 +1,10 @@
-"""Finding a person's traces, and taking traces out of every table.
+"""Finding a person's runs, and taking runs or whole traces out of every table.
 
 ClickHouse keeps the text of each mutation in a file, so a mutation names rows only by hash.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -12,8 +12,18 @@ from typing import Literal
 from goldspan_collector.store.client import Row, Store, StoreError, in_chunks
 from goldspan_collector.store.retention import wiped
 from goldspan_collector.store.schema.monitor_tables import ALERTS
-from goldspan_collector.store.schema.tables import ERASURES, EVALUATIONS, SPEND, TABLES, TRACES
+from goldspan_collector.store.schema.tables import (
+    BRANCHES,
+    ERASURES,
+    EVALUATIONS,
+    RECEIPTS,
+    RECORDS,
+    SPEND,
+    TABLES,
+    TRACES,
+)
 from goldspan_collector.store.table import Table
+from goldspan_traces import run_ids
 from goldspan_traces.otlp.record import Record
 
 # Its rows are to go; they are gone, but not their old files; all is gone, and must stay so.
@@ -25,7 +35,13 @@ _BY_TRACE = [
     for table in TABLES
     if re.search(r"\btrace_id\b", table.columns) and table not in (ERASURES, SPEND)
 ]
-_LISTED = "(SELECT trace_id FROM erasures)"
+_BY_RUN = [table for table in _BY_TRACE if re.search(r"\brun_id\b", table.columns)]
+_LISTED = "(SELECT trace_id FROM erasures WHERE part = 0)"
+_IN_PART = "SELECT trace_id FROM erasures WHERE part != 0"
+_RUNS_LISTED = "(SELECT arrayJoin(run_ids) FROM erasures WHERE part != 0)"
+_RUN_LISTED = f"run_id GLOBAL IN {_RUNS_LISTED}"
+_RECORDS_LISTED = "(SELECT trace_id, arrayJoin(record_ids) FROM erasures)"
+_JUDGE_RECEIPTS = "(SELECT trace_id, concat(root_id, '-', trace_id) AS run_id FROM receipts)"
 _EVERY_ROW = "SETTINGS apply_deleted_mask = 0"
 _HASHES = "{hashes:Array(UInt64)}"
 _PIECES = """splitByChar('"', findings)"""
@@ -33,9 +49,20 @@ _IN_FINDINGS = f"""(SELECT _partition_id AS partition, arrayJoin({_PIECES}) AS r
     right(run_id, 32) AS trace_id FROM alert_rows)"""
 
 
-@dataclass(frozen=True)
-class Entry:
+@dataclass(frozen=True, kw_only=True)
+class Extent:
+    """What is to be erased of one trace."""
+
     trace_id: str
+    is_whole: bool = True
+    run_ids: Sequence[str] = ()
+    record_ids: Sequence[str] = ()  # Left out for a whole trace.
+    awaited_ids: Sequence[str] = ()  # A late span that is one of these, or below one, goes too.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(Extent):
+    part: int  # 0 for a whole trace; else the time of the request, in nanoseconds.
     step: int
     stage: Stage
     since: int  # When it came to this stage, by the store's clock.
@@ -43,15 +70,15 @@ class Entry:
 
 
 def runs_with(store: Store, column: str, values: Collection[str]) -> list[Row]:
-    """Runs that have, or once had, one of these trace, session or user ids."""
+    """Runs that have, or once had, one of these run, trace, session or user ids."""
     # Scores are written first, so they may be all there is of a run.
     return [
         row
         for table in ("run_rows", "score_rows")
         for chunk in in_chunks(values, 100)
         for row in store.query(
-            f"""SELECT DISTINCT trace_id, service, session_id, user_id FROM {table}
-            WHERE {column} IN {{values:Array(String)}} {_EVERY_ROW}""",
+            f"""SELECT DISTINCT trace_id, run_id, service, session_id, user_id FROM {table}
+            WHERE {column} IN {{values:Array(String)}} AND NOT deleted {_EVERY_ROW}""",
             values=chunk,
         )
     ]
@@ -69,6 +96,14 @@ def stored(store: Store, trace_ids: Collection[str]) -> set[str]:
             ids=chunk,
         )
     }
+
+
+def minutes_of(store: Store, trace_ids: Collection[str]) -> dict[str, list[int]]:
+    """When the records of each trace arrived, whether or not a worker has seen them."""
+    sql = """SELECT trace_id, groupUniqArray(toUInt32(minute)) FROM records
+        WHERE trace_id IN {ids:Array(String)} GROUP BY trace_id"""
+    rows = (row for chunk in in_chunks(trace_ids) for row in store.tuples(sql, ids=chunk))
+    return {key: [] for key in trace_ids} | dict(map(tuple, rows))
 
 
 def records_holding(store: Store, needles: Collection[bytes]) -> Iterator[Record]:
@@ -89,21 +124,26 @@ def records_holding(store: Store, needles: Collection[bytes]) -> Iterator[Record
             yield from map(Record._make, rows)
 
 
-def add(store: Store, trace_ids: Collection[str], step: int) -> None:
-    """Once this returns, the traces will be erased, whichever process dies."""
-    store.insert(ERASURES, [{"trace_id": key, "step": step, "stage": "rows"} for key in trace_ids])
+def add(store: Store, extents: Iterable[Extent], step: int) -> None:
+    """Once this returns, they will be erased, whichever process dies."""
+    rows = [_row(each, 0 if each.is_whole else step, step, "rows") for each in extents]
+    store.insert(ERASURES, rows)
 
 
 def move(store: Store, entries: Sequence[Entry], stage: Stage) -> list[Entry]:
-    rows = [{"trace_id": each.trace_id, "step": each.step + 1, "stage": stage} for each in entries]
-    store.insert(ERASURES, rows)
+    store.insert(ERASURES, [_row(each, each.part, each.step + 1, stage) for each in entries])
     return listed(store)
 
 
+def _row(extent: Extent, part: int, step: int, stage: Stage) -> Row:
+    names = ("trace_id", "run_ids", "record_ids", "awaited_ids")
+    return {"part": part, "step": step, "stage": stage} | {n: getattr(extent, n) for n in names}
+
+
 def listed(store: Store) -> list[Entry]:
-    sql = """SELECT trace_id, step, stage, toUInt32(since), toInt64(now() - since)
-        FROM erasures FINAL"""
-    return [Entry(*row) for row in store.tuples(sql)]
+    sql = """SELECT * EXCEPT since, toBool(part = 0) AS is_whole, toUInt32(e.since) AS since,
+        toInt64(now() - e.since) AS age_seconds FROM erasures AS e FINAL"""
+    return [Entry(**row) for row in store.query(sql)]
 
 
 def is_listed(store: Store, run_id: str) -> bool:
@@ -119,30 +159,51 @@ def by_stage(store: Store) -> dict[Stage, int]:
 
 def written_again(store: Store) -> set[str]:
     """A cheap look: what stores a trace's spans, run or verdict leaves a receipt after them."""
-    return {
-        trace_id
-        for source in ("receipts", TRACES.name, "label_rows", _IN_FINDINGS)
-        for (trace_id,) in store.tuples(
-            f"SELECT DISTINCT trace_id FROM {source} WHERE trace_id GLOBAL IN {_LISTED}"
-        )
-    }
+    whole = ("receipts", TRACES.name, "label_rows", _IN_FINDINGS)
+    in_part = (_JUDGE_RECEIPTS, "run_locations", "label_rows", _IN_FINDINGS)
+    places = [f"{source} WHERE trace_id GLOBAL IN {_LISTED}" for source in whole]
+    places += [f"{s} WHERE trace_id GLOBAL IN ({_IN_PART}) AND {_RUN_LISTED}" for s in in_part]
+    return {key for at in places for (key,) in store.tuples(f"SELECT DISTINCT trace_id FROM {at}")}
 
 
 def remove(store: Store) -> bool:
-    """Rewrites every part that holds a listed trace. Says whether there was one."""
+    """Rewrites every part that holds a listed trace or run. Says whether there was one."""
     listed_here = f"trace_id GLOBAL IN {_LISTED}"
     # Receipts first: work that is stored after that leaves a new one, and is noticed.
     tables = sorted(_BY_TRACE, key=lambda table: table.name != "receipts")
     found = [_delete(store, table, "trace_id", listed_here) for table in tables]
-    return any([*found, _unlink_spend(store), _blank_examples(store), _blank_evaluations(store)])
+    found += _remove_runs(store) if store.tuples(f"{_IN_PART} LIMIT 1") else ()
+    found += _unlink_spend(store, listed_here), _blank_examples(store), _blank_evaluations(store)
+    return any(found)
+
+
+def _remove_runs(store: Store) -> list[bool]:
+    here = f"trace_id GLOBAL IN ({_IN_PART})"
+    # Receipts that wait for the judge of such a run, or for the root span of such records.
+    void = f"""{here} AND (concat(root_id, '-', trace_id) GLOBAL IN {_RUNS_LISTED} OR (
+        record_ids != '' AND arrayAll(key -> (trace_id, key) GLOBAL IN {_RECORDS_LISTED},
+            extractAll(record_ids, '.{{16}}'))))"""
+    found = [_delete(store, RECEIPTS, "trace_id, id", void)]
+    found += [_delete(store, table, "run_id", f"{here} AND {_RUN_LISTED}") for table in _BY_RUN]
+    for table, record_id in ((RECORDS, "lower(hex(id))"), (BRANCHES, "id")):
+        where = f"{here} AND (trace_id, {record_id}) GLOBAL IN {_RECORDS_LISTED}"
+        found.append(_delete(store, table, "trace_id, id", where))
+    # With its last record goes all that names a trace, except work that has yet to be looked at.
+    emptied = f"{here} AND trace_id GLOBAL NOT IN (SELECT trace_id FROM records WHERE {here})"
+    return [
+        *found,
+        _delete(store, RECEIPTS, "trace_id, id", f"{emptied} AND stage != 'received'"),
+        _delete(store, TRACES, "trace_id, written", emptied),
+        _unlink_spend(store, emptied),
+    ]
 
 
 def forget(store: Store, entries: Sequence[Entry]) -> None:
     """Erases the entries themselves, but no later request for the same trace."""
     for chunk in in_chunks(entries):
-        where = "trace_id IN {ids:Array(String)} AND step <= {step:UInt64}"
-        ids, step = [each.trace_id for each in chunk], max(each.step for each in chunk)
-        _delete(store, ERASURES, "trace_id, step", where, ids=ids, step=step)
+        where = "concat(trace_id, toString(part)) IN {ids:Array(String)} AND step <= {step:UInt64}"
+        ids, step = [f"{e.trace_id}{e.part}" for e in chunk], max(each.step for each in chunk)
+        _delete(store, ERASURES, "trace_id, part, step", where, ids=ids, step=step)
     _hurry_cleanup(store, ERASURES.name)
 
 
@@ -177,14 +238,14 @@ def _delete(store: Store, table: Table, key: str, where: str, **parameters: obje
     return bool(rows)
 
 
-def _unlink_spend(store: Store) -> bool:
+def _unlink_spend(store: Store, where: str) -> bool:
     """What was paid stays paid, under a key that is no trace's."""
     key = "sipHash64(trace_id, time, name)"
     rows = store.query(
         f"""
         SELECT _partition_id AS partition, {key} AS hash, toUnixTimestamp64Nano(time) AS time_ns,
             name, cost_usd
-        FROM spend_rows WHERE trace_id GLOBAL IN {_LISTED}
+        FROM spend_rows WHERE {where}
         """
     )
     store.insert(SPEND, [_unlinked(row) for row in rows])
@@ -200,10 +261,10 @@ def _unlinked(row: Mapping[str, object]) -> Row:
 
 def _blank_examples(store: Store) -> bool:
     rows = store.tuples(
-        f"""SELECT DISTINCT partition, sipHash64(trace_id) FROM {_IN_FINDINGS}
-        WHERE trace_id GLOBAL IN {_LISTED}"""
+        f"""SELECT DISTINCT partition, sipHash64(run_id) FROM {_IN_FINDINGS}
+        WHERE trace_id GLOBAL IN {_LISTED} OR {_RUN_LISTED}"""
     )
-    erased = f"has({_HASHES}, sipHash64(right(piece, 32)))"
+    erased = f"has({_HASHES}, sipHash64(piece))"
     update = f"""UPDATE examples = arrayFilter(piece -> NOT {erased}, examples),
         findings = arrayStringConcat(arrayMap(piece -> if({erased}, '', piece), {_PIECES}), '"')"""
     _mutate(store, ALERTS, rows, update, "true")
@@ -211,14 +272,16 @@ def _blank_examples(store: Store) -> bool:
 
 
 def _blank_evaluations(store: Store) -> bool:
-    """Those that replayed a trace, or ran a case that `goldspan promote` made of it."""
+    """Those that replayed a run, or ran a case that `goldspan promote` made of it."""
     rows = store.tuples(
-        """
+        f"""
         SELECT DISTINCT _partition_id, sipHash64(id) FROM evaluation_rows
-        ARRAY JOIN extractAll(ifNull(document, ''), '[0-9a-f]{32}|trace-[0-9a-f]{8}') AS named
-        WHERE named GLOBAL IN (
-            SELECT arrayJoin([trace_id, 'trace-' || left(trace_id, 8)]) FROM erasures)
-        """
+        ARRAY JOIN extractAll(ifNull(document, ''), {{ids:String}}) AS named
+        WHERE right(named, 32) GLOBAL IN {_LISTED} OR named GLOBAL IN (
+            SELECT arrayJoin([key, 'trace-' || left(key, 8)]) FROM erasures
+            ARRAY JOIN if(part = 0, arrayPushBack(run_ids, trace_id), run_ids) AS key)
+        """,
+        ids=f"{run_ids.PATTERN}|trace-[0-9a-f]{{8}}",
     )
     update = f"UPDATE document = {wiped('document')}"
     _mutate(store, EVALUATIONS, rows, update, f"sipHash64(id) IN {_HASHES}")

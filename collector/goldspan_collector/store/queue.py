@@ -117,6 +117,10 @@ def add(store: Store, minute_s: int, stored: Sequence[Record]) -> None:
     store.insert(RECEIPTS, rows)
 
 
+def read_again(store: Store, trace_id: str, minute_s: int) -> None:
+    store.insert(RECEIPTS, [{"trace_id": trace_id, "minute": minute_s}])
+
+
 def add_for_judge(store: Store, scores: Iterable[Row], *, delay: float) -> list[Receipt]:
     """Receipts for scores that wait, of runs that were stored earlier."""
     receipts = [

@@ -1,4 +1,4 @@
-"""Erasing a trace, a conversation or a user. Ids go in the body, which no proxy logs."""
+"""Erasing a trace, a run, a conversation or a user. Ids go in the body, which no proxy logs."""
 
 from typing import Annotated, Any
 
@@ -20,8 +20,9 @@ router = APIRouter(prefix="/api/erasure", tags=["erasure"])
 def erase(
     collector: CollectorDep, body: Annotated[dict[str, Any], Body()], confirm: bool = False
 ) -> dict[str, Any]:
-    """Counts the traces of `traces`, `conversations` and `users`; with `confirm`, erases them.
+    """Counts what `traces`, `runs`, `conversations` and `users` name; with `confirm`, erases it.
 
+    Other people's runs in the same trace stay, unless the trace itself is named.
     `service` limits conversations and users to one service. The work goes on in the background.
     """
     try:
@@ -32,7 +33,9 @@ def erase(
     found = erasure.find(store, redactor_of(store, collector.config.redaction), subjects)
     if confirm:
         erasure.request(store, found)
-    return {"traces": len(found.trace_ids), "runs": dict(found.runs), "confirmed": confirm}
+    counts = {"traces": len(found.trace_ids), "runs": dict(found.runs), "confirmed": confirm}
+    in_part = sum(not each.is_whole for each in found.extents)
+    return counts | {"traces_in_part": in_part}
 
 
 @router.get("")
