@@ -95,7 +95,7 @@ def locate(read: TraceRead, ready: ReadyRun, run: Run, stored: RunLocation | Non
 def revision(read: TraceRead, location: RunLocation) -> int:
     """Hashes all that a run is built from. A resend or added feedback leaves it unchanged."""
     ids = (*location.record_ids, *location.above_ids)
-    return _hash(read.records, ids, location.caller_id or "")
+    return _hash(read.records, ids, "".join((location.caller_id or "", *location.above_ids)))
 
 
 def deleted(read: TraceRead, location: RunLocation) -> RunLocation:
