@@ -271,7 +271,7 @@ def test_a_users_runs_go_and_those_of_others_in_the_trace_stay(monkeypatch):
         collector.drain()
         eventually(lambda: not tables_on_disk_with(store, kim.words))
         monkeypatch.setattr(erasure, "WATCH_SECONDS", 0)
-        eventually(lambda: not tables_on_disk_with(store, hers[0].span_id.hex()))
+        eventually(lambda: not tables_on_disk_with(store, ids[0]))
 
         summary = collector.settle()
         assert (summary["runs"], summary["spans"]) == (2, 4)
