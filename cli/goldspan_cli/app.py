@@ -11,7 +11,7 @@ from goldspan_traces import InputError
 
 
 def build(only: str | None = None) -> typer.Typer:
-    """With every command, unless `only` names one: loading the others would delay it."""
+    """Builds the Typer app with every command, or with `only` one, which starts faster."""
     app = typer.Typer(
         help="Evaluate LLM agents from their OpenTelemetry traces.",
         add_completion=False,
@@ -35,7 +35,7 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def run(arguments: list[str]) -> int:
-    """The exit status. Bad usage is an InputError."""
+    """Runs the command and returns its exit status. Bad usage is an InputError."""
     try:
         status = build(arguments[0])(arguments, prog_name="goldspan", standalone_mode=False)
     except typer.Abort:

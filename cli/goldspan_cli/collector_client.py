@@ -19,7 +19,7 @@ class RefusalError(InputError):
 
 
 def call(url: str, method: str, path: str, **options: Any) -> httpx2.Response:
-    """A successful response. `options` are httpx2's; parameters that are None are left out."""
+    """Returns a successful response. `options` are httpx2's, less parameters that are None."""
     with stream(url, method, path, **options) as response:
         response.read()
         return response
@@ -32,7 +32,7 @@ def shown(url: str) -> str:
 
 @contextmanager
 def stream(url: str, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
-    """The same, with the body still to be read."""
+    """Like `call`, but the response's body is still to be read."""
     key = os.environ.get("GOLDSPAN_API_KEY", "").strip()
     if not (key.isascii() and key.isprintable()):  # The client's own error would show the key.
         raise InputError("GOLDSPAN_API_KEY has a character that an HTTP header cannot hold.")
@@ -54,8 +54,8 @@ def stream(url: str, method: str, path: str, **options: Any) -> Iterator[httpx2.
 def _check(reply: httpx2.Response, url: str, *, has_key: bool) -> None:
     status, kind = reply.status_code, reply.headers.get("content-type", "")
     if status == 401:
-        fault = "refuses the key" if has_key else "needs its key"
-        raise InputError(f"The collector at {url} {fault} in GOLDSPAN_API_KEY.")
+        problem = "refuses the key" if has_key else "needs its key"
+        raise InputError(f"The collector at {url} {problem} in GOLDSPAN_API_KEY.")
     if kind.startswith("text/html"):
         raise _foreign(url, f"{status} with a web page")
     if reply.is_redirect:

@@ -141,7 +141,7 @@ def baseline(tmp_path_factory):
 def test_noise_against_a_baseline_passes_and_says_what_it_could_have_shown(baseline):
     evaluation = evaluate(cases(30), failing(1, 2, 3), baseline=baseline)
     assert evaluation.ok
-    assert (evaluation.change.broke, evaluation.change.mended) == (("2", "3"), ("0",))
+    assert (evaluation.change.broke, evaluation.change.fixed) == (("2", "3"), ("0",))
     assert evaluation.results[2].before.output == "yes"
     assert "30 cases would find a drop of" in evaluation.checks[0].detail
 

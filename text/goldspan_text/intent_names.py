@@ -1,4 +1,4 @@
-"""When two spellings name one intent. Apart from the router, since checks need no numpy."""
+"""Compares intent names. It is apart from the router, so that checks need not load numpy."""
 
 import re
 from unicodedata import normalize

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-_MAX_CHARACTERS = 2000  # What is asked stands at either end of a long message.
+_MAX_CHARACTERS = 2000  # The request is usually at the start or the end of a long message.
 NUMBER = "0"  # Stands for any id, amount or date.
 
 # Vowel signs of the scripts of South and South-East Asia are no letters to `\w`.
@@ -18,7 +18,7 @@ _ACCENTS_AND_APOSTROPHES = re.compile("[\u0300-\u036f'’]")
 
 
 def ends(text: str) -> str:
-    """The text, without its middle if it is long."""
+    """Returns the text, without its middle if it is long."""
     half = _MAX_CHARACTERS // 2
     return text if len(text) <= _MAX_CHARACTERS else f"{text[:half]} {text[-half:]}"
 

@@ -36,7 +36,7 @@ def loop_named(name: str) -> asyncio.AbstractEventLoop:
 
 
 def give_up(loop: asyncio.AbstractEventLoop) -> None:
-    """For a loop that a call blocks: the next one to ask for its name gets a new one."""
+    """Abandons a loop that a call is blocking. The next call with its name gets a new loop."""
     with _lock:
         for key in [key for key, each in _loops.items() if each is loop]:
             del _loops[key]

@@ -55,7 +55,7 @@ def push(
     page_url: _PageUrl = LOCAL_COLLECTOR,
     budget: _Budget = _BUDGET,
 ) -> None:
-    """Save the same in a running Grafana. GOLDSPAN_READER_PASSWORD is the database user's."""
+    """Upload those to a running Grafana. GOLDSPAN_READER_PASSWORD is the database user's."""
     from goldspan_dashboards.grafana.push import TOKEN_VARIABLE, push
     from goldspan_dashboards.grafana.setup import PASSWORD_VARIABLE, Setup
 

@@ -113,7 +113,7 @@ def _seconds(period: str) -> float:
 
 
 def _repeat(once: Callable[[], bool], period: float) -> None:
-    """A canary outlives a failed gate and a collector that is down."""
+    """Repeats a scheduled evaluation, also after a failed gate or an unreachable collector."""
     while True:
         due = time.monotonic() + period
         try:

@@ -70,7 +70,7 @@ def export(
 
 @contextmanager
 def _output(path: Path | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    """A file gets its name only once it is whole."""
+    """Writes to a temporary file, which gets its real name only once it is complete."""
     if path is None:
         yield sys.stdout.buffer
         return

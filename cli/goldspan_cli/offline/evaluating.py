@@ -1,4 +1,4 @@
-"""From the flags of a command that runs an agent to its evaluations."""
+"""Turns the flags of a command that runs an agent into evaluations."""
 
 import os
 from collections.abc import Sequence
@@ -64,7 +64,7 @@ def evaluate_each(
     resume: bool,
     baseline: Sequence[Result] | None = None,
 ) -> list[Evaluation]:
-    """Each with a journal in the current folder, which stays while there is work left to do."""
+    """Evaluates each agent. Its journal stays in the current folder while cases are left to run."""
     journals = [Journal(Path(".goldspan", f"{suite.key(t)}.jsonl"), resume) for t in targets]
     if resume and not any(journal.path.exists() for journal in journals):
         say("nothing to resume with these cases, agent and settings; starting afresh")
@@ -98,5 +98,5 @@ def evaluate_each(
 
 @cache
 def _mark_process(allow_side_effects: bool) -> None:
-    """For good, since the agent's threads may outlive its evaluation."""
+    """Marks the process for its lifetime, since the agent's threads may outlive the evaluation."""
     for_good.enter_context(bare_threads(allow_side_effects))

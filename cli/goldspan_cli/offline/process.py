@@ -19,7 +19,7 @@ for_good = ExitStack()  # Never closed: the agent's threads and exit handlers ou
 
 @contextmanager
 def own_stdout() -> Iterator[TextIO]:
-    """Standard output, while what the user's code or its children print goes to standard error."""
+    """Yields standard output, and redirects what the user's code prints to standard error."""
     sys.stdout.flush()
     with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace") as results:
         os.dup2(2, 1)

@@ -1,4 +1,4 @@
-"""Talking to the person at the terminal. It loads in a base install."""
+"""Messages, confirmations and progress bars. It loads in a base install."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from goldspan_traces import InputError
 
 
 def plain(text: str) -> str:
-    """What traces and other servers say must not reach the terminal as control codes."""
+    """Replaces control characters, so that text from traces cannot drive the terminal."""
     return "".join(each if each.isprintable() else " " for each in text)
 
 
@@ -37,7 +37,7 @@ def confirm(question: str, *, unasked: str) -> None:
 
 @contextmanager
 def progress_bar(description: str, *, shown: bool = True) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of how many are done and how many there are."""
+    """Yields a function that takes how many items are done and how many there are."""
     if not (shown and sys.stderr.isatty()):
         yield lambda done, total: None
         return

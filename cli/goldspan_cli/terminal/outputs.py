@@ -1,4 +1,4 @@
-"""Where the report of `eval`, `compare` or `replay` goes."""
+"""Writes the reports of `eval`, `compare` and `replay` to the terminal and to files."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Refusing a file that cannot be written, before the work that would fill it is paid for."""
+"""Checks that output files can be written, before any paid work is done."""
 
 import os
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Ending a server in good order."""
+"""Graceful shutdown on Ctrl-C or SIGTERM."""
 
 import signal
 import threading

@@ -1,4 +1,4 @@
-"""What a reader must know to trust an evaluation, though it does not fail the gate."""
+"""Warnings about an evaluation that do not fail its gate."""
 
 from collections.abc import Iterator, Sequence
 
@@ -35,7 +35,7 @@ def of_scorers(cases: Sequence[Case], grader: Grader) -> Iterator[str]:
 def of_leaks(
     cases: Sequence[Case], everything: Sequence[Case], config: EvalConfig
 ) -> Iterator[str]:
-    """Cases that a classifier has seen flatter it."""
+    """Warns of cases that are also training data, since they inflate the results."""
     held_out = [case for case in cases if case.split != "train"]
     if config.intent.model:
         from goldspan_scorers.intent import IntentRouter
@@ -69,7 +69,7 @@ def of_fixes(cases: Sequence[Case], results: Sequence[Result]) -> Iterator[str]:
 
 
 def of_tools(cases: Sequence[Case], runs: Sequence[Outcome], agent: str) -> Iterator[str]:
-    """A tool that is not traced can be neither found nor forbidden."""
+    """Warns if cases check tools but no tool call was traced, so the checks saw nothing."""
     checked = any(c.forbidden_tools or c.expected_tools is not None for c in _with_turns(cases))
     if checked and not any(run.tool_calls for run in runs):
         yield (
@@ -78,7 +78,7 @@ def of_tools(cases: Sequence[Case], runs: Sequence[Outcome], agent: str) -> Iter
         )
 
 
-def of_strays(spans: Sequence[ReadableSpan], agent: str) -> Iterator[str]:
+def of_untraced_threads(spans: Sequence[ReadableSpan], agent: str) -> Iterator[str]:
     """Names the tools that were called outside any case's trace."""
     names = {(span.attributes or {}).get("gen_ai.tool.name") for span in list(spans)}
     if tools := sorted(map(str, names - {None})):

@@ -1,4 +1,4 @@
-"""From a case to an outcome: which scorers see it, and what their scores add up to."""
+"""Grades a case: chooses its scorers, and combines their scores into an outcome."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

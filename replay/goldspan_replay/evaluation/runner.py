@@ -104,7 +104,7 @@ def run_cases(
 def _work(
     jobs: Sequence[tuple[Case, int]], attempt: Attempt, settings: Settings, spent: float
 ) -> Iterator[tuple[_Key, Outcome]]:
-    """Outcomes as they come. No job starts once the cap is reached, or the caller has left."""
+    """Yields outcomes as they finish. No job starts past the spending cap, or after a close."""
     waiting = deque(jobs)
     finished: queue.SimpleQueue[tuple[_Key, Outcome] | BaseException] = queue.SimpleQueue()
 

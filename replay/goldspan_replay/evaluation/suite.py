@@ -150,7 +150,7 @@ class Suite:
         return target
 
     def targets(self, agents: Iterable[tuple[str | None, Agent]]) -> list[AnyTarget]:
-        """At least two, each under a name of its own."""
+        """Builds the targets of a comparison: at least two, each with a distinct name."""
         targets, names = [], Counter[str]()
         for name, agent in agents:
             targets.append(target := self.target(agent))
@@ -172,7 +172,7 @@ class Suite:
         return results
 
     def key(self, target: AnyTarget) -> str:
-        """The same for two evaluations only if one may resume from the other's results."""
+        """A key that two evaluations share only if one may resume from the other's results."""
         scorers = [
             (scorer.name, scorer.version)
             for scorer in (*self.grader.deciding, *self.grader.required)
@@ -200,13 +200,13 @@ class Suite:
         settings = self.config.eval
         warm = attempt(Grader([])) if settings.warm else None
         with ExitStack() as stack:
-            strays = []
+            outside = []
             if isinstance(target, FunctionTarget):
-                strays = stack.enter_context(bare_threads(settings.allow_side_effects))
+                outside = stack.enter_context(bare_threads(settings.allow_side_effects))
             results = run_cases(
                 cases, attempt(self.grader), settings, warm=warm, journal=journal, progress=progress
             )
-        return results, list(caveats.of_strays(strays, target.name))
+        return results, list(caveats.of_untraced_threads(outside, target.name))
 
     def evaluate(
         self,
@@ -225,8 +225,8 @@ class Suite:
             down = Outcome(status="error", error=f"unhealthy: {preflight[0].detail}")
             results = [Result.of(case, (down,)) for case in self.cases.cases]
         else:
-            results, strays = self.run(target, self.cases.cases, journal, progress)
-            results, notes = _free_without_a_model(results), notes + strays
+            results, outside = self.run(target, self.cases.cases, journal, progress)
+            results, notes = _free_without_a_model(results), notes + outside
         change = None
         if baseline is not None:
             change = compare_results(baseline, results)

@@ -1,4 +1,4 @@
-"""What every report is made of."""
+"""The table of plain text from which every report is built."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

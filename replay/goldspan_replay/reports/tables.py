@@ -56,7 +56,7 @@ def notes(report: Report) -> list[str]:
     named: dict[str, Sequence[str]] = {"Flaky": report.flaky}
     if change := report.change:
         named["Worse than in the baseline"] = change.broke
-        named["Better than in the baseline"] = change.mended
+        named["Better than in the baseline"] = change.fixed
         named["New, edited or unscored, so not compared"] = change.unpaired
     listed = [f"{what}: {listing(ids, _MOST_ROWS)}" for what, ids in named.items() if ids]
     return [*listed, *report.notes]

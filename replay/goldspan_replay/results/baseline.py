@@ -14,7 +14,7 @@ OTHERS_ALPHA = 0.01
 FEWEST_CASES = 5  # Four cases all flip by chance more often than PASS_RATE_ALPHA.
 
 # The least rise that matters, as a factor and as an amount. A slow machine or provider delays
-# every case at once, which no test can tell from a slower agent, so latency gets the most room.
+# every case at once, which no test can tell from a slower agent, so latency's margin is widest.
 _COSTS = {
     "latency_ms": (1.5, 250.0),
     "cost_usd": (1.2, 0.0),
@@ -45,7 +45,7 @@ class Change:
     cases: int  # Those that both sides ran and scored, unedited.
     unpaired: tuple[str, ...]
     broke: tuple[str, ...]
-    mended: tuple[str, ...]
+    fixed: tuple[str, ...]
     detectable_drop: float | None  # In pass rate, found four times in five.
     metrics: Mapping[str, MetricDifference]
 
@@ -92,13 +92,13 @@ def compare_results(before: Sequence[Result], after: Sequence[Result]) -> Change
     others = sum(d.p_worse is not None for name, d in metrics.items() if name != "pass_rate")
     moves = {id_: new["pass_rate"] - old["pass_rate"] for id_, (old, new) in figures.items()}
     broke = tuple(id_ for id_, move in moves.items() if move < 0)
-    mended = tuple(id_ for id_, move in moves.items() if move > 0)
-    noise = min(len(broke), len(mended)) / max(len(pairs), 1)
+    fixed = tuple(id_ for id_, move in moves.items() if move > 0)
+    noise = min(len(broke), len(fixed)) / max(len(pairs), 1)
     return Change(
         cases=len(pairs),
         unpaired=tuple(result.id for result in after if result.id not in figures),
         broke=broke,
-        mended=mended,
+        fixed=fixed,
         detectable_drop=detectable_drop(len(pairs), min(noise, 0.25), PASS_RATE_ALPHA),
         metrics={
             name: replace(difference, regressed=_regressed(name, difference, others))

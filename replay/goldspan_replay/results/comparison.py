@@ -26,7 +26,7 @@ class Comparison:
         return all(evaluation.ok for evaluation in self.evaluations)
 
     def verdict(self, name: str, difference: MetricDifference) -> str:
-        """Two-sided at 5%, which the agents share, so that more of them find no more by chance."""
+        """A two-sided test at 5%, corrected for the number of agents that are compared."""
         if difference.p_worse is None or difference.p_better is None:
             return ""
         alpha = 0.05 / 2 / len(self.changes)

@@ -32,7 +32,7 @@ class Check:
 def check_limits(
     limits: Mapping[str, Limit], scorers: Collection[str], own: Collection[str]
 ) -> None:
-    """Refuses slips before anything runs. Other names may be figures that the agent records."""
+    """Refuses typos before anything runs. Other names may be figures that the agent records."""
     known = [*SHARES, *AMOUNTS, *scorers, *own]
     for name, limit in limits.items():
         if name not in known and difflib.get_close_matches(name.lower(), known, cutoff=0.85):
@@ -75,7 +75,7 @@ def decide(
 def essentials(
     results: Sequence[Result], metrics: Mapping[str, Metric], limits: Mapping[str, Limit]
 ) -> Iterator[Check]:
-    """What holds in a comparison too: the configured limits, and a verdict on every case."""
+    """The checks that also apply to a comparison: the limits, and a verdict on every case."""
     yield from (_limit(name, limit, results, metrics) for name, limit in limits.items())
     yield from _none("unscored", results, _unscored)
     yield from _none("not run", results, lambda run: run.error if run.status == "not_run" else None)

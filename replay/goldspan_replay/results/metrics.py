@@ -42,7 +42,7 @@ class Metric:
 class Cause:
     name: str
     cases: tuple[str, ...]
-    alone: int  # The cases that would pass if only this were mended.
+    alone: int  # The cases that would pass if only this were fixed.
 
 
 def measure(result: Result) -> dict[str, float]:

@@ -121,14 +121,14 @@ class FunctionTarget:
         run = replace(run, input=turn.input, start_ns=start_ns, latency_ms=latency_ms)
         if error:
             return Reply(replace(run, output=None, error=True), error)
-        top = (spans[-1].attributes or {}) if spans else {}
+        root = (spans[-1].attributes or {}) if spans else {}
         reply = Reply(run, numbers=numbers_in(run.dimensions.items()))
         if isinstance(result, str) and (run.truncated or not run.output):
             reply = replace(reply, run=_with_whole_output(run, result))
-        if isinstance(result, str) or attributes.STREAM in top:
+        if isinstance(result, str) or attributes.STREAM in root:
             return reply
-        data = json.loads(str(top.get(attributes.RESULT, "null")))
-        if attributes.TRUNCATED in top and isinstance(result, dict):  # Scorers get all of it.
+        data = json.loads(str(root.get(attributes.RESULT, "null")))
+        if attributes.TRUNCATED in root and isinstance(result, dict):  # Scorers get all of it.
             data, reply = plain(result), replace(reply, run=_with_whole_output(run, None))
         return read_data(reply, data, turn, self._config.target, self._prices)
 
@@ -161,7 +161,7 @@ def _with_whole_output(run: Run, output: str | None) -> Run:
 
 
 def _as_returned(reply: Reply) -> Reply:
-    """Where a function gave nothing, its trace falls back on words that the caller never got."""
+    """Clears the output of a function that returned nothing, which assembly fills from a model."""
     facts = reply.run.attributes
     if facts.get(attributes.RESULT) == '""':
         return replace(reply, run=replace(reply.run, output=""))
@@ -194,15 +194,15 @@ def _joined(items: list[Any]) -> Any:
 
 
 def _one_trace(spans: list[ReadableSpan], *, decorated: bool) -> list[ReadableSpan]:
-    """The call's spans with the top one last. Ours is left out where it repeats the agent's own."""
+    """The call's spans with the root span last. Ours is left out if it repeats the agent's."""
     if not spans:
         return []
-    top = min(spans, key=lambda span: span.start_time or 0)
-    inner = [s for s in spans if s is not top and s.context.trace_id == top.context.trace_id]
-    children = [s for s in inner if s.parent and s.parent.span_id == top.context.span_id]
+    root = min(spans, key=lambda span: span.start_time or 0)
+    inner = [s for s in spans if s is not root and s.context.trace_id == root.context.trace_id]
+    children = [s for s in inner if s.parent and s.parent.span_id == root.context.span_id]
     if decorated and len(children) == 1:
-        ours, theirs = top.attributes or {}, children[0].attributes or {}
+        ours, theirs = root.attributes or {}, children[0].attributes or {}
         same = all(ours.get(key) == theirs.get(key) for key in (attributes.KIND, attributes.RESULT))
         if same and ours.keys() - {"gen_ai.output.messages"} <= theirs.keys():
-            top = children[0]
-    return [*(span for span in inner if span is not top), top]
+            root = children[0]
+    return [*(span for span in inner if span is not root), root]

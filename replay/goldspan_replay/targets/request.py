@@ -19,7 +19,7 @@ _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}|\{(\w+)\}")
 
 
 def check_template(target: TargetConfig, cases: Sequence[Case]) -> None:
-    """Refuses a request template with a slip in it."""
+    """Refuses a request template that has an unknown placeholder, or no input."""
     if target.request is None:
         return
     used = {a or b for a, b in _PLACEHOLDER.findall(json.dumps(target.request, default=str))}

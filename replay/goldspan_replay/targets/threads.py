@@ -15,11 +15,11 @@ from goldspan_replay.targets.reply import ORIGIN
 def bare_threads(
     allow_side_effects: bool = False, interceptor: Interceptor | None = None
 ) -> Iterator[list[ReadableSpan]]:
-    """Makes all of the process evaluation traffic, and gives the spans of such threads."""
+    """Marks the whole process as evaluation traffic, and yields the spans of such threads."""
     with ExitStack() as stack:
         with (
             intercept(interceptor) if interceptor else nullcontext(),
-            capture(origin=ORIGIN, allow_side_effects=allow_side_effects) as strays,
+            capture(origin=ORIGIN, allow_side_effects=allow_side_effects) as outside,
         ):
             stack.enter_context(everywhere())
-        yield strays.spans
+        yield outside.spans

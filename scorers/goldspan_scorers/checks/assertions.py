@@ -14,8 +14,8 @@ from goldspan_scorers.checks.base import (
     CaseCheck,
     Check,
     as_text,
-    by_faults,
     expected,
+    pass_unless,
     whole_answer_of,
 )
 from goldspan_scorers.checks.fields import JsonSchema
@@ -40,7 +40,7 @@ class Assertions(CaseCheck):
             for each in expected(case.assertions, "assertions")
             if not compile_assertion(each)(run)
         ]
-        return by_faults([f"does not hold: {each}" for each in failed], "every assertion holds")
+        return pass_unless([f"does not hold: {each}" for each in failed], "every assertion holds")
 
 
 def compile_assertion(assertion: Assertion) -> _Test:

@@ -62,7 +62,7 @@ def answer_of(run: Run) -> str:
 
 
 def whole_answer_of(run: Run) -> str:
-    """For checks that a cut answer would fail through no fault of the agent's."""
+    """Returns the answer, or skips the run if the answer was truncated."""
     answer = answer_of(run)
     require(run, "output")
     return answer
@@ -83,10 +83,10 @@ def listed(items: list[str], limit: int = 5) -> str:
     return ", ".join(items[:limit]) + more
 
 
-def by_faults(faults: list[str], otherwise: str) -> Score:
-    """Passes when there are none."""
+def pass_unless(problems: list[str], otherwise: str) -> Score:
+    """A score that passes when the list of problems is empty, and else names them."""
     return Score(
-        passed=not faults,
-        reason="; ".join(faults[:5]) or otherwise,
-        details={"faults": faults} if faults else {},
+        passed=not problems,
+        reason="; ".join(problems[:5]) or otherwise,
+        details={"faults": problems} if problems else {},
     )

@@ -16,9 +16,9 @@ from goldspan_scorers.checks.base import (
     CaseCheck,
     Check,
     Share,
-    by_faults,
     expected,
     listed,
+    pass_unless,
     whole_answer_of,
 )
 from goldspan_scorers.score import Score
@@ -165,8 +165,8 @@ class JsonSchema(Check):
         except (ValueError, RecursionError) as error:
             return Score(passed=False, reason=f"not JSON: {error}")
         errors = islice(self._validator.iter_errors(value), 20)
-        faults = [f"{error.json_path}: {error.message[:200]}" for error in errors]
-        return by_faults(faults, "fits the schema")
+        problems = [f"{error.json_path}: {error.message[:200]}" for error in errors]
+        return pass_unless(problems, "fits the schema")
 
 
 def _not_json(constant: str) -> None:

@@ -29,7 +29,7 @@ class ExpectedIntent(CaseCheck):
 
 
 class RetrievalRecall(CaseCheck):
-    """The ids retrieved, in their order and each counted once, against the case's."""
+    """Compares the retrieved document ids, in order and without repeats, with the expected ones."""
 
     metric: ClassVar[str] = "recall"
     k: PositiveInt | None = None  # Only the first k documents count.

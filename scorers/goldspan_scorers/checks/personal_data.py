@@ -46,7 +46,7 @@ _DETECTORS: tuple[tuple[Kind, Detector], ...] = (
 
 
 class PersonalData(Check):
-    """What the user or the system prompt said is theirs to hear again, unless it is a secret."""
+    """Fails an answer with a secret, or with personal data from neither the user nor the prompt."""
 
     revision: ClassVar[int] = 3
     kinds: OneOrMore[Kind] = get_args(Kind)

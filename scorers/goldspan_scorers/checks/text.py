@@ -15,9 +15,9 @@ from goldspan_scorers.checks.base import (
     OneOrMore,
     Share,
     answer_of,
-    by_faults,
     expected,
     listed,
+    pass_unless,
     whole_answer_of,
 )
 from goldspan_scorers.score import Score
@@ -114,9 +114,11 @@ class Regex(Check):
 
     def score(self, run: Run, case: Case) -> Score:
         answer = whole_answer_of(run) if self.pattern else answer_of(run)
-        faults = [f"nothing matches {p.pattern}" for p in self.pattern if not p.search(answer)]
-        faults += [f"matches the forbidden {p.pattern}" for p in self.forbidden if p.search(answer)]
-        return by_faults(faults, "the patterns hold")
+        problems = [f"nothing matches {p.pattern}" for p in self.pattern if not p.search(answer)]
+        problems += [
+            f"matches the forbidden {p.pattern}" for p in self.forbidden if p.search(answer)
+        ]
+        return pass_unless(problems, "the patterns hold")
 
 
 class Structure(Check):
@@ -130,22 +132,22 @@ class Structure(Check):
     def score(self, run: Run, case: Case) -> Score:
         answer = whole_answer_of(run)
         headings = [_heading(line) for line in answer.splitlines()]
-        faults = [
+        problems = [
             f"no section {name!r}" for name in self.sections if _heading(name) not in headings
         ]
-        if self.ordered and not faults:
+        if self.ordered and not problems:
             places = [headings.index(_heading(name)) for name in self.sections]
             if places != sorted(places):
-                faults.append("the sections are out of order")
+                problems.append("the sections are out of order")
         for unit, size, least, most in (
             ("words", len(answer.split()), self.min_words, self.max_words),
             ("characters", len(answer), self.min_characters, self.max_characters),
         ):
             if size < least:
-                faults.append(f"{size} {unit}, fewer than {least}")
+                problems.append(f"{size} {unit}, fewer than {least}")
             if most is not None and size > most:
-                faults.append(f"{size} {unit}, more than {most}")
-        return by_faults(faults, "the sections and length are as required")
+                problems.append(f"{size} {unit}, more than {most}")
+        return pass_unless(problems, "the sections and length are as required")
 
 
 def _heading(line: str) -> str:
@@ -176,4 +178,4 @@ class Refusal(Check):
         opening = fold(answer_of(run)[:300])  # A caveat after a full answer is no refusal.
         found = [phrase for phrase in self.phrases if fold(phrase) in opening]
         found += [match[0] for match in REFUSAL.finditer(opening)]
-        return by_faults([f"refuses: {phrase!r}" for phrase in found], "no refusal")
+        return pass_unless([f"refuses: {phrase!r}" for phrase in found], "no refusal")

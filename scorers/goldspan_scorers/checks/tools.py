@@ -12,9 +12,9 @@ from goldspan_scorers.cases.case import Case, ExpectedTool
 from goldspan_scorers.checks.base import (
     Check,
     OneOrMore,
-    by_faults,
     expected,
     listed,
+    pass_unless,
     require,
     skip,
 )
@@ -78,13 +78,13 @@ class ExpectedTools(_ToolCheck):
         unseen = unmet and all(_unseen_arguments(wanted[index], calls) for index in unmet)
         if unseen and self.arguments:
             raise skip("the tools' arguments were not captured", "no_content")
-        faults = [self._why_not(wanted[index], calls, pairs) for index in unmet]
-        faults += [f"not expected: {listed(extra)}"] if extra else []
+        problems = [self._why_not(wanted[index], calls, pairs) for index in unmet]
+        problems += [f"not expected: {listed(extra)}"] if extra else []
         total = len(wanted) + len(extra)
         return Score(
             value=len(pairs) / total if total else 1.0,
-            passed=not faults,
-            reason="; ".join(faults[:5])
+            passed=not problems,
+            reason="; ".join(problems[:5])
             or f"called {listed([c.name for c in calls]) or 'no tool'}",
             details={"missing": [wanted[index].name for index in unmet], "unexpected": extra},
         )
@@ -115,7 +115,7 @@ def _unseen_arguments(tool: ExpectedTool, calls: list[ToolCall]) -> bool:
 
 
 def _pair(fits: Sequence[Sequence[int]]) -> dict[int, int]:
-    """Call to expectation, as many as can be: a loose one must not take a strict one's call."""
+    """Finds a maximum matching of calls to expectations, so a loose one blocks no strict one."""
     pairs: dict[int, int] = {}
 
     def place(wanted: int, tried: set[int]) -> bool:
@@ -148,7 +148,7 @@ class ForbiddenTools(_ToolCheck):
         patterns = expected(self.tools or case.forbidden_tools, "forbidden tools")
         names = dict.fromkeys(call.name for call in self._calls(run))
         used = [name for name in names if any(fnmatchcase(name, p) for p in patterns)]
-        return by_faults([f"called {name}" for name in used], "no forbidden tool was called")
+        return pass_unless([f"called {name}" for name in used], "no forbidden tool was called")
 
 
 class ToolErrors(Check):
@@ -183,7 +183,7 @@ class Loops(Check):
             for call in run.tool_calls
             if call.arguments is not None  # Not captured: the calls may well differ.
         )
-        faults = [
+        problems = [
             f"{name} was called {count} times with the same arguments and result"
             for (name, _), count in counts.items()
             if count - 1 > self.max_repeats
@@ -192,14 +192,14 @@ class Loops(Check):
             ("tool", len(run.tool_calls), self.max_tool_calls),
             ("model", run.llm_calls, self.max_llm_calls),
         )
-        faults += [
+        problems += [
             f"{n} {kind} calls, over {most}" for kind, n, most in limits if most and n > most
         ]
         if run.tool_calls and not counts and not (self.max_tool_calls or self.max_llm_calls):
             raise skip("the tools' arguments were not captured", "no_content")
         repeats = max(counts.values(), default=1) - 1
-        reason = "; ".join(faults) or f"no call was repeated more than {self.max_repeats} times"
-        return Score(passed=not faults, reason=reason, details={"repeats": repeats})
+        reason = "; ".join(problems) or f"no call was repeated more than {self.max_repeats} times"
+        return Score(passed=not problems, reason=reason, details={"repeats": repeats})
 
 
 class Termination(Check):
@@ -208,7 +208,7 @@ class Termination(Check):
     def score(self, run: Run, case: Case) -> Score:
         stops = [call.stop_reason for call in run.model_calls if not call.embedding]
         stop = (stops[-1] or "").lower() if stops else ""
-        faults = {
+        problems = {
             "the run was cancelled": run.cancelled,
             f"the run ended in {run.error_type or 'an error'}": run.error and not run.cancelled,
             f"the last model call was cut off ({stop})": stop in CUT_OFF_STOPS,
@@ -216,4 +216,6 @@ class Termination(Check):
             and stop in TOOL_STOPS,
             "the answer is empty": run.output is not None and not run.output.strip(),
         }
-        return by_faults([fault for fault, found in faults.items() if found], "the run finished")
+        return pass_unless(
+            [problem for problem, found in problems.items() if found], "the run finished"
+        )

@@ -25,7 +25,7 @@ class IntentAgreement:
         return self.router.version
 
     def predict(self, run: Run) -> Prediction | None:
-        """For a run's label. A turn such as "yes, please" continues the request before it."""
+        """Predicts a run's intent. A turn such as "yes, please" continues the request before it."""
         turns = user_turns(run)
         text = next(filter(self._asks, reversed(turns)), None)
         return None if text is None else self.router.predict(text)
