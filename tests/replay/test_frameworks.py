@@ -423,3 +423,33 @@ def test_a_fix_for_a_tools_exception_runs_on_the_recorded_exception(world):
         options = {"config": config(scorers=UNSCORED), "expect_fixed": ["error"]}
         assert [replay(file, agent, **options).ok for agent in (answer, careful)] == [False, True]
     assert not world.ledger.exists()
+
+
+def test_a_tool_that_is_traced_as_a_step_is_still_answered(world):
+    import goldspan
+
+    agent = pydantic_agent("openai:gpt-4o", tools=[goldspan.step(world.refund)])
+
+    def answer(question):
+        return agent.run_sync(question).output
+
+    result = replayed(recorded(world, answer), answer)
+
+    assert (result["status"], world.ledger.exists()) == ("same", False)
+
+
+def test_the_agents_sdk_with_an_agent_as_a_tool(world):
+    from agents import Agent, Runner, function_tool
+
+    clerk = Agent("clerk", model="gpt-4o", tools=[function_tool(world.refund)])
+    world.model.argument = "input"
+
+    async def answer(question):
+        tool = clerk.as_tool("ask_clerk", "Asks the clerk.", run_config=fresh_client())
+        boss = Agent("boss", model="gpt-4o", tools=[tool])
+        return (await Runner.run(boss, question, run_config=fresh_client())).final_output
+
+    with openinference("agents"):
+        result = replayed(recorded(world, answer), answer)
+
+    assert (result["status"], result["changes"], world.model.requests) == ("same", [], [])

@@ -219,6 +219,15 @@ def test_a_named_function_and_any_client_answer_from_the_recording(
     assert not shop.ledger.exists()
 
 
+def test_a_note_says_that_the_recording_answered_for_another_model(shop, model, tmp_path):
+    def agent(question):
+        return anthropic_loop(model.url, shop, [user(question)])
+
+    [note] = replay(trace_file(tmp_path / "t", shop.name, "7"), agent, config=shop.config).notes
+
+    assert "asks claude-haiku-4-5, and got the recorded replies of gpt-4o" in note
+
+
 def test_live_is_the_one_way_to_run_a_tool(shop, model, tmp_path):
     def agent(question):
         return chat_loop(model.url, shop, [user(question)])
@@ -292,7 +301,8 @@ def test_an_agent_with_its_own_memory_gets_the_recorded_turns(shop, model, tmp_p
 
     file = trace_file(tmp_path / "t", shop.name, "123", only)
     report = replay(file, agent, config=shop.config)
-    assert (set(report.statuses), report.notes, model.requests) == ({"same"}, (), [])
+    assert (set(report.statuses), model.requests) == ({"same"}, [])
+    assert "could not be rebuilt" not in str(report.notes)
 
     model.answer_text = "Other words: {}"  # The next turn must still get what the user replied to.
     try:

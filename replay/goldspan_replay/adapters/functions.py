@@ -8,7 +8,7 @@ from typing import Any
 
 import goldspan
 from goldspan_replay.adapters.patching import Function, patch
-from goldspan_replay.adapters.tool_calls import is_running
+from goldspan_replay.adapters.tool_calls import is_decorated, is_running
 from goldspan_replay.playback.player import current_player
 from goldspan_traces import InputError
 from goldspan_user_code.loading import load_object
@@ -21,7 +21,7 @@ def intercept_function(entry: str, kind: str) -> None:
     name, _, path = (part.strip() for part in entry.rpartition("="))
     named = load_object(path)
     name = name or path.rpartition(":")[2].rpartition(".")[2]
-    if getattr(named, "goldspan", None) == name:
+    if is_decorated(named) and named.goldspan == name:
         return
     functions = list(_layers(named))
     if not functions:

@@ -21,7 +21,7 @@ from langchain_core.tracers.context import register_configure_hook
 
 from goldspan.calls.binding import make_binder
 from goldspan_replay.adapters.patching import Function, patch, wrapping
-from goldspan_replay.adapters.tool_calls import AdaptedCall, instances_of
+from goldspan_replay.adapters.tool_calls import AdaptedCall, instances_of, is_decorated
 from goldspan_replay.playback.player import current_player
 from goldspan_replay.playback.recording import RecordedCall
 from goldspan_replay.playback.request import tool_text
@@ -50,7 +50,7 @@ def _find_tools() -> list[str]:
         if name := getattr(tool, "name", None):
             _tools[name] = tool
             for function in (getattr(tool, "func", None), getattr(tool, "coroutine", None)):
-                if inspect.isfunction(function) and not hasattr(function, "goldspan"):
+                if inspect.isfunction(function) and not is_decorated(function):
                     patch(function, functools.partial(_answer_direct_calls, name))
     return list(_tools)
 

@@ -10,6 +10,7 @@ from goldspan import attributes
 from goldspan.call_data import CallSite
 from goldspan.calls.active_call import ActiveCall
 from goldspan.calls.intercept import Call
+from goldspan.decorators import is_declared
 from goldspan.scope import state
 from goldspan.values import Export
 from goldspan_replay.playback.exceptions import exception
@@ -57,7 +58,7 @@ class AdaptedCall:
 
     def _player(self) -> Player | None:
         """None where the call is answered further in by a decorator, or was let run further out."""
-        if hasattr(self.function, "goldspan") or is_running(self.name):
+        if is_decorated(self.function) or is_running(self.name):
             return None
         return current_player()
 
@@ -102,6 +103,11 @@ class AdaptedCall:
         if recorded.raised:  # The framework gives the model a message in place of the exception.
             active.error_type = recorded.raised.type
         return value
+
+
+def is_decorated(function: Any) -> bool:
+    """Whether it has `@goldspan.tool` or `@goldspan.retriever`. An agent or a step always runs."""
+    return is_declared(getattr(function, "goldspan", ""))
 
 
 def is_running(name: str) -> bool:

@@ -28,14 +28,18 @@ from goldspan_traces.values import parsed
 def conversations_of(recordings: Iterable[Recording]) -> list[list[Recording]]:
     """Groups runs by their session or, if they have none, by the turn that they continue."""
     sessions: dict[object, list[Recording]] = {}
-    ends: dict[object, object] = {}  # The conversation that each question and answer ends.
+    ends: dict[object, object] = {}  # A conversation, by its questions and by its last turn.
     for recording in sorted(recordings, key=lambda each: each.run.start_ns):
         run = recording.run
         key: object = run.session_id
         if key is None:
-            last = next(reversed(earlier_turns(run.history)), None)
-            key = (last and ends.pop((last[0].text, last[-1].text), None)) or (run.id,)
-            ends[run.input, run.output] = key
+            turns = earlier_turns(run.history)
+            asked = tuple(turn[0].text for turn in turns)
+            if turns:
+                key = ends.get((asked[-1], turns[-1][-1].text)) or ends.get(("all", asked))
+            if key is None or sessions[key][-1].run.input != asked[-1]:
+                key = (run.id,)
+            ends[run.input, run.output] = ends["all", (*asked, run.input)] = key
         sessions.setdefault(key, []).append(recording)
     return list(sessions.values())
 

@@ -63,6 +63,7 @@ class Player:
         self.intercepted: set[str] = set()  # The tools that an adapter will see before they run.
         self.control_flow: set[str] = set()  # Handoffs and structured outputs, which run nothing.
         self.requested: set[str] = set()  # The tools that a model's reply has asked for.
+        self.other_models: dict[str, str] = {}  # The recorded model that answered for each.
         self.session_alias: tuple[str, str] | None = None  # The agent's id, and the recorded one.
         self.adds_history = False  # The agent's memory lacks the turns that its requests need.
 
@@ -87,6 +88,7 @@ class Player:
         matcher, step = CallMatcher(call, self.options.ignore), len(self.played)
         if call.kind == "llm":
             self.check_tools(_requested_in(found))
+            self._note_other_model(call, found)
         if call.kind == "llm" and call.function and (model := found.model_call):
             goldspan.record_usage(
                 model=model.model,
@@ -197,6 +199,14 @@ class Player:
             return "recording"
         self._note(call.kind, call.name, matcher.label, "refused")
         raise self._stop(miss)
+
+    def _note_other_model(self, call: Call, recorded: RecordedCall) -> None:
+        """Libraries name models in too many ways for another name to be a miss."""
+        model, asked = recorded.model_call, call.recorded.get("model")
+        if model and model.model and isinstance(asked, str):
+            names = [name for name in (model.model, model.requested_model) if name]
+            if not any(asked in name or name in asked for name in names):
+                self.other_models[asked] = model.model
 
     def _check_hosted_tools(self, call: Call) -> None:
         for name in hosted_tools(call.recorded):

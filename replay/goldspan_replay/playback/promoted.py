@@ -63,7 +63,9 @@ def converse_recorded(
         with player.playing():
             replies = converse(target, case)
     if player.miss:
-        replies[-1] = Reply(replace(replies[-1].run, output=None), stop_message(player.miss))
+        advice = player.miss.advice.replace("with --ignore", "in `ignore` under [replay]")
+        error = stop_message(replace(player.miss, advice=advice))
+        replies[-1] = Reply(replace(replies[-1].run, output=None), error)
     return replies
 
 

@@ -88,23 +88,29 @@ class Replayer:
         for name in asked:
             scorer = next((each for each in self.scorers if each.name == name), None)
             if scorer is None:
-                raise InputError(f"{name} is turned off or needs a golden case, so it cannot run")
+                raise InputError(
+                    f"The scorer {name} cannot run, since it is turned off or needs a golden case."
+                )
             if scorer.unavailable:
-                raise InputError(f"{name} takes the judge, but {scorer.unavailable}")
+                raise InputError(f"The scorer {name} needs the judge, but {scorer.unavailable}.")
 
     def recordings(self, traces: Iterable[Trace], agent: str = "") -> list[Recording]:
         prices = Prices(self._config.prices)
         found = [each for trace in traces for each in recordings_of(trace, prices, agent)]
         if not found:
-            raise InputError("no trace here holds a run: none has an agent's span or a model call")
+            raise InputError(
+                "There is nothing to replay: no trace here holds a run of an agent or a model."
+            )
         return without_copies(found)
 
     def load(self, agent: Agent) -> Any:
         """Imports the agent and the configured tools, with the adapters in place."""
         if isinstance(agent, str) and is_url(agent):
-            raise InputError("replay needs module:function: it cannot answer an endpoint's calls")
+            raise InputError(
+                "Replay cannot answer an endpoint's calls. Give the agent as module:function."
+            )
         install_adapters()
-        with self._offline(), capture(origin=ORIGIN):
+        with self._offline(agent), capture(origin=ORIGIN):
             function = load_agent(agent) if isinstance(agent, str) else agent
             intercept_functions(self._config.replay)
         return function
@@ -126,7 +132,7 @@ class Replayer:
         def attempt(case: Case) -> Outcome:
             recording, number = by_id[case.id], group_of[case.id]
             with intercept(lambda _: None):  # The calls of scorers and factories are not blocked.
-                with self._offline():
+                with self._offline(agent):
                     if number not in conversations:
                         target = FunctionTarget(function, name, self._config)
                         conversations[number] = ReplayedConversation(target, self.options)
@@ -135,6 +141,11 @@ class Replayer:
             requested.update(player.requested)
             if "llm" not in self.options.live and _used_another_client(reply.run, player):
                 notes[_OTHER_CLIENT] = None
+            for asked, recorded in player.other_models.items():
+                notes[
+                    f"The agent asks {asked}, and got the recorded replies of {recorded}. "
+                    f"To try {asked}, add --live llm."
+                ] = None
             if player.adds_history:
                 notes[_HISTORY_ADDED] = None
             return outcome
@@ -222,12 +233,18 @@ class Replayer:
                 )
 
     @contextmanager
-    def _offline(self) -> Iterator[None]:
-        """Lets the agent build its clients with no key, and gives them no real address."""
+    def _offline(self, agent: Agent) -> Iterator[None]:
+        """Lets the agent build its clients with no key, and gives them no real address.
+
+        An agent that is passed as a function may keep its clients for the caller's later use, so
+        its settings are changed only where it has no key.
+        """
         changed = {}
         for provider in ("ANTHROPIC", "OPENAI"):
             keyless = not os.environ.get(f"{provider}_API_KEY")
-            if not self.options.live or (keyless and "llm" not in self.options.live):
+            if (isinstance(agent, str) and not self.options.live) or (
+                keyless and "llm" not in self.options.live
+            ):
                 changed[f"{provider}_BASE_URL"] = _NO_ADDRESS
                 changed |= {f"{provider}_API_KEY": "replay"} if keyless else {}
         before = {name: os.environ.get(name) for name in changed}

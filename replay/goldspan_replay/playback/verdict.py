@@ -109,6 +109,8 @@ def _changes(
         if not same(entry.result, result, names):
             found = next(differences(entry.result, _redacted(result), names), None)
             yield from [f"the result differs: {found}"] if found else []
+    elif old.output is None and not entry.from_sdk and _all_from_recording(player):
+        pass  # The library recorded no output, and the model said what it said before.
     elif not _same_output(old.output, new.output):
         yield "the output differs"
     skipped = {span_id for call in player.answered for span_id in call.concurrent}
@@ -116,9 +118,17 @@ def _changes(
         # A framework rejects invalid arguments by itself, before replay sees the call.
         rejected = call.failed and call.name in player.requested and call.name in player.intercepted
         handed_off = call.name in player.control_flow
-        if call.kind != "llm" and not (rejected or handed_off or call.span_id in skipped):
+        # Or it is the outer or the inner of two records of one call, and the other has answered.
+        twice = call.span_id in skipped or any(
+            c.span_id in call.concurrent for c in player.answered
+        )
+        if call.kind != "llm" and not (rejected or handed_off or twice):
             yield f"{label_of(call)} is no longer called"
     yield from (f"{call.call} is new" for call in player.unmatched if call.kind != "llm")
+
+
+def _all_from_recording(player: Player) -> bool:
+    return not player.unused and all(call.source == "recording" for call in player.played)
 
 
 def _same_output(old: str | None, new: str | None) -> bool:
