@@ -58,6 +58,18 @@ def examine(url: str, timeout: float) -> Iterator[DoctorCheck]:
             yield _check("span", *_follow(url, _send(url), settle, timeout))
         except InputError as error:
             yield _check("span", "failed", str(error))
+    if inner[0].status != "failed" and theirs == ours:
+        yield from _traffic(url)
+
+
+def _traffic(url: str) -> Iterator[DoctorCheck]:
+    """A warning for each thing that the last day's traces lack."""
+    try:
+        found = call(url, "GET", "/api/notices", params={"since": "1d"}, timeout=_REPLY_SECONDS)
+    except InputError as error:
+        yield _check("traffic", "warning", f"the last day's traces could not be checked: {error}")
+        return
+    yield from (_check("traffic", "warning", notice["message"]) for notice in found.json())
 
 
 def _check(name: str, status: str, detail: str) -> DoctorCheck:

@@ -31,10 +31,21 @@ class Period:
     @property
     def sql(self) -> str:
         """A condition on the column `time`."""
+        return self.of("time")
+
+    def of(self, column: str) -> str:
         return (
-            f"time >= fromUnixTimestamp64Nano(toInt64({self.since_ns:d})) "
-            f"AND time < fromUnixTimestamp64Nano(toInt64({self.until_ns:d}))"
+            f"{column} >= fromUnixTimestamp64Nano(toInt64({self.since_ns:d})) "
+            f"AND {column} < fromUnixTimestamp64Nano(toInt64({self.until_ns:d}))"
         )
+
+
+class ArrivalPeriod(Period):
+    """A period that selects runs by when they arrived, whatever their senders' clocks said."""
+
+    @property
+    def sql(self) -> str:
+        return self.of("arrived")
 
 
 def parse_time(text: str) -> int:

@@ -10,8 +10,9 @@ BUDGET_VARIABLE = "budget"  # Dollars a day. The configuration is not in the dat
 VARIABLES = (*FILTERS, TRACE_VARIABLE, BUDGET_VARIABLE)
 
 GROUNDEDNESS = ("hallucination", "grounding")
+LACKS_USAGE = "has(truncated_parts, 'usage')"  # Its tokens and cost are lower bounds.
 # A cost that leaves out some calls would read as a saving.
-FULLY_PRICED = "if(unpriced_calls = 0, cost_usd, NULL)"
+FULLY_PRICED = f"if(unpriced_calls = 0 AND NOT {LACKS_USAGE}, cost_usd, NULL)"
 
 
 def named(column: str) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from goldspan_traces.run import Billing, Usage
+from goldspan_traces.run import Billing, ModelCall, Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -81,6 +81,16 @@ class Prices:
             factor = _US_ONLY_FACTOR if billing.inference_geo == "us" else 1.0
             total += factor * _token_cost(request, extras, rates) + _fees(extras, rates)
         return round(total, 14)
+
+    def of_call(self, call: ModelCall, time_ns: int) -> float | None:
+        return self.cost(
+            call.model,
+            Usage(input_tokens=0) if call.counted_elsewhere else call.usage,
+            provider=call.provider,
+            time_ns=time_ns,
+            requested_model=call.requested_model,
+            billing=call.billing,
+        )
 
     def _override(self, model: str | None) -> Price | None:
         if self._overrides and model:

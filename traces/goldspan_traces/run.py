@@ -111,6 +111,7 @@ class ModelCall:
     error: bool = False
     error_type: str | None = None
     error_message: str | None = None
+    counted_elsewhere: bool = False  # Its tokens are in a total that another call carries.
     embedding: bool = False  # Costs money, but is no LLM call and adds no tokens to the run.
     span_id: str | None = None
 

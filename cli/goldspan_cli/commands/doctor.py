@@ -21,7 +21,8 @@ def doctor(
 ) -> None:
     """Check the collector, its store and judge, and a test span. Exits 1 if a check fails.
 
-    It spends nothing. The span goes where the SDK would send it, by the OTEL_* variables.
+    It warns of what the last day's traces lack, and spends nothing.
+    The span goes where the SDK would send it, by the OTEL_* variables.
     """
     from goldspan_cli.doctor_checks import examine
 

@@ -9,6 +9,7 @@ from goldspan_collector.config import Config
 from goldspan_collector.pipeline.batch import TraceRead, read_batch, read_whole, refuse
 from goldspan_collector.pipeline.cardinality import CardinalityLimit
 from goldspan_collector.pipeline.changes import Changes, deleted, find_changes, locate, revision
+from goldspan_collector.pipeline.gaps import Gaps
 from goldspan_collector.pipeline.scoring import Scoring
 from goldspan_collector.pipeline.writing import RunWriter
 from goldspan_collector.store import (
@@ -50,6 +51,7 @@ class Worker:
     shard: Shard
     wake_judge: Callable[[], None]
     _cardinality: CardinalityLimit = field(default_factory=CardinalityLimit)
+    _gaps: Gaps = field(default_factory=Gaps)
 
     def step(self) -> float:
         started = time.monotonic()
@@ -63,7 +65,7 @@ class Worker:
         if not waiting:
             return self._until_one_can_settle()
         reads = read_batch(self.store, waiting)
-        self._store([self._assemble(read) for read in reads])
+        self._store([self._described(self._assemble(read)) for read in reads])
         more = len(waiting) == BATCH_TRACES or len(reads) < len(waiting)
         more = more or any(read.has_more or read.postponed for read in reads)
         return 0 if more else max(started + POLL_SECONDS - time.monotonic(), 0)
@@ -89,6 +91,7 @@ class Worker:
         for ready in work.changes.ready:
             try:
                 if run := assemble(ready.spans.trace, self.prices):
+                    self._gaps.check(run, ready.spans.trace)
                     location = locate(read, ready, run, stored.get(run.id))
                     pending = PendingRun(
                         run=run,
@@ -103,6 +106,15 @@ class Worker:
             except Exception as error:  # Nor must one run stop the others of its trace.
                 logger.exception("Could not assemble run %s", ready.spans.trace.run_id)
                 read.location = replace(read.location, fault=type(error).__name__)
+        return work
+
+    def _described(self, work: _TraceWork) -> _TraceWork:
+        """Notes what arrived of a trace that makes no run, so that it is not taken in silence."""
+        read = work.read
+        if read.location.fault:
+            read.location = self._gaps.left_out(self.store, read)
+        elif not (work.runs or work.changes.waiting or read.stored or read.stored_count):
+            read.location = self._gaps.without_run(read)
         return work
 
     def _changes(self, read: TraceRead) -> Changes:

@@ -19,7 +19,8 @@ from goldspan_traces.run_ids import trace_id_of
 _RUN_FIELDS = """trace_id service environment version prompt_version agent origin session_id user_id
     dimensions model llm_calls input_tokens cache_read_tokens cache_write_tokens output_tokens
     cost_usd unpriced_calls latency_ms intent intent_predicted confidence llm_fallback cache_hit
-    error error_type cancelled truncated span_count case_id case_similarity caller_id"""
+    error error_type cancelled truncated truncated_parts truncated_by
+    span_count case_id case_similarity caller_id"""
 _SCORE_FIELDS = "name value passed status reason cause cost_usd"
 _CALLEE_FIELDS = ("service", "version", "agent", "error", "latency_ms", "cost_usd")
 _TOTALS = ("llm_calls", "unpriced_calls", "input_tokens", "output_tokens", "cost_usd")

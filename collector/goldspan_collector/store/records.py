@@ -10,6 +10,8 @@ from goldspan_collector.store.client import Store, in_chunks
 from goldspan_collector.store.schema.tables import RECORDS, TRACES
 from goldspan_collector.times import Period
 from goldspan_traces.otlp.record import MAX_TIME_NS, Record
+from goldspan_traces.otlp.span import resource_of
+from goldspan_traces.values import label
 
 _OF_TRACES = "minute IN {minutes:Array(UInt32)} AND trace_id IN {ids:Array(String)}"
 _WITH_IDS = "id IN (SELECT toFixedString(unhex(arrayJoin({records:Array(String)})), 8))"
@@ -39,6 +41,10 @@ class TraceLocation:
     has_branches: bool = False  # The table `branches` lists all of its records.
     # The time of the run that version 0.1 stored for it. Its earliest run keeps the trace id.
     upgraded_ns: int | None = None
+    # For a trace that made no run: its service, a few words on its spans, and if its root came.
+    service: str | None = None
+    arrival: str | None = None
+    rooted: bool = False
 
 
 def write(store: Store, records: Sequence[Record]) -> None:
@@ -152,10 +158,22 @@ def write_locations(store: Store, locations: Iterable[TraceLocation]) -> None:
             "arrived": location.arrived_ns,
             "written": location.written,
             "fault": location.fault,
+            "service": location.service,
+            "arrival": location.arrival,
+            "rooted": location.rooted,
         }
         for location in locations
     ]
     store.insert(TRACES, rows)
+
+
+def service_of(store: Store, location: TraceLocation) -> str | None:
+    """The service of one of the trace's records, found without reading the others."""
+    sql = f"SELECT resource FROM records WHERE {_OF_TRACES} AND notEmpty(resource) LIMIT 1"
+    rows = store.tuples(
+        f"SELECT hex(resource) FROM ({sql})", **_of_traces({location.trace_id: location.minutes})
+    )
+    return label(resource_of(bytes.fromhex(rows[0][0])).get("service.name")) if rows else None
 
 
 def count_spans(store: Store, period: Period) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from goldspan_collector.store.call_columns import pricing_of
 from goldspan_collector.store.client import Row
 from goldspan_traces import Message, Run
 from goldspan_traces.run_ids import root_id_of
@@ -59,7 +60,7 @@ def dimension_columns(pending: PendingRun) -> Row:
 
 def run_columns(pending: PendingRun) -> Row:
     run = pending.run
-    calls, steps = run.model_calls, run.steps
+    steps = run.steps
     latencies = {step.span_id: max(step.end_ns - step.start_ns, 0) / 1e6 for step in steps}
     start_ns = min((step.start_ns for step in steps), default=0)
     return {
@@ -74,11 +75,32 @@ def run_columns(pending: PendingRun) -> Row:
         "truncated": run.truncated,
         "truncated_parts": run.truncated_parts,
         "truncated_by": [label(setting) for setting in run.truncated_by],
+        "lacks_input": run.input is None,
+        "lacks_output": run.output is None,
         "confidence": run.confidence,
         "llm_fallback": run.llm_fallback,
         "cache_hit": run.cache_hit,
         "intent_predicted": run.intent_predicted,
         "case_similarity": pending.case_similarity,
+        **usage_columns(run),
+        "tools.name": [label(tool.name) for tool in run.tool_calls],
+        "tools.error": [tool.error for tool in run.tool_calls],
+        "tools.latency_ms": [latencies.get(tool.span_id or "") for tool in run.tool_calls],
+        "steps.span_id": [step.span_id for step in steps],
+        "steps.parent_id": [step.parent_id for step in steps],
+        "steps.kind": [step.kind for step in steps],
+        "steps.name": [label(step.name) for step in steps],
+        "steps.offset_ms": [(step.start_ns - start_ns) / 1e6 for step in steps],
+        "steps.latency_ms": [latencies[step.span_id] for step in steps],
+        "steps.error": [step.error for step in steps],
+        "input": cut(run.input, MAX_TEXT_CHARS),
+        "output": cut(run.output, MAX_TEXT_CHARS),
+    }
+
+
+def usage_columns(run: Run) -> Row:
+    calls = run.model_calls
+    return {
         "llm_calls": run.llm_calls,
         "unpriced_calls": run.unpriced_calls,
         "input_tokens": run.input_tokens,
@@ -93,18 +115,7 @@ def run_columns(pending: PendingRun) -> Row:
         "calls.output_tokens": [call.usage.output_tokens for call in calls],
         "calls.cache_read_tokens": [call.usage.cache_read_tokens for call in calls],
         "calls.cost_usd": [call.cost_usd for call in calls],
-        "tools.name": [label(tool.name) for tool in run.tool_calls],
-        "tools.error": [tool.error for tool in run.tool_calls],
-        "tools.latency_ms": [latencies.get(tool.span_id or "") for tool in run.tool_calls],
-        "steps.span_id": [step.span_id for step in steps],
-        "steps.parent_id": [step.parent_id for step in steps],
-        "steps.kind": [step.kind for step in steps],
-        "steps.name": [label(step.name) for step in steps],
-        "steps.offset_ms": [(step.start_ns - start_ns) / 1e6 for step in steps],
-        "steps.latency_ms": [latencies[step.span_id] for step in steps],
-        "steps.error": [step.error for step in steps],
-        "input": cut(run.input, MAX_TEXT_CHARS),
-        "output": cut(run.output, MAX_TEXT_CHARS),
+        "calls.pricing": [pricing_of(call) for call in calls],
     }
 
 

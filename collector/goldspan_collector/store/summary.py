@@ -7,6 +7,7 @@ from goldspan_collector.store.selection import equalities
 from goldspan_collector.times import Period
 from goldspan_dashboards.problems import problems_query, went_wrong_query
 from goldspan_dashboards.rates import rate_query
+from goldspan_dashboards.sql import LACKS_USAGE
 
 TOOL_FAILED = "if(empty(tools.error), NULL, has(tools.error, true))"  # Of runs that use tools.
 
@@ -17,7 +18,8 @@ def totals(store: Store, period: Period, filters: Mapping[str, str]) -> Row:
         SELECT count() AS runs, countIf(error) AS errors, sum(r.llm_calls) AS llm_calls,
             sum(r.input_tokens) AS input_tokens, sum(r.output_tokens) AS output_tokens,
             sum(r.cache_read_tokens) AS cache_read_tokens,
-            sum(r.cost_usd) AS cost_usd, sum(r.unpriced_calls) AS unpriced_calls
+            sum(r.cost_usd) AS cost_usd, sum(r.unpriced_calls) AS unpriced_calls,
+            countIf(truncated) AS truncated_runs, countIf({LACKS_USAGE}) AS incomplete_runs
         FROM runs AS r WHERE {production(period, filters)}
         """,
         **filters,

@@ -8,6 +8,7 @@ from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.summary import TOOL_FAILED, production
 from goldspan_collector.times import Period
 from goldspan_dashboards.rates import GROUP, rate_query
+from goldspan_dashboards.sql import FULLY_PRICED
 from goldspan_stats.clustered import Floats
 
 # A run for which a figure is NULL is outside it.
@@ -23,7 +24,7 @@ MEANS = {
     "input_tokens": "input_tokens",
     "output_tokens": "output_tokens",
     # A cost that leaves out some calls would read as a saving.
-    "cost_usd": "if(unpriced_calls = 0, cost_usd, NULL)",
+    "cost_usd": FULLY_PRICED,
 }
 
 

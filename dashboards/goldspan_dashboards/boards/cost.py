@@ -21,9 +21,10 @@ _CALLS = each(
     call_cached="calls.cache_read_tokens",
     call_cost="calls.cost_usd",
 )
-# As in `Run.unpriced_calls`: a call that failed without usage costs nothing.
-_UNPRICED_CALL = (
-    "call_cost IS NULL AND NOT (call_error AND coalesce(call_input, call_output) IS NULL)"
+# Together they are `Run.unpriced_calls`. A call that failed without usage costs nothing.
+_UNPRICED_CALL = "call_cost IS NULL AND coalesce(call_input, call_output) IS NOT NULL"
+_UNCOUNTED_CALL = (
+    "call_cost IS NULL AND coalesce(call_input, call_output) IS NULL AND NOT call_error"
 )
 _COST = Column("cost", "Cost", "usd")
 _UNPRICED = Column("unpriced", "Unpriced calls", "count")
@@ -124,21 +125,24 @@ TOKENS_OVER_TIME = Panel(
 MODELS = Panel(
     id="models",
     title="Models",
-    description="Calls to each model; one with unpriced calls needs a table [prices] in the "
-    "configuration.",
+    description="Calls to each model. After adding or changing a price under [prices] and "
+    "restarting, apply it to stored runs with goldspan reprice. No price helps a call that came "
+    "without tokens.",
     kind="table",
     width=12,
     sql=f"""
         SELECT {named("call_model")} AS slice, count() AS made, countIf(call_error) AS failed,
             sum(call_input) AS input, sum(call_output) AS output,
             {ratio("sum(call_cached)", "input")} AS cached,
-            sum(call_cost) AS cost, countIf({_UNPRICED_CALL}) AS unpriced
+            sum(call_cost) AS cost, countIf({_UNPRICED_CALL}) AS unpriced,
+            countIf({_UNCOUNTED_CALL}) AS uncounted
         FROM {_CALLS} GROUP BY slice ORDER BY unpriced > 0 DESC, cost DESC, slice LIMIT 50""",
     columns=(
         Column("slice", "Model"),
         Column("made", "Calls", "count"),
         Column("failed", "Failed", "count"),
         *(_INPUT, _OUTPUT, _CACHED, _COST, _UNPRICED),
+        Column("uncounted", "Without tokens", "count"),
     ),
 )
 

@@ -13,6 +13,7 @@ from goldspan_dashboards.sql import (
     CULPRITS,
     ERROR_RATE,
     GROUNDEDNESS,
+    LACKS_USAGE,
     PRODUCTION,
     RUNS,
     STREAM,
@@ -120,11 +121,19 @@ VOLUME = Panel(
 COST = Panel(
     id="cost",
     title="Cost",
-    description="What the agent's model calls cost, and how many have no price and are left out.",
+    description="What the agent's model calls cost. It leaves out unpriced calls, and is too low "
+    "for runs whose sender dropped token counts.",
     kind="stat",
     width=3,
-    sql=f"SELECT sum(cost_usd) AS cost, sum(unpriced_calls) AS unpriced FROM {RUNS}",
-    columns=(Column("cost", "Cost", "usd"), Column("unpriced", "Unpriced calls", "count")),
+    sql=f"""
+        SELECT sum(cost_usd) AS cost, sum(unpriced_calls) AS unpriced,
+            countIf({LACKS_USAGE}) AS incomplete
+        FROM {RUNS}""",
+    columns=(
+        Column("cost", "Cost", "usd"),
+        Column("unpriced", "Unpriced calls", "count"),
+        Column("incomplete", "Incomplete runs", "count"),
+    ),
 )
 
 LATENCY = Panel(

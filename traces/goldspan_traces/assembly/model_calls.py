@@ -1,6 +1,6 @@
 """Counts each request to a model once, however many spans record it or repeat its usage."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -239,23 +239,15 @@ def _finish(call: MergedCall, prices: Prices) -> ModelCall:
     billing = _billing(call, output)
     if billing.compaction:
         usage = add_usage(usage, billing.compaction)
-    cost = prices.cost(
-        model,
-        Usage(input_tokens=0) if call.covered and call.usage is None else usage,
-        provider=provider,
-        time_ns=span.start_ns,
-        requested_model=requested,
-        billing=billing,
-    )
     failure = next((node.span for node in call.nodes if call.failed and node.failed), None)
     reason = parsed(call.get("stop_reason"))
-    return ModelCall(
+    unpriced = ModelCall(
         model=model,
         requested_model=requested,
         provider=provider,
         usage=usage,
         billing=None if billing == NO_BILLING else billing,
-        cost_usd=cost,
+        counted_elsewhere=call.covered and call.usage is None,
         input=() if embedding else _input(call),
         output=output,
         tools=tool_definitions(call.get("tools")),
@@ -267,6 +259,7 @@ def _finish(call: MergedCall, prices: Prices) -> ModelCall:
         embedding=embedding,
         span_id=span.parent_id if call.node.from_log else span.span_id,
     )
+    return replace(unpriced, cost_usd=prices.of_call(unpriced, span.start_ns))
 
 
 def _model_above(node: Node) -> str | None:

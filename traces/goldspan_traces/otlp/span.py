@@ -141,8 +141,13 @@ def _log(record: Record) -> Event:
 
 @lru_cache(maxsize=512)
 def _source(resource: bytes, scope: bytes) -> tuple[Mapping[str, Any], str]:
-    attributes = _pairs(trace_pb2.ResourceSpans.FromString(resource).resource.attributes)
-    return MappingProxyType(attributes), trace_pb2.ScopeSpans.FromString(scope).scope.name
+    name = trace_pb2.ScopeSpans.FromString(scope).scope.name
+    return MappingProxyType(resource_of(resource)), name
+
+
+def resource_of(resource: bytes) -> dict[str, Any]:
+    """The attributes in a record's `resource`."""
+    return _pairs(trace_pb2.ResourceSpans.FromString(resource).resource.attributes)
 
 
 def _pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:

@@ -5,7 +5,9 @@ from typing import Any
 from fastapi import APIRouter
 
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep
-from goldspan_collector.store import queue, records, sampling, summary
+from goldspan_collector.queries.notices import Notice, notices
+from goldspan_collector.store import gaps, queue, records, sampling, summary
+from goldspan_collector.times import ArrivalPeriod
 
 router = APIRouter(prefix="/api")
 
@@ -14,6 +16,12 @@ router = APIRouter(prefix="/api")
 def get_backlog(collector: CollectorDep) -> queue.Backlog:
     """The work still to do. Much cheaper to poll than the summary."""
     return queue.backlog(collector.store)
+
+
+@router.get("/notices")
+def get_notices(collector: CollectorDep, period: PeriodDep, filters: FiltersDep) -> list[Notice]:
+    """What the figures leave out, and what to turn on. The period is that of arrival."""
+    return notices(collector, ArrivalPeriod(period.since_ns, period.until_ns), period, filters)
 
 
 @router.get("/summary")
@@ -28,6 +36,9 @@ def get_summary(collector: CollectorDep, period: PeriodDep, filters: FiltersDep)
         "pending": backlog.pending,
         "deferred": backlog.deferred,
         **summary.totals(store, period, filters),
+        "left_out_traces": sum(
+            row["traces"] for row in gaps.left_out(store, period, filters.get("service"))
+        ),
         "before_upstream_sampling": traffic if traffic["estimated"] else None,
         "went_wrong": summary.went_wrong(store, period, filters),
         "rates": summary.rates(store, period, filters),

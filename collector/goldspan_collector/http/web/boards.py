@@ -9,11 +9,14 @@ from goldspan_collector.http.web.drawing import draw
 from goldspan_collector.http.web.pages import page_router, render
 from goldspan_collector.http.web.scope import PageScope, ScopeDep, choices, is_scripted
 from goldspan_collector.queries.coverage import coverage
+from goldspan_collector.queries.notices import notices
 from goldspan_collector.store import Store, queue
+from goldspan_collector.times import Period, parse_time
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.sql import BUDGET_VARIABLE, TRACE_VARIABLE
 
 _BOARDS_WITH_VERDICTS = ("overview", "quality")
+_BOARDS_WITH_NOTICES = ("overview", "quality", "cost", "health")
 
 router = page_router()
 
@@ -38,6 +41,9 @@ def dashboard(
     }
     drawn = draw(store, board.panels, scope, **variables)
     context = _context(store, scope)
+    if board.id in _BOARDS_WITH_NOTICES:
+        arrival = _arrival(request, scope)
+        context["notices"] = notices(collector, scope.period, arrival, scope.filters)
     off = [scorer for scorer in collector.scorers if scorer.model and scorer.unavailable]
     if off and collector.role != "receiver" and board.id in _BOARDS_WITH_VERDICTS:
         context["judge_notice"] = collector.judge_notice()
@@ -49,6 +55,13 @@ def coverage_page(request: Request, collector: CollectorDep, scope: ScopeDep) ->
     found = coverage(collector, scope.period, scope.filters)
     context = _context(collector.store, scope)
     return render(request, "coverage", coverage=found, golden=collector.golden, **context)
+
+
+def _arrival(request: Request, scope: PageScope) -> Period:
+    """The default period follows the runs, but a trace that made none may have come at any time."""
+    if request.query_params.get("since") or request.query_params.get("until"):
+        return scope.period
+    return Period(min(scope.period.since_ns, parse_time("1d")))
 
 
 def _context(store: Store, scope: PageScope) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import HTTPException, Request, Response
 
+from goldspan_collector.advice import for_truncation
 from goldspan_collector.collector import Collector
 from goldspan_collector.http.dependencies import (
     AfterDep,
@@ -65,6 +66,7 @@ def run_page(request: Request, collector: CollectorDep, run_id: RunIdDep) -> Res
         "run",
         facts=facts,
         run=found.run,
+        truncation_advice=for_truncation(facts["truncated_by"]),
         runs_in_trace=run_locations.counts(collector.store, [facts["trace_id"]])[facts["trace_id"]],
         exchange=exchange(found),
         steps=waterfall(_steps(found.row)),

@@ -67,6 +67,7 @@ RECEIPTS = Table(
 )
 
 # From a trace id to the sorting keys of its records. `time` is that of a run stored by schema 1.
+# The last three columns describe a trace that made no run.
 TRACES = Table(
     name="traces",
     columns=f"""
@@ -76,7 +77,10 @@ TRACES = Table(
         arrived {_TIME},
         written UInt64 CODEC(Delta, ZSTD),
         fault {_LABEL},
-        has_branches Bool
+        has_branches Bool,
+        service {_LABEL},
+        arrival Nullable(String) CODEC(ZSTD),
+        rooted Bool
     """,
     version="written",
     order_by="trace_id",
@@ -162,6 +166,8 @@ RUNS = Table(
         truncated Bool,
         truncated_parts Array(LowCardinality(String)),
         truncated_by Array(LowCardinality(String)),
+        lacks_input Bool,
+        lacks_output Bool,
         confidence Nullable(Float64) CODEC(ZSTD),
         llm_fallback Nullable(Bool),
         cache_hit Nullable(Bool),
@@ -184,6 +190,7 @@ RUNS = Table(
         `calls.output_tokens` Array(Nullable(UInt64)) CODEC(ZSTD),
         `calls.cache_read_tokens` Array(Nullable(UInt64)) CODEC(ZSTD),
         `calls.cost_usd` Array(Nullable(Float64)) CODEC(ZSTD),
+        `calls.pricing` Array(String) CODEC(ZSTD),
         `tools.name` Array(LowCardinality(String)),
         `tools.error` Array(Bool),
         `tools.latency_ms` Array(Nullable(Float32)) CODEC(ZSTD),
