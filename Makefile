@@ -9,7 +9,8 @@ run: .venv/all.installed
 test: .venv/dev.installed
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not slow"
 
-test-slow: .venv/dev.installed
+test-slow: export GOLDSPAN_OLDEST_CHDB := $(CURDIR)/.venv/oldest-chdb
+test-slow: .venv/dev.installed .venv/oldest-chdb
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m slow
 
 lint: .venv/dev.installed
@@ -22,6 +23,10 @@ lint: .venv/dev.installed
 bench: export PYTHONPATH := tests
 bench: .venv/dev.installed
 	for part in throughput sdk growth history; do $(BIN)/python benchmarks/speed/$$part.py || exit; done
+
+# This release holds ClickHouse 25.8, the oldest that is supported.
+.venv/oldest-chdb: | .venv/dev.installed
+	$(BIN)/uv pip install --quiet --python .venv --no-deps --target $@ chdb==4.0.2
 
 .venv/%.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 """The long run of the faults that tests/faults tries quickly, with the product's own limits.
 
-    python benchmarks/faults.py [kills|crashes|outages|troubles|memory ...] [--seed N]
+    python benchmarks/faults.py [kills|sdk|crashes|outages|troubles|memory ...] [--seed N]
 
 Each group drives real `goldspan serve` processes on loopback. The traffic is simulated, the judge
 is scripted, and the ClickHouse server is a stand-in over the embedded engine. Linux only.
@@ -36,6 +36,11 @@ def attempt(rig, scenario, *arguments, **options):
 def kills(options):
     with rig_in(None, seed=options.seed) as rig:
         attempt(rig, faults.kill_under_load, 100, again_in_start_up=0.1)
+
+
+def sdk(options):
+    with rig_in(None, seed=options.seed) as rig:
+        attempt(rig, faults.sdk_across_restarts, 10, runs_while_away=400)
 
 
 def crashes(options):
@@ -92,7 +97,7 @@ def peak_mib(rig):
 
 
 def main():
-    groups = {group.__name__: group for group in (kills, crashes, outages, troubles, memory)}
+    groups = {group.__name__: group for group in (kills, sdk, crashes, outages, troubles, memory)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("groups", nargs="*", help=f"of {', '.join(groups)}; by default all")
     parser.add_argument("--seed", type=int, default=0)

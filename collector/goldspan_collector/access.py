@@ -1,10 +1,9 @@
-"""Authentication: API keys, session cookies, and the checks on a request's host and origin."""
+"""Authentication: API keys, and the checks on a request's host and origin."""
 
 import base64
 import hmac
 import ipaddress
 import os
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -13,9 +12,7 @@ from goldspan_traces import InputError
 
 KEY_VARIABLE = "GOLDSPAN_API_KEY"
 INGEST_KEY_VARIABLE = "GOLDSPAN_INGEST_KEY"
-COOKIE = "goldspan_session"
 SIGN_IN_PATH = "/sign-in"
-SESSION_SECONDS = 7 * 86_400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,17 +68,6 @@ def is_authorized(authorization: str | None, key: str | None) -> bool:
     return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), key.encode())
 
 
-def new_session(key: str) -> str:
-    """A cookie's value: when it expires, signed with the key. A new key ends every session."""
-    return _signed(str(int(time.time()) + SESSION_SECONDS), key)
-
-
-def is_session(cookie: str | None, key: str) -> bool:
-    expires = (cookie or "").partition(".")[0]
-    genuine = hmac.compare_digest((cookie or "").encode(), _signed(expires, key).encode())
-    return genuine and int(expires) > time.time()
-
-
 def is_own_origin(headers: Mapping[str, str]) -> bool:
     """Whether a browser says that one of our own pages made the request."""
     if site := headers.get("sec-fetch-site"):  # Right even behind a proxy that rewrites Host.
@@ -113,7 +99,3 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return ipaddress.ip_address(host)
     except ValueError:
         return None
-
-
-def _signed(expires: str, key: str) -> str:
-    return f"{expires}.{hmac.digest(key.encode(), f'session {expires}'.encode(), 'sha256').hex()}"

@@ -1,4 +1,5 @@
-<!-- For ClickHouse's users.d folder. The passwords come from the server's environment. -->
+<!-- Grafana's read-only user, for ClickHouse's users.d folder. It changes no other user.
+     Nobody can sign in as it until you put the SHA-256 of a password in the place of the zeros. -->
 <clickhouse>
     <profiles>
         <grafana>
@@ -17,18 +18,10 @@
         </grafana>
     </profiles>
     <users>
-        <default>
-            <networks replace="replace"><ip>127.0.0.1</ip><ip>::1</ip></networks>
-        </default>
-        <goldspan>
-            <password from_env="GOLDSPAN_WRITER_PASSWORD"/>
-            <networks><ip>::/0</ip></networks>
-            <profile>default</profile>
-        </goldspan>
         <!-- A view reads with the rights of whoever asks, so its table is granted too, less its text.
              SQL SECURITY DEFINER would spare that, but then a filter on time reads all history. -->
         <grafana>
-            <password from_env="GOLDSPAN_READER_PASSWORD"/>
+            <password_sha256_hex>0000000000000000000000000000000000000000000000000000000000000000</password_sha256_hex>
             <networks><ip>::/0</ip></networks>
             <profile>grafana</profile>
             <grants>

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
-from opentelemetry import baggage, context
+from opentelemetry import context
 
-from goldspan.attributes import ORIGIN
+from goldspan import origin
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.providers.client import ModelClient
 from goldspan_scorers.score import Score
@@ -87,7 +87,7 @@ class Scorer(Traits):
 
 def apply(scorer: Scorer, run: Run, case: Case | None = None) -> Score:
     """Scores a run. Safe from any thread, and a scorer's failure is a score, not an exception."""
-    token = context.attach(baggage.set_baggage(ORIGIN, OWN_ORIGIN))
+    token = context.attach(origin.mark(OWN_ORIGIN))
     try:
         score = _settle(_call(scorer, run, case), scorer.threshold)
     except NoVerdictError as outcome:

@@ -135,7 +135,8 @@ def feedback(
             end_time=now,
             instrumentation_scope=InstrumentationScope(span_processor.SCOPE_NAME),
         )
-        span_processor.deliver_as_is(span, scope.labels(context.get_current()), scope, given)
+        labels = scope.labels(context.get_current(), given.key)
+        span_processor.deliver_as_is(span, labels, scope, given)
     elif tracer := provider.tracer_for(ours=False)[0]:
         parent = trace.set_span_in_context(trace.NonRecordingSpan(ids))
         with tracer.start_span(attributes.FEEDBACK_SPAN, parent) as live:

@@ -29,6 +29,7 @@ EXCEPTION_FIELDS = "goldspan.exception.fields"  # JSON object: its public text a
 HTTP_STATUS = "http.response.status_code"  # Of a refused model call; goldspan.result is the body.
 REPLAYED = "goldspan.replayed"  # An interceptor answered in place of the live call.
 
+ORIGIN_PROOF = "goldspan.origin_proof"  # W3C baggage only; see origin.py.
 ALLOW_SIDE_EFFECTS = "goldspan.allow_side_effects"  # W3C baggage only, beside goldspan.origin.
 
 # On the resource of one batch: how many spans the sender has dropped since its last report.

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from opentelemetry import baggage, context, trace
+from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
 
-from goldspan import attributes
+from goldspan import attributes, origin
 from goldspan.call_data import CallData
 from goldspan.values import valid_unicode
 
@@ -31,17 +31,17 @@ class CallScope(NamedTuple):
     outer: "CallScope | None" = None
 
     def origin_in(self, otel_context: Context) -> str | None:
-        origin = self.origin or baggage.get_baggage(attributes.ORIGIN, otel_context)
-        return str(origin) if origin else None
+        """The origin that is claimed, which needs no proof to refuse a side effect."""
+        return self.origin or origin.claimed(otel_context)
 
-    def labels(self, otel_context: Context) -> dict[str, str]:
-        """The attributes that every span in this scope gets."""
+    def labels(self, otel_context: Context, key: str | None) -> dict[str, str]:
+        """The attributes that every span in this scope gets. `key` is the SDK's own."""
         labels = {
             "gen_ai.conversation.id": self.session,
             "user.id": self.user,
-            attributes.ORIGIN: self.origin_in(otel_context),
+            attributes.ORIGIN: self.origin or origin.believed(otel_context, key),
         }
-        return {key: valid_unicode(value) for key, value in labels.items() if value}
+        return {name: valid_unicode(value) for name, value in labels.items() if value}
 
 
 # The scope, and the innermost call in progress.
@@ -142,11 +142,11 @@ def from_headers(headers: Mapping[str, str]) -> Iterator[None]:
 
 def carry(function: Callable[P, R]) -> Callable[P, R]:
     """Binds a function to the current trace and conversation, for use in other threads."""
-    origin = contextvars.copy_context()
+    caller = contextvars.copy_context()
 
     @functools.wraps(function)
     def carried(*args: P.args, **kwargs: P.kwargs) -> R:
-        return origin.copy().run(function, *args, **kwargs)  # One thread at a time per context.
+        return caller.copy().run(function, *args, **kwargs)  # One thread at a time per context.
 
     return carried
 

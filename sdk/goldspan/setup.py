@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from opentelemetry.sdk.resources import Resource
 
-from goldspan import settings
+from goldspan import origin, settings
 from goldspan.export.sender import Sender
 from goldspan.otel import provider
 from goldspan.settings import log
@@ -46,6 +46,7 @@ def init(
     previous = settings.current.sender
     settings.current = settings.SdkSettings(
         sender=sender,
+        key=origin.key_in(exporters.request_headers(endpoint, api_key)),
         resource=Resource(
             {key: valid_unicode(str(value)) for key, value in given.items() if value}
         ),

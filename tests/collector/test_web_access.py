@@ -4,6 +4,7 @@ import httpx2
 import pytest
 
 from goldspan_collector import access
+from goldspan_collector.store.sessions import SESSION_SECONDS, Sessions
 from support.collector import running
 from support.otlp import TRACE_ID, agent
 
@@ -48,7 +49,7 @@ def test_signing_in_sets_a_cookie_that_is_not_the_key(browser):
     assert (reply.status_code, reply.headers["location"]) == (303, "/runs?text=order")
     assert {"HttpOnly", "SameSite=lax"} <= set(reply.headers["set-cookie"].split("; "))
     assert "order 7" in browser.get("/runs").text
-    cookie = browser.cookies[access.COOKIE]
+    (cookie,) = browser.cookies.values()
     assert "key" not in cookie
     assert not access.is_authorized(f"Bearer {cookie}", KEY)
 
@@ -58,14 +59,41 @@ def test_the_cookie_is_for_https_only_if_the_page_was(browser):
     assert "Secure" in reply.headers["set-cookie"]
 
 
-def test_a_session_ends_with_its_time_and_with_its_key(monkeypatch):
-    cookie = access.new_session(KEY)
-    assert access.is_session(cookie, KEY)
-    assert not access.is_session(cookie, "another key")
-    assert not any(access.is_session(each, KEY) for each in (None, "", "é.é", f"9{cookie}", KEY))
-    later = time.time() + access.SESSION_SECONDS + 1
+def test_a_session_ends_with_its_time_and_with_its_key(collector, monkeypatch):
+    sessions = Sessions(collector.store, KEY)
+    cookie = sessions.start()
+    assert sessions.is_genuine(cookie)
+    assert not Sessions(collector.store, "another key").is_genuine(cookie)
+    assert not any(map(sessions.is_genuine, ("", "é.é", f"9{cookie}", KEY)))
+    later = time.time() + SESSION_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
-    assert not access.is_session(cookie, KEY)
+    assert not sessions.is_genuine(cookie)
+
+
+def test_signing_out_ends_that_session_in_every_process_and_no_other(collector, browser):
+    def signed_in():
+        return browser.post("/sign-in", data={"key": KEY}).headers["set-cookie"].partition(";")[0]
+
+    def status(url, cookie):
+        return httpx2.get(f"{url}/api/runs", headers={"cookie": cookie}).status_code
+
+    colleague, mine = signed_in(), signed_in()
+    with running(collector.store, key=KEY) as replica:
+        assert status(replica.url, mine) == 200
+        browser.post("/sign-out", headers={"origin": collector.url})
+
+        assert [status(each.url, mine) for each in (collector, replica)] == [401, 401]
+        assert status(collector.url, colleague) == 200
+
+
+def test_two_collectors_on_one_host_keep_their_own_sessions(collector, browser):
+    with running(key=KEY) as other:
+        browser.post("/sign-in", data={"key": KEY})
+        assert browser.get(f"{other.url}/runs").status_code == 401
+        browser.post(f"{other.url}/sign-in", data={"key": KEY})
+        browser.post(f"{other.url}/sign-out", headers={"origin": other.url})
+
+    assert browser.get("/runs").status_code == 200
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from goldspan_dashboards.grafana.setup import PLUGIN, PLUGIN_VERSION
 from goldspan_files.config import load_config
 from support import ROOT, otlp
 from support.collector import Remote, serve_process
+from support.compose import COMPOSE_USERS
 from support.servers import grafana
 from support.servers.clickhouse_server import ClickHouseServer
 
@@ -53,7 +54,8 @@ def ask(folder, queries, *, as_grafana):
         users = ElementTree.parse(USERS).getroot()
         profile, user = users.find("profiles/grafana"), users.find("users/grafana")
         profile.remove(profile.find("constraints"))  # Only a server has these.
-        user.find("password").attrib.clear()
+        user.find("password_sha256_hex").clear()
+        user.find("password_sha256_hex").tag = "password"
         profile.tag = user.tag = user.find("profile").text = "default"
         users.find("users")[:] = [user]
         (folder / "users.xml").write_bytes(ElementTree.tostring(users))
@@ -198,7 +200,7 @@ def test_the_parts_of_the_deployment_fit_each_other():
     (source,) = yaml.safe_load((grafana.PROVISIONING / "datasources/goldspan.yaml").read_text())[
         "datasources"
     ]
-    users = ElementTree.parse(USERS).find("users")
+    users = ElementTree.fromstring(COMPOSE_USERS).find("users")
     reader = users.find(f"{source['jsonData']['username']}/password").get("from_env")
     server, ours = (SERVICES[name]["environment"] for name in ("clickhouse", "grafana"))
     writer = server[users.find("goldspan/password").get("from_env")]

@@ -13,11 +13,13 @@ from goldspan_collector.store import StoreError
 from goldspan_collector.store.connect import open_folder
 from goldspan_collector.store.table import Table
 
+# As under a quota, nothing that a program can ask beforehand shows the limit.
+limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.getrlimit = lambda _: limits
 table = Table(name="t", columns="a UInt8, s String DEFAULT randomString(9000)", order_by="a")
 
 @contextmanager
 def files_cut_short():
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
     with suppress(StoreError):
         yield
@@ -32,6 +34,7 @@ with closing(open_folder(Path("data"))) as store:
     insert(1)
     with files_cut_short():
         insert(2)
+    print(store.writes_fail, end=" ")
     insert(3)
     with files_cut_short():
         store.execute("OPTIMIZE TABLE t FINAL")
@@ -43,4 +46,4 @@ with closing(open_folder(Path("data"))) as store:
 def test_a_cut_insert_is_not_acknowledged_and_a_cut_merge_loses_nothing(tmp_path):
     said = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path, text=True)
 
-    assert said == "1 3 [(1, 9000), (3, 9000)]\n"
+    assert said == "1 True 3 [(1, 9000), (3, 9000)]\n"

@@ -34,6 +34,7 @@ from goldspan_collector.ingest import http_receiver
 from goldspan_collector.ingest.ingest import RETRY_AFTER_SECONDS
 from goldspan_collector.queries.errors import QueryError
 from goldspan_collector.store import StoreError
+from goldspan_collector.store.sessions import Sessions
 from goldspan_scorers.scorer import encodable
 from goldspan_traces import InputError
 
@@ -45,6 +46,7 @@ def create_app(collector: Collector, access: Access) -> FastAPI:
     app = FastAPI(title="goldspan", version=version("goldspan"), docs_url=None, redoc_url=None)
     app.state.collector = collector
     app.state.key = access.key
+    app.state.sessions = Sessions(collector.store, access.key) if access.key else None
     app.add_middleware(Guard, access=access, sign_in_form=sign_in.refusal)
     metrics = Metrics(collector)
     app.add_middleware(Timing, durations=metrics.durations)  # Outermost, so it sees refusals too.

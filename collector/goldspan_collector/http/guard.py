@@ -4,17 +4,12 @@ from collections.abc import Callable
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
+from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from goldspan_collector.access import (
-    COOKIE,
-    SIGN_IN_PATH,
-    Access,
-    is_authorized,
-    is_own_origin,
-    is_session,
-)
+from goldspan_collector.access import SIGN_IN_PATH, Access, is_authorized, is_own_origin
 from goldspan_collector.ingest import http_receiver
+from goldspan_collector.store import StoreError
 
 _FOREIGN_HOST = (
     "without a key, the collector answers only to localhost and to IP addresses; "
@@ -34,10 +29,10 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         guarded = scope["type"] == "http" and scope["path"] not in ("/health", SIGN_IN_PATH)
-        refusal = self._refusal(Request(scope)) if guarded else None
+        refusal = await self._refusal(Request(scope)) if guarded else None
         await (refusal or self._app)(scope, receive, send)
 
-    def _refusal(self, request: Request) -> Response | None:
+    async def _refusal(self, request: Request) -> Response | None:
         key, headers = self._access.key, request.headers
         authorization = headers.get("authorization")
         exports = request.scope["path"] in http_receiver.PATHS
@@ -49,8 +44,12 @@ class Guard:
             return None
         if key and exports and self._access.may_ingest(authorization):
             return None
-        if key and not is_session(request.cookies.get(COOKIE), key):
-            return self._unauthorized(request, exports)
+        try:
+            if key and not await _is_signed_in(request):
+                return self._unauthorized(request, exports)
+        except StoreError:
+            detail = "The store does not answer, so the session cannot be checked."
+            return JSONResponse({"status": "unavailable", "detail": detail}, 503)
         # Any site can make a browser write here: with its cookie or, if there is no key, without.
         by_browser = key or "origin" in headers
         writes = request.method not in ("GET", "HEAD")
@@ -68,3 +67,9 @@ class Guard:
             response = JSONResponse({"detail": message}, 401)
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
+
+
+async def _is_signed_in(request: Request) -> bool:
+    sessions = request.app.state.sessions
+    cookie = request.cookies.get(sessions.cookie_name, "")
+    return sessions.is_genuine(cookie) and not await run_in_threadpool(sessions.has_ended, cookie)

@@ -10,6 +10,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from goldspan_collector.ingest.backpressure import Backpressure
+from goldspan_collector.ingest.drop_reports import drop_reports
 from goldspan_collector.store import Store, records
 from goldspan_collector.store.group_commit import GroupCommit
 from goldspan_collector.store.schema.tables import INGEST
@@ -39,7 +40,9 @@ class Ingest:
     def receive(self, body: bytes, kind: codec.Kind, *, json: bool = False) -> Message:
         """Stores a request durably, and returns the reply. Raises InputError or StoreError."""
         batch = codec.decode(body, kind=kind, json=json)
-        self._records.write([self._redactor.record(record) for record in batch.records])
+        redacted = [self._redactor.record(record) for record in batch.records]
+        self._records.write(redacted)
+        self._store.insert(INGEST, drop_reports(redacted))
         if self.on_write:
             self.on_write()
         self._count(None, "accepted", len(batch.records))

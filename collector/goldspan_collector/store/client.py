@@ -1,5 +1,6 @@
 """Connections to ClickHouse, embedded or a server, through one code path."""
 
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -18,6 +19,7 @@ from goldspan_collector.store.table import LOCAL, Table
 Row = dict[str, Any]
 _Item = TypeVar("_Item")
 
+FAILED_WRITE_SECONDS = 15  # Longer than from one heartbeat to the next, which are writes too.
 _BINARY = {"resource": "bytes", "scope": "bytes", "payload": "bytes"}
 
 
@@ -42,6 +44,7 @@ class Store:
         self._hidden = hidden
         self._connect = connect
         self._idle: LifoQueue[Client] = LifoQueue()
+        self._failed_writes: dict[str, float] = {}  # By table: when its last insert failed.
         self._types: dict[str, dict[str, ClickHouseType]] = {}
 
     def query(self, sql: str, /, **parameters: Any) -> list[Row]:
@@ -64,6 +67,10 @@ class Store:
             self.insert_columns(table, {name: [row[name] for row in rows] for name in rows[0]})
 
     def insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
+        with self._writing(table.name):
+            self._insert_columns(table, columns)
+
+    def _insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
         if table.name not in self._types:
             described = self.query(f"DESCRIBE TABLE {table.name}")
             self._types[table.name] = {c["name"]: get_from_name(c["type"]) for c in described}
@@ -99,8 +106,17 @@ class Store:
             yield from iter(partial(stream.read, 2**20), b"")
 
     def insert_native(self, table_name: str, pieces: Iterable[bytes]) -> None:
-        with self._client() as client:
+        with self._writing(table_name), self._client() as client:
             client.raw_insert(table_name, None, (piece for piece in pieces), fmt="Native")
+
+    @property
+    def writes_fail(self) -> bool:
+        """Whether the last insert into some table failed. A small one may fit where spans do not.
+
+        A failure lapses, or a receiver that gets no traffic while it is not ready would stay so.
+        """
+        since = time.monotonic() - FAILED_WRITE_SECONDS
+        return any(failed > since for failed in list(self._failed_writes.values()))
 
     def ping(self) -> None:
         self.execute("SELECT 1")
@@ -108,6 +124,21 @@ class Store:
     def close(self) -> None:
         while not self._idle.empty():
             self._idle.get().close()
+
+    @contextmanager
+    def _writing(self, table_name: str) -> Iterator[None]:
+        try:
+            with self._verified():
+                yield
+        except StoreError:
+            self._failed_writes[table_name] = time.monotonic()
+            raise
+        self._failed_writes.pop(table_name, None)
+
+    @contextmanager
+    def _verified(self) -> Iterator[None]:
+        """Raises StoreError if the insert inside missed the disk. A server says so by itself."""
+        yield
 
     @contextmanager
     def _client(self) -> Iterator[Client]:

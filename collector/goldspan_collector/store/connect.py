@@ -29,7 +29,7 @@ def open_folder(folder: Path, database: str = DATABASE) -> Store:
         with closing(start_engine(folder)) as outside:
             layout = StoreLayout(kind="embedded", database=_checked(database))
             connect = partial(_embedded, folder, database, layout.settings())
-            store = EmbeddedStore(connect, layout, folder)
+            store = EmbeddedStore(connect, layout)
             _prepare(store, outside)
     except StoreError as error:
         raise InputError(f"cannot open the data folder {folder}: {error}") from error

@@ -3,6 +3,8 @@
 ClickHouse keeps the text of each mutation in a file, so a mutation names rows only by hash.
 """
 
+import functools
+import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -42,6 +44,8 @@ _RUNS_LISTED = "(SELECT arrayJoin(run_ids) FROM erasures WHERE part != 0)"
 _RUN_LISTED = f"run_id GLOBAL IN {_RUNS_LISTED}"
 _RECORDS_LISTED = "(SELECT trace_id, arrayJoin(record_ids) FROM erasures)"
 _JUDGE_RECEIPTS = "(SELECT trace_id, concat(root_id, '-', trace_id) AS run_id FROM receipts)"
+# By default a server keeps a replaced part for 8 minutes, and looks for such parts every 5.
+_OLD_FILES_SECONDS = 15 * 60
 _EVERY_ROW = "SETTINGS apply_deleted_mask = 0"
 _HASHES = "{hashes:Array(UInt64)}"
 _PIECES = """splitByChar('"', findings)"""
@@ -209,14 +213,17 @@ def forget(store: Store, entries: Sequence[Entry]) -> None:
 
 def old_files_remain(store: Store, replaced_by: int) -> bool:
     """Whether a part that had been replaced by then is still on a disk."""
-    rows = store.tuples(
+    rows = _if_granted(
+        store,
         f"""
         SELECT DISTINCT table, _state FROM {_system(store, "parts")}
         WHERE database = {{database:String}} AND _state IN ('Outdated', 'Deleting')
             AND remove_time <= toDateTime({replaced_by:d})
         """,
-        database=store.layout.database,
     )
+    if rows is None:
+        ((now,),) = store.tuples("SELECT toUnixTimestamp(now())")
+        return bool(now < replaced_by + _OLD_FILES_SECONDS)
     for table in {table for table, _ in rows}:
         _hurry_cleanup(store, table)
     return bool(rows)
@@ -224,8 +231,29 @@ def old_files_remain(store: Store, replaced_by: int) -> bool:
 
 def detached_parts(store: Store) -> list[str]:
     """Folders that ClickHouse or a person has set aside. No statement can read or change them."""
-    sql = f"SELECT path FROM {_system(store, 'detached_parts')} WHERE database = {{name:String}}"
-    return sorted({path for (path,) in store.tuples(sql, name=store.layout.database)})
+    parts = _system(store, "detached_parts")
+    rows = _if_granted(store, f"SELECT path FROM {parts} WHERE database = {{database:String}}")
+    return sorted({path for (path,) in rows or ()})
+
+
+def _if_granted(store: Store, sql: str) -> Sequence[Sequence[str]] | None:
+    """The rows of a system table, or None for a user who has only its own database."""
+    try:
+        return store.tuples(sql, database=store.layout.database)
+    except StoreError as error:
+        if "ACCESS_DENIED" not in str(error):
+            raise
+    _warn_of_grants()
+    return None
+
+
+@functools.cache
+def _warn_of_grants() -> None:
+    logging.getLogger(__name__).warning(
+        "The database user may not read system.parts or system.detached_parts. Erasure removes the "
+        "rows, but can only wait for their old files to go, and cannot list detached parts. "
+        "Grant SELECT on both tables."
+    )
 
 
 def _delete(store: Store, table: Table, key: str, where: str, **parameters: object) -> bool:

@@ -6,7 +6,8 @@ from goldspan_collector.store.client import Row, Store
 def listed(store: Store, service: str | None, limit: int) -> list[Row]:
     return store.query(
         """
-        SELECT * EXCEPT (arrived) FROM evaluations WHERE {service:String} IN ('', service)
+        SELECT * EXCEPT (arrived) FROM evaluations
+        WHERE {service:String} = '' OR service = {service:String}
         ORDER BY time DESC LIMIT {limit:UInt32}
         """,
         service=service or "",

@@ -54,6 +54,7 @@ LIFETIMES = (
     ),
     Lifetime(tables.SPEND, "time"),
     Lifetime(tables.INGEST, "time"),
+    Lifetime(tables.ENDED_SESSIONS, "expires"),
     Lifetime(monitor_tables.READINGS, WRITTEN_AT),
     Lifetime(monitor_tables.STREAMS, "arrived"),
     Lifetime(process_tables.HEARTBEATS, "time"),

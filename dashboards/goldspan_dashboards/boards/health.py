@@ -88,8 +88,8 @@ INGEST = Panel(
     kind="series",
     stacked=True,
     empty="Nothing arrived in this period.",
-    sql=over_time("sum(accepted) AS taken, sum(rejected) AS dropped", _INGEST),
-    columns=(TIME, Column("taken", "Accepted", "count"), Column("dropped", "Rejected", "count")),
+    sql=over_time("sum(accepted) AS taken, sum(rejected) AS invalid", _INGEST),
+    columns=(TIME, Column("taken", "Accepted", "count"), Column("invalid", "Rejected", "count")),
 )
 
 DELAY = Panel(
@@ -121,6 +121,28 @@ REFUSED = Panel(
         Column("requests", "Requests", "count"),
         Column("spans", "Spans", "count"),
         Column("last", "Last seen", "time"),
+    ),
+)
+
+DROPPED = Panel(
+    id="dropped",
+    title="Dropped by senders",
+    description=(
+        "Spans that goldspan's SDK gave up, because its queue was full or a request was refused "
+        "for good. They are missing from every figure. Other exporters do not report this."
+    ),
+    kind="table",
+    empty="No sender reported a dropped span in this period.",
+    sql=f"""
+        SELECT service, sum(reported) AS spans, max(arrived) AS last
+        FROM (
+            SELECT service, max(dropped) AS reported, min(time) AS arrived
+            FROM {_INGEST} AND dropped > 0 GROUP BY service, report_id)
+        GROUP BY service ORDER BY spans DESC""",
+    columns=(
+        Column("service", "Service"),
+        Column("spans", "Dropped spans", "count"),
+        Column("last", "Last reported", "time"),
     ),
 )
 
@@ -159,5 +181,16 @@ HEALTH = Dashboard(
     id="health",
     title="Evaluator health",
     description="Whether the evaluator itself is working.",
-    panels=(BACKLOG, SILENCE, SHARDS, PROCESSES, INGEST, DELAY, REFUSED, OUTCOMES, WITHOUT_VERDICT),
+    panels=(
+        BACKLOG,
+        SILENCE,
+        SHARDS,
+        PROCESSES,
+        INGEST,
+        DELAY,
+        REFUSED,
+        DROPPED,
+        OUTCOMES,
+        WITHOUT_VERDICT,
+    ),
 )

@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx2
 
-from goldspan import attributes
+from goldspan import attributes, origin
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.results.gate import Check
 from goldspan_replay.targets import request
@@ -95,7 +95,8 @@ class Endpoint:
     def _client(self, cookies: dict[str, str]) -> httpx2.Client:
         settings, headers = self._config.eval, self._headers.copy()
         allowed = str(settings.allow_side_effects).lower()
-        marks = f"{attributes.ORIGIN}={ORIGIN},{attributes.ALLOW_SIDE_EFFECTS}={allowed}"
+        entries = origin.baggage_for(ORIGIN) | {attributes.ALLOW_SIDE_EFFECTS: allowed}
+        marks = ",".join(f"{name}={value}" for name, value in entries.items())
         headers["baggage"] = ",".join(filter(None, [headers.get("baggage"), marks]))
         return httpx2.Client(
             headers=headers, cookies=cookies, timeout=settings.timeout, verify=_tls()

@@ -169,7 +169,7 @@ class ActiveCall(CallData):
             self.stack = "".join(traceback.format_tb(error.__traceback__, limit=-20))
 
     def _scope_labels(self) -> dict[str, str]:
-        return self.scope.labels(self.otel_context)
+        return self.scope.labels(self.otel_context, self.settings.key)
 
     def _share(self) -> None:
         """Fills in the span that the application's own exporters get."""

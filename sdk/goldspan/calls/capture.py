@@ -8,6 +8,7 @@ from opentelemetry import baggage, context
 from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan import attributes
+from goldspan.origin import mark
 from goldspan.otel import provider
 from goldspan.scope import state, within
 
@@ -28,7 +29,7 @@ def capture(*, origin: str | None = None, allow_side_effects: bool = False) -> I
     captured = Capture()
     otel_context = context.get_current()
     if origin:
-        otel_context = baggage.set_baggage(attributes.ORIGIN, origin, otel_context)
+        otel_context = mark(origin, otel_context)
         allowed = str(allow_side_effects).lower()
         otel_context = baggage.set_baggage(attributes.ALLOW_SIDE_EFFECTS, allowed, otel_context)
     scope = state.get()[0]._replace(

@@ -4,6 +4,7 @@ import base64
 import errno
 import gzip
 import os
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -41,7 +42,11 @@ def destination_factory(
 def to_endpoint(endpoint: str | None, api_key: str | None) -> OTLPSpanExporter:
     """What is not given comes from the standard OTEL_EXPORTER_OTLP_* variables."""
     url = _traces_url(endpoint) if endpoint else None
-    return OTLPSpanExporter(endpoint=url, headers=_headers(endpoint, api_key))
+    return OTLPSpanExporter(endpoint=url, headers=request_headers(endpoint, api_key))
+
+
+def _host(endpoint: str) -> str:
+    return re.split("[/?#]", str(endpoint).split("://", 1)[-1])[0]
 
 
 def _traces_url(endpoint: str) -> str:
@@ -50,14 +55,14 @@ def _traces_url(endpoint: str) -> str:
     return url._replace(path=f"{path}/v1/traces").geturl()
 
 
-def _headers(endpoint: str | None, api_key: str | None) -> dict[str, str]:
+def request_headers(endpoint: str | None, api_key: str | None) -> dict[str, str]:
     headers = dict(parse_env_headers(_variable("HEADERS"), liberal=True))
     named = _variable("ENDPOINT")
-    if endpoint and named and urlsplit(named).netloc != urlsplit(_traces_url(endpoint)).netloc:
+    if endpoint and named and _host(named) != _host(endpoint):
         # The variables are for a vendor, whose key the exporter would add to our requests.
         headers = dict.fromkeys(headers, "")
     if api_key:
-        headers["authorization"] = f"Bearer {api_key.strip()}"
+        headers["authorization"] = f"Bearer {str(api_key).strip()}"
     return headers
 
 

@@ -24,7 +24,8 @@ class _StartInfo:
     """The scope and settings under which another library's span started."""
 
     def __init__(self, scope: CallScope, otel_context: context.Context) -> None:
-        self.scope, self.settings, self.labels = scope, settings.current, scope.labels(otel_context)
+        self.scope, self.settings = scope, settings.current
+        self.labels = scope.labels(otel_context, self.settings.key)
         self.parent = _start_info_of(trace.get_current_span(otel_context))
         self.wanted = False
 

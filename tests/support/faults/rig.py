@@ -96,6 +96,7 @@ class Rig:
         self.answers = Counter()  # What senders were told: "acknowledged", "refused", "no answer".
         self.pause = 0.2  # Between a sender's requests, on average.
         self.log = []
+        self.port = 0  # A sender that outlives the process needs a fixed one.
         self.prelude = ""  # Python that the process runs before the command.
         self.room_bytes = backpressure.MAX_BYTES
         self.proxy = self.judge = self.process = self.collector = None
@@ -104,7 +105,7 @@ class Rig:
     def launch(self):
         store = ["--clickhouse", self.proxy.dsn] if self.proxy else ["--data", self.data]
         self._grpc_port = free_port()
-        ports = ["--port", "0", "--grpc-port", str(self._grpc_port)]
+        ports = ["--port", str(self.port), "--grpc-port", str(self._grpc_port)]
         program = f"{self.prelude}\nfrom goldspan_cli.main import main\nmain()"
         self.process = subprocess.Popen(
             [sys.executable, "-c", program, "serve", *store, *ports, "--config", "goldspan.toml"],

@@ -7,6 +7,7 @@ import os
 import resource
 import shutil
 import signal
+import socket
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from urllib.parse import urlsplit
 from support.collector import PROTOBUF, eventually
 from support.faults.ledger import Ledger, Parcel, new_run
 from support.faults.rig import JUDGE_CONCURRENCY
+from support.faults.sdk_sender import sdk_sender
 from support.otlp import tool
 from support.released import unpack_released
 from support.servers.anthropic_server import Response, approve, failure, prompt_of
@@ -95,6 +97,32 @@ def kill_under_load(rig, times, *, again_in_start_up=0.0):
     if rig.judge:
         return f"{times} kills; {repeated[0]} calls repeated in all, of {JUDGE_CONCURRENCY} at once"
     return f"{times} kills, and {early} more while the folder was being opened again"
+
+
+def sdk_across_restarts(rig, times, *, runs_while_away):
+    """The collector is killed or stopped in turn, and stays away while the agent goes on."""
+    rig.start()
+    rig.port, longest = urlsplit(rig.url).port, 0
+    with sdk_sender(rig) as finished:
+        for turn in range(times):
+            time.sleep(rig.random.uniform(0, 2))
+            began, wanted = time.monotonic(), finished() + (1 if turn else runs_while_away)
+            rig.signal(signal.SIGTERM if turn % 2 else signal.SIGKILL)
+            rig.wait()
+            with _held(rig.port):
+                eventually(lambda wanted=wanted: finished() >= wanted, timeout=600)
+            rig.start()
+            longest = max(longest, time.monotonic() - began)
+    rig.port = 0
+    return f"{finished() - 1} runs over {times} restarts, the longest of {longest:.0f} s"
+
+
+def _held(port):
+    """Refuses connections, and keeps the port from becoming another program's."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", port))
+    return holder
 
 
 @contextmanager

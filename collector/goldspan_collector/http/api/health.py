@@ -15,6 +15,7 @@ from goldspan_collector.store import StoreError
 router = APIRouter()
 
 STORE_SECONDS = 5.0
+_WRITES_FAIL = "Writes to the store fail, as on a full disk. See the collector's log."
 
 
 # Nothing here runs in the shared threads, which a store that hangs will have taken.
@@ -22,7 +23,7 @@ STORE_SECONDS = 5.0
 async def health(
     request: Request, response: Response, probe: Literal["ready", "live"] = "ready"
 ) -> dict[str, Any]:
-    """Ready once the store answers. Live, without asking the store, unless a loop has stalled.
+    """Ready while the store answers and takes writes. Live unless a loop has stalled.
 
     A shard without a worker is named, but is not a failure: receivers must go on storing traces.
     """
@@ -36,6 +37,9 @@ async def health(
         await asyncio.wait_for(asyncio.shield(_ping(request, collector)), STORE_SECONDS)
     except TimeoutError:
         raise StoreError(f"no answer within {STORE_SECONDS:g} seconds") from None
+    if collector.store.writes_fail:
+        response.status_code = 503
+        return {"status": "unavailable", "detail": _WRITES_FAIL}
     unworked = collector.leases.unworked_shards
     return {"status": "ok"} | ({"unworked_shards": unworked} if unworked else {})
 

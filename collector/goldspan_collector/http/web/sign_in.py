@@ -7,6 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from goldspan_collector import access
 from goldspan_collector.http.web.pages import FormDep, page_router, render
+from goldspan_collector.store.sessions import SESSION_SECONDS
 
 router = page_router()
 
@@ -29,11 +30,11 @@ def sign_in(request: Request, form: FormDep) -> Response:
         return _form(request, 401, wanted, wrong=True)
     # Only to a path of ours: a browser reads //host and /\host as another site.
     response = RedirectResponse(wanted if re.fullmatch(r"/(?![/\\])[!-~]*", wanted) else "/", 303)
-    if key:
+    if sessions := request.app.state.sessions:
         response.set_cookie(
-            access.COOKIE,
-            access.new_session(key),
-            max_age=access.SESSION_SECONDS,
+            sessions.cookie_name,
+            sessions.start(),
+            max_age=SESSION_SECONDS,
             httponly=True,
             samesite="lax",  # Not strict, or a link in an alert's message would ask again.
             secure=request.headers.get("origin", str(request.url)).startswith("https:"),
@@ -42,9 +43,11 @@ def sign_in(request: Request, form: FormDep) -> Response:
 
 
 @router.post("/sign-out")
-def sign_out() -> Response:
+def sign_out(request: Request) -> Response:
     response = RedirectResponse(access.SIGN_IN_PATH, 303)
-    response.delete_cookie(access.COOKIE)
+    if sessions := request.app.state.sessions:
+        sessions.end(request.cookies.get(sessions.cookie_name, ""))
+        response.delete_cookie(sessions.cookie_name)
     return response
 
 

@@ -323,6 +323,7 @@ EVALUATIONS = Table(
 )
 
 # What each receiver took and turned down, every few seconds. Resends count here too.
+# A row with a `report_id` counts spans that a sender dropped. A resend stores it again.
 INGEST = Table(
     name="ingest_rows",
     columns=f"""
@@ -330,7 +331,10 @@ INGEST = Table(
         reason {_LABEL},
         accepted UInt64,
         rejected UInt64,
-        refused_requests UInt64
+        refused_requests UInt64,
+        dropped UInt64,
+        report_id String CODEC(ZSTD),
+        service {_LABEL}
     """,
     partition_by="toMonday(time)",
     order_by="time",
@@ -340,6 +344,14 @@ SECRETS = Table(
     name="secrets",
     columns="name String, value String, created DateTime64(6, 'UTC') DEFAULT now64(6)",
     order_by="name",
+)
+
+# Browser sessions that were signed out before their cookie expired.
+ENDED_SESSIONS = Table(
+    name="ended_sessions",
+    columns="id String, expires DateTime('UTC')",
+    partition_by="toMonday(expires)",
+    order_by="id",
 )
 
 # Content that arrived before the latest of these times has expired.
@@ -370,7 +382,16 @@ ERASURES = Table(
 
 TABLES = (
     *(RECORDS, RECEIPTS, TRACES, RUN_LOCATIONS, BRANCHES, RUNS, SCORES, FEEDBACK, LABELS, SPEND),
-    *(EVALUATIONS, INGEST, SECRETS, EXPIRIES, ERASURES, *MONITOR_TABLES, *PROCESS_TABLES),
+    *(
+        EVALUATIONS,
+        INGEST,
+        SECRETS,
+        EXPIRIES,
+        ENDED_SESSIONS,
+        ERASURES,
+        *MONITOR_TABLES,
+        *PROCESS_TABLES,
+    ),
 )
 
 

@@ -1,0 +1,41 @@
+"""The store's and the panels' tests, on the oldest ClickHouse that is supported.
+
+`make test-slow` installs an older chdb, which holds that engine, and names its folder in
+GOLDSPAN_OLDEST_CHDB. A process can load only one engine, so the tests run in another.
+"""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support import ROOT
+
+OLDEST = "25.8"
+TESTS = (
+    "tests/dashboards/test_panels.py",
+    "tests/collector/test_evaluations.py",
+    "tests/collector/test_pipeline.py",
+    "tests/collector/test_labels_versions_usage_api.py",
+    "tests/collector/test_alerts_api.py",
+    "tests/collector/test_retention.py",
+    "tests/collector/test_erasure.py",
+)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.live("GOLDSPAN_OLDEST_CHDB")
+def test_the_store_and_the_panels_work_on_the_oldest_supported_engine():
+    def python(*arguments):
+        paths = os.pathsep.join([os.environ["GOLDSPAN_OLDEST_CHDB"], *sys.path])
+        environment = os.environ | {"PYTHONPATH": paths}
+        command = [sys.executable, *arguments]
+        return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+
+    version = python("-c", "import chdb; print(chdb.query('SELECT version()'))").stdout
+    done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow", *TESTS)
+
+    assert version.startswith(f'"{OLDEST}.')
+    assert done.returncode == 0, done.stdout[-8000:]
