@@ -10,9 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from goldspan_scorers.intent import IntentRouter, Prediction
-from goldspan_scorers.intent.baseline import BASELINE, predict_baseline
-from goldspan_scorers.intent.evaluation import RouterEvaluation, evaluate
-from goldspan_scorers.intent.examples import read_examples
+from goldspan_scorers.intent.evaluation import (
+    BASELINE,
+    RouterEvaluation,
+    evaluate,
+    predict_baseline,
+)
+from goldspan_scorers.offline.labelled import read_examples
 
 SETS = ("banking77", "clinc150")
 ENCODER = "Xenova/all-MiniLM-L6-v2"

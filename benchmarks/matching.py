@@ -17,7 +17,7 @@ from pathlib import Path
 from goldspan_files.rows.read import read_rows
 from goldspan_scorers import Case, Run
 from goldspan_scorers.cases.matching import DEFAULT_THRESHOLD, CaseIndex, request_of
-from goldspan_scorers.intent.examples import read_examples
+from goldspan_scorers.offline.labelled import read_examples
 from goldspan_traces.run import Message
 
 SETS = ("banking77", "clinc150")

@@ -146,6 +146,7 @@ def _with_name(scorer: Scorer, name: str) -> Scorer:
         guide=scorer.guide or role.guide,
         per_conversation=scorer.per_conversation or role.per_conversation,
         request_only=scorer.request_only or role.request_only,
+        may_pass_later=scorer.may_pass_later or role.may_pass_later,
         advisory=role.advisory,  # A classifier under a name of the user's own was asked for.
     )
 

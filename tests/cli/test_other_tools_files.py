@@ -12,8 +12,7 @@ from goldspan_scorers.cases.case import ExpectedTool
 from goldspan_scorers.cases.load import load_cases
 from goldspan_scorers.checks.assertions import Assertions
 from goldspan_scorers.checks.text import ExactMatch, TokenF1
-from goldspan_scorers.intent.examples import read_examples
-from goldspan_scorers.offline.labelled import read_labelled
+from goldspan_scorers.offline.labelled import read_examples, read_labelled
 from goldspan_traces import InputError, ToolCall
 from support import SHARED
 

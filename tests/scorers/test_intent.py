@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from goldspan_scorers import Run
 from goldspan_scorers.intent import IntentAgreement, IntentRouter, Prediction
 from goldspan_scorers.intent.evaluation import evaluate
-from goldspan_scorers.intent.examples import read_examples
 from goldspan_scorers.intent.plot import write_plot
+from goldspan_scorers.offline.labelled import read_examples
 from goldspan_traces import InputError
 from goldspan_traces.run import Message
 from support import SHARED

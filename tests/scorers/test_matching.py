@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from goldspan_scorers import Case, Run
 from goldspan_scorers.cases.matching import CaseIndex, request_of
-from goldspan_scorers.intent.examples import read_examples
+from goldspan_scorers.offline.labelled import read_examples
 from goldspan_text.clusters import cluster_texts
 from goldspan_traces import InputError
 from goldspan_traces.run import Message

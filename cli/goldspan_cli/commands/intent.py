@@ -60,7 +60,7 @@ def train(
     check_outputs(out, plot, inputs=[rows])
     from goldspan_scorers.intent import IntentRouter
     from goldspan_scorers.intent.evaluation import evaluate
-    from goldspan_scorers.intent.examples import read_examples
+    from goldspan_scorers.offline.labelled import read_examples
 
     texts, intents = read_examples(rows)
     router = IntentRouter.train(texts, intents, encoder=encoder or (_ENCODER if neural else None))
@@ -97,9 +97,8 @@ def measure(
     """Measure a router on labelled rows, and recommend a confidence threshold."""
     check_outputs(plot, inputs=[model, rows, baseline_from])
     from goldspan_scorers.intent import IntentRouter
-    from goldspan_scorers.intent.baseline import BASELINE, predict_baseline
-    from goldspan_scorers.intent.evaluation import evaluate
-    from goldspan_scorers.intent.examples import read_examples
+    from goldspan_scorers.intent.evaluation import BASELINE, evaluate, predict_baseline
+    from goldspan_scorers.offline.labelled import read_examples
 
     router = IntentRouter.load(model, encoder=encoder)
     texts, intents = read_examples(rows)

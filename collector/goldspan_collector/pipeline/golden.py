@@ -20,7 +20,7 @@ def golden_scorers(config: ScoringConfig) -> list[Scorer]:
     scorers = {s.name: s for s in build_scorers(config, config.scorers) if s.needs_case}
     for scorer in case_scorers(config, matched=True):
         # That a tool was never called, or a matter never settled, is known only at the end.
-        at_end = scorer.per_conversation or scorer.paid or scorer.name == "expected_tools"
+        at_end = scorer.per_conversation or scorer.may_pass_later
         scorers[scorer.name] = replace(scorer, per_conversation=at_end)
     return list(scorers.values())
 

@@ -17,12 +17,13 @@ def of_scorers(cases: Sequence[Case], grader: Grader) -> Iterator[str]:
     for scorer in grader.deciding:
         if not scorer.unavailable:
             continue
-        if scorer.name == "golden_output" and any(turn.golden_output for turn in turns):
+        compares = scorer.compares_output is not None
+        if compares and any(turn.golden_output for turn in turns):
             yield (
                 f"The judge is off ({scorer.unavailable}), so a case with a golden output passes "
                 f"only if the answer has the very same words. {NO_JUDGE}."
             )
-        elif not scorer.needs_case or (scorer.name == "rubric" and any(t.rubric for t in turns)):
+        elif not scorer.needs_case or (not compares and any(t.rubric for t in turns)):
             yield f"The judge is off ({scorer.unavailable}), so {scorer.name} cannot be scored."
     enabled = {RUN_ERROR, *(scorer.name for scorer in grader.required)}
     if off := sorted({name for turn in turns for name in turn.must_pass} - enabled):

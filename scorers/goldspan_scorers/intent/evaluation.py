@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import make_pipeline
 
 from goldspan_scorers.intent.router import OUT_OF_SCOPE_CONFIDENCE, Prediction
 from goldspan_stats.intervals import wilson
 from goldspan_text.intent_names import OUT_OF_SCOPE, intent_key
 from goldspan_text.tfidf import Floats
+from goldspan_traces import InputError
 
+BASELINE = "TF-IDF(100) with naive Bayes"
 _THRESHOLDS = [step / 100 for step in range(100)]
 _BINS = 10
 _CONFUSIONS = 5
@@ -134,3 +139,20 @@ def _calibration_error(confidence: Floats, right: Flags) -> float | None:
 
 def _mean(values: NDArray[Any]) -> float | None:
     return float(values.mean()) if len(values) else None
+
+
+def predict_baseline(
+    training_texts: Sequence[str], intents: Sequence[str], texts: Sequence[str]
+) -> list[Prediction]:
+    """The predictions of the usual first attempt at a classifier, as the mark to beat."""
+    model = make_pipeline(TfidfVectorizer(max_features=100), MultinomialNB())
+    try:
+        model.fit(training_texts, [intent_key(intent) for intent in intents])
+    except ValueError as error:
+        raise InputError(f"{BASELINE} cannot be trained: {error}") from error
+    chances = model.predict_proba(texts)
+    best = map(str, model.classes_[chances.argmax(axis=1)])
+    return [
+        Prediction(intent, float(confidence), intent == OUT_OF_SCOPE)
+        for intent, confidence in zip(best, chances.max(axis=1), strict=True)
+    ]

@@ -1,4 +1,4 @@
-"""Rows of input, context and output as runs, with the label that each was given."""
+"""Reads labelled rows: outputs to score as runs, and texts with their intents."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -27,6 +27,8 @@ _PASS_FAIL = {
     **dict.fromkeys(("hallucinated", "hallucination", "unsupported", "unfaithful"), False),
 }
 _LABELS = ("hallucinated", "passed", "label")
+# In order of precedence: a golden case may have both `expected_intent` and `category`.
+_INTENTS = ("expected_intent", "intent", "label", "category")
 _EXPECTATION = re.compile("expect|golden|forbid|(rubric|assertions)$|__")
 _READ = {
     *("id", "input", "output", "context", "document_ids", "system_prompt", "tool_calls", "service"),
@@ -88,6 +90,19 @@ def read_labelled(
     for warning in (*reader.warnings(), *unread_columns(unread)):
         warn(warning)
     return labelled
+
+
+def read_examples(path: Path) -> tuple[list[str], list[str]]:
+    """The texts of a file of rows, and their intents."""
+    texts, intents = [], []
+    for row in read_rows(path, required=[f"text|{ANY_INPUT}", "|".join(["intent", *_INTENTS])]):
+        if "text" in row.values:
+            texts.append(row.need("text"))
+        else:
+            texts.append(standardise(row, has_output=True).need("input"))
+        key = next(key for key in _INTENTS if key in row.values)
+        intents.append(label(row, key) or row.need(key))
+    return texts, intents
 
 
 def _run(row: Row, latency_ms: float | None) -> Run:

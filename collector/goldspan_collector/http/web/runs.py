@@ -114,6 +114,7 @@ def _case(collector: Collector, case_id: str | None) -> dict[str, Any] | None:
     if case is None:
         return None
     fields = asdict(case)
+    fields["assertions"] = tuple(f"{each.type} {each.value or ''}" for each in case.assertions)
     if case.expected_tools is not None:
         fields["expected_tools"] = tuple(tool.name for tool in case.expected_tools) or "none"
     return {
