@@ -198,10 +198,7 @@ def _late_spans(store: Store, entries: Sequence[Entry]) -> list[Extent]:
             i for i, parent in parents_of(trace).items() if parent in awaited and parent in erased
         }
         late |= {s.span_id for s in trace.spans if s.span_id in awaited and "kind" in read_span(s)}
-        if late := late - erased:  # Less any run that the request found and left.
-            for each in run_locations.of_traces(store, [key])[key]:
-                late.difference_update(each.record_ids if each.arrived_ns < asked_ns else ())
-        if late:
+        if late := late - erased:
             leads[key] = Leads(record_ids=late)
     return list(_extents(store, leads))
 

@@ -54,6 +54,7 @@ def extent_of(
     else:  # The trace is still open, so the runs of other people may yet join it.
         erased = every_id
     awaited = {key for each in theirs.values() for key in _open_ends(each)}
+    awaited -= {parents[key] for key in kept_ids | _above(kept)}  # Others' runs hang there.
     return Extent(
         trace_id=trace_id,
         is_whole=False,

@@ -193,10 +193,12 @@ class _Splitter:
                     self._grouping.add(node.span.span_id)
             elif found and not self._in_own_service(node):
                 owner.setdefault(node, next(iter(found)))
-            if (parent := node.parent) and _service(parent) == _service(node):
+            if parent := node.parent:
+                crosses = _service(parent) != _service(node)
                 held = below.setdefault(parent, set())
-                held.update(islice(found, 2 if len(held) < 2 else 0))
-                if node.span.span_id in self._grouping and parent not in self._within:
+                held.update(islice(found, 0 if crosses or len(held) > 1 else 2))
+                groups = node.span.span_id in self._grouping or (crosses and found)
+                if groups and parent not in self._within and parent not in tops:
                     self._grouping.add(parent.span.span_id)
 
     def _hand_down_owners(self) -> None:
@@ -205,7 +207,6 @@ class _Splitter:
             inherited = owner.get(node.parent) if node.parent else self._within.get(node)
             if inherited and node.span.span_id not in self._grouping:
                 owner.setdefault(node, inherited)
-        # What is above a grouping span, or above runs of another service, only groups runs too.
         for node in reversed(self._nodes):
             if node not in owner and node.has_activity:
                 self._grouping.add(node.span.span_id)
