@@ -76,9 +76,12 @@ def test_a_trace_that_outgrows_its_limit_keeps_its_spans_and_its_last_run(
         summary = collector.settle()
         refusal = collector.http.get(f"/api/runs/{big.trace_id.hex()}")
         assert collector.run(TRACE_ID)["span_count"] == 2
+        assert collector.get("/api/summary", service="other")["left_out_traces"] == 0
+        assert "The service support has 2 traces left out" in collector.http.get("/").text
 
     assert (summary["spans"], summary["runs"], summary["input_tokens"]) == (44, 2, 7)
     assert (refusal.status_code, "50,000 spans" in refusal.text) == (404, True)
+    assert summary["left_out_traces"] == 2
 
 
 def test_values_past_the_limit_share_one_slice_and_still_count(monkeypatch):
