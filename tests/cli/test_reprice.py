@@ -42,7 +42,8 @@ def test_a_new_price_reaches_stored_runs_and_changes_nothing_else(store, goldspa
         again = goldspan("reprice --collector", collector.url).stdout
         after = collector.settle()
 
-        assert collector.run() == run | {"cost_usd": pytest.approx(COST), "unpriced_calls": 0}
+        priced = {"cost_usd": pytest.approx(COST), "unpriced_calls": 0}
+        assert collector.run() == run | priced | {"total": run["total"] | priced}
         assert "goldspan reprice" in collector.http.get("/dashboards/cost").text
     assert (before["cost_usd"], before["unpriced_calls"]) == (1, 1)
     assert after == before | {"cost_usd": pytest.approx(1 + COST), "unpriced_calls": 0}
