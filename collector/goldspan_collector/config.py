@@ -9,7 +9,7 @@ from goldspan_collector.monitor import AlertsConfig, MonitorsConfig
 from goldspan_collector.privacy.retention import RetentionConfig
 from goldspan_files.config import Section
 from goldspan_scorers.cases.matching import DEFAULT_THRESHOLD
-from goldspan_scorers.registry import ScoringConfig
+from goldspan_scorers.config import ScoringConfig
 
 
 class RunsConfig(Section):

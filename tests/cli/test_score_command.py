@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from support import run_goldspan
-from support.servers.anthropic_server import AnthropicServer, prompt_of, verdict
+from support.servers.anthropic_server import AnthropicServer, prompt_of, reply, verdict
 
 ROWS = """\
 ID;Input;Context;Output;Expected Keywords;Hallucinated
@@ -83,6 +83,13 @@ def test_the_judge_is_calibrated_in_one_command(goldspan, monkeypatch):
     assert (result["scored"], result["skipped"]) == (2, {"no_content": 1})
     assert result["cost_usd"] == pytest.approx(0.0003)
     assert server.url in done.stderr
+
+
+def test_a_calibration_fails_when_most_rows_could_not_be_scored(goldspan, monkeypatch):
+    with AnthropicServer(reply("Fine by me.")) as server:
+        server.install(monkeypatch)
+        done = goldspan("calibrate rows.csv --scorer hallucination")
+    assert (done.returncode, "Only 1 of 3 rows could be scored" in done.stderr) == (1, True)
 
 
 def test_disagreements_are_shown_as_plain_text(goldspan):

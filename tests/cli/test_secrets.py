@@ -71,7 +71,7 @@ def test_no_secret_is_in_a_log_an_error_or_an_answer(tmp_path):
                 raise_alert(store, "elsewhere", (TRACE_ID,))
             collector.drain()
             eventually(lambda: "send alert" in collector.log.read_text())
-            assert "the judge answered 400" in collector.score("hallucination")["reason"]
+            assert "answered 400" in collector.score("hallucination")["reason"]
             (alert,) = collector.get("/api/alerts")
             paths = [*PATHS.split(), f"/alerts/{alert['id']}", f"/api/alerts/{alert['id']}"]
             replies = [collector.http.get(path) for path in paths]

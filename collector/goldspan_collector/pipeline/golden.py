@@ -8,7 +8,8 @@ from pathlib import Path
 from goldspan_scorers import Case
 from goldspan_scorers.cases.load import load_cases
 from goldspan_scorers.cases.matching import CaseIndex, Match, request_of
-from goldspan_scorers.registry import ScoringConfig, build_scorers, case_scorers
+from goldspan_scorers.config import ScoringConfig
+from goldspan_scorers.registry import build_scorers, case_scorers
 from goldspan_scorers.scorer import Scorer
 from goldspan_traces import InputError, Run
 

@@ -90,7 +90,7 @@ def _claims_of(calls: JudgeCalls, parts: list[Part]) -> list[_Claim]:
         allowed = _allowed_characters(calls)
         fitting = sum(size <= allowed for size in accumulate(map(len, left[:most])))
         sentences = left[: max(fitting, 1)]
-        text, limit = "".join(sentences), 3 * (len(sentences) // 3 + 1)
+        text, limit = "".join(sentences), len(sentences) + 1
         lead = [Part("before_answer", before[-300:])] if before else []
         try:
             found = calls.ask([*evidence, *lead, Part("answer", text)], _schema(limit))["claims"]
