@@ -25,7 +25,10 @@ def store_runs(store):
         return collector.settle()
 
 
-@pytest.mark.parametrize("state", ["whole", "expired", "stored by 0.1"])
+@pytest.mark.parametrize(
+    "state",
+    ["expired", *(pytest.param(s, marks=pytest.mark.slow) for s in ("whole", "stored by 0.1"))],
+)
 def test_a_new_price_reaches_stored_runs_and_changes_nothing_else(store, goldspan, state):
     before = store_runs(store)
     if state == "expired":
