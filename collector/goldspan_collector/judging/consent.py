@@ -8,7 +8,7 @@ from goldspan_scorers.registry import judge_notice, models_of
 from goldspan_scorers.scorer import Scorer
 
 NOT_ASKED = (
-    "the judge was not turned on; start the collector with `goldspan serve --judge`, "
+    "judging was not asked for; start the collector with `goldspan serve --judge`, "
     "or add a [judge] table to its configuration"
 )
 
