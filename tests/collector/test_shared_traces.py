@@ -45,26 +45,28 @@ def test_a_langgraph_batch_under_one_span_is_a_run_for_each_input():
 
         assert collector.settle()["input_tokens"] == 100 * 100
         assert collector.run(given["question 8"])["id"] == ids["question 8"]
+        found = collector.http.post("/api/erasure", json={"users": ["user-8"]}).json()
+        assert found["runs"] == {"graph": 1}
 
 
 def test_each_turn_under_an_open_socket_is_a_run_that_is_judged_once(monkeypatch):
     with AnthropicServer() as judge:
         judge.install(monkeypatch)
         with (
-            running(sampling={"rate": 1}, scorers={"relevance": {}}) as collector,
+            running(sampling={"rate": 1}, scorers={"answer_relevance": {}}) as collector,
             program("with_sdk", collector.url, "chat", "1") as ask,
         ):
             for count, question in enumerate(["one", "two", "fail", "four", "five"], start=1):
                 (run_id,) = ask(f'turn "{question}"')
                 assert collector.settle()["runs"] == count
                 assert collector.run(run_id)["input"] == question
-            paid, verdict = len(judge.requests), collector.score("relevance", run_id)
+            paid, verdict = len(judge.requests), collector.score("answer_relevance", run_id)
 
             ask("close null")
             summary = collector.settle()
 
             assert (summary["runs"], summary["errors"], paid, len(judge.requests)) == (5, 1, 4, 4)
-            assert collector.score("relevance", run_id) == verdict
+            assert collector.score("answer_relevance", run_id) == verdict
             assert collector.store.tuples("SELECT DISTINCT user_id FROM scores") == [("kim",)]
 
 

@@ -4,7 +4,7 @@ import secrets
 import time
 from dataclasses import dataclass, field
 
-from goldspan_collector.monitor.monitor import clear, report
+from goldspan_collector.monitor.reporting import clear, report
 from goldspan_replay.results.evaluation import Evaluation
 from goldspan_replay.results.result import Outcome, Result
 from goldspan_stats.drift.incidents import Finding

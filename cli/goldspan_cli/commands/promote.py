@@ -20,7 +20,7 @@ app = typer.Typer()
 def promote(
     trace_ids: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[TRACE_ID]...", help="Runs in the collector, or in --from."),
+        typer.Argument(metavar="[ID]...", help="Runs in the collector, or in --from."),
     ] = None,
     cases: Annotated[
         Path | None,
@@ -37,25 +37,25 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Add runs to a case file, with their recordings and expectations drafted for editing."""
-    from goldspan_cli.offline.sources import fetch, is_trace_id
+    from goldspan_cli.offline.sources import fetch
     from goldspan_files.config import load_config
     from goldspan_replay.playback import promotion
     from goldspan_replay.playback.recording import read_paths, without_copies
     from goldspan_traces.otlp.files import by_trace
-    from goldspan_traces.run_ids import trace_id_of
+    from goldspan_traces.run_ids import is_run_id, trace_id_of
 
     config = load_config(config_file, promotion.PromotionConfig)
     path = cases or config.cases.path or Path("golden.jsonl")
     wanted = [each.lower() for each in trace_ids or ()]
     for each in wanted:
-        if not is_trace_id(each):
-            raise InputError(f"{each!r} is not a trace id. To read a file, give it with --from.")
+        if not is_run_id(each):
+            raise InputError(f"{each!r} is not a run or trace id. To read a file, give it with --from.")
     if source:
         traces = by_trace(read_paths([source]))
     elif wanted:
         traces = by_trace(record for each in wanted for record in fetch(each, collector))
     else:
-        raise InputError("Give a trace id, or a file of traces with --from.")
+        raise InputError("Give a run or trace id, or a file of traces with --from.")
     for each in {trace_id_of(each) for each in wanted} - traces.keys():
         raise InputError(f"There is no trace {each} in {source or collector}.")
     found = (each for records in traces.values() for each in promotion.promotable(records))

@@ -10,13 +10,9 @@ from goldspan_traces.otlp.record import Record
 from goldspan_traces.run_ids import is_run_id
 
 
-def is_trace_id(name: str) -> bool:
-    return is_run_id(name)
-
-
 def read_sources(names: Sequence[str], collector: str) -> Iterator[Record]:
     for name in names:
-        if is_trace_id(name) and not Path(name).exists():
+        if is_run_id(name) and not Path(name).exists():
             yield from fetch(name, collector)
         else:
             yield from read_paths([Path(name)])

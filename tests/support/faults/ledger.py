@@ -10,18 +10,19 @@ from dataclasses import dataclass
 
 import orjson
 
-from support.otlp import agent, chat, request, tool
+from support.otlp import agent, chat, request, span, tool
 
 MODEL = "fault-model"
 INPUT_USD, OUTPUT_USD = 2.0, 10.0  # For a million tokens.
 
 
-def new_run(question=None, *, skew_seconds=0, padding=0, error=False):
+def new_run(question=None, *, skew_seconds=0, padding=0, error=False, **place):
     """Three spans, the root last. Runs differ in their tokens, so no two errors cancel out."""
     key = secrets.token_hex(16)
     when = {"epoch_ns": time.time_ns() + skew_seconds * 10**9}
     asked = question or f"Where is order 7? I am visitor {key}."
-    root = agent(asked, "Order 7 has shipped.", trace_id=key, error=error, **when)
+    place = place or {"trace_id": key}
+    root = agent(asked, "Order 7 has shipped.", error=error, **when, **place)
     notes = {"app.notes": "lorem ipsum " * (padding // 12)}
     found = {"order": 7, "status": "shipped"}
     tokens = (random.randint(900, 1100), random.randint(90, 110))
@@ -30,6 +31,22 @@ def new_run(question=None, *, skew_seconds=0, padding=0, error=False):
         chat(model=MODEL, tokens=tokens, parent=root, **when),
         root,
     ]
+
+
+class SharedTrace:
+    """A long-lived trace with many runs. Its own span comes when the caller chooses."""
+
+    def __init__(self, ledger):
+        self._ledger = ledger
+        self.span = span("socket", {"user.id": "kim"}, trace_id=secrets.token_hex(16))
+        ledger.shared.add(self.span.trace_id.hex())
+
+    def new_run(self):
+        """The root last, as ever. Until it comes, a sub-agent in the run looks like a run itself."""
+        *children, root = new_run(parent=self.span)
+        self._ledger.roots.add((root.trace_id.hex(), root.span_id.hex()))
+        helper = new_run(parent=root, name="helper") if random.random() < 0.5 else []
+        return [*helper, *children[bool(helper) :], root]
 
 
 @dataclass(frozen=True)
@@ -54,6 +71,8 @@ class Ledger:
     def __init__(self):
         self.spans = {}
         self.poisonous = set()  # Traces whose spans must be kept, but which make no run.
+        self.shared = set()  # Traces with several runs, whose root spans are in `roots`.
+        self.roots = set()
         self.failed = 0  # Runs that ended in an error, which `grounding` skips.
         self._lock = threading.Lock()
 
@@ -64,7 +83,8 @@ class Ledger:
     @property
     def runs(self):
         with self._lock:
-            return len({trace_id for trace_id, _ in self.spans} - self.poisonous)
+            alone = {trace_id for trace_id, _ in self.spans} - self.poisonous - self.shared
+            return len(alone) + len(self.spans.keys() & self.roots.copy())
 
     def discrepancies(self, collector):
         """What the collector has wrong, by name, as (expected, found). Its work must be done."""

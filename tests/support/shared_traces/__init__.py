@@ -1,4 +1,4 @@
-"""Programs whose traces hold several runs. Each is a process of its own, since tracing is global."""
+"""Programs whose traces hold several runs. Each is a process, since tracing is global."""
 
 import json
 import os

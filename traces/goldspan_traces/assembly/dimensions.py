@@ -8,7 +8,7 @@ from goldspan import attributes as names
 from goldspan_traces.assembly.tree import Node
 from goldspan_traces.otlp.span import Event, Span
 from goldspan_traces.run import PRODUCTION, Feedback
-from goldspan_traces.values import first, flag, label, number, parsed, text
+from goldspan_traces.values import first, flag, label, mapping, number, parsed, text
 
 Identity = tuple[str | None, str | None]  # A conversation and a user.
 
@@ -72,6 +72,7 @@ _THRESHOLD = re.compile(r"(?:^|,)\s*ot=(?:[^,]*;)?th:([0-9a-f]{1,14})\s*(?:[;,]|
 def identity_of(attributes: Mapping[str, Any]) -> Identity:
     """The conversation and the user that one span or resource names."""
     found: dict[str, Any] = {}
+    attributes = _with_metadata(attributes)
     for key in sorted(_IDENTITY_KEYS.intersection(attributes), key=_FIELD_OF.__getitem__):
         if attributes[key] not in (None, "", []):
             found.setdefault(_FIELD_OF[key][0], attributes[key])
@@ -84,7 +85,7 @@ def read_context(nodes: list[Node], root: Node, above: Sequence[Span] = ()) -> d
     The spans `above` the run, such as a job's or a caller's, only fill in what its own leave out.
     """
     outermost_first = sorted(nodes, key=lambda node: node.depth)
-    sources: list[Mapping[str, Any]] = [node.span.attributes for node in outermost_first]
+    sources: list[Mapping[str, Any]] = [_with_metadata(n.span.attributes) for n in outermost_first]
     # A wrapper may be a gateway's span, and the run belongs to the service that did the work.
     working = (node for node in (root, *nodes) if node.kind and node.has_activity)
     resource = next(working, root).span.resource
@@ -125,11 +126,20 @@ def _inherited(span: Span, resource: Mapping[str, Any]) -> Mapping[str, Any]:
     same_service = span.resource.get("service.name") == resource.get("service.name")
     return {
         key: value
-        for key, value in span.attributes.items()
+        for key, value in _with_metadata(span.attributes).items()
         if key in _IDENTITY_KEYS
         or key.startswith((names.ORIGIN, names.DIMENSION_PREFIX))
         or (same_service and key in _KEYS)
     }
+
+
+def _with_metadata(attributes: Mapping[str, Any]) -> Mapping[str, Any]:
+    """OpenInference writes all of an application's metadata as one JSON object."""
+    metadata = attributes.get("metadata")
+    if not (isinstance(metadata, str) and ('_id"' in metadata or 'Id"' in metadata)):
+        return attributes
+    named = ((f"metadata.{key}", value) for key, value in mapping(metadata).items())
+    return {**{key: value for key, value in named if key in _IDENTITY_KEYS}, **attributes}
 
 
 def _id(value: Any) -> str | None:
