@@ -49,7 +49,9 @@ def promote(
     wanted = [each.lower() for each in trace_ids or ()]
     for each in wanted:
         if not is_run_id(each):
-            raise InputError(f"{each!r} is not a run or trace id. To read a file, give it with --from.")
+            raise InputError(
+                f"{each!r} is not a run or trace id. To read a file, give it with --from."
+            )
     if source:
         traces = by_trace(read_paths([source]))
     elif wanted:
