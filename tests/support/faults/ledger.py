@@ -42,7 +42,7 @@ class SharedTrace:
         ledger.shared.add(self.span.trace_id.hex())
 
     def new_run(self):
-        """The root last, as ever. Until it comes, a sub-agent in the run looks like a run itself."""
+        """The root last, as ever. Until it comes, a sub-agent looks like a run itself."""
         *children, root = new_run(parent=self.span)
         self._ledger.roots.add((root.trace_id.hex(), root.span_id.hex()))
         helper = new_run(parent=root, name="helper") if random.random() < 0.5 else []
