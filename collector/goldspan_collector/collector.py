@@ -11,6 +11,7 @@ from goldspan_collector.judging import consent
 from goldspan_collector.judging.judging import Judging
 from goldspan_collector.judging.learner import GuideLearner
 from goldspan_collector.judging.sampling import Sampler
+from goldspan_collector.limits import Limits
 from goldspan_collector.monitor import Monitor
 from goldspan_collector.monitor.stage import MonitorStage
 from goldspan_collector.monitor.webhooks import deliver
@@ -38,17 +39,23 @@ Role = Literal["all", "receiver", "worker"]
 
 class Collector:
     def __init__(
-        self, store: Store, config: Config, shard: Shard | None = None, role: Role = "all"
+        self,
+        store: Store,
+        config: Config,
+        shard: Shard | None = None,
+        role: Role = "all",
+        limits: Limits | None = None,
     ) -> None:
         shard = shard or Shard()
         self.role, self.shard = role, shard
+        self.limits = limits = limits or Limits()
         self.store = store
         self.config = config
         self.prices = Prices(config.prices)
         of_cases = golden_scorers(config) if config.cases.path else []
         self.scorers = consent.with_consent(online_scorers(config) + of_cases, config)
         require_prices(self.scorers)
-        self.ingest = Ingest(store, redactor_of(store, config.redaction))
+        self.ingest = Ingest(store, redactor_of(store, config.redaction), limits)
         cases, model = config.cases, config.intent.model
         self.golden = GoldenSet(cases.path, cases.threshold) if cases.path else None
         # A receiver has the scorers for the API's sake, but assembles no runs.
@@ -59,7 +66,7 @@ class Collector:
         self.scoring = scoring = Scoring(
             store, self.scorers, self.sampler, self.learner, self.golden, intents
         )
-        self.judging = Judging(store, config, self.prices, scoring, shard)
+        self.judging = Judging(store, config, self.prices, scoring, shard, limits)
         config.monitors.check_names([scorer.name for scorer in self.scorers])
 
         self.liveness = Liveness()
@@ -69,11 +76,11 @@ class Collector:
         self._stages: list[Loop] = []  # In the order in which a trace passes them.
         if assembles:
             judge = self._loop("judge", self.judging.step, "works")
-            work = Worker(store, config, self.prices, scoring, shard, judge.wake).step
+            work = Worker(store, config, self.prices, scoring, shard, judge.wake, limits).step
             worker = self._loop("worker", work, "works")
             if not config.runs.settle_seconds:  # There is nothing to wait for.
                 self.ingest.on_write = worker.wake
-            retention = Retention(store, config.retention)
+            retention = Retention(store, config.retention, limits)
             self._stages = [worker, judge, *self._alerting_loops()]
             self._loops += [
                 *self._stages,
@@ -121,7 +128,8 @@ class Collector:
     ) -> Loop:
         if lease:
             step = self.leases.only_while_holding(lease, step)
-        return Loop(name, self.liveness.watch(name, step, seconds or STALL_SECONDS))
+        watched = self.liveness.watch(name, step, seconds or STALL_SECONDS)
+        return Loop(name, watched, self.limits.retry_seconds)
 
     def _alerting_loops(self) -> list[Loop]:
         """Webhooks have a loop of their own, so that neither they nor a check waits for the other.
@@ -130,7 +138,12 @@ class Collector:
         """
         store, config = self.store, self.config
         webhooks = self._loop("webhook sender", partial(deliver, store, config.alerts), "schedules")
-        stage = MonitorStage(store, Monitor(config.monitors, store), webhooks.wake)
+        stage = MonitorStage(
+            store,
+            Monitor(config.monitors, store),
+            webhooks.wake,
+            evaluation_rounds=self.limits.evaluation_rounds,
+        )
         monitor = self._loop("monitor", stage.step, "schedules")
         return [monitor, webhooks] if config.alerts.webhooks else [monitor]
 

@@ -17,10 +17,6 @@ from goldspan_traces import InputError
 
 logger = logging.getLogger(__name__)
 
-# Together within the 30 seconds that Kubernetes waits before it kills.
-DRAIN_SECONDS = 5  # For the requests under way.
-FINISH_SECONDS = 15  # For the batches that are being processed.
-
 
 @contextmanager
 def serving(
@@ -48,7 +44,7 @@ def serving(
             access_log=False,
             lifespan="off",
             timeout_keep_alive=75,  # Longer than exporters pause between batches.
-            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_graceful_shutdown=collector.limits.drain_seconds,
         )
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
@@ -59,7 +55,7 @@ def serving(
         finally:
             server.should_exit = True
             if stop_grpc:
-                stop_grpc(DRAIN_SECONDS).wait()
+                stop_grpc(collector.limits.drain_seconds).wait()
             thread.join()
 
 
@@ -73,7 +69,7 @@ def _finish(collector: Collector) -> None:
     """A store or a scorer that hangs does not hold up the exit: the queue keeps the work."""
     stopping = threading.Thread(target=collector.stop, name="stop", daemon=True)
     stopping.start()
-    stopping.join(FINISH_SECONDS)
+    stopping.join(collector.limits.finish_seconds)
     if stopping.is_alive():
         logger.warning("Stopped before all work was finished. The next start will process it.")
 

@@ -179,15 +179,15 @@ def test_a_shard_that_nobody_works_is_a_failure(doctor, monkeypatch):
     assert found.endswith("start `goldspan serve --role worker --shard 1/2`")
 
 
-def test_a_store_that_fails_or_hangs_is_named_without_its_password(doctor, monkeypatch):
+def test_a_store_that_fails_or_hangs_is_named_without_its_password(doctor, servers, monkeypatch):
     def fail(store):
         raise StoreError("no route to http://writer:hush@db:8123")
 
     monkeypatch.setattr(queue, "backlog", fail)
     failing, released = doctor(), threading.Event()
     monkeypatch.setattr(queue, "backlog", lambda _: released.wait())
-    monkeypatch.setattr(checkup, "DEADLINE_SECONDS", 0.05)
-    hanging = doctor()
+    with servers.collector.limited(doctor_seconds=0.05):
+        hanging = doctor()
     released.set()
 
     assert failing["store"].startswith("failed: ClickHouse fails (no route to")

@@ -1,8 +1,10 @@
 """What the wheel holds, and how its parts behave where only OpenTelemetry is installed."""
 
+import re
 import subprocess
 import sys
 import zipfile
+from collections import defaultdict
 from email import message_from_bytes
 
 import pytest
@@ -64,6 +66,16 @@ def test_a_command_that_lacks_its_extra_names_it(command, extra):
 
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert f"goldspan[{extra}]" in result.stderr
+
+
+def test_no_class_name_is_defined_twice():
+    """So that a search for a name finds one thing."""
+    places = defaultdict(list)
+    for path in ROOT.glob("[a-z]*/goldspan*/**/*.py"):
+        for name in re.findall(r"(?m)^class ([A-Z]\w*)", path.read_text(encoding="utf-8")):
+            places[name].append(str(path.relative_to(ROOT)))
+
+    assert {name: paths for name, paths in places.items() if len(paths) > 1} == {}
 
 
 def test_the_sdk_the_pytest_plugin_and_the_version_work_without_any_extra():

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from goldspan_collector.http.api import export
+from goldspan_collector.limits import Limits
 from goldspan_collector.queries import rescoring
 from goldspan_collector.store import StoreError, retention
 from goldspan_collector.store.schema.tables import SCORES
@@ -65,10 +65,9 @@ def test_an_export_holds_the_spans_and_logs_as_they_came_and_imports_again(golds
         assert second.run(IDS[0]) == first.run(IDS[0])
 
 
-def test_runs_are_chosen_by_version_time_and_failed_scorer(goldspan, store, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_PAGE", 2)
+def test_runs_are_chosen_by_version_time_and_failed_scorer(goldspan, store, tmp_path):
     file = tmp_path / "runs.jsonl"
-    with running(store) as collector:
+    with running(store, limits=Limits(page_runs=2)) as collector:
         assert exported(collector, file) == IDS[::-1]
         assert exported(collector, file, limit=3) == IDS[:1:-1]
         assert exported(collector, file, version="1.1") == [IDS[4]]
@@ -95,9 +94,9 @@ def test_secrets_are_redacted_before_they_are_stored():
             assert "4111 1111" not in collector.http.get("/api/export").text
 
 
-def test_stored_runs_get_a_new_scorer_once(goldspan, store, monkeypatch):
-    monkeypatch.setattr(rescoring, "PAGE", 2)
-    with running(store, scorers={"short": {"use": "regex", "pattern": "99"}}) as collector:
+def test_stored_runs_get_a_new_scorer_once(goldspan, store):
+    scorers = {"short": {"use": "regex", "pattern": "99"}}
+    with running(store, limits=Limits(page_runs=2), scorers=scorers) as collector:
         options = ["rescore", "--scorer", "short", "--collector", collector.url]
         first, second = goldspan(*options), goldspan(*options)
         rates = collector.settle()["rates"]
@@ -137,7 +136,7 @@ def test_a_late_span_during_rescoring_has_the_last_word(monkeypatch):
 
 
 def test_rescoring_that_is_cut_short_leaves_no_run_waiting_for_ever(store, monkeypatch):
-    monkeypatch.setattr(rescoring, "_GRACE_SECONDS", 0.5)
+    limits = Limits(rescore_hold_seconds=0.5)
     scorers = {"cut": {"use": "regex", "pattern": "99", "sampled": True}}
     real = store.insert
 
@@ -147,7 +146,7 @@ def test_rescoring_that_is_cut_short_leaves_no_run_waiting_for_ever(store, monke
             raise StoreError("the process died")
 
     monkeypatch.setattr(store, "insert", dies_after_scores)
-    with running(store, scorers=scorers, sampling={"rate": 1}) as collector:
+    with running(store, limits=limits, scorers=scorers, sampling={"rate": 1}) as collector:
         assert collector.http.post("/api/rescore?scorer=cut").status_code == 503
 
         assert collector.settle()["rates"]["cut"]["n"] == 5

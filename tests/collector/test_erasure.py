@@ -8,6 +8,7 @@ import pytest
 import typer
 
 from goldspan_cli.commands.erase import app as erase_command
+from goldspan_collector.limits import Limits
 from goldspan_collector.privacy import erasure
 from goldspan_collector.privacy.erasure import Subjects
 from goldspan_collector.privacy.redaction import redactor_of
@@ -29,11 +30,7 @@ IMPERSONAL = {
     *("alert_acceptances", "alert_deliveries", "monitor_reading_rows", "monitored_streams"),
     *("expiries", "heartbeat_rows", "ingest_rows", "schema_versions", "secrets"),
 }
-
-
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    monkeypatch.setattr("goldspan_collector.privacy.retention._POLL_SECONDS", 0.2)
+QUICK = Limits(erasure_poll_seconds=0.2)
 
 
 def erase(collector, confirm=True, **subjects):
@@ -51,7 +48,7 @@ def test_a_user_is_gone_from_every_file_and_nobody_else_is(monkeypatch):
     kim, other = Person(), Person()
     with AnthropicServer(otherwise=quoting) as judge:
         judge.install(monkeypatch)
-        with running(sampling={"rate": 1}) as collector:
+        with running(sampling={"rate": 1}, limits=QUICK) as collector:
             store = collector.store
             first = kim.turn()
             collector.send(*first, *kim.turn(**{"user.id": None}), *other.turn())
@@ -79,7 +76,7 @@ def test_a_user_is_gone_from_every_file_and_nobody_else_is(monkeypatch):
             assert erase(collector, users=[kim.user])["traces"] == 4
 
             assert tables_on_disk_with(store, kim.user, kim.session, kim.words) == set()
-            monkeypatch.setattr(erasure, "WATCH_SECONDS", 0)
+            erasure.process_requests(store, watch_seconds=0)
             eventually(lambda: not tables_on_disk_with(store, *everything))
             assert erase(collector, users=[kim.user])["traces"] == 0
 
@@ -105,7 +102,7 @@ def test_a_verdict_or_a_span_that_comes_after_the_erasure_goes_too(monkeypatch):
 
     with AnthropicServer(otherwise=slow) as judge:
         judge.install(monkeypatch)
-        with running(sampling={"rate": 1}, judge={"concurrency": 1}) as collector:
+        with running(sampling={"rate": 1}, judge={"concurrency": 1}, limits=QUICK) as collector:
             spans = kim.turn()
             collector.send(
                 *spans,
@@ -173,7 +170,7 @@ def test_an_erasure_that_dies_at_any_write_is_finished_later(monkeypatch):
     kim = Person()
     with ClickHouseServer() as server:
         store = open_server(server.dsn)
-        with running(store) as collector:
+        with running(store, limits=QUICK) as collector:
             collector.send(*kim.turn())
             collector.drain()
         store.execute(f"INSERT INTO spend_rows VALUES (now(), '{kim.traces[0]}', 'judge', 0.25)")
@@ -191,7 +188,7 @@ def test_an_erasure_that_dies_at_any_write_is_finished_later(monkeypatch):
 
         def finished():
             try:
-                erasure.process_requests(store)
+                erasure.process_requests(store, QUICK.erasure_watch_seconds)
             except StoreError:
                 return False
             return set(stored.by_stage(store)) == {"watching"}
@@ -205,7 +202,7 @@ def test_an_erasure_that_dies_at_any_write_is_finished_later(monkeypatch):
 
 def test_the_command_counts_first_and_names_what_it_cannot_reach(monkeypatch, capsys):
     kim = Person()
-    with running(key="the key") as collector:
+    with running(key="the key", limits=QUICK) as collector:
         records.write(collector.store, otlp.records(*Person().turn()))
         collector.drain()
         for (partition,) in collector.store.tuples("SELECT DISTINCT _partition_id FROM records"):
@@ -249,7 +246,7 @@ def test_a_users_runs_go_and_those_of_others_in_the_trace_stay(monkeypatch):
     unfinished[0].ClearField("attributes")
     unfinished[0].attributes.extend(otlp.agent(kim.words).attributes)
     ids = [f"{spans[0].span_id.hex()}-{otlp.TRACE_ID}" for spans in (hers, his)]
-    with running() as collector:
+    with running(limits=QUICK) as collector:
         store = collector.store
         collector.send(*hers, *his)
         collector.send(otlp.agent(kim.words, parent=hers[1]), resource={"service.name": "back"})
@@ -270,7 +267,7 @@ def test_a_users_runs_go_and_those_of_others_in_the_trace_stay(monkeypatch):
         )
         collector.drain()
         eventually(lambda: not tables_on_disk_with(store, kim.words))
-        monkeypatch.setattr(erasure, "WATCH_SECONDS", 0)
+        erasure.process_requests(store, watch_seconds=0)
         eventually(lambda: not tables_on_disk_with(store, ids[0]))
 
         summary = collector.settle()

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from goldspan_collector.limits import Limits
 from goldspan_replay.results.evaluation import Evaluation
 from goldspan_replay.results.result import Outcome, Result
 from support import run_goldspan
@@ -66,11 +67,11 @@ def test_a_canary_fires_once_on_a_regression_and_resolves(collector):
     assert [alert["state"] for alert in send(collector, 5, "1.2", broken=1)] == ["resolved"]
 
 
-def test_a_regression_that_outlasts_the_rounds_that_are_read_still_fires(collector, monkeypatch):
-    monkeypatch.setattr("goldspan_collector.monitor.scheduled_evaluations._ROUNDS", 2)
-    send(collector, 0, "1.0")
-    send(collector, 1, "1.1", broken=20)
-    assert [alert["state"] for alert in send(collector, 2, "1.1", broken=20)] == ["firing"]
+def test_a_regression_that_outlasts_the_rounds_that_are_read_still_fires():
+    with running(limits=Limits(evaluation_rounds=2)) as collector:
+        send(collector, 0, "1.0")
+        send(collector, 1, "1.1", broken=20)
+        assert [alert["state"] for alert in send(collector, 2, "1.1", broken=20)] == ["firing"]
 
 
 def test_an_accepted_regression_is_the_canarys_new_baseline(collector):

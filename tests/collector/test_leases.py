@@ -6,7 +6,6 @@ from contextlib import closing
 
 import pytest
 
-from goldspan_collector.http.api import health
 from goldspan_collector.judging.sampling import Sampler, SamplingConfig
 from goldspan_collector.runtime.leases import Leases
 from goldspan_collector.store import monitors, panels, processes
@@ -178,9 +177,9 @@ def test_liveness_needs_no_store_and_names_loops_that_are_stuck_or_dead(store, m
     with running(store, key="k") as collector:
         collector.http.headers.clear()
         assert collector.get("/health") == {"status": "ok"}
-        monkeypatch.setattr(health, "STORE_SECONDS", 0.05)
         monkeypatch.setattr(store, "ping", released.wait)
-        assert collector.http.get("/health").status_code == 503
+        with collector.limited(probe_seconds=0.05):
+            assert collector.http.get("/health").status_code == 503
         assert live() == (200, {"status": "ok"})
 
         monkeypatch.setattr(monitors, "unchecked", die)

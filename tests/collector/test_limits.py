@@ -6,7 +6,7 @@ import secrets
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from goldspan_collector.pipeline import batch, cardinality
+from goldspan_collector.limits import Limits
 from goldspan_collector.pipeline.cardinality import OTHER, CardinalityLimit
 from goldspan_collector.store.rows import SLICED
 from goldspan_traces import InputError
@@ -58,15 +58,12 @@ def test_a_small_request_cannot_grow_without_bound_through_its_resource():
         codec.decode(body, kind="traces", json=False)
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_TRACE_SPANS", 5), ("MAX_TRACE_BYTES", 3000)])
-def test_a_trace_that_outgrows_its_limit_keeps_its_spans_and_its_last_run(
-    monkeypatch, limit, value
-):
-    monkeypatch.setattr(batch, limit, value)
-    monkeypatch.setattr(batch, "_SURELY_FEW_SPANS", 100)
+@pytest.mark.parametrize(("limit", "value"), [("trace_spans", 5), ("trace_bytes", 3000)])
+def test_a_trace_that_outgrows_its_limit_keeps_its_spans_and_its_last_run(limit, value):
+    limits = Limits(**{limit: value})
     root, big = agent("Hi", "Hello"), new_agent()
 
-    with running() as collector:
+    with running(limits=limits) as collector:
         collector.send(root, chat(parent=root, tokens=(7, 1)))
         collector.drain()
         calls = [
@@ -80,15 +77,14 @@ def test_a_trace_that_outgrows_its_limit_keeps_its_spans_and_its_last_run(
         assert "The service support has 2 traces left out" in collector.http.get("/").text
 
     assert (summary["spans"], summary["runs"], summary["input_tokens"]) == (44, 2, 7)
-    assert (refusal.status_code, "50,000 spans" in refusal.text) == (404, True)
+    assert (refusal.status_code, f"{limits.trace_spans:,} spans" in refusal.text) == (404, True)
     assert summary["left_out_traces"] == 2
 
 
-def test_values_past_the_limit_share_one_slice_and_still_count(monkeypatch):
-    monkeypatch.setattr(cardinality, "MAX_VALUES", 3)
+def test_values_past_the_limit_share_one_slice_and_still_count():
     roots = [new_agent(attributes={"goldspan.intent": f"free text {n}"}) for n in range(8)]
 
-    with running() as collector:
+    with running(limits=Limits(dimension_values=3)) as collector:
         collector.send(*roots, *(chat(parent=root, tokens=(10, 1)) for root in roots))
         summary, other = collector.settle(), collector.get("/api/summary", intent=OTHER)
         scored = collector.store.query("SELECT uniqExact(intent) AS intents FROM scores")
@@ -97,11 +93,10 @@ def test_values_past_the_limit_share_one_slice_and_still_count(monkeypatch):
     assert scored == [{"intents": 4}]
 
 
-def test_custom_dimensions_are_bounded_too_and_each_day_starts_afresh(monkeypatch, caplog):
-    monkeypatch.setattr(cardinality, "MAX_CUSTOM_NAMES", 1)
-    monkeypatch.setattr(cardinality, "MAX_CUSTOM_VALUES", 1)
+def test_custom_dimensions_are_bounded_too_and_each_day_starts_afresh(caplog):
+    limits = Limits(custom_dimensions=1, custom_dimension_values=1)
     now = [0]
-    bounds = CardinalityLimit(clock=lambda: now[0])
+    bounds = CardinalityLimit(limits, clock=lambda: now[0])
 
     def stored(**dimensions):
         return bounds.slices(dict.fromkeys(SLICED) | {"dimensions": dimensions})["dimensions"]

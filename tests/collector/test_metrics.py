@@ -5,7 +5,6 @@ import httpx2
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from goldspan_collector.http.api import metrics
 from goldspan_collector.store import StoreError, processes, queue
 from support.alerting import check, store_runs
 from support.collector import eventually, running
@@ -105,9 +104,8 @@ def test_a_scrape_is_answered_while_the_store_hangs_or_fails(waiting, monkeypatc
         released.wait()
         raise StoreError("scripted")
 
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, waiting.limited(probe_seconds=0.05):
         patch.setattr(queue, "backlog", hang_then_fail)
-        patch.setattr(metrics, "STORE_SECONDS", 0.05)
         scrapes = [scrape(waiting) for _ in range(3)]
         assert len(eventually(lambda: asked)) == 1
         released.set()

@@ -139,7 +139,7 @@ def test_erasing_a_user_from_a_released_run_of_several_users_keeps_the_others():
             collector.http.post(
                 "/api/erasure?confirm=1", json={"users": ["ann"]}
             ).raise_for_status()
-            erasure.process_requests(store)
+            erasure.process_requests(store, watch_seconds=3600)
             collector.drain()
 
             (left,) = collector.get("/api/runs", trace_id="e" * 32)["runs"]

@@ -1,5 +1,6 @@
 """From spans, in whatever order and however often they come, to runs that count once."""
 
+import re
 import secrets
 import time
 from dataclasses import replace
@@ -8,6 +9,7 @@ import pytest
 
 from goldspan_collector.collector import Collector
 from goldspan_collector.config import Config
+from goldspan_collector.limits import Limits
 from goldspan_collector.pipeline import worker
 from goldspan_collector.store import queue
 from goldspan_collector.store.schema.tables import RECEIPTS
@@ -100,18 +102,20 @@ def test_children_wait_for_their_root(collector):
 def test_a_trace_is_not_assembled_while_its_spans_keep_coming():
     with running(runs={"settle_seconds": 3600}) as collector:
         collector.send(agent("Hi", "Hello"))
-        options = {"orphan_seconds": 3600, "limit": 9}
+        options = {"orphan_seconds": 3600, "open_seconds": 3600, "limit": 9}
 
         assert not queue.settled(collector.store, queue.Shard(), settle_seconds=3600, **options)
         assert queue.settled(collector.store, queue.Shard(), settle_seconds=0, **options)
 
 
-def test_an_idle_worker_rests_until_a_trace_can_have_settled(monkeypatch):
-    monkeypatch.setattr(worker, "_LONGEST_REST_SECONDS", 300)
+def test_an_idle_worker_rests_until_a_trace_can_have_settled():
+    limits = Limits(idle_worker_seconds=300)
     with new_store() as store:
         config = Config.model_validate({"runs": {"settle_seconds": 600}})
         parts = Collector(store, config)
-        step = worker.Worker(store, config, parts.prices, parts.scoring, queue.Shard(), print).step
+        step = worker.Worker(
+            store, config, parts.prices, parts.scoring, queue.Shard(), print, limits
+        ).step
 
         def arrived(trace_id, ago):
             row = {"trace_id": trace_id, "arrived": time.time_ns() - ago * 10**9}
@@ -209,13 +213,14 @@ def test_a_poisonous_trace_fails_alone_with_its_reason(collector, monkeypatch):
 
 
 @pytest.mark.parametrize("table", ["traces", "run_locations", "score_rows", "run_rows"])
-def test_work_that_was_cut_short_is_done_again_and_counts_once(table):
+def test_work_that_was_cut_short_is_done_again_and_counts_once(table, caplog):
     root = agent("Hi", "Hello")
     with new_store() as store:
         store.execute(f"ALTER TABLE {table} ADD CONSTRAINT broken CHECK trace_id = ''")
         with running(store) as collector:
             collector.send(root)
-            time.sleep(0.5)
+            collector.collector.run_stages(60)
+            assert re.search("The worker will try again.*broken", caplog.text)
             assert collector.get("/api/summary")["pending"] == 1
         store.execute(f"ALTER TABLE {table} DROP CONSTRAINT broken")
 
@@ -224,7 +229,8 @@ def test_work_that_was_cut_short_is_done_again_and_counts_once(table):
             summary = collector.settle()
 
         assert (summary["runs"], summary["input_tokens"]) == (1, 40)
-        assert store.query("SELECT count() AS n FROM scores") == [{"n": 2}]
+        counts = store.tuples("SELECT count() FROM scores GROUP BY name")
+        assert counts == [(1,)] * len(collector.collector.scorers)
 
 
 def test_only_finished_receipts_are_dropped(collector):

@@ -24,7 +24,6 @@ from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from goldspan_collector.ingest import backpressure
 from goldspan_collector.ingest.ingest import MAX_BODY_BYTES
 from support.collector import PROTOBUF, eventually, free_port, running
 from support.otlp import agent, chat, json_lines, request
@@ -194,10 +193,10 @@ def begin_post(collector, length, part=b""):
     return closing(connection)
 
 
-def test_what_has_no_room_is_refused_before_it_is_read_or_inflated(collector):
+def test_what_is_over_the_memory_limit_is_refused_before_it_is_read_or_inflated(collector):
     ingest, body = collector.collector.ingest, body_of(new_run("x" * 5000))
     with ingest.backpressure.admit() as take:
-        take(backpressure.MAX_BYTES - 1000)
+        take(collector.collector.limits.bytes_in_flight - 1000)
         with begin_post(collector, 1001) as connection:
             unread = connection.getresponse()
         packed = collector.post(gzip.compress(body), content_encoding="gzip")
@@ -209,24 +208,25 @@ def test_what_has_no_room_is_refused_before_it_is_read_or_inflated(collector):
     assert (ingest.totals()["overloaded", "refused_requests"], ingest.bytes_in_flight) == (3, 0)
 
 
-def test_a_stalled_sender_holds_only_what_it_sent_and_a_place(collector, monkeypatch):
+def test_a_stalled_sender_holds_only_what_it_sent_and_a_slot(collector):
     ingest = collector.collector.ingest
-    with begin_post(collector, MAX_BODY_BYTES, b"12345"):
+    with (
+        collector.limited(requests_in_flight=1),
+        begin_post(collector, MAX_BODY_BYTES, b"12345") as stalled,
+    ):
         eventually(lambda: ingest.bytes_in_flight == 5)
-        monkeypatch.setattr(backpressure, "MAX_REQUESTS", 1)
         assert collector.post(b"").status_code == 503
         assert grpc_status(collector, b"") == grpc.StatusCode.UNAVAILABLE
+        stalled.close()
+        eventually(lambda: collector.post(b"").status_code == 200)
 
-    eventually(lambda: collector.post(b"").status_code == 200)
 
-
-def test_a_stalled_sender_is_told_to_try_again(collector, monkeypatch):
-    monkeypatch.setattr(backpressure, "READ_SECONDS", 0.1)
+def test_a_stalled_sender_is_told_to_try_again(collector):
     over = threading.Event()
 
-    with begin_post(collector, 100, b"12345") as connection:
-        reply = connection.getresponse()
-    with grpc.insecure_channel(collector.grpc) as channel:
+    with collector.limited(read_seconds=0.1), grpc.insecure_channel(collector.grpc) as channel:
+        with begin_post(collector, 100, b"12345") as connection:
+            reply = connection.getresponse()
         silence = iter(over.wait, True)
         call = channel.stream_unary(EXPORT).future(silence, metadata=list(AUTHORIZATION.items()))
         status = call.code()

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from pydantic import ValidationError
 
+from goldspan_collector.limits import Limits
 from goldspan_collector.privacy.retention import RetentionConfig, expire
 from goldspan_collector.store import alerts, branches, readings, records
 from goldspan_collector.store.monitors import ServiceStream
@@ -154,13 +155,12 @@ def test_spans_that_no_worker_has_read_are_kept_for_it():
             assert collector.run()["output"] == "Hello"
 
 
-def test_a_collector_applies_its_setting_to_what_was_stored_before(monkeypatch):
-    monkeypatch.setattr("goldspan_collector.privacy.retention._FIRST_SECONDS", 0)
+def test_a_collector_applies_its_setting_to_what_was_stored_before():
     with new_store() as store:
         write_runs(store, 2, arrived=[time.time_ns() - d * DAY * 10**9 for d in (9, 2)], input="Hi")
         texts = "SELECT input FROM run_texts ORDER BY time"
 
-        with running(store, retention={"content_days": 7}):
+        with running(store, limits=Limits(first_expiry_seconds=0), retention={"content_days": 7}):
             eventually(lambda: store.tuples(texts) == [(None,), ("Hi",)])
 
 

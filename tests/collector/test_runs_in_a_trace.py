@@ -8,7 +8,7 @@ import pytest
 
 from goldspan_collector.collector import Collector
 from goldspan_collector.config import Config
-from goldspan_collector.pipeline import batch
+from goldspan_collector.limits import Limits
 from goldspan_collector.pipeline.worker import Worker
 from goldspan_collector.store import queue, records
 from goldspan_collector.store.schema.tables import RECEIPTS
@@ -25,11 +25,13 @@ _STORED = """SELECT run_id, caller_id, service, user_id, error, span_count, inpu
     FROM run_texts"""
 
 
-def work(store, **runs):
+def work(store, limits=None, **runs):
     """Runs a new worker, as after a restart, until it has nothing to do."""
     config = Config.model_validate({"runs": {"settle_seconds": 0, **runs}})
-    parts = Collector(store, config)
-    worker = Worker(store, config, parts.prices, parts.scoring, queue.Shard(), lambda: None)
+    parts = Collector(store, config, limits=limits)
+    worker = Worker(
+        store, config, parts.prices, parts.scoring, queue.Shard(), lambda: None, parts.limits
+    )
     while worker.step() == 0 and queue.longest_wait(store, queue.Shard()) is not None:
         pass
 
@@ -124,16 +126,14 @@ def test_a_run_that_has_gone_quiet_is_taken_from_a_busy_trace(store):
 _TEN_MINUTES_AGO = "SELECT toString(now() - 600)"
 
 
-def test_a_job_that_is_too_large_to_read_at_once_is_read_in_parts(store, monkeypatch):
-    monkeypatch.setattr(batch, "MAX_TRACE_SPANS", 40)
-    monkeypatch.setattr(batch, "_SURELY_FEW_SPANS", 0)
-    monkeypatch.setattr(queue, "RECORDS_IN_A_RECEIPT", 15)
+def test_a_job_that_is_too_large_to_read_at_once_is_read_in_parts(store):
+    limits = Limits(trace_spans=40)
     job = span("job", {"user.id": "ann"}, span_id=SOCKET)
     for first in range(0, 30, 6):
         records.write(store, otlp.records(*(s for n in range(first, first + 6) for s in turn(n))))
-    work(store)
+    work(store, limits)
     records.write(store, otlp.records(job))
-    work(store)
+    work(store, limits)
 
     totals = "SELECT user_id, count(), sum(input_tokens) FROM runs GROUP BY user_id"
     assert store.tuples(totals) == [("ann", 30, 300)]

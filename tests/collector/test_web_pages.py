@@ -12,7 +12,6 @@ from playwright.sync_api import expect
 from goldspan_collector.http.web import formats
 from goldspan_collector.http.web.waterfall import MAX_STEPS, waterfall
 from goldspan_collector.monitor.meanings import MEANINGS
-from goldspan_collector.queries import coverage
 from goldspan_collector.store import StoreError, alerts, panels, retention
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_scorers import Score
@@ -181,9 +180,9 @@ def test_coverage_groups_the_requests_that_no_case_covers(collector):
     assert collector.get("/api/coverage", service="none")["uncovered_share"] is None
 
 
-def test_the_shares_of_a_sample_still_add_up_to_what_is_uncovered(collector, monkeypatch):
-    monkeypatch.setattr(coverage, "_SAMPLED_RUNS", 3)
-    found = collector.get("/api/coverage", limit=1)
+def test_the_shares_of_a_sample_still_add_up_to_what_is_uncovered(collector):
+    with collector.limited(coverage_runs=3):
+        found = collector.get("/api/coverage", limit=1)
     parts = sum(each["share"] for each in found["clusters"]) + found["other_share"]
     assert found["sampled"]
     assert parts + found["no_request_share"] == pytest.approx(5 / 8)

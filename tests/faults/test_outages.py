@@ -1,9 +1,11 @@
 """A collector whose ClickHouse server, a stand-in behind a proxy, fails."""
 
+from dataclasses import replace
+
 import pytest
 
 from support.faults import scenarios as faults
-from support.faults.rig import HASTY_STOP, new_rig
+from support.faults.rig import new_rig
 
 pytestmark = pytest.mark.slow  # The outages last for real seconds.
 
@@ -11,7 +13,7 @@ pytestmark = pytest.mark.slow  # The outages last for real seconds.
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
     with new_rig(tmp_path_factory.mktemp("outages"), server=True, quick=True) as rig:
-        rig.prelude += HASTY_STOP
+        rig.limits = replace(rig.limits, drain_seconds=1, finish_seconds=0.5)
         yield rig
 
 

@@ -181,10 +181,9 @@ def test_clusters_give_shares_key_terms_and_distinct_examples():
     assert joke.terms == ("joke",)
 
 
-def test_a_flood_of_texts_is_sampled(monkeypatch):
-    monkeypatch.setattr("goldspan_text.clusters.MAX_TEXTS", 400)
+def test_a_flood_of_texts_is_sampled():
     texts = ["Gift card"] * 1200 + ["Shipping"] * 400
-    gift, ship = cluster_texts(texts)
+    gift, ship = cluster_texts(texts, max_texts=400)
     assert len(gift.members) + len(ship.members) == 400
     assert gift.share == pytest.approx(0.75, abs=0.05)
     assert {texts[member] for member in ship.members} == {"Shipping"}

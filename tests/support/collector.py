@@ -17,6 +17,7 @@ import tempfile
 import time
 import uuid
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -159,6 +160,21 @@ class Remote:
         self.drain(timeout)
         return self.get("/api/summary")
 
+    @contextmanager
+    def limited(self, **changes):
+        """Changes limits that are read for each request, on a collector that tests share."""
+        holders, before = (
+            (self.collector, self.collector.ingest.backpressure),
+            self.collector.limits,
+        )
+        try:
+            for holder in holders:
+                holder.limits = replace(before, **changes)
+            yield
+        finally:
+            for holder in holders:
+                holder.limits = before
+
     def run(self, trace_id=otlp.TRACE_ID):
         return self.get(f"/api/runs/{trace_id}")
 
@@ -167,11 +183,11 @@ class Remote:
 
 
 @contextmanager
-def running(store=None, *, key=None, ingest_key=None, grpc_port=0, **tables):
-    """A collector in this process. Keywords are tables of the configuration."""
+def running(store=None, *, key=None, ingest_key=None, grpc_port=0, limits=None, **tables):
+    """A collector in this process. Further keywords are tables of the configuration."""
     tables["runs"] = {"settle_seconds": 0, **tables.get("runs", {})}
     with _given_or_new(store) as store:
-        collector = Collector(store, Config.model_validate(tables))
+        collector = Collector(store, Config.model_validate(tables), limits=limits)
         place = {"host": "127.0.0.1", "port": 0, "grpc_port": grpc_port}
         with serving(collector, access=Access(key=key, ingest_key=ingest_key), **place) as url:
             remote = Remote(url, key)

@@ -27,13 +27,13 @@ class Cluster:
     examples: tuple[int, ...]  # The first few members that differ in wording.
 
 
-def cluster_texts(texts: Sequence[str]) -> list[Cluster]:
+def cluster_texts(texts: Sequence[str], max_texts: int = MAX_TEXTS) -> list[Cluster]:
     """Groups of similar texts, the largest first. A text like no other is a group of its own.
 
-    Of more than `MAX_TEXTS`, a seeded sample is grouped: shares are then estimates, and only
+    Of more than `max_texts`, a seeded sample is grouped: shares are then estimates, and only
     sampled texts are members.
     """
-    sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:MAX_TEXTS])
+    sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:max_texts])
     topics = [topic_words(wording(texts[position])) for position in sample]
     stems = [[stem(word) for word in topic] for topic in topics]
     # Weighed by distinct wording, or a flood of one request would make its own words worthless.

@@ -4,10 +4,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-MAX_BYTES = 128 * 2**20  # Two requests of the largest size.
-MAX_REQUESTS = 512
-READ_SECONDS = 30  # For a body to arrive, so that a stalled sender frees its slot.
-TOO_SLOW = f"the body did not arrive within {READ_SECONDS} seconds; send it again"
+from goldspan_collector.limits import Limits
+
+TOO_SLOW = "the body did not arrive in time; send it again"
 
 
 class OverloadedError(Exception):
@@ -16,7 +15,8 @@ class OverloadedError(Exception):
 
 
 class Backpressure:
-    def __init__(self) -> None:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
         self.bytes = 0
         self._requests = 0
         self._lock = threading.Lock()
@@ -33,13 +33,14 @@ class Backpressure:
         def reserve(size: int) -> None:
             nonlocal held
             with self._lock:
-                if self.bytes + size > MAX_BYTES:
+                if self.bytes + size > self.limits.bytes_in_flight:
                     raise OverloadedError
                 self.bytes += size
                 held += size
 
         with self._lock:
-            if self._requests >= MAX_REQUESTS or self.bytes + announced > MAX_BYTES:
+            too_many = self._requests >= self.limits.requests_in_flight
+            if too_many or self.bytes + announced > self.limits.bytes_in_flight:
                 raise OverloadedError
             self._requests += 1
         try:

@@ -31,7 +31,7 @@ _OPTIONS = [
 @contextmanager
 def receiving_grpc(ingest: Ingest, address: str, access: Access) -> Iterator[grpc.Server]:
     # The spare threads are for refusals. gRPC's own limit on calls answers with a final status.
-    calls = Pool("grpc", backpressure.MAX_REQUESTS + 4)
+    calls = Pool("grpc", ingest.backpressure.limits.requests_in_flight + 4)
     with closing(calls), closing(Pool("grpc reader", _READERS)) as readers:
         handlers = [_handler(ingest, kind, access, readers) for kind in _SERVICES]
         server = grpc.server(cast(ThreadPoolExecutor, calls), handlers, options=_OPTIONS)
@@ -55,7 +55,8 @@ def _handler(ingest: Ingest, kind: Kind, access: Access, readers: Pool) -> grpc.
             refuse("unauthorized", grpc.StatusCode.UNAUTHENTICATED, message)
         try:
             with ingest.backpressure.admit() as reserve:
-                body = readers.submit(next, messages, None).result(backpressure.READ_SECONDS)
+                timeout = ingest.backpressure.limits.read_seconds
+                body = readers.submit(next, messages, None).result(timeout)
                 if body is None:
                     raise InputError("the call ended before its message")
                 reserve(len(body))

@@ -46,7 +46,7 @@ class _RefusedError(Exception):
 
 def router(ingest: Ingest) -> APIRouter:
     # Threads of their own: requests that wait for a slow store must leave the API its threads.
-    threads = anyio.CapacityLimiter(backpressure.MAX_REQUESTS)
+    threads = anyio.CapacityLimiter(ingest.backpressure.limits.requests_in_flight)
 
     async def accept(request: Request) -> Message:
         def receive() -> Message:
@@ -60,7 +60,7 @@ def router(ingest: Ingest) -> APIRouter:
         announced = int(request.headers.get("content-length", 0))
         _check_size(announced)
         with ingest.backpressure.admit(announced) as reserve:
-            async with asyncio.timeout(backpressure.READ_SECONDS):
+            async with asyncio.timeout(ingest.backpressure.limits.read_seconds):
                 body = await _read(request, reserve)
             return await anyio.to_thread.run_sync(receive, limiter=threads)
 

@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from goldspan_collector.ingest.backpressure import Backpressure
 from goldspan_collector.ingest.drop_reports import drop_reports
+from goldspan_collector.limits import Limits
 from goldspan_collector.store import Store, records
 from goldspan_collector.store.group_commit import GroupCommit
 from goldspan_collector.store.schema.tables import INGEST
@@ -23,14 +24,14 @@ _COUNTED = ("accepted", "rejected", "refused_requests")
 
 
 class Ingest:
-    def __init__(self, store: Store, redactor: Redactor) -> None:
+    def __init__(self, store: Store, redactor: Redactor, limits: Limits) -> None:
         self._store = store
         self._redactor = redactor
         self._counts: Counter[tuple[str | None, str]] = Counter()  # By reason and column.
         self._stored: Counter[tuple[str | None, str]] = Counter()
         self._counting = threading.Lock()
         self._records = GroupCommit("the received spans", partial(records.write, store))
-        self.backpressure = Backpressure()  # A receiver must be admitted before it reads a body.
+        self.backpressure = Backpressure(limits)  # A request is admitted before its body is read.
         self.on_write: Callable[[], None] | None = None
 
     @property

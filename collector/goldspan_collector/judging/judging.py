@@ -10,6 +10,7 @@ from functools import partial
 from goldspan_collector.config import Config
 from goldspan_collector.judging.health import RETRIED_CAUSES, JudgeHealth
 from goldspan_collector.judging.retries import Retries
+from goldspan_collector.limits import Limits
 from goldspan_collector.pipeline.conversations import Conversations
 from goldspan_collector.pipeline.scoring import Scoring
 from goldspan_collector.runtime.loops import Pool
@@ -28,8 +29,6 @@ from goldspan_traces.prices import Prices
 
 logger = logging.getLogger(__name__)
 
-# After the judge's own quick retries. Meanwhile the score shows the error.
-RETRY_SECONDS = (5, 30, 300, 1800)
 _MOST_ATTEMPTS = 8  # For a run that still fails while the judge works for others.
 _HELD = 400  # Runs in memory at once.
 _HELD_BYTES = 64 * 2**20
@@ -50,8 +49,15 @@ class _Source:
 
 class Judging:
     def __init__(
-        self, store: Store, config: Config, prices: Prices, scoring: Scoring, shard: Shard
+        self,
+        store: Store,
+        config: Config,
+        prices: Prices,
+        scoring: Scoring,
+        shard: Shard,
+        limits: Limits,
     ) -> None:
+        self._retry_seconds = limits.judge_retry_seconds
         self._store = store
         self._quiet_seconds = config.runs.conversation_quiet_seconds
         self._prices = prices
@@ -104,7 +110,7 @@ class Judging:
         # Looked up anew, so that they hold every span of the revision whose scores wait.
         locations = run_locations.find(self._store, due)
         stored = run_locations.read_records(self._store, locations.values())
-        rows = {key: list(filter(_is_open, found[key].values())) for key in locations}
+        rows = {key: list(filter(self._is_open, found[key].values())) for key in locations}
         conversations = self._conversations([row for each in rows.values() for row in each])
         for key, receipts in due.items():
             # A run that was joined to another, or erased, has no scores left to give.
@@ -131,7 +137,7 @@ class Judging:
         # If these fail the verdicts stay held, so that they are not paid for again.
         scores.insert(self._store, rows)
         queue.move(self._store, moved)
-        for row in filter(_is_open, rows):
+        for row in filter(self._is_open, rows):
             self.retries.note_stored_failure(row.name)
         for key in finished:
             del self._held[key]
@@ -154,16 +160,16 @@ class Judging:
                 score = self._attempt(scorer, source, row, known)
             except StoreError as error:  # The run's verdicts so far are kept.
                 logger.warning("The judge will try run %s again: %s", row.run_id, error)
-                delays.append(RETRY_SECONDS[0])
+                delays.append(self._retry_seconds[0])
                 continue
             if score.cause == "over_budget" and row.status == "error":
                 continue  # A retry keeps its error, and is queued again when there is budget.
             version = scorer.version if scorer else row.scorer_version
             verdict = row.after_attempt(replace(score, name=row.name, version=version))
-            if not (score.cost_usd and self._keep(verdict)) or _is_open(verdict):
+            if not (score.cost_usd and self._keep(verdict)) or self._is_open(verdict):
                 verdicts.append(verdict)
-            if score.cause == "unavailable" and verdict.attempts <= len(RETRY_SECONDS):
-                delays.append(RETRY_SECONDS[verdict.attempts - 1])
+            if score.cause == "unavailable" and verdict.attempts <= len(self._retry_seconds):
+                delays.append(self._retry_seconds[verdict.attempts - 1])
         return _JudgedRun(verdicts, min(delays, default=None))
 
     def _attempt(
@@ -195,6 +201,10 @@ class Judging:
             reason = f"the judge works for other runs, but not for this one: {score.reason}"
             return replace(score, reason=reason, cause="gave_up")
         return score
+
+    def _is_open(self, row: StoredScore) -> bool:
+        may_succeed = row.status == "error" and row.cause in RETRIED_CAUSES
+        return row.status == "waiting" or may_succeed
 
     def _keep(self, verdict: StoredScore) -> bool:
         """Stores a verdict before this thread pays for another, so a crash costs one at most."""
@@ -240,8 +250,3 @@ class Judging:
 
 def _size(receipts: list[Receipt]) -> int:
     return sum(receipt.size for receipt in receipts)
-
-
-def _is_open(row: StoredScore) -> bool:
-    may_succeed = row.status == "error" and row.cause in RETRIED_CAUSES
-    return row.status == "waiting" or may_succeed

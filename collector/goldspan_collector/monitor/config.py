@@ -18,7 +18,7 @@ def monitor_name(scorer: str) -> str:
     return f"{scorer}_scorer" if scorer in (*BUILT_IN, SILENCE) else scorer
 
 
-class Limits(Section):
+class FixedLimits(Section):
     p95_latency_ms: float | None = Field(default=None, gt=0)
     daily_cost_usd: float | None = Field(default=None, gt=0)
     # By the name of a monitor or a scorer.
@@ -27,7 +27,7 @@ class Limits(Section):
 
 class MonitorsConfig(Sensitivity):
     ignore: tuple[str, ...] = ()
-    limits: Limits = Limits()
+    limits: FixedLimits = FixedLimits()
     silence_minutes: float | None = Field(default=None, gt=0)
 
     def check_names(self, scorers: Sequence[str]) -> None:

@@ -11,21 +11,23 @@ from goldspan_stats.drift.traffic import Slice
 from goldspan_stats.scheduled_evaluations import Round, recovered, worse_rounds
 
 ENVIRONMENT = "evaluation"  # Of a canary's alerts.
-_ROUNDS = 200
 _ROUNDS_WHILE_FIRING = 10_000  # To reach back to the healthy ones.
 
 
-def check_canaries(store: Store, service: str) -> None:
+def check_canaries(store: Store, service: str, most: int) -> None:
+    """Compares at most `most` of the latest rounds, or of the healthy ones, with each other."""
     known = alerts.incidents(store, service, ENVIRONMENT).alerts
     firing = any(alert.state == "firing" for alert in known)
-    rows = evaluations.canary_rounds(store, service, _ROUNDS_WHILE_FIRING if firing else _ROUNDS)
+    rows = evaluations.canary_rounds(store, service, _ROUNDS_WHILE_FIRING if firing else most)
     for agent in {row["agent"] for row in rows}:
         rounds = [row for row in rows if row["agent"] == agent and row["passed"]]
         if rounds:
-            _check(store, (service, ENVIRONMENT), f"canary:{agent}", rounds)
+            _check(store, (service, ENVIRONMENT), f"canary:{agent}", rounds, most)
 
 
-def _check(store: Store, stream: tuple[str, str], monitor: str, rounds: list[Row]) -> None:
+def _check(
+    store: Store, stream: tuple[str, str], monitor: str, rounds: list[Row], most: int
+) -> None:
     incidents = alerts.incidents(store, *stream)
     firing = incidents.open_finding(monitor)
     for alert in incidents.alerts:
@@ -41,16 +43,16 @@ def _check(store: Store, stream: tuple[str, str], monitor: str, rounds: list[Row
 
     if firing:
         healthy = [row for row in rounds if row["time_ns"] < firing.start_ns]
-        healthy, worse = healthy[-_ROUNDS:], rounds[len(healthy) :]
+        healthy, worse = healthy[-most:], rounds[len(healthy) :]
         if not healthy or not worse:  # With nothing to compare, it fires until it is accepted.
             return
-        before, during = ([_round(row) for row in part] for part in (healthy, worse[-_ROUNDS:]))
+        before, during = ([_round(row) for row in part] for part in (healthy, worse[-most:]))
         if recovered(before, during[:-1], during[-1]):
             clear(store, stream, monitor, end_ns=worse[-1]["time_ns"])
         else:
             report(store, stream, _finding(monitor, healthy, worse))
-    elif count := worse_rounds([_round(row) for row in rounds[-_ROUNDS:]]):
-        report(store, stream, _finding(monitor, rounds[-_ROUNDS:-count], rounds[-count:]))
+    elif count := worse_rounds([_round(row) for row in rounds[-most:]]):
+        report(store, stream, _finding(monitor, rounds[-most:-count], rounds[-count:]))
 
 
 def _round(row: Row) -> Round:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from goldspan_collector.limits import Limits
 from goldspan_collector.monitor.monitor import Monitor
 from goldspan_collector.monitor.scheduled_evaluations import ENVIRONMENT, check_canaries
 from goldspan_collector.store import Store, monitors, queue
@@ -21,7 +22,9 @@ class MonitorStage:
         monitor: Monitor,
         after_check: Callable[[], None],
         max_wait_seconds: float = _MAX_WAIT_SECONDS,
+        evaluation_rounds: int = Limits.evaluation_rounds,
     ) -> None:
+        self._evaluation_rounds = evaluation_rounds
         self._store, self._monitor, self._after_check = store, monitor, after_check
         self._max_wait_seconds = max_wait_seconds
         self._waiting_since: dict[ServiceStream, float] = {}
@@ -34,7 +37,7 @@ class MonitorStage:
         receipts = queue.for_monitors(self._store, limit=_RECEIPTS_AT_ONCE) if due else []
         for stream in due:
             if stream.environment == ENVIRONMENT:
-                check_canaries(self._store, stream.service)
+                check_canaries(self._store, stream.service, self._evaluation_rounds)
         self._monitor.check(due)
         self._monitor.check_silence()
         if due:

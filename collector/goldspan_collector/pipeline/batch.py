@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from goldspan_collector.limits import Limits
 from goldspan_collector.store import Store, branches, records, run_locations
 from goldspan_collector.store.branches import BranchRecord
 from goldspan_collector.store.queue import Receipt, SettledTrace
@@ -20,11 +21,7 @@ from goldspan_traces.otlp.span import read_trace
 logger = logging.getLogger(__name__)
 
 BATCH_BYTES = 64 * 2**20
-# These limit what is read at once: one run, or a trace whose runs cannot be read apart.
-MAX_TRACE_SPANS = 50_000  # Log records count too.
-MAX_TRACE_BYTES = 256 * 2**20
-TOO_LARGE = f"it has over {MAX_TRACE_SPANS:,} spans or {MAX_TRACE_BYTES >> 20} MiB"
-_SURELY_FEW_SPANS = 2**20  # Bytes. The ids of a span alone take 28.
+_SMALLEST_SPAN_BYTES = 24  # Its two ids.
 
 
 @dataclass(kw_only=True)
@@ -34,6 +31,7 @@ class TraceRead:
     settled: SettledTrace
     location: TraceLocation  # With the new arrivals included.
     is_new: bool
+    limits: Limits
     records: dict[str, Held] = field(default_factory=dict)
     stored: list[RunLocation] = field(default_factory=list)  # The runs that it may change.
     # Where only some branches were read: the spans above them that group runs.
@@ -42,10 +40,13 @@ class TraceRead:
     has_more: bool = False  # It is too large to read at once, so later receipts were left.
     postponed: list[BranchRecord] = field(default_factory=list)  # Changed, but too many to read.
 
+    def fits(self, size: Size) -> bool:
+        return size.records <= self.limits.trace_spans and size.bytes <= self.limits.trace_bytes
 
-def read_batch(store: Store, waiting: Sequence[SettledTrace]) -> list[TraceRead]:
+
+def read_batch(store: Store, waiting: Sequence[SettledTrace], limits: Limits) -> list[TraceRead]:
     known = records.locations(store, [trace.trace_id for trace in waiting])
-    reads = [_begin(trace, known.get(trace.trace_id)) for trace in waiting]
+    reads = [_begin(trace, known.get(trace.trace_id), limits) for trace in waiting]
     in_part = [read for read in reads if read.location.has_branches]
     for read in in_part:
         _take_oldest(read)
@@ -61,11 +62,11 @@ def read_batch(store: Store, waiting: Sequence[SettledTrace]) -> list[TraceRead]
 def read_whole(store: Store, read: TraceRead) -> None:
     """Reads all of a trace whose new spans reach beyond their branches, if it is not too large."""
     sizes = _sizes(store, [read])
-    if _fits(sizes[read.location.trace_id]):
+    if read.fits(sizes[read.location.trace_id]):
         _read_whole(store, [read], sizes)
 
 
-def _begin(trace: SettledTrace, known: TraceLocation | None) -> TraceRead:
+def _begin(trace: SettledTrace, known: TraceLocation | None, limits: Limits) -> TraceRead:
     minutes = {receipt.minute_s for receipt in trace.receipts}
     if known is None:
         location = TraceLocation(
@@ -74,12 +75,12 @@ def _begin(trace: SettledTrace, known: TraceLocation | None) -> TraceRead:
             arrived_ns=min(receipt.arrived_ns for receipt in trace.receipts),
             written=time.time_ns(),
         )
-        return TraceRead(settled=trace, location=location, is_new=True)
+        return TraceRead(settled=trace, location=location, is_new=True, limits=limits)
     # The gap keeps this above the verdicts of the last assembly, even if the clock went back.
     written = max(time.time_ns(), known.written + 10**6)
     minutes.update(known.minutes)
     location = replace(known, minutes=sorted(minutes), written=written, fault=None)
-    return TraceRead(settled=trace, location=location, is_new=False)
+    return TraceRead(settled=trace, location=location, is_new=False, limits=limits)
 
 
 def _sizes(store: Store, reads: Sequence[TraceRead]) -> dict[str, Size]:
@@ -88,17 +89,13 @@ def _sizes(store: Store, reads: Sequence[TraceRead]) -> dict[str, Size]:
     for read in reads:
         key = read.location.trace_id
         sizes[key] = Size(0, sum(receipt.size for receipt in read.settled.receipts))
-        if not read.is_new or sizes[key].bytes > _SURELY_FEW_SPANS:
+        if not read.is_new or sizes[key].bytes > _SMALLEST_SPAN_BYTES * read.limits.trace_spans:
             unsure[key] = read.location.minutes
     return sizes | records.sizes(store, unsure)
 
 
 def _size_of(receipts: Sequence[Receipt]) -> Size:
     return Size(sum(len(each.ids) for each in receipts), sum(each.size for each in receipts))
-
-
-def _fits(size: Size) -> bool:
-    return size.records <= MAX_TRACE_SPANS and size.bytes <= MAX_TRACE_BYTES
 
 
 def _within_bytes(reads: list[TraceRead], sizes: Mapping[str, Size]) -> list[TraceRead]:
@@ -116,7 +113,7 @@ def _take_oldest(read: TraceRead) -> list[Receipt]:
     spans = size = 0
     for count, receipt in enumerate(receipts):
         spans, size = spans + len(receipt.ids), size + receipt.size
-        if count and not _fits(Size(2 * spans, 2 * size)):
+        if count and not read.fits(Size(2 * spans, 2 * size)):
             later = receipts[count:]
             taken = [each for each in read.settled.receipts if each not in later]
             # The root spans that new records lack may be among those left for later.
@@ -131,7 +128,7 @@ def _read_whole(store: Store, reads: Sequence[TraceRead], sizes: Mapping[str, Si
     minutes, only = {}, {}
     for read in reads:
         key = read.location.trace_id
-        if _fits(sizes[key]):
+        if read.fits(sizes[key]):
             minutes[key] = read.location.minutes
         elif beginning := _beginning(store, read):
             minutes[key], only[key] = read.location.minutes, beginning
@@ -151,12 +148,13 @@ def _beginning(store: Store, read: TraceRead) -> list[str]:
     listed = records.listing(store, read.location) if later else {}
     later -= {key for receipt in read.settled.receipts for key in receipt.ids}
     first = [key for key in listed if key not in later]
-    return first if _fits(Size(len(first), sum(listed[key] for key in first))) else []
+    return first if read.fits(Size(len(first), sum(listed[key] for key in first))) else []
 
 
 def refuse(read: TraceRead) -> None:
-    logger.warning("Trace %s is stored but not read, since %s", read.location.trace_id, TOO_LARGE)
-    read.location = replace(read.location, fault=TOO_LARGE)
+    reason = read.limits.trace_too_large
+    logger.warning("Trace %s is stored but not read, since %s", read.location.trace_id, reason)
+    read.location = replace(read.location, fault=reason)
 
 
 def _read_branches(store: Store, reads: Sequence[TraceRead]) -> None:
@@ -177,7 +175,7 @@ def _read_branches(store: Store, reads: Sequence[TraceRead]) -> None:
     for key, read in by_id.items():
         read.grouping = _still_grouping(found[key], new[key])
         entries[key] = found[key]
-        if not _fits(_size(entries[key].values())):
+        if not read.fits(_size(entries[key].values())):
             entries[key] = _postpone(store, read, new[key], links[key], found[key])
     older = records.read_held(
         store,
@@ -221,7 +219,7 @@ def _postpone(
     plain = (span.span_id for span in spans if "kind" not in read_span(span))
     jobs = {span_id for span_id in plain if len(below.get(span_id, ())) > 1}
     kept = branches.connected(store, {key: links}, but_below=jobs)[key]
-    if not _fits(_size(kept.values())):
+    if not read.fits(_size(kept.values())):
         refuse(read)
         return {}
     read.grouping = _still_grouping(kept, new.keys() - jobs) | jobs

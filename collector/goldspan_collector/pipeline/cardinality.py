@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from goldspan_collector.limits import Limits
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.rows import SLICED
 from goldspan_collector.times import midnight
@@ -12,14 +13,11 @@ from goldspan_collector.times import midnight
 logger = logging.getLogger(__name__)
 
 OTHER = "(other)"
-# For each worker and UTC day. A custom dimension may well be a customer or a shop.
-MAX_VALUES = 1_000
-MAX_CUSTOM_VALUES = 10_000
-MAX_CUSTOM_NAMES = 100
 
 
 class CardinalityLimit:
-    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, limits: Limits, clock: Callable[[], float] = time.time) -> None:
+        self._limits = limits
         self._clock = clock
         self._day = 0
         self._seen: dict[str, set[int]] = defaultdict(set)  # Hashes, since values may be long.
@@ -31,11 +29,14 @@ class CardinalityLimit:
             self._day = today
             self._seen.clear()
             self._full.clear()
-        slices = {name: self._value(name, columns[name], MAX_VALUES) for name in SLICED}
+        limits = self._limits
+        slices = {
+            name: self._value(name, columns[name], limits.dimension_values) for name in SLICED
+        }
         custom = {
-            name: self._value(f"the dimension {name!r}", value, MAX_CUSTOM_VALUES)
+            name: self._value(f"the dimension {name!r}", value, limits.custom_dimension_values)
             for name, value in columns["dimensions"].items()
-            if self._admits("the names of custom dimensions", name, MAX_CUSTOM_NAMES)
+            if self._admits("the names of custom dimensions", name, limits.custom_dimensions)
         }
         return slices | {"dimensions": custom}
 

@@ -4,8 +4,10 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from goldspan_collector.config import Config
+from goldspan_collector.limits import Limits
 from goldspan_collector.pipeline.batch import TraceRead, read_batch, read_whole, refuse
 from goldspan_collector.pipeline.cardinality import CardinalityLimit
 from goldspan_collector.pipeline.changes import Changes, deleted, find_changes, locate, revision
@@ -32,7 +34,6 @@ logger = logging.getLogger(__name__)
 
 BATCH_TRACES = 1000
 POLL_SECONDS = 0.5  # Each batch has a fixed cost, so steady traffic is gathered for this long.
-_LONGEST_REST_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,12 @@ class Worker:
     scoring: Scoring
     shard: Shard
     wake_judge: Callable[[], None]
-    _cardinality: CardinalityLimit = field(default_factory=CardinalityLimit)
+    limits: Limits
+
+    @cached_property
+    def _cardinality(self) -> CardinalityLimit:
+        return CardinalityLimit(self.limits)
+
     _gaps: Gaps = field(default_factory=Gaps)
 
     def step(self) -> float:
@@ -60,11 +66,12 @@ class Worker:
             self.shard,
             settle_seconds=self.config.runs.settle_seconds,
             orphan_seconds=self.config.runs.orphan_seconds,
+            open_seconds=self.limits.open_trace_seconds,
             limit=BATCH_TRACES,
         )
         if not waiting:
             return self._until_one_can_settle()
-        reads = read_batch(self.store, waiting)
+        reads = read_batch(self.store, waiting, self.limits)
         self._store([self._described(self._assemble(read)) for read in reads])
         more = len(waiting) == BATCH_TRACES or len(reads) < len(waiting)
         more = more or any(read.has_more or read.postponed for read in reads)
@@ -76,7 +83,7 @@ class Worker:
             return POLL_SECONDS
         left = settle_seconds - (queue.longest_wait(self.store, self.shard) or 0)
         # With no time left, the oldest receipt is that of a trace which is still getting spans.
-        return min(left, _LONGEST_REST_SECONDS) if left > 0 else POLL_SECONDS
+        return min(left, self.limits.idle_worker_seconds) if left > 0 else POLL_SECONDS
 
     def _assemble(self, read: TraceRead) -> _TraceWork:
         try:
@@ -220,7 +227,8 @@ def _waiting(work: _TraceWork, receipt: Receipt) -> str:
 
 def _postponed(latest: Receipt, read: TraceRead) -> Iterator[Receipt]:
     entries = sorted(read.postponed, key=lambda entry: entry.branch)
-    for at in range(0, len(entries), queue.RECORDS_IN_A_RECEIPT):
-        chunk = entries[at : at + queue.RECORDS_IN_A_RECEIPT]
+    most = min(queue.RECORDS_IN_A_RECEIPT, read.limits.trace_spans // 3)  # Well within one read.
+    for at in range(0, len(entries), most):
+        chunk = entries[at : at + most]
         ids, size = "".join(entry.id for entry in chunk), sum(entry.size for entry in chunk)
         yield latest.further("received", record_ids=ids, size=size)

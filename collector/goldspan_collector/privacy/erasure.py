@@ -32,7 +32,6 @@ from goldspan_traces.redaction.redactor import Redactor
 
 logger = logging.getLogger(__name__)
 
-WATCH_SECONDS = 3600
 _LATE_SECONDS = 120  # How far back each look for late spans goes, until the last.
 _TRACES_AT_ONCE = 50
 
@@ -143,12 +142,12 @@ def request(store: Store, found: Found) -> None:
     logger.info("Traces to erase: %d", len(found.trace_ids))
 
 
-def process_requests(store: Store) -> None:
+def process_requests(store: Store, watch_seconds: float) -> None:
     """Moves each entry through as many stages of erasure as are possible now."""
     entries = erasure.listed(store)
     if not entries:
         return
-    if late := _late_spans(store, entries):
+    if late := _late_spans(store, entries, watch_seconds):
         erasure.add(store, late, time.time_ns())
         entries = erasure.listed(store)
     again = erasure.written_again(store)
@@ -162,7 +161,7 @@ def process_requests(store: Store) -> None:
     if removed and not erasure.old_files_remain(store, max(each.since for each in removed)):
         erasure.move(store, removed, "watching")
         logger.info("Traces erased: %d", len(removed))
-    watched = [e for e in entries if e.stage == "watching" and e.age_seconds >= WATCH_SECONDS]
+    watched = [e for e in entries if e.stage == "watching" and e.age_seconds >= watch_seconds]
     # One more look at every table, for the work of a process that died before its receipt.
     if watched and not erasure.remove(store):
         erasure.forget(store, watched)
@@ -176,7 +175,7 @@ def _extents(store: Store, leads: Mapping[str, Leads]) -> Iterator[Extent]:
             yield extent_of(key, held, locations.get(key, ()), leads[key])
 
 
-def _late_spans(store: Store, entries: Sequence[Entry]) -> list[Extent]:
+def _late_spans(store: Store, entries: Sequence[Entry], watch_seconds: float) -> list[Extent]:
     """What has arrived for erased runs since, in traces whose other runs stay."""
     in_part: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
@@ -187,7 +186,7 @@ def _late_spans(store: Store, entries: Sequence[Entry]) -> list[Extent]:
         held = in_part[key]
         asked_ns = min(each.part for each in held)
         since = asked_ns / 1e9 - 60
-        if all(each.age_seconds < WATCH_SECONDS for each in held):
+        if all(each.age_seconds < watch_seconds for each in held):
             since = max(since, time.time() - _LATE_SECONDS)
         if not (minutes := [minute for minute in location.minutes if minute >= since]):
             continue

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import ValidatorFunctionWrapHandler, field_validator, model_validator
 
+from goldspan_collector.limits import Limits
 from goldspan_collector.privacy import erasure
 from goldspan_collector.store import Store, retention
 from goldspan_collector.times import DAY_SECONDS, midnight
@@ -14,8 +15,6 @@ from goldspan_files.config import Section
 logger = logging.getLogger(__name__)
 
 _FIRST_MONDAY = 4 * DAY_SECONDS
-_POLL_SECONDS = 2  # For erasures, which any process may ask for.
-_FIRST_SECONDS = 60  # A start is busy enough.
 _RETRY_SECONDS = 600
 
 
@@ -42,18 +41,19 @@ class RetentionConfig(Section):
 
 
 class Retention:
-    def __init__(self, store: Store, config: RetentionConfig) -> None:
+    def __init__(self, store: Store, config: RetentionConfig, limits: Limits) -> None:
+        self._limits = limits
         self._store = store
         self._config = config
-        self._next = time.time() + _FIRST_SECONDS
+        self._next = time.time() + limits.first_expiry_seconds
 
     def step(self) -> float:
         if (now := time.time()) >= self._next:
             self._next = now + _RETRY_SECONDS
             if expire(self._store, self._config, now):
                 self._next = midnight(now) + DAY_SECONDS
-        erasure.process_requests(self._store)
-        return _POLL_SECONDS
+        erasure.process_requests(self._store, self._limits.erasure_watch_seconds)
+        return self._limits.erasure_poll_seconds
 
 
 def expire(store: Store, config: RetentionConfig, now: float) -> bool:

@@ -8,12 +8,9 @@ from goldspan_collector.collector import Collector
 from goldspan_collector.store import browse
 from goldspan_collector.store.client import Row
 from goldspan_collector.times import Period
-from goldspan_text.clusters import MAX_TEXTS, cluster_texts
+from goldspan_text.clusters import cluster_texts
 from goldspan_text.turns import is_request
 from goldspan_traces.run_ids import trace_id_of
-
-# Well under the most that are clustered, so that a sample which comes out large is used whole.
-_SAMPLED_RUNS = MAX_TEXTS * 2 // 3
 
 
 def coverage(
@@ -23,7 +20,7 @@ def coverage(
     by_case = browse.matches(collector.store, period, filters)
     total = sum(by_case.values())
     uncovered = by_case.pop(None, 0)
-    one_in = max(math.ceil(uncovered / _SAMPLED_RUNS), 1)
+    one_in = max(math.ceil(uncovered / collector.limits.coverage_runs), 1)
     conversations = browse.uncovered(collector.store, period, filters, one_in)
     weight = uncovered / total / sum(each["runs"] for each in conversations) if conversations else 0
     asking = [(each["runs"], found) for each in conversations if (found := _request(each))]

@@ -18,7 +18,6 @@ from goldspan_scorers.providers.probe import probe
 from goldspan_scorers.registry import models_of
 from goldspan_traces import InputError
 
-DEADLINE_SECONDS = 25.0
 _LATE_SECONDS = 300  # Beyond the time that a trace may wait for its root span.
 
 
@@ -31,7 +30,8 @@ class Diagnosis:
 def diagnose(collector: Collector) -> dict[str, Diagnosis]:
     """Runs both checks at once and with a deadline, since what is broken often hangs."""
     checks: dict[str, Callable[[Collector], Diagnosis]] = {"store": _store, "judge": _judge}
-    pool, deadline = Pool("doctor", len(checks)), time.monotonic() + DEADLINE_SECONDS
+    seconds = collector.limits.doctor_seconds
+    pool, deadline = Pool("doctor", len(checks)), time.monotonic() + seconds
     pending = {name: pool.submit(partial(check, collector)) for name, check in checks.items()}
     pool.close()
     diagnoses = {}
@@ -39,7 +39,7 @@ def diagnose(collector: Collector) -> dict[str, Diagnosis]:
         try:
             found = future.result(max(deadline - time.monotonic(), 0))
         except TimeoutError:
-            late = f"no answer within {DEADLINE_SECONDS:g} s; check its load and the network"
+            late = f"no answer within {seconds:g} s; check its load and the network"
             found = Diagnosis("failed", late)
         diagnoses[name] = Diagnosis(found.status, without_secrets(found.detail))
     return diagnoses

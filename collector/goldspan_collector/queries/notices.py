@@ -6,7 +6,6 @@ from typing import Literal
 
 from goldspan_collector import advice
 from goldspan_collector.collector import Collector
-from goldspan_collector.pipeline.batch import TOO_LARGE
 from goldspan_collector.queries.lookup import look_up
 from goldspan_collector.store import gaps
 from goldspan_collector.store.client import Row
@@ -37,7 +36,10 @@ def notices(
 ) -> list[Notice]:
     """Runs are chosen by `period`. A trace without a run has no time but its `arrival`."""
     store, service = collector.store, filters.get("service")
-    found = [_left_out(row) for row in gaps.left_out(store, arrival, service)]
+    found = [
+        _left_out(row, collector.limits.trace_too_large)
+        for row in gaps.left_out(store, arrival, service)
+    ]
     wait = collector.config.runs.orphan_seconds
     found += [_no_runs(row) for row in gaps.without_runs(store, arrival, service, wait)]
     services = gaps.by_service(store, period, filters)
@@ -52,10 +54,10 @@ def notices(
     return found + [notice for row in services for notice in _of_runs(row, scopes)]
 
 
-def _left_out(row: Row) -> Notice:
+def _left_out(row: Row, too_large: str) -> Notice:
     cause, remedy = f"reading failed with {row['fault']}", "The collector's log has the error."
-    if row["fault"] == TOO_LARGE:
-        cause, remedy = TOO_LARGE, "Start a trace for each turn or job."
+    if row["fault"] == too_large:
+        cause, remedy = too_large, "Start a trace for each turn or job."
     message = (
         f"{advice.name_of(row['service'])} has {_count(row['traces'], 'trace')} left out of the "
         f"totals, such as {row['example']}: {cause}. {remedy}"

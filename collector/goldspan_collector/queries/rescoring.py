@@ -14,8 +14,6 @@ from goldspan_scorers.providers.client import ModelClient
 from goldspan_scorers.scorer import Scorer
 from goldspan_traces import InputError, Run, Usage
 
-PAGE = 200
-_GRACE_SECONDS = 60
 # For the estimate: the judge's instructions, and its thinking and verdict.
 _PROMPT_TOKENS = 700
 _VERDICT_TOKENS = 600
@@ -55,7 +53,7 @@ def rescore_page(
 ) -> list[Key]:
     """Scores the next runs, or queues them for the judge. Returns their keys; none at the end."""
     store = collector.store
-    keys = selection.keys(store, _readable(collector, chosen), PAGE, before)
+    keys = selection.keys(store, _readable(collector, chosen), collector.limits.page_runs, before)
     found = look_up(store, collector.prices, [run_id for _, run_id in keys])
     batch = [
         PendingRun(
@@ -77,7 +75,7 @@ def rescore_page(
     scored = collector.scoring.score_again(scorer, batch, earlier)
     # Queued first, but held back: if the process dies here, no score is left waiting for ever.
     waiting = [score.run for score in scored if score.status == "waiting"]
-    receipts = queue.add_for_judge(store, waiting, delay=_GRACE_SECONDS)
+    receipts = queue.add_for_judge(store, waiting, delay=collector.limits.rescore_hold_seconds)
     scores.insert(store, scored)
     queue.move(store, [receipt.at("judging") for receipt in receipts])
     return keys

@@ -14,14 +14,14 @@ from goldspan_collector.store import StoreError
 
 logger = logging.getLogger(__name__)
 
-_PAUSE_AFTER_FAILURE = 2.0
 _Result = TypeVar("_Result")
 
 
 class Loop:
     """Calls `step` repeatedly, also after errors. It returns the seconds to pause for."""
 
-    def __init__(self, name: str, step: Callable[[], float]) -> None:
+    def __init__(self, name: str, step: Callable[[], float], retry_seconds: float) -> None:
+        self._retry_seconds = retry_seconds
         self._step = step
         self._stopping = False
         self._woken = threading.Event()
@@ -54,10 +54,10 @@ class Loop:
                 rest = self._step()
             except StoreError as error:
                 logger.warning("The %s will try again: %s", self._thread.name, error)
-                rest = _PAUSE_AFTER_FAILURE
+                rest = self._retry_seconds
             except Exception:
                 logger.exception("The %s failed, and will try again", self._thread.name)
-                rest = _PAUSE_AFTER_FAILURE
+                rest = self._retry_seconds
             for ended in waiters:
                 ended.set()
             self._woken.wait(rest)

@@ -20,8 +20,6 @@ from goldspan_traces.run_ids import run_id_of
 
 Stage = Literal["received", "incomplete", "judging", "monitoring", "done"]
 
-# A run that never goes quiet is assembled this long after its oldest waiting span.
-MAX_OPEN_SECONDS = 3600
 RECORDS_IN_A_RECEIPT = 2000  # So that a trace of any length can be read a part at a time.
 _ID_DIGITS = 16
 
@@ -156,7 +154,13 @@ def move(store: Store, receipts: Iterable[Receipt]) -> None:
 
 
 def settled(
-    store: Store, shard: Shard, *, settle_seconds: float, orphan_seconds: float, limit: int
+    store: Store,
+    shard: Shard,
+    *,
+    settle_seconds: float,
+    orphan_seconds: float,
+    open_seconds: float,
+    limit: int,
 ) -> list[SettledTrace]:
     """Traces that have gone quiet, in the order in which their records are stored.
 
@@ -170,7 +174,7 @@ def settled(
             toUnixTimestamp64Nano(now64(9)) AS now_ns,
             toFloat64(now64(6)) - toFloat64(minIf(arrived, stage = 'received')) AS waited,
             toFloat64(now64(6)) - toFloat64(max(arrived)) AS quiet,
-            quiet >= {{orphan:Float64}} OR min(arrived) < now() - {MAX_OPEN_SECONDS} AS overdue
+            quiet >= {{orphan:Float64}} OR min(arrived) < now() - {open_seconds:.0f} AS overdue
         FROM receipts FINAL
         WHERE stage IN ('received', 'incomplete') AND {shard.sql}
         GROUP BY trace_id

@@ -22,10 +22,10 @@ from goldspan_replay.playback.promoted import converse_recorded, takes_recorded_
 from goldspan_replay.results.baseline import changed_scorers, compare_results
 from goldspan_replay.results.comparison import Comparison
 from goldspan_replay.results.evaluation import Evaluation, read_results
-from goldspan_replay.results.gate import Check, check_limits, decide, essentials, listing
+from goldspan_replay.results.gate import GateCheck, check_limits, decide, essentials, listing
 from goldspan_replay.results.metrics import summarise, totals
 from goldspan_replay.results.result import Outcome, Result
-from goldspan_replay.targets.endpoint import Endpoint
+from goldspan_replay.targets.endpoint import EndpointTarget
 from goldspan_replay.targets.function import FunctionTarget
 from goldspan_replay.targets.loading import (
     Agent,
@@ -43,7 +43,7 @@ from goldspan_scorers.scorer import fingerprint
 from goldspan_traces import InputError
 
 Cases = Path | str | Benchmark | CaseSet | Iterable[Case]
-AnyTarget = FunctionTarget | Endpoint
+AnyTarget = FunctionTarget | EndpointTarget
 Config = Path | str | EvalConfig | None
 
 
@@ -132,7 +132,7 @@ class Suite:
         cases = cases or self.cases.cases
         name = name_of(agent)
         if is_url(name):
-            endpoint = Endpoint(name, self.config)
+            endpoint = EndpointTarget(name, self.config)
             check_template(self.config.target, cases)
             return endpoint
         if re.match(r"[\w.-]+:\d+(/|$)", name):
@@ -217,9 +217,9 @@ class Suite:
         journal: Journal | None = None,
         progress: Progress | None = None,
     ) -> Evaluation:
-        preflight: list[Check] = []
+        preflight: list[GateCheck] = []
         notes = list(self.warnings)
-        if self.config.eval.preflight and isinstance(target, Endpoint):
+        if self.config.eval.preflight and isinstance(target, EndpointTarget):
             preflight = target.preflight()
         if preflight and not preflight[0].passed:
             down = Outcome(status="error", error=f"unhealthy: {preflight[0].detail}")

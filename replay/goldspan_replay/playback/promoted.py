@@ -11,7 +11,7 @@ from goldspan_replay.playback.conversation import ReplayedConversation, refusal
 from goldspan_replay.playback.player import Player, PlayOptions
 from goldspan_replay.playback.recording import Recording, read_paths, recordings_of, traces_of
 from goldspan_replay.playback.verdict import stop_message, whole_run
-from goldspan_replay.targets.endpoint import Endpoint
+from goldspan_replay.targets.endpoint import EndpointTarget
 from goldspan_replay.targets.function import FunctionTarget
 from goldspan_replay.targets.reply import Reply
 from goldspan_scorers.cases.case import Case
@@ -46,10 +46,10 @@ def _fits(target: FunctionTarget, case: Case, recording: Recording) -> bool:
 
 
 def converse_recorded(
-    target: FunctionTarget | Endpoint, case: Case, config: EvalConfig
+    target: FunctionTarget | EndpointTarget, case: Case, config: EvalConfig
 ) -> list[Reply]:
     options = PlayOptions(live=("llm", *config.replay.live), ignore=config.replay.ignore)
-    if isinstance(target, Endpoint):
+    if isinstance(target, EndpointTarget):
         return _converse_with_endpoint(target, case, options)
     recording = recording_of(case, getattr(target.function, "goldspan", ""))
     if _fits(target, case, recording):
@@ -69,7 +69,9 @@ def converse_recorded(
     return replies
 
 
-def _converse_with_endpoint(target: Endpoint, case: Case, options: PlayOptions) -> list[Reply]:
+def _converse_with_endpoint(
+    target: EndpointTarget, case: Case, options: PlayOptions
+) -> list[Reply]:
     tools = [call.name for call in recording_of(case).calls if call.kind == "tool"]
     if names := [name for name in dict.fromkeys(tools) if name not in options.live]:
         problem = (

@@ -25,7 +25,7 @@ from goldspan_replay.playback.recording import (
     without_copies,
 )
 from goldspan_replay.playback.result import Replay, playback_of
-from goldspan_replay.results.gate import Check, all_pass
+from goldspan_replay.results.gate import GateCheck, all_pass
 from goldspan_replay.results.result import Outcome, Result
 from goldspan_replay.targets.function import FunctionTarget
 from goldspan_replay.targets.loading import (
@@ -201,7 +201,7 @@ class Replayer:
         )
         return before, verdict.decide(outcome, earlier, scores, self._fixed)
 
-    def _checks(self, results: Sequence[Result]) -> Iterator[Check]:
+    def _checks(self, results: Sequence[Result]) -> Iterator[GateCheck]:
         yield all_pass("every trace", results, named=2)
         for name in self._fixed:
             bad = [result for result in results if _fails(result.before, name)]
@@ -212,7 +212,7 @@ class Replayer:
                 detail += f", {abstention_count(sum(map(abstained, own)))}"
             if not bad:
                 detail = "no trace failed it, so there is nothing to be fixed"
-            yield Check(f"{name} fixed", bool(bad) and fixed == len(bad), detail)
+            yield GateCheck(f"{name} fixed", bool(bad) and fixed == len(bad), detail)
 
     def _unused_live(self, results: Sequence[Result], requested: set[str]) -> Iterator[str]:
         calls = [call for result in results for call in playback_of(result).calls]

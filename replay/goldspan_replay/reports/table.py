@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from goldspan_replay.results.gate import Check
+from goldspan_replay.results.gate import GateCheck
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ def cut_short(
     return ReportTable(title, header, [*rows[:most], more] if len(rows) > most else rows)
 
 
-def gate_table(checks: Sequence[Check]) -> ReportTable:
+def gate_table(checks: Sequence[GateCheck]) -> ReportTable:
     rows = [(c.name, "passed" if c.passed else "failed", shorten(c.detail, 600)) for c in checks]
     return ReportTable("Gate", ("check", "result", "detail"), rows)
 

@@ -15,7 +15,7 @@ from goldspan_files.config import explain
 from goldspan_files.results_format import FORMAT, FORMAT_VERSION
 from goldspan_files.rows.read import read_rows
 from goldspan_replay.results.baseline import Change
-from goldspan_replay.results.gate import Check
+from goldspan_replay.results.gate import GateCheck
 from goldspan_replay.results.metrics import Metric, by_slice, confusion, rank_causes, tool_usage
 from goldspan_replay.results.result import Result, plain
 from goldspan_replay.results.workflow import Edge
@@ -27,7 +27,7 @@ class Evaluation:
     agent: str
     results: tuple[Result, ...]
     metrics: Mapping[str, Metric]
-    checks: tuple[Check, ...]
+    checks: tuple[GateCheck, ...]
     change: Change | None = None  # Against the baseline.
     notes: tuple[str, ...] = ()
     cases_name: str = ""

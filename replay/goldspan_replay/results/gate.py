@@ -23,7 +23,7 @@ _OF_QUALITY = ("pass_rate", "pass_all", "intent_accuracy", "conversation_success
 
 
 @dataclass(frozen=True)
-class Check:
+class GateCheck:
     name: str
     passed: bool
     detail: str
@@ -50,7 +50,7 @@ def decide(
     change: Change | None = None,
     *,
     all_must_pass: bool = True,
-) -> list[Check]:
+) -> list[GateCheck]:
     """Every case must pass, unless a limit on quality or a baseline says what is good enough."""
     checks = list(essentials(results, metrics, limits))
     scorers = {score.name for result in results for run in result.attempts for score in run.scores}
@@ -74,7 +74,7 @@ def decide(
 
 def essentials(
     results: Sequence[Result], metrics: Mapping[str, Metric], limits: Mapping[str, Limit]
-) -> Iterator[Check]:
+) -> Iterator[GateCheck]:
     """The checks that also apply to a comparison: the limits, and a verdict on every case."""
     yield from (_limit(name, limit, results, metrics) for name, limit in limits.items())
     yield from _none("unscored", results, _unscored)
@@ -85,19 +85,21 @@ def listing(ids: Sequence[str], most: int = 8) -> str:
     return ", ".join(ids[:most]) + (f" and {len(ids) - most} more" if len(ids) > most else "")
 
 
-def all_pass(name: str, results: Sequence[Result], named: int = 8) -> Check:
+def all_pass(name: str, results: Sequence[Result], named: int = 8) -> GateCheck:
     failed = [result.id for result in results if not result.passed]
     detail = f"{len(results) - len(failed)} of {len(results)} passed"
-    return Check(name, not failed, f"{detail}; not {listing(failed, named)}" if failed else detail)
+    return GateCheck(
+        name, not failed, f"{detail}; not {listing(failed, named)}" if failed else detail
+    )
 
 
 def _none(
     name: str, results: Sequence[Result], fault: Callable[[Outcome], str | None]
-) -> Iterator[Check]:
+) -> Iterator[GateCheck]:
     found = {result.id: why for result in results for run in result.attempts if (why := fault(run))}
     if found:
         id_, why = next(iter(found.items()))
-        yield Check(name, False, f"{len(found)} of {len(results)} cases, such as {id_}: {why}")
+        yield GateCheck(name, False, f"{len(found)} of {len(results)} cases, such as {id_}: {why}")
 
 
 def _unscored(run: Outcome) -> str | None:
@@ -107,11 +109,11 @@ def _unscored(run: Outcome) -> str | None:
 
 def _limit(
     name: str, limit: Limit, results: Sequence[Result], metrics: Mapping[str, Metric]
-) -> Check:
+) -> GateCheck:
     metric = metrics.get(name)
     if metric is None or metric.estimate is None:
         measured = ", ".join(key for key, found in metrics.items() if found.estimate is not None)
-        return Check(name, False, f"no case gave this figure; there are {measured}")
+        return GateCheck(name, False, f"no case gave this figure; there are {measured}")
 
     def within(value: float) -> bool:
         slack = 1e-9 * abs(value)  # A mean of exactly 70% can come out as 0.6999...
@@ -132,14 +134,14 @@ def _limit(
     if each:
         outside = [id_ for id_, value in each.items() if not within(value)]
         detail = f"{bounds} in each case" + (f"; not in {listing(outside)}" if outside else "")
-        return Check(name, not outside, detail)
+        return GateCheck(name, not outside, detail)
     value = show(name, metric.estimate, share=metric.share)
-    return Check(name, within(metric.estimate), f"{value}; must be {bounds}")
+    return GateCheck(name, within(metric.estimate), f"{value}; must be {bounds}")
 
 
-def _against_baseline(change: Change) -> Iterator[Check]:
+def _against_baseline(change: Change) -> Iterator[GateCheck]:
     if not change.cases:
-        yield Check("baseline", False, "no case has a verdict both here and in the baseline")
+        yield GateCheck("baseline", False, "no case has a verdict both here and in the baseline")
     for name, difference in change.metrics.items():
         if name != "pass_rate" and not difference.regressed:
             continue
@@ -156,4 +158,4 @@ def _against_baseline(change: Change) -> Iterator[Check]:
             detail += f". {change.cases} cases would find a drop of {points} four times in five"
         elif name == "pass_rate":
             detail += f". {change.cases} cases this noisy cannot be relied on to show any drop"
-        yield Check(f"{name} against the baseline", not difference.regressed, detail)
+        yield GateCheck(f"{name} against the baseline", not difference.regressed, detail)

@@ -12,7 +12,7 @@ import httpx2
 
 from goldspan import attributes, origin
 from goldspan_replay.config import EvalConfig
-from goldspan_replay.results.gate import Check
+from goldspan_replay.results.gate import GateCheck
 from goldspan_replay.targets import request
 from goldspan_replay.targets.events import read_events
 from goldspan_replay.targets.reply import ORIGIN, Conversation, Reply, at, read_data
@@ -31,7 +31,7 @@ class ReplyError(Exception):
     """The endpoint gave no answer. The message is "Kind: details"."""
 
 
-class Endpoint:
+class EndpointTarget:
     def __init__(self, url: str, config: EvalConfig) -> None:
         try:
             self._url = httpx2.URL(url)
@@ -65,7 +65,7 @@ class Endpoint:
             reply, run=replace(reply.run, latency_ms=latency_ms, error=bool(reply.error))
         )
 
-    def preflight(self) -> list[Check]:
+    def preflight(self) -> list[GateCheck]:
         """Health, and then whether empty and oversized input are refused."""
         if not (health := self._health()).passed:
             return [health]
@@ -77,20 +77,20 @@ class Endpoint:
             # A server may hang up on a large body without reading it.
             if text and error.startswith(("ReadError", "WriteError")):
                 refused = self._health().passed
-            checks.append(Check(f"preflight: {name} input is refused", refused, error))
+            checks.append(GateCheck(f"preflight: {name} input is refused", refused, error))
         return checks
 
-    def _health(self) -> Check:
+    def _health(self) -> GateCheck:
         name = "preflight: health"
         try:
             with self._client({}) as client:
                 url = self._url.join(self._target.health)
                 response = deadline.call(lambda: client.get(url), self._config.eval.timeout)
         except (httpx2.HTTPError, httpx2.InvalidURL, deadline.DeadlineError) as error:
-            return Check(name, False, f"{type(error).__name__}: {error}")
+            return GateCheck(name, False, f"{type(error).__name__}: {error}")
         status = at(_parse(response.text), "status")
         healthy = response.is_success and (status is None or str(status).lower() in _HEALTHY)
-        return Check(name, healthy, f"HTTP {response.status_code}: {response.text[:100]}")
+        return GateCheck(name, healthy, f"HTTP {response.status_code}: {response.text[:100]}")
 
     def _client(self, cookies: dict[str, str]) -> httpx2.Client:
         settings, headers = self._config.eval, self._headers.copy()

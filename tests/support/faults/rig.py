@@ -9,11 +9,12 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import grpc
 import httpx2
 
-from goldspan_collector.ingest import backpressure
+from goldspan_collector.limits import Limits
 from support.collector import PROTOBUF, Remote, eventually, free_port
 from support.faults.ledger import INPUT_USD, MODEL, OUTPUT_USD, Ledger, Parcel, new_run
 from support.faults.proxy import FaultProxy
@@ -62,30 +63,24 @@ def throw(error):
 def check(run):
     return eval(run.input)
 """
-# Two things are scripted inside the process. No known input makes assembly fail, so a marked one
-# does; and a trace that never goes quiet is assembled after seconds, not after an hour.
-_SCRIPTED = """
+# No known input makes assembly fail, so a marked one does.
+_POISON = """
 import goldspan_traces.assembly.assemble as assembly
 def assemble(*arguments, real=assembly.assemble, **options):
     run = real(*arguments, **options)
     return 1 / 0 if run and run.input == "poison" else run
 assembly.assemble = assemble
-import goldspan_collector.store.queue as queue
-queue.MAX_OPEN_SECONDS = 2
 """
-# For the quick suite: shorter waits, and less room to fill.
-_QUICK_ROOM_BYTES = 4 * 2**20
-_QUICK = f"""
-from goldspan_collector.ingest import backpressure
-from goldspan_collector.judging import judging
-from goldspan_collector.runtime import loops
-judging.RETRY_SECONDS = (0.5, 2, 5, 9)
-loops._PAUSE_AFTER_FAILURE = 0.1
-backpressure.MAX_BYTES = {_QUICK_ROOM_BYTES}
+# The real command, whose collector is given the rig's limits.
+_SERVE = """
+import functools, goldspan_collector.server
+from goldspan_cli.main import main
+from goldspan_collector import collector
+from goldspan_collector.limits import Limits
+collector.Collector = functools.partial(collector.Collector, limits={limits!r})
+main()
 """
-HASTY_STOP = (
-    "from goldspan_collector import server\nserver.DRAIN_SECONDS = server.FINISH_SECONDS = 0.5\n"
-)
+_QUICK = Limits(judge_retry_seconds=(0.5, 2, 5, 9), retry_seconds=0.1, bytes_in_flight=4 * 2**20)
 
 
 class Rig:
@@ -98,7 +93,7 @@ class Rig:
         self.log = []
         self.port = 0  # A sender that outlives the process needs a fixed one.
         self.prelude = ""  # Python that the process runs before the command.
-        self.room_bytes = backpressure.MAX_BYTES
+        self.limits = Limits()
         self.proxy = self.judge = self.process = self.collector = None
         self._http = httpx2.Client(limits=httpx2.Limits(max_connections=None))
 
@@ -106,7 +101,7 @@ class Rig:
         store = ["--clickhouse", self.proxy.dsn] if self.proxy else ["--data", self.data]
         self._grpc_port = free_port()
         ports = ["--port", str(self.port), "--grpc-port", str(self._grpc_port)]
-        program = f"{self.prelude}\nfrom goldspan_cli.main import main\nmain()"
+        program = self.prelude + _SERVE.format(limits=self.limits)
         self.process = subprocess.Popen(
             [sys.executable, "-c", program, "serve", *store, *ports, "--config", "goldspan.toml"],
             cwd=self.folder,
@@ -243,11 +238,11 @@ class Rig:
 def new_rig(folder, *, seed=0, server=False, judge=False, quick=False, scripted=False):
     """With `server`, the store is the stand-in behind a proxy. The judge is scripted."""
     rig = Rig(folder, seed)
-    if scripted:
-        rig.prelude += _SCRIPTED
     if quick:
-        rig.prelude += _QUICK
-        rig.room_bytes, rig.pause = _QUICK_ROOM_BYTES, 0.8
+        rig.limits, rig.pause = _QUICK, 0.8
+    if scripted:
+        rig.prelude += _POISON
+        rig.limits = replace(rig.limits, open_trace_seconds=2)
     (folder / "fragile.py").write_text(_FRAGILE)
     (folder / "goldspan.toml").write_text(_CONFIG + ("" if judge else _NO_JUDGE))
     with ExitStack() as stack:

@@ -341,7 +341,7 @@ def overload(rig, senders, size):
             for number, parcel in enumerate(parcels)
         ]
         try:
-            fitting = rig.room_bytes // min(len(parcel.body) for parcel in parcels)
+            fitting = rig.limits.bytes_in_flight // min(len(parcel.body) for parcel in parcels)
             eventually(lambda: sum(not offer.done() for offer in offers) <= fitting, timeout=100)
             assert rig.collector.get("/health") == {"status": "ok"}
             rig.collector.get("/api/summary")

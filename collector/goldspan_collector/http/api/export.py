@@ -19,7 +19,6 @@ from goldspan_traces.run_ids import root_id_of
 
 router = APIRouter(prefix="/api")
 
-_PAGE = 200
 _EXPIRED = "has expired ([retention] content_days); only figures are left"
 _Ids = Annotated[list[str] | None, Query(max_length=1000)]
 
@@ -49,7 +48,7 @@ def export(
         readable = replace(chosen, period=retention.with_content(store, period))
         if not selection.keys(store, readable, 1) and selection.keys(store, chosen, 1):
             raise HTTPException(410, f"the content of every run that matches {_EXPIRED}")
-        found = _matching(store, readable, limit)
+        found = _matching(store, readable, limit, collector.limits.page_runs)
     whole = (each for each in found if not retention.has_expired(each))
     lines = ("".join(f"{line}\n" for line in encode_json(each)) for each in whole)
     return StreamingResponse(lines, media_type="application/jsonl")
@@ -80,9 +79,9 @@ def _examples(store: Store, alert_id: str) -> list[list[Record]]:
     return found
 
 
-def _matching(store: Store, chosen: Selection, limit: int) -> Iterator[list[Record]]:
+def _matching(store: Store, chosen: Selection, limit: int, page: int) -> Iterator[list[Record]]:
     before = None
-    while limit and (keys := selection.keys(store, chosen, min(limit, _PAGE), before)):
+    while limit and (keys := selection.keys(store, chosen, min(limit, page), before)):
         yield from _runs(store, [run_id for _, run_id in keys]).values()
         before, limit = keys[-1], limit - len(keys)
 

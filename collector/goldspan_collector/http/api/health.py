@@ -14,7 +14,6 @@ from goldspan_collector.store import StoreError
 
 router = APIRouter()
 
-STORE_SECONDS = 5.0
 _WRITES_FAIL = "Writes to the store fail, as on a full disk. See the collector's log."
 
 
@@ -33,10 +32,11 @@ async def health(
             response.status_code = 503
             return {"status": "stalled", "loops": stalled}
         return {"status": "ok"}
+    seconds = collector.limits.probe_seconds
     try:
-        await asyncio.wait_for(asyncio.shield(_ping(request, collector)), STORE_SECONDS)
+        await asyncio.wait_for(asyncio.shield(_ping(request, collector)), seconds)
     except TimeoutError:
-        raise StoreError(f"no answer within {STORE_SECONDS:g} seconds") from None
+        raise StoreError(f"no answer within {seconds:g} seconds") from None
     if collector.store.writes_fail:
         response.status_code = 503
         return {"status": "unavailable", "detail": _WRITES_FAIL}

@@ -26,7 +26,6 @@ from goldspan_collector.store import StoreError, alerts, processes, queue
 
 logger = logging.getLogger(__name__)
 
-STORE_SECONDS = 5.0  # Half of the time that Prometheus gives a scrape.
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -77,7 +76,8 @@ class Metrics:
         # A store that hangs holds one thread of our own, however many scrapes come.
         if self._reading is None or self._reading.done():
             self._reading = self._reader.submit(self._read)
-        done, _ = await asyncio.wait([asyncio.wrap_future(self._reading)], timeout=STORE_SECONDS)
+        timeout = self._collector.limits.probe_seconds
+        done, _ = await asyncio.wait([asyncio.wrap_future(self._reading)], timeout=timeout)
         self._of_store = done.pop().result() if done else []
         return _Exposition(generate_latest(self._registry))
 
