@@ -6,7 +6,7 @@ import logging
 from goldspan_cli.doctor_checks import examine
 from support import otlp
 from support.collector import running
-from support.otlp import agent, chat, span
+from support.otlp import agent, chat, span, tool
 
 LIMIT = "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
 CONTENT_MODE = "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE"
@@ -61,6 +61,21 @@ def test_each_gap_is_named_with_what_to_turn_on(caplog):
     assert LIMIT in run_page
     assert (summary["truncated_runs"], summary["incomplete_runs"]) == (1, 1)
     assert only == [found["web"]]
+
+
+def test_the_messages_of_failures_are_in_the_api_and_on_the_page():
+    raised = {"error": True, "events": [("exception", {"exception.message": "Overloaded <now>"})]}
+    root = agent("Hi", error=True)
+    with running() as collector:
+        collector.send(
+            root, tool("find", {}, "Error: gone", parent=root), chat(parent=root, **raised)
+        )
+        collector.drain()
+        run, page = collector.run(), collector.http.get(f"/runs/{otlp.TRACE_ID}").text
+
+    assert run["error_message"] == "Overloaded <now>"
+    assert [call["message"] for call in run["failed_calls"]] == ["Overloaded <now>", "Error: gone"]
+    assert "Overloaded &lt;now&gt;" in page
 
 
 def test_a_body_that_is_not_otlp_gets_400():

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from itertools import islice
 
-from goldspan_collector import advice
+from goldspan_collector.pipeline import advice
 from goldspan_collector.pipeline.batch import TraceRead
 from goldspan_collector.store import Store, records, rows
 from goldspan_collector.store.records import TraceLocation

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from goldspan_collector import advice
 from goldspan_collector.collector import Collector
+from goldspan_collector.pipeline import advice
 from goldspan_collector.queries.lookup import look_up
 from goldspan_collector.store import gaps
 from goldspan_collector.store.client import Row
@@ -76,6 +76,7 @@ def _no_runs(row: Row) -> Notice:
 def _of_runs(row: Row, scopes: Callable[[str], list[str]]) -> Iterator[Notice]:
     def notice(kind: NoticeKind, count: int, text: str, example: str | None) -> Notice:
         share = f"{count:,} of its {_count(row['total'], 'run')}"
+        share = _count(count, "run") if count == row["total"] else share
         message = f"{advice.name_of(row['service'])} sent {share} {text}"
         return Notice(kind, row["service"], count, message, example)
 
@@ -91,7 +92,7 @@ def _of_runs(row: Row, scopes: Callable[[str], list[str]]) -> Iterator[Notice]:
     if _lacks_text(row):
         libraries = scopes(row["no_text_example"])
         missing = "text" if row["no_text"] == row["no_answer"] else "the answer's text"
-        text = f"without {missing}{_from(libraries)}, so their answers cannot be scored."
+        text = f"without {missing}{_from(libraries)}, so no answer can be scored there."
         text += f" {advice.for_no_text(libraries)}"
         yield notice("no_text", row["no_answer"], text, row["no_text_example"])
     if _lacks_usage(row):

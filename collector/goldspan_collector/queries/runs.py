@@ -14,6 +14,7 @@ from goldspan_collector.store.scores import StoredScore
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_collector.times import iso
 from goldspan_scorers.grounding import evidence_of
+from goldspan_traces import Run
 from goldspan_traces.run_ids import trace_id_of
 
 _RUN_FIELDS = """trace_id service environment version prompt_version agent origin session_id user_id
@@ -113,6 +114,8 @@ def describe(found: StoredRun) -> dict[str, Any]:
             {"name": t.name, "arguments": t.arguments, "result": t.result, "error": t.error}
             for t in (run.tool_calls if run else ())
         ],
+        "error_message": run.error_message if run else None,
+        "failed_calls": _failed_calls(run) if run else [],
         "documents": [asdict(document) for document in (run.documents if run else ())],
         "scores": [_score(score) for score in found.scores if score.status != "waiting"],
         "waiting": [score.name for score in found.scores if score.status == "waiting"],
@@ -127,6 +130,16 @@ def describe(found: StoredRun) -> dict[str, Any]:
             if score.draw.sampling_reason or not score.draw.drawn
         },
     }
+
+
+def _failed_calls(run: Run) -> list[dict[str, Any]]:
+    models = [("llm", call.model, call) for call in run.model_calls]
+    tools = [("tool", call.name, call) for call in run.tool_calls]
+    return [
+        {"kind": kind, "name": name, "error_type": call.error_type, "message": call.error_message}
+        for kind, name, call in (*models, *tools)
+        if call.error
+    ]
 
 
 def _score(score: StoredScore) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from typing import Any
 
 from fastapi import HTTPException, Request, Response
 
-from goldspan_collector.advice import for_truncation
 from goldspan_collector.collector import Collector
 from goldspan_collector.http.dependencies import (
     AfterDep,
@@ -18,6 +17,7 @@ from goldspan_collector.http.web.claims import exchange
 from goldspan_collector.http.web.pages import page_router, render
 from goldspan_collector.http.web.scope import any_scripted, choices, is_scripted
 from goldspan_collector.http.web.waterfall import waterfall
+from goldspan_collector.pipeline.advice import for_truncation
 from goldspan_collector.queries import labels
 from goldspan_collector.queries.lookup import look_up
 from goldspan_collector.queries.runs import callees, describe, find_run, list_runs
