@@ -103,7 +103,10 @@ def _claims_of(calls: JudgeCalls, parts: list[Part]) -> list[_Claim]:
             continue  # The context window proved smaller, so this part may not have been whole.
         for claim in found:
             claims.setdefault((claim["text"], claim["supported"]), claim)
-        done = _reached(sentences, found) if len(found) == limit else len(sentences)
+        done = len(sentences)
+        if len(found) == limit and all(claim["supported"] for claim in found):
+            done = _reached(sentences, found)  # The list may have ended before a false claim.
+            most = most if done == len(sentences) else 2 * done
         before, left = before + "".join(left[:done]), left[done:]
     return list(claims.values())
 
@@ -117,7 +120,7 @@ def _reached(sentences: list[str], claims: list[_Claim]) -> int:
     text = "".join(sentences)
     last = max(text.find(claim["text"]) if claim["text"] else -1 for claim in claims)
     if last < 0:
-        return len(sentences)
+        return (len(sentences) + 1) // 2
     return 1 + sum(end <= last for end in accumulate(map(len, sentences)))
 
 
