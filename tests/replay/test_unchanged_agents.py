@@ -25,6 +25,7 @@ from goldspan_traces import InputError
 from goldspan_traces.otlp.files import read_records
 from support.golden import config
 from support.recorded import UNSCORED, record, replayed
+from support.servers.anthropic_server import AnthropicServer
 from support.servers.tool_model import ToolModel
 
 SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}}}
@@ -217,6 +218,35 @@ def test_a_named_function_and_any_client_answer_from_the_recording(
     stopped = replayed(file, agent, config=shop.config, live=["llm"])
     assert (stopped["status"], "--live erase_everything" in stopped["error"]) == ("error", True)
     assert not shop.ledger.exists()
+
+
+def test_a_loop_whose_model_calls_are_traces_of_their_own(shop, model, tmp_path):
+    file = trace_file(tmp_path / "t", shop.name, "12", session=None)
+    request = json.loads(file.read_text())
+    [scope] = request["resourceSpans"][0]["scopeSpans"]
+    calls = [span for span in scope["spans"] if span["parentSpanId"]]
+    scope["spans"] = [
+        span | {"parentSpanId": "", "traceId": f"{n:032x}", "spanId": f"{n:016x}"}
+        for n, span in enumerate(calls, 1)
+    ]
+    file.write_text(json.dumps(request))
+
+    report = replay(file, lambda messages: chat_loop(model.url, shop, messages), config=shop.config)
+
+    assert (report.statuses, report.notes, shop.ledger.exists()) == ({"same": 2}, (), False)
+
+
+def test_the_judges_own_calls_are_not_taken_for_the_agents(shop, model, tmp_path, monkeypatch):
+    def agent(question):
+        return chat_loop(model.url, shop, [user(question)])
+
+    with AnthropicServer() as judge:
+        for name, value in judge.env.items():
+            monkeypatch.setenv(name, value)
+        judged = config(scorers=UNSCORED | {"politeness": {}}, replay=shop.config.replay)
+        result = replayed(trace_file(tmp_path / "t", shop.name, "7"), agent, config=judged)
+
+    assert ([score["status"] for score in result["scores"]], len(judge.requests)) == (["ok"], 1)
 
 
 def test_a_note_says_that_the_recording_answered_for_another_model(shop, model, tmp_path):

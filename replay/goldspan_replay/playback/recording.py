@@ -107,24 +107,6 @@ def recordings_of(trace: Trace, prices: Prices, agent: str = "") -> list[Recordi
     return named or [each for each in found if not each.run.caller_id] or found
 
 
-def without_copies(recordings: Sequence[Recording]) -> list[Recording]:
-    """Drops each bare model call that a framework has also recorded within an agent's run."""
-    in_agents = [c for each in recordings if each.entry.span for c in each.calls if c.model_call]
-
-    def is_copy(call: RecordedCall, of: RecordedCall) -> bool:
-        if not (call.span and of.span and call.model_call and of.model_call):
-            return False
-        within = of.span.start_ns <= call.span.start_ns and call.span.end_ns <= of.span.end_ns
-        same = call.model_call.usage.output_tokens == of.model_call.usage.output_tokens
-        return within and same and call.span.scope != of.span.scope
-
-    return [
-        each
-        for each in recordings
-        if each.entry.span or not any(is_copy(c, of) for c in each.calls[:1] for of in in_agents)
-    ]
-
-
 def read_paths(paths: Iterable[Path]) -> Iterator[Record]:
     """The records of files, and of the trace files under folders."""
     for path in paths:

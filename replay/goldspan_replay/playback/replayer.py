@@ -15,6 +15,7 @@ from goldspan_replay.evaluation.fixes import RUN_ERROR, SUPPORT_SCORERS, abstain
 from goldspan_replay.evaluation.runner import Progress, run_cases
 from goldspan_replay.evaluation.suite import Config, configure
 from goldspan_replay.playback import verdict
+from goldspan_replay.playback.bare_calls import with_loops_joined, without_copies
 from goldspan_replay.playback.conversation import ReplayedConversation, conversations_of
 from goldspan_replay.playback.player import Player, PlayOptions, calls_blocked
 from goldspan_replay.playback.recording import (
@@ -22,7 +23,6 @@ from goldspan_replay.playback.recording import (
     read_paths,
     recordings_of,
     traces_of,
-    without_copies,
 )
 from goldspan_replay.playback.result import Replay, playback_of
 from goldspan_replay.results.gate import GateCheck, all_pass
@@ -101,7 +101,7 @@ class Replayer:
             raise InputError(
                 "There is nothing to replay: no trace here holds a run of an agent or a model."
             )
-        return without_copies(found)
+        return with_loops_joined(without_copies(found), prices)
 
     def load(self, agent: Agent) -> Any:
         """Imports the agent and the configured tools, with the adapters in place."""
@@ -157,8 +157,8 @@ class Replayer:
         with calls_blocked():
             ran = {r.id: r for r in run_cases(cases, attempt, settings, progress=progress)}
         results = tuple(replace(ran[id_], before=befores.get(id_)) for id_ in by_id)
-        with_runs = {each.run.trace_id for each in recordings}
-        if others := sum(trace.trace_id not in with_runs for trace in traces):
+        replayed = {span.span_id for each in recordings for span in each.trace.spans}
+        if others := sum(replayed.isdisjoint(s.span_id for s in t.spans) for t in traces):
             notes[
                 f"Left out {others} traces that hold no agent. A call from a thread without "
                 "goldspan.carry, or one that two libraries record, can make such a trace."
