@@ -6,6 +6,12 @@ BIN := .venv/bin
 run: .venv/all.installed
 	$(BIN)/goldspan demo
 
+# The tests make thousands of synced writes, so their files go into memory where 8 GB of it is free.
+SHM_KB := $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 8000000 { print $$4 }')
+ifneq ($(SHM_KB),)
+test test-slow: export TMPDIR := /dev/shm
+endif
+
 test: .venv/dev.installed
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not slow"
 

@@ -27,7 +27,7 @@ _REPLY_SECONDS = 40  # The collector gives its own checks less than this.
 class DoctorCheck:
     name: str
     status: str  # ok, warning, failed or skipped.
-    detail: str  # Unless all is well, it ends with what to mend.
+    detail: str  # Unless all is well, it ends with what to fix.
 
 
 def examine(url: str, timeout: float) -> Iterator[DoctorCheck]:
@@ -119,7 +119,7 @@ def _test_span() -> ReadableSpan:
 
 
 def _why_not(heard: list[logging.LogRecord], variable: str) -> str:
-    """From the status alone: the exporter's own words can hold a header, and so a key."""
+    """Explains a failed export from its status alone, since the exporter's log may hold a key."""
     arguments = (each for record in heard for each in record.args or ())
     status = next((each for each in arguments if isinstance(each, int) and each >= 400), None)
     if status in (401, 403):
@@ -137,7 +137,7 @@ def _why_not(heard: list[logging.LogRecord], variable: str) -> str:
 
 
 def _follow(url: str, trace_id: str, settle: float, timeout: float) -> tuple[str, str]:
-    """The status and the words of the search for the span's run."""
+    """Waits for the test span to become a run, and returns the check's status and message."""
     sent = f"trace {trace_id} was acknowledged"
     if settle >= timeout:
         wait = f"runs.settle_seconds is {settle:g}; give a longer --timeout to see it become a run"

@@ -28,7 +28,7 @@ from support.servers.clickhouse_server import ClickHouseServer
 # A new table goes here only if it cannot hold a trace's id or anything from a trace.
 IMPERSONAL = {
     *("alert_acceptances", "alert_deliveries", "monitor_reading_rows", "monitored_streams"),
-    *("expiries", "heartbeat_rows", "ingest_rows", "schema_versions", "secrets"),
+    *("ended_sessions", "expiries", "heartbeat_rows", "ingest_rows", "schema_versions", "secrets"),
 }
 QUICK = Limits(erasure_poll_seconds=0.2)
 

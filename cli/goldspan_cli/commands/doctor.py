@@ -31,7 +31,9 @@ def doctor(
         checks.append(check)
         if not as_json:
             print(f"{check.status:<8} {check.name:<10} {check.detail}", flush=True)
-    sound = all(check.status != "failed" for check in checks)
+    all_passed = all(check.status != "failed" for check in checks)
     if as_json:
-        print(json.dumps({"ok": sound, "checks": [asdict(check) for check in checks]}, indent=2))
-    raise typer.Exit(0 if sound else 1)
+        print(
+            json.dumps({"ok": all_passed, "checks": [asdict(check) for check in checks]}, indent=2)
+        )
+    raise typer.Exit(0 if all_passed else 1)

@@ -31,11 +31,11 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False,
     collector: CollectorUrl = LOCAL_COLLECTOR,
 ) -> None:
-    """Erase runs from a collector for good, from every table and from its disk."""
+    """Erase runs from a collector permanently, from every table and from its disk."""
     from goldspan_cli.collector_client import call
 
     if not (traces or runs or conversations or users):
-        raise InputError("say what to erase, with --trace, --run, --conversation or --user")
+        raise InputError("Say what to erase, with --trace, --run, --conversation or --user.")
     body = {"traces": traces, "conversations": conversations, "users": users, "service": service}
     body = {key: value for key, value in (body | {"runs": runs}).items() if value is not None}
 
@@ -49,7 +49,7 @@ def erase(
     if found["traces"] and not yes:
         confirm(
             "Erase them? This cannot be undone.",
-            unasked="erasing cannot be undone, so nothing was erased",
+            unasked="erasing cannot be undone",
         )
         found = post(erasing=True)
 

@@ -78,7 +78,7 @@ def _search(
 ) -> Selection:
     key, _, value = asked.slice.partition("=")
     if asked.slice and not (key and value):
-        raise InputError(f"write a slice as DIMENSION=VALUE, not {asked.slice[:60]!r}")
+        raise InputError(f"Write a slice as DIMENSION=VALUE, not {asked.slice[:60]!r}.")
     columns = {"session_id": asked.session, "user_id": asked.user, "case_id": asked.case}
     columns["trace_id"] = run_ids.trace_id_of(asked.trace_id).lower()
     return Selection(

@@ -32,7 +32,7 @@ def open_folder(folder: Path, database: str = DATABASE) -> Store:
             store = EmbeddedStore(connect, layout)
             _prepare(store, outside)
     except StoreError as error:
-        raise InputError(f"cannot open the data folder {folder}: {error}") from error
+        raise InputError(f"The data folder {folder} cannot be opened: {error}") from error
     # Only when it changes, so that a full disk or a kill cannot leave it empty at every start.
     mark, version = folder / FORMAT_MARK, f"{SCHEMA_VERSION}\n"
     if not mark.exists() or mark.read_text() != version:
@@ -50,12 +50,13 @@ def start_engine(folder: Path, config: Path | None = None) -> Store:
         if mark.exists():
             refuse_newer(int(mark.read_text() or 0), f"the data folder {folder}")
     except FileExistsError as error:
-        raise InputError(f"{folder} is a file; give a new or existing data folder") from error
+        raise InputError(f"{folder} is a file. Give a new or existing data folder.") from error
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot use {folder} as the data folder: {error}") from error
+        raise InputError(f"{folder} cannot be used as the data folder: {error}") from error
     if _held_by_another(folder / "clickhouse" / "status"):
         raise InputError(
-            f"the data folder {folder} is in use by another goldspan; stop it, or give another"
+            f"The data folder {folder} is in use by another goldspan. Stop that one, or give "
+            "another folder."
         )
     layout = StoreLayout(kind="embedded", database="default")
     return Store(lambda: _embedded(folder, None, {}, config), layout)
@@ -77,7 +78,7 @@ def open_server(dsn: str, *, create: bool = True) -> Store:
         )
     options = dict(parse_qsl(parts.query))
     if "password" in options:
-        raise InputError("the DSN's password goes before the host: http://user:password@host")
+        raise InputError("The DSN's password goes before the host: http://user:password@host")
     cluster, quorum = options.pop("cluster", None), options.pop("insert_quorum", None)
     database = _checked(parts.path.strip("/") or DATABASE)
     hidden = [parts.password, unquote(parts.password)] if parts.password else []
@@ -96,7 +97,7 @@ def open_server(dsn: str, *, create: bool = True) -> Store:
             )
         except TypeError as error:
             unknown = str(error).rpartition(" ")[2]
-            raise InputError(f"the DSN has an option that is not known: {unknown}") from None
+            raise InputError(f"The DSN has an option that is not known: {unknown}.") from None
 
     plain = StoreLayout(kind="server", database="default")
     with _naming(address), closing(Store(lambda: connect(None, {}), plain, hidden)) as outside:
@@ -134,7 +135,7 @@ def _naming(address: str) -> Iterator[None]:
     try:
         yield
     except StoreError as error:
-        raise InputError(f"cannot use ClickHouse at {address}: {error}") from error
+        raise InputError(f"ClickHouse at {address} cannot be used: {error}") from error
 
 
 def _layout(outside: Store, database: str, cluster: str | None, *, cloud: bool) -> StoreLayout:
@@ -186,7 +187,9 @@ def _held_by_another(status: Path) -> bool:
 
 def _checked(database: str) -> str:
     if not re.fullmatch(r"\w+", database, re.ASCII):
-        raise InputError(f"a database name has only letters, digits and _, not {database!r}")
+        raise InputError(
+            f"A database name may have only letters, digits and _, so {database!r} cannot be one."
+        )
     return database
 
 

@@ -66,7 +66,7 @@ class EndpointTarget:
         )
 
     def preflight(self) -> list[GateCheck]:
-        """Health, and then whether empty and oversized input are refused."""
+        """Checks the endpoint's health, and then that it refuses empty and oversized input."""
         if not (health := self._health()).passed:
             return [health]
         checks = [health]
