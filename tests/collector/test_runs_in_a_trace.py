@@ -1,8 +1,11 @@
 """Traces that hold several runs: whatever the order of their spans, each run counts once."""
 
+import itertools
 import os
 import random
 import secrets
+from contextlib import contextmanager, suppress
+from unittest.mock import patch
 
 import pytest
 
@@ -10,8 +13,10 @@ from goldspan_collector.collector import Collector
 from goldspan_collector.config import Config
 from goldspan_collector.limits import Limits
 from goldspan_collector.pipeline.worker import Worker
-from goldspan_collector.store import queue, records
+from goldspan_collector.store import StoreError, panels, queue, records
 from goldspan_collector.store.schema.tables import RECEIPTS
+from goldspan_collector.times import Period
+from goldspan_dashboards.boards.tools import WATERFALL
 from goldspan_traces.assembly.assemble import assemble_runs
 from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
@@ -34,6 +39,18 @@ def work(store, limits=None, **runs):
     )
     while worker.step() == 0 and queue.longest_wait(store, queue.Shard()) is not None:
         pass
+
+
+@contextmanager
+def dying_at(store, write):
+    def insert(table, columns, real=store.insert_columns):
+        if next(writes) == write:
+            raise StoreError("The worker died.")
+        real(table, columns)
+
+    writes = itertools.count()
+    with patch.object(store, "insert_columns", insert), suppress(StoreError):
+        yield
 
 
 def turn(number, parent=SOCKET, **options):
@@ -60,7 +77,9 @@ def test_random_trees_in_any_order_and_batches_end_as_the_same_runs(store, seed)
 
     for number, sent in enumerate(batches):
         records.write(store, sent)
-        work(store, orphan_seconds=0 if number == 2 else 3600)  # Once, patience runs out.
+        # Twice the worker dies at one of its writes, and more spans come before the next starts.
+        with dying_at(store, rng.randrange(8) if number in (1, 4) else None):
+            work(store, orphan_seconds=0 if number == 2 else 3600)  # Once, patience runs out.
     work(store, orphan_seconds=0)
 
     runs = [run for trace in traces for run in assemble_runs(read_trace(trace), Prices())]
@@ -186,4 +205,10 @@ def test_runs_are_listed_linked_and_exported_by_their_ids():
         assert exported(run_id=ids[0]) == [False, False, True, True]
         assert exported(run_id=ids[1])[1:] == [True, False, False]
         assert all(exported(trace_id=TRACE_ID))
-        assert "Q1" not in collector.http.get("/tools", params={"trace": ids[1]}).text
+
+        def drawn(asked):
+            period = Period(otlp.EPOCH_NS, otlp.EPOCH_NS + 10**11)
+            rows = panels.rows(collector.store, WATERFALL, period, {"trace": asked})
+            return rows[0]["spanID"]
+
+        assert [drawn(key) for key in (*ids, TRACE_ID)] == [key[:16] for key in (*ids, ids[2])]

@@ -5,6 +5,7 @@ answer, in two model calls of 1,000 input tokens (400 cached) and 20 and 30 outp
 an earlier turn. Resources were emptied and file paths replaced; the rest is as it was sent.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -41,3 +42,18 @@ def test_a_librarys_trace_gives_what_the_script_did(path):
     assert [message.text for message in run.history if message.role == "user"] == earlier
     assert run.session_id == ("s-1" if path.name.startswith(WITH_SESSIONS) else None)
     assert not run.error
+
+
+@pytest.mark.parametrize(
+    "path",
+    [p for p in RECORDED if "agents" in p.name or "llamaindex" in p.name],
+    ids=lambda p: p.name,
+)
+def test_a_frameworks_inner_steps_wait_for_its_outer_span_but_that_does_not_wait_for_a_job(path):
+    (trace,) = read_traces(path)
+    (root,) = (span for span in trace.spans if span.parent_id is None)
+    inner = tuple(span for span in trace.spans if span is not root)
+    in_a_job = (replace(root, parent_id="a job"), *inner)
+
+    assert not any(run.complete for run in split_trace(replace(trace, spans=inner)).runs)
+    assert [run.complete for run in split_trace(replace(trace, spans=in_a_job)).runs] == [True]

@@ -15,7 +15,7 @@ from goldspan.attributes import RUN_ID
 from goldspan_traces.assembly.dimensions import Identity, identity_of
 from goldspan_traces.assembly.model_calls import nearly_equal_output
 from goldspan_traces.assembly.tree import MODEL_KINDS, Node, walk
-from goldspan_traces.dialects.workflows import is_graph_node, is_workflow
+from goldspan_traces.dialects.workflows import is_nested, is_workflow
 from goldspan_traces.otlp.span import Event, Trace
 from goldspan_traces.run_ids import root_id_of, run_id_of
 from goldspan_traces.values import label
@@ -317,7 +317,7 @@ class _Splitter:
         # Its parent has not arrived. That is a job or a socket, unless these point to an agent.
         nested = top.kind == "tool" or top.span.parent_id in self._tools_await
         named = root_id_of(str(group.first.span.attributes.get(RUN_ID, group.id)))
-        return not (nested or is_graph_node(top.span) or named != root_id_of(group.id))
+        return not (nested or is_nested(top.span) or named != root_id_of(group.id))
 
 
 def _is_agent(node: Node) -> bool:

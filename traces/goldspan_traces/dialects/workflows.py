@@ -1,4 +1,4 @@
-"""Which steps are workflows, such as a graph or a chain, and which are a graph's nodes."""
+"""Which steps are workflows, such as a graph or a chain, and which are never outermost."""
 
 from goldspan_traces.otlp.span import Span
 
@@ -31,3 +31,19 @@ def is_graph_node(span: Span) -> bool:
     if isinstance(metadata, str) and '"langgraph_node"' in metadata:
         return True
     return not _NODE_KEYS.isdisjoint(attributes)
+
+
+def is_nested(span: Span) -> bool:
+    """Whether its library only ever writes such a span inside an agent's or a workflow's."""
+    get = span.attributes.get
+    match span.scope.removeprefix("openinference.instrumentation."):
+        case "openai_agents":
+            return get("openinference.span.kind") != "AGENT" or get("graph.node.id") is not None
+        case "crewai":
+            return bool(get("openinference.span.kind") == "AGENT")
+        case "llama_index":
+            return span.name.startswith("BaseWorkflowAgent.")
+        case "logfire.openai_agents":
+            return not span.name.startswith("OpenAI Agents trace")
+    workflow, entity = get("traceloop.workflow.name"), get("traceloop.entity.name")
+    return is_graph_node(span) or bool(workflow and entity and workflow != entity)
