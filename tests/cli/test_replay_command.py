@@ -63,7 +63,7 @@ def test_a_scripts_traces_replay_with_no_key_and_nothing_is_sent(tmp_path):
         ("same", "It ships on Monday."),
         ("diverged", None),
     ]
-    assert "content turned off" in report["results"][1]["error"]  # The client's own span has none.
+    assert "holds no content" in report["results"][1]["error"]  # The client's own span has none.
     assert (done.returncode, len(model.requests)) == (1, 2)
     assert (tmp_path / "live").read_text() == "7\nbare\n"
     assert (tmp_path / "traces.jsonl").read_bytes() == recorded
