@@ -97,7 +97,7 @@ def _send(url: str) -> str:
         own_key = None if _otel("HEADERS")[1] else key
         exporter = to_endpoint(None, None) if endpoint else to_endpoint(url, own_key)
         result = exporter.export([span])
-        exporter.shutdown()
+        exporter.shutdown()  # type: ignore[no-untyped-call]
     except (ValueError, OSError, RuntimeError) as error:
         raise InputError(f"the exporter cannot start ({error}); check OTEL_EXPORTER_*") from error
     finally:

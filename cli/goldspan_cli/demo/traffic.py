@@ -66,7 +66,7 @@ def send(turns: Sequence[Turn], url: str, key: str | None) -> None:
         spans = [span for turn in turns[start : start + _BATCH] for span in turn.spans]
         if exporter.export(spans) is not SpanExportResult.SUCCESS:
             raise InputError("The collector did not accept the demo's traces. Its log says why.")
-    exporter.shutdown()
+    exporter.shutdown()  # type: ignore[no-untyped-call]
 
 
 def _dated(

@@ -191,7 +191,7 @@ class Redactor:
         return clean
 
     def _without(self, text: str, secrets: Iterable[Secret]) -> str:
-        pieces, done = [], 0
+        pieces, done = list[str](), 0
         for secret in secrets:
             if secret.label in self._labels:
                 pieces += (
