@@ -92,7 +92,7 @@ def test_a_sender_cannot_make_up_a_label(waiting):
         return {key[1:]: count for key, count in scrape(waiting).items() if key[0] == name}
 
     eventually(lambda: timed().get(("other", "other", "404")) == 3)
-    assert timed()["GET", "/api/runs/{trace_id}", "404"] == 3
+    assert timed()["GET", "/api/runs/{id}", "404"] == 3
     assert not any("nothing" in route or "000" in route for _, route, _ in timed())
 
 
