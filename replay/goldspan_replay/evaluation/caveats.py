@@ -72,7 +72,8 @@ def of_fixes(cases: Sequence[Case], results: Sequence[Result]) -> Iterator[str]:
 def of_tools(cases: Sequence[Case], runs: Sequence[Outcome], agent: str) -> Iterator[str]:
     """Warns if cases check tools but no tool call was traced, so the checks saw nothing."""
     checked = any(c.forbidden_tools or c.expected_tools is not None for c in _with_turns(cases))
-    if checked and not any(run.tool_calls for run in runs):
+    finished = any(run.error is None for run in runs)
+    if checked and finished and not any(run.tool_calls for run in runs):
         yield (
             f"{agent} called no traced tool. If it has tools, checks cannot see them until they "
             "are marked with @goldspan.tool."

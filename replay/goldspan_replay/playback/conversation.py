@@ -49,10 +49,11 @@ def refusal(recording: Recording, target: FunctionTarget, options: PlayOptions) 
     calls = unanswerable_calls(recording, target.function, options.live)
     if not calls:
         return None
-    first, names = calls[0], ", ".join(dict.fromkeys(call.name for call in calls))
+    names = list(dict.fromkeys(call.name for call in calls))
+    kind = "tool" if any(call.kind == "tool" for call in calls) else "retriever"
     return (
-        f"cannot replay: the recording calls {names}, which replay cannot answer, so the agent "
-        f"was not started. {ways_to_answer(first.name, first.kind)}."
+        f"cannot replay: the recording calls {', '.join(names)}, which would run for real. "
+        f"{ways_to_answer(','.join(names), kind)}."
     )
 
 
