@@ -183,6 +183,8 @@ def _finished(work: _TraceWork, errors: Mapping[str, Exception]) -> records.Trac
     has_branches = before.has_branches or bool(work.changes.branches)
     if (fault, has_branches) == (before.fault, before.has_branches):
         return None
+    services = (run.run.service for location, run in work.runs if location.run_id in errors)
+    before = replace(before, service=rows.label(next(services, before.service)))
     return replace(before, fault=fault, has_branches=has_branches, written=before.written + 1)
 
 
