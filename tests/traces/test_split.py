@@ -97,6 +97,14 @@ def test_an_agent_in_another_service_is_a_run_of_that_service():
     assert (callee.user_id, callee.intent) == ("ann", None)
 
 
+def test_a_workflow_that_only_calls_another_service_is_a_run():
+    chain = span("RunnableSequence", CHAIN)
+
+    caller, callee = runs_of(records(chain), records(agent(parent=chain), **BACK))
+
+    assert (caller.id, caller.agent, callee.caller_id) == (TRACE_ID, "RunnableSequence", TRACE_ID)
+
+
 def test_a_model_call_counts_under_the_service_that_made_it_and_only_once():
     front = agent()
     asking, through_gateway = tool("ask", parent=front), chat(parent=front, tokens=(10, 1))

@@ -4,6 +4,7 @@ A request only lists what it found. The process that owns the monitors removes t
 keeps watch for an hour: a worker or a judge may have held one, and a late span may still come.
 """
 
+import json
 import logging
 import re
 import time
@@ -235,7 +236,9 @@ def _search(store: Store, ids: set[str]) -> Iterator[Row]:
 
 
 def _encoded(text: str) -> Iterator[bytes]:
-    """As an attribute's whole value: as text, as JSON and as an integer."""
+    """As an attribute's whole value (text, JSON or an integer), or an id in a JSON object."""
+    for as_json in {json.dumps(text), json.dumps(text, ensure_ascii=False), text}:
+        yield f'd": {as_json}'.encode()
     yield AnyValue(string_value=text).SerializeToString()
     yield AnyValue(string_value=orjson.dumps(text).decode()).SerializeToString()
     if re.fullmatch(r"-?[0-9]{1,19}", text) and abs(int(text)) < 2**63:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.genai_events import CALL_EVENT
 from goldspan_traces.dialects.registry import inferred_kind, read_span
-from goldspan_traces.dialects.workflows import is_graph_node
+from goldspan_traces.dialects.workflows import is_graph_node, is_workflow
 from goldspan_traces.otlp.span import Event, Span, Trace
 from goldspan_traces.run import StepKind
+from goldspan_traces.run_ids import root_id_of
 
 MODEL_KINDS = ("llm", "embedding")
 
@@ -58,6 +59,10 @@ def walk(trace: Trace) -> list[Node]:
         if node.kind == "step" and not node.has_activity:
             node.has_activity = any(is_graph_node(child.span) for child in node.children)
             node.has_activity &= not is_graph_node(node.span)
+            # So is one whose calls all went to other services, and are in their runs.
+            if trace.run_id and is_workflow(node.span):
+                own_id = node.span.span_id if node.span.parent_id else ""
+                node.has_activity |= root_id_of(trace.run_id) in (own_id, node.span.span_id)
         node.recognized |= node.kind is not None
         if parent := node.parent:
             parent.last = max(parent.last, node.last)

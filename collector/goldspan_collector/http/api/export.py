@@ -61,7 +61,7 @@ def _named(store: Store, ids: list[str], run_ids: list[str]) -> list[list[Record
     trace_ids = [key for key in ids if not root_id_of(key)]
     trace_ids += [key for key in run_ids if not (root_id_of(key) or key in exact)]
     run_ids = [key for key in (*run_ids, *ids) if key not in trace_ids]
-    traces, runs = records.read_by_id(store, trace_ids), _runs(store, run_ids)
+    traces, runs = records.read_by_id(store, trace_ids), _runs(store, run_ids, set())
     for what, wanted, found in (("trace", trace_ids, traces), ("run", run_ids, runs)):
         if missing := set(wanted) - found.keys():
             raise HTTPException(404, f"no {what} {min(missing)[:60]!r} is stored and settled")
@@ -73,26 +73,27 @@ def _named(store: Store, ids: list[str], run_ids: list[str]) -> list[list[Record
 def _examples(store: Store, alert_id: str) -> list[list[Record]]:
     alert = find_alert(store, alert_id)
     ids = [key for finding in (alert.lead, *alert.findings) for key in finding.examples]
-    found = list(_runs(store, ids).values())
+    found = list(_runs(store, ids, set()).values())
     if found and all(map(retention.has_expired, found)):
         raise HTTPException(410, f"the content of the alert's examples {_EXPIRED}")
     return found
 
 
 def _matching(store: Store, chosen: Selection, limit: int, page: int) -> Iterator[list[Record]]:
-    before = None
+    before, written = None, set[str]()
     while limit and (keys := selection.keys(store, chosen, min(limit, page), before)):
-        yield from _runs(store, [run_id for _, run_id in keys]).values()
+        yield from _runs(store, [run_id for _, run_id in keys], written).values()
         before, limit = keys[-1], limit - len(keys)
 
 
-def _runs(store: Store, ids: Sequence[str]) -> dict[str, list[Record]]:
+def _runs(store: Store, ids: Sequence[str], written: set[str]) -> dict[str, list[Record]]:
+    """`written` notes the spans above runs, so that one which groups many is exported once."""
     locations = run_locations.resolve(store, ids)
     stored = run_locations.read_records(store, locations.values())
-    return {key: _exported(each, stored[each.run_id]) for key, each in locations.items()}
+    return {key: _exported(each, stored[each.run_id], written) for key, each in locations.items()}
 
 
-def _exported(location: RunLocation, stored: list[Record]) -> list[Record]:
+def _exported(location: RunLocation, stored: list[Record], written: set[str]) -> list[Record]:
     """A run's records, with the spans above it that say no more than whom it served.
 
     A caller's span would be a run of its own in the file, and a job's failure the run's.
@@ -103,5 +104,7 @@ def _exported(location: RunLocation, stored: list[Record]) -> list[Record]:
     for span in run_locations.spans_of(location, stored).above:
         if span.failed or any(value is not None for value in read_span(span).values()):
             break
-        left_out.remove(span.span_id)
+        if (key := location.trace_id + span.span_id) not in written:
+            written.add(key)
+            left_out.remove(span.span_id)
     return [record for record in stored if record.id.hex() not in left_out]
