@@ -16,7 +16,7 @@ import httpx2
 
 from goldspan_collector.limits import Limits
 from support.collector import PROTOBUF, Remote, eventually, free_port
-from support.faults.ledger import INPUT_USD, MODEL, OUTPUT_USD, Ledger, Parcel, new_run
+from support.faults.ledger import INPUT_USD, MODEL, OUTPUT_USD, Ledger, Parcel, SharedTrace, new_run
 from support.faults.proxy import FaultProxy
 from support.servers.anthropic_server import AnthropicServer
 from support.servers.clickhouse_server import ClickHouseServer
@@ -191,21 +191,27 @@ class Rig:
 
     @contextmanager
     def load(self):
-        """Three senders over HTTP and one over gRPC. A root comes a request after its children."""
+        """Three senders over HTTP and one over gRPC. A root comes a request after its children.
+
+        Two of them put all their runs in one trace: under a span that comes first, and last.
+        """
         over = threading.Event()
 
-        def keep_sending(over_grpc):
-            roots = []
+        def keep_sending(number):
+            over_grpc, shared = number == 0, SharedTrace(self.ledger) if number > 1 else None
+            roots = [shared.span, *shared.new_run()] if shared else []
+            last = [roots.pop(0)] if number == 3 else []
+            roots += shared.new_run() if shared else []
             while not over.wait(random.uniform(0, 2 * self.pause)):
-                runs = [new_run() for _ in range(2)]
+                runs = [shared.new_run() if shared else new_run() for _ in range(2)]
                 children = [span for run in runs for span in run[:-1]]
                 self.deliver(Parcel.of(roots + children), over_grpc=over_grpc)
                 roots = [run[-1] for run in runs]
-            self.deliver(Parcel.of(roots), over_grpc=over_grpc)
+            self.deliver(Parcel.of(roots + last), over_grpc=over_grpc)
 
         self.start()
         with ThreadPoolExecutor(4) as pool:
-            senders = [pool.submit(keep_sending, number == 0) for number in range(4)]
+            senders = [pool.submit(keep_sending, number) for number in range(4)]
             try:
                 yield
             finally:
