@@ -34,7 +34,9 @@ def measure(store: Store) -> list[float]:
     """The traces take turns, so that both meet the same store and the same machine."""
     rng, config = random.Random(0), Config.model_validate({"runs": {"settle_seconds": 0}})
     parts = Collector(store, config)
-    worker = Worker(store, config, parts.prices, parts.scoring, queue.Shard(), lambda: None)
+    worker = Worker(
+        store, config, parts.prices, parts.scoring, queue.Shard(), lambda: None, parts.limits
+    )
     spent: dict[int, list[float]] = {count: [] for count in TURNS}
     for count in TURNS:
         records.write(store, otlp.records(*turns(rng, f"{count:032x}", range(count - 1))))
