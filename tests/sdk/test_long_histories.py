@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 import goldspan
+from goldspan_replay.playback.matching import same
 from support.sdk_spans import data, words
 
 IMAGE = base64.b64encode(random.Random(0).randbytes(60_000)).decode()
@@ -85,3 +86,12 @@ def test_a_question_after_too_many_documents_is_kept(spans):
     goldspan.agent(lambda documents, question: "Yes.")(["word " * 90] * 2000, "Where is order 7?")
 
     assert words(spans[0], "input") == "Where is order 7?"
+
+
+def test_replay_still_tells_two_cut_histories_apart_by_their_newest_messages(spans):
+    for question in ("Where is order 7?", "Where is order 7?", "Cancel it."):
+        answer([*turns(60, 1000), {"role": "user", "content": question}])
+
+    first, again, other = (data(span, "goldspan.arguments") for span in spans)
+    assert same(first, again)
+    assert not same(first, other)

@@ -85,7 +85,12 @@ def new_store(*, embedded=False):
         if not on_server and _emptied(store, schema):
             _spare.append((database, schema))
         else:
-            store.execute(f"DROP DATABASE {database}{store.layout.on_cluster} SYNC")
+            store.execute(f"DROP DATABASE {database}{store.layout.on_cluster} {_sync(store)}")
+
+
+def _sync(store):
+    """In embedded engines before 26, DROP ... SYNC never returns."""
+    return "SYNC" if store.tuples("SELECT version()")[0][0] >= "26" else ""
 
 
 def _emptied(store, schema):
@@ -94,7 +99,7 @@ def _emptied(store, schema):
         return False
     for name, _, has_rows in tables:
         if name not in schema:
-            store.execute(f"DROP TABLE {name} SYNC")
+            store.execute(f"DROP TABLE {name} {_sync(store)}")
         elif has_rows and name != "schema_versions":
             store.execute(f"TRUNCATE TABLE {name}")
     return True

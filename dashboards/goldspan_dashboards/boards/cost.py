@@ -95,7 +95,7 @@ ROUTER_SAVINGS = Panel(
         SELECT sum(routed * (dear - cheap)) AS saved, sum(routed) AS cheap_runs FROM (
             SELECT countIf(NOT llm_fallback) AS routed,
                 avgIf({FULLY_PRICED}, llm_fallback) AS dear,
-                avgIf(if(empty(calls.model), 0, {FULLY_PRICED}), NOT llm_fallback) AS cheap
+                avgIf(if(calls.model = [], 0, {FULLY_PRICED}), NOT llm_fallback) AS cheap
             FROM {RUNS} GROUP BY service HAVING dear IS NOT NULL AND cheap IS NOT NULL)
         HAVING count() > 0""",
     columns=(Column("saved", "Estimated", "usd"), Column("cheap_runs", "Routed runs", "count")),

@@ -34,12 +34,28 @@ def differences(
             if key not in ignored and not (cut and _ABSENT in (one, other)):
                 yield from differences(one, other, ignored, f"{path}.{key}" if path else key)
     elif isinstance(recorded, list) and isinstance(now, list):
-        for index, pair in enumerate(zip_longest(recorded, now, fillvalue=_ABSENT)):
-            if any(isinstance(item, str) and _LOST_ITEMS.fullmatch(item) for item in pair):
-                break
+        for index, pair in _aligned(recorded, now):
             yield from differences(*pair, ignored, f"{path}[{index}]")
     elif not _equal(recorded, now):
         yield _difference(path, recorded, now)
+
+
+def _aligned(recorded: list[Any], now: list[Any]) -> Iterator[tuple[int, tuple[Any, Any]]]:
+    """Pairs of items, from both ends up to any mark. A long history keeps its newest messages."""
+    for index, pair in enumerate(zip_longest(recorded, now, fillvalue=_ABSENT)):
+        if any(map(_is_mark, pair)):
+            break
+        yield index, pair
+    else:
+        return
+    for back, pair in enumerate(zip(recorded[index:][::-1], now[index:][::-1], strict=False), 1):
+        if any(map(_is_mark, pair)):
+            return
+        yield -back, pair
+
+
+def _is_mark(item: Any) -> bool:
+    return isinstance(item, str) and bool(_LOST_ITEMS.fullmatch(item))
 
 
 def same(recorded: Any, now: Any, ignored: Collection[str] = ()) -> bool:
