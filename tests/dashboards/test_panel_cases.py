@@ -153,7 +153,7 @@ def test_unit_costs_leave_out_what_is_only_partly_priced(store):
         **{"calls.model": [["m"]] * 4 + [[]]},
     )
 
-    assert rows(store, "cost") == [{"cost": 12.5, "unpriced": 1}]
+    assert rows(store, "cost") == [{"cost": 12.5, "unpriced": 1, "incomplete": 0}]
     assert rows(store, "unit-cost") == [{"per_run": 4, "per_conversation": 4}]
     # Two runs at a mean of 0.5, one of them with no model call, against a mean of 5.5.
     assert rows(store, "router-savings") == [{"saved": 10, "cheap_runs": 2}]
