@@ -1,6 +1,8 @@
 """Runs and their feedback as the rows of their tables."""
 
+import zlib
 from dataclasses import dataclass, field
+from typing import Any
 
 from goldspan_collector.store.call_columns import pricing_of
 from goldspan_collector.store.client import Row
@@ -12,6 +14,7 @@ MAX_LABEL_CHARS = 256
 # A run's row holds the start of its input and output, for lists and search. Its spans hold it all.
 MAX_TEXT_CHARS = 4000
 MAX_REASON_CHARS = 10_000
+_SENTENCE_CHARS = 12  # A shorter answer, such as a label, is rightly given again and again.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -81,6 +84,9 @@ def run_columns(pending: PendingRun) -> Row:
         "llm_fallback": run.llm_fallback,
         "cache_hit": run.cache_hit,
         "intent_predicted": run.intent_predicted,
+        "empty_result": _found_nothing(run),
+        "input_hash": _short_hash(run.input),
+        "output_hash": _short_hash(run.output) if len(run.output or "") >= _SENTENCE_CHARS else 0,
         "case_similarity": pending.case_similarity,
         **usage_columns(run),
         "tools.name": [label(tool.name) for tool in run.tool_calls],
@@ -137,6 +143,26 @@ def label(text: str | None) -> str | None:
     if text is None or (len(text) <= MAX_LABEL_CHARS and text.isascii()):
         return text
     return cut(text, MAX_LABEL_CHARS)
+
+
+def _found_nothing(run: Run) -> bool | None:
+    """Whether a tool or a retriever returned nothing. None if none was recorded with content."""
+    recorded = [call for call in run.tool_calls if call.arguments is not None and not call.error]
+    empty = [_is_empty(call.result) for call in recorded]
+    if run.input is not None and any(step.kind == "retriever" for step in run.steps):
+        empty.append(not run.documents)
+    return any(empty) if empty else None
+
+
+def _is_empty(result: Any) -> bool:
+    if isinstance(result, dict) and (lists := [v for v in result.values() if isinstance(v, list)]):
+        return not any(lists)  # As in {"results": [], "page": 1}.
+    return result in (None, "", "null", "None", [], {})
+
+
+def _short_hash(text: str | None) -> int:
+    """Tells two texts apart, yet is too short to recover one from. It is 0 only for no text."""
+    return zlib.crc32(text.encode(errors="replace")) % 65_535 + 1 if text else 0
 
 
 def cut(text: str | None, limit: int) -> str | None:
