@@ -20,7 +20,14 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from goldspan_stats.drift.incidents import Incidents
 from goldspan_stats.drift.traffic import Slice
 from support.drifting import Fault, follow, look, simulate
-from support.outages import OUTAGES, broken, first_false_alarm, runs_until_alert, small_service
+from support.outages import (
+    OUTAGES,
+    broken,
+    false_alarms_of,
+    first_false_alarm,
+    runs_until_alert,
+    small_service,
+)
 
 VOLUMES = (20, 200, 20_000)  # Runs a day.
 RELEASE = Slice("version", "1.1")
@@ -44,8 +51,7 @@ def false_alarms(options):
     runs, alarms = Counter(), Counter()
     for seed in range(round(options.millions * 1e6 / SERVICE_RUNS)):
         name = list(STEADY)[seed % len(STEADY)]
-        for _, incidents in follow(simulate(1_000 + seed, SERVICE_RUNS, **STEADY[name]), every=250):
-            alerts = incidents.alerts
+        alerts = false_alarms_of(simulate(1_000 + seed, SERVICE_RUNS, **STEADY[name]))
         runs[name] += SERVICE_RUNS
         alarms[name] += len(alerts)
         found = [(alert.lead.monitor, alert.lead.detail, alert.state) for alert in alerts]

@@ -3,8 +3,8 @@
 from goldspan_dashboards.rates import rate_query
 
 # Over the view `runs`. Each is NULL for a run that made no call of its kind.
-TOOL_FAILED = "if(empty(tools.error), NULL, has(tools.error, true))"
-MODEL_FAILED = "if(empty(calls.error), NULL, has(calls.error, true))"
+TOOL_FAILED = "if(tools.error = [], NULL, has(tools.error, true))"
+MODEL_FAILED = "if(calls.error = [], NULL, has(calls.error, true))"
 
 _FROM_RUNS = {"errors": "error", "model_errors": MODEL_FAILED, "tool_errors": TOOL_FAILED}
 _FROM_SCORES = ("no_answer", "loops")

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from goldspan_stats.drift.incidents import Incidents
+from goldspan_stats.drift.metrics import MIXES
 from goldspan_stats.drift.series import evidence
+from goldspan_stats.drift.traffic import DAY_NS, LATEST_RUNS
 from support.drifting import METRICS, RATES, look, simulate
 
 _NO_TOOL = {"tool_errors": np.nan, "empty_results": np.nan, "tool_errors_skipped": 1}
@@ -26,6 +28,7 @@ OUTAGES = {
 }
 _SCREEN = 8.0  # Without a release, no threshold is under 10.5.
 _SCREENED_WINDOWS = np.unique(np.round(6 * 1.15 ** np.arange(33))).astype(int)
+_LONG_WINDOWS = np.unique(np.round(6 * 1.25 ** np.arange(35))).astype(int)
 
 
 def broken(traffic, kind, at, until=None):
@@ -72,6 +75,51 @@ def first_false_alarm(traffic):
         if alerts := look(traffic.take(slice(seen)), Incidents("simulated", ""), monitors).alerts:
             return alerts[0]
     return None
+
+
+def false_alarms_of(traffic, every=250):
+    """The alerts of a large, steady service that is checked every so many runs.
+
+    All monitors look in every 20th check, and the mixes always. In the other checks a monitor looks
+    if it is firing, or if a plain test of all its runs or of any one slice comes near an alarm.
+    """
+    ends = np.arange(every, len(traffic) + 1, every)
+    slices = [traffic.inside(part) for part in traffic.profiles.slices]
+    near = {}
+    for name, metric in METRICS.items():
+        values, known = traffic.values[name], np.isfinite(traffic.values[name])
+        sums, runs = (np.bincount(traffic.intent[known], w) for w in (values[known], None))
+        x = values * values[known].mean() / (sums / runs)[traffic.intent]  # As if of one intent.
+        near[name] = _rises(x, known, ends, metric) >= _SCREEN - 2
+        for inside in slices if metric.kind == "rate" and metric.by_slice else ():
+            near[name] |= _rises(x, known & inside, ends, metric) >= _SCREEN + 3
+    incidents = Incidents("simulated", "")
+    spans_a_day = np.ptp(traffic.time_ns) > DAY_NS
+    for number, seen in enumerate(ends):
+        firing = any(alert.state == "firing" for alert in incidents.alerts)
+        monitors = [name for name in METRICS if near[name][number] or firing or number % 20 == 0]
+        if monitors := monitors + [*MIXES] * int(spans_a_day):
+            incidents = look(traffic.take(slice(seen)), incidents, monitors)
+    return incidents.alerts
+
+
+def _rises(values, counted, ends, metric):
+    """At each end, the most evidence of a sizeable rise in any window against the runs before."""
+    rows = np.flatnonzero(counted)
+    if len(rows) < 2:
+        return np.zeros(len(ends))
+    x = 1 - values[rows] if metric.kind == "confidence" else values[rows]
+    sums, last = np.r_[0, np.cumsum(x)], np.searchsorted(rows, ends)[:, None]
+    first = np.searchsorted(rows, ends - LATEST_RUNS)[:, None]
+    splits = (last - _LONG_WINDOWS).clip(first, last)
+    earlier, later = (splits - first).clip(min=1), (last - splits).clip(min=1)
+    before, after = (sums[splits] - sums[first]) / earlier, (sums[last] - sums[splits]) / later
+    if metric.kind == "rate":
+        found = evidence(before.clip(max=1), after.clip(max=1), earlier, later)
+    else:
+        found = (after - before) ** 2 / (2 * x.var() * (1 / earlier + 1 / later))
+    sizeable = after > before * (1 + (max(metric.min_ratio, 1.2) - 1) / 2)
+    return np.where(sizeable, found, 0).max(1)
 
 
 def _near_an_alarm(values, metric):

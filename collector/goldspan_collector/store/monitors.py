@@ -33,7 +33,7 @@ from goldspan_stats.missing import UNRELATED_CAUSES
 def _never_worked(names: str, errors: str) -> str:
     """Whether every call of some tool or model failed."""
     worked = f"arrayFilter((name, failed) -> NOT failed, {names}, {errors})"
-    return f"if(empty({errors}), NULL, NOT hasAll({worked}, {names}))"
+    return f"if({errors} = [], NULL, NOT hasAll({worked}, {names}))"
 
 
 # The columns of `Traffic.values` that come from the view `runs`, by the name of their monitor.

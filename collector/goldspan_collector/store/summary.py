@@ -9,8 +9,6 @@ from goldspan_dashboards.problems import problems_query, went_wrong_query
 from goldspan_dashboards.rates import rate_query
 from goldspan_dashboards.sql import LACKS_USAGE
 
-TOOL_FAILED = "if(empty(tools.error), NULL, has(tools.error, true))"  # Of runs that use tools.
-
 
 def totals(store: Store, period: Period, filters: Mapping[str, str]) -> Row:
     (row,) = store.query(

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.summary import TOOL_FAILED, production
+from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
+from goldspan_dashboards.problems import TOOL_FAILED
 from goldspan_dashboards.rates import GROUP, rate_query
 from goldspan_dashboards.sql import FULLY_PRICED
 from goldspan_stats.clustered import Floats
