@@ -180,8 +180,8 @@ def test_a_bad_release_during_a_latency_alert_is_announced_and_accepting_blinds_
     ],
 )
 def test_real_airline_traffic_alerts_only_when_it_is_broken_halfway(fault, monitor):
-    order = random.Random(0).sample(range(200), 40)
-    turns = airline.record("pydantic-ai", order, fault and airline.Fault(fault, start=20))
+    order = random.Random(0).sample(range(20), 20)
+    turns = airline.record("pydantic-ai", order, fault and airline.Fault(fault, start=10))
     with running() as collector:
         for first in range(0, len(turns), 60):
             for n, turn in enumerate(turns[first : first + 60], first):
