@@ -18,7 +18,14 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from goldspan_scorers.config import ScoringConfig
 from goldspan_scorers.registry import build_scorers
 from goldspan_scorers.scorer import apply
-from goldspan_stats.drift.traffic import DAY_NS, Profiles, Slice, Traffic, numbered, repeated_answers
+from goldspan_stats.drift.traffic import (
+    DAY_NS,
+    Profiles,
+    Slice,
+    Traffic,
+    numbered,
+    repeated_answers,
+)
 from goldspan_traces.run import Message, Run, ToolCall
 from support import airline
 from support.airline.script import scripted_turns
@@ -35,7 +42,9 @@ def turns_of(conversation):
     for words, replies, results in scripted_turns(conversation):
         asked = [call["function"] for reply in replies for call in reply["tool_calls"]]
         calls = [
-            ToolCall(name=f["name"], arguments=f["arguments"], result=r, error=r.startswith("Error"))
+            ToolCall(
+                name=f["name"], arguments=f["arguments"], result=r, error=r.startswith("Error")
+            )
             for f, r in zip(asked, results, strict=True)
         ]
         answer = replies[-1]["content"]

@@ -105,7 +105,7 @@ def delivered(_):
 def small_services(options):
     """Steady services of 20 to 500 runs, with every monitor but `topics` and a check each run."""
     services, alarms = Counter(), Counter()
-    for seed in range(10_000, 10_000 + options.services):
+    for seed in range(options.first_seed, options.first_seed + options.services):
         per_day = VOLUMES[seed % len(VOLUMES)]
         services[per_day] += 1
         if alert := first_false_alarm(small_service(seed, per_day)):
@@ -221,6 +221,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--millions", type=float, default=3, help="of steady runs")
     parser.add_argument("--services", type=int, default=1_000, help="small, steady ones")
+    parser.add_argument("--first-seed", type=int, default=20_000, help="of the small services")
     options = parser.parse_args()
     for name in set(options.parts) - parts.keys():
         parser.error(f"unknown part {name!r}")

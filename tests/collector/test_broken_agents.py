@@ -130,7 +130,7 @@ def test_a_monitor_says_whether_it_is_learning_quiet_or_firing(collector):
 
     old, young = states("loops"), states("raises from the start")
     assert (old["loops"], old["errors"], old["tool_mix"]) == ("firing", "quiet", "learning")
-    assert (young["errors"], young["cancelled"]) == ("firing", "learning")
+    assert (young["errors"], young["model_errors"]) == ("firing", "learning")
 
 
 def test_an_alerts_page_counts_only_the_runs_of_its_own_environment(collector):

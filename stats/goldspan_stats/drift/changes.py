@@ -25,11 +25,9 @@ _RELEASE_DISCOUNT = 3.0
 MIN_BASELINE_RUNS = 8
 MIN_RECOVERY_RUNS = 100
 _MIN_OUTAGE_RECOVERY_RUNS = 30
-_YOUNG_BASELINE_RUNS = 128
 _RELIABLE_BASELINE_RUNS = 200
 WINDOWS = np.unique(np.round(16 * np.sqrt(2) ** np.arange(24))).astype(np.int64)
 _MIN_WINDOW = int(WINDOWS[0])
-_MAX_CANDIDATES = 32
 _RUNS_PER_DEGREE = 20  # Of freedom, where conversations are longer than this.
 _EVIDENCE_WITHOUT_THEM = 0.7  # As a share of the threshold.
 
@@ -160,9 +158,7 @@ def _candidates(series: Series, earliest: int, threshold: float) -> Iterator[int
     size, first = len(series), MIN_BASELINE_RUNS
     # Spaced out from both ends, as traffic may arrive at once with the change anywhere in it.
     early = WINDOWS[size // 2 > WINDOWS]
-    # A young baseline has no evidence to spare, so each of its possible ends is tried.
-    young = np.arange(first, 0 if series.traffic.complete_since_ns else _YOUNG_BASELINE_RUNS)
-    splits = np.unique(np.concatenate([size - WINDOWS, early, young, [first, earliest]]))
+    splits = np.unique(np.concatenate([size - WINDOWS, early, [first, earliest]]))
     splits = splits[splits >= max(first, earliest)]
     splits = splits[splits <= size - _MIN_WINDOW]
     if not len(splits):
@@ -179,7 +175,7 @@ def _candidates(series: Series, earliest: int, threshold: float) -> Iterator[int
         variance, mean = float(series.residuals(slice(None)).var()), series.mean(slice(None))
         least_dispersion = variance / max(mean * (1 - mean), 1e-12) / 2
     possible &= found >= threshold * least_dispersion
-    yield from splits[possible][np.argsort(-found[possible])][:_MAX_CANDIDATES].tolist()
+    yield from splits[possible][np.argsort(-found[possible])].tolist()
 
 
 def _tallies_up_to(series: Series, splits: Ints) -> tuple[Floats, Floats]:

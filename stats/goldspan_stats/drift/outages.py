@@ -14,7 +14,7 @@ from goldspan_stats.drift.traffic import turn_numbers
 ASSUMED_BASELINE = 0.25
 
 _SHORT_WINDOWS = np.arange(6, 32)
-_THRESHOLD_FACTOR = 1.2  # So many short windows have more chances to be unlucky.
+_THRESHOLD_FACTOR = 1.4  # So many short windows have more chances to be unlucky.
 _PRIOR_CONVERSATIONS = 2
 _MAJORITY_EVIDENCE = 2.0  # Two standard errors.
 # Failures cluster in conversations, by an amount that cannot be measured while all runs fail.
