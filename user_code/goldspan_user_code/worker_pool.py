@@ -30,6 +30,7 @@ _Result = TypeVar("_Result")
 _CHECK_SECONDS = 0.05  # How often a running task's memory is measured.
 _GRACE_SECONDS = 0.5
 _IDLE_SECONDS = 300
+_WAIT_SECONDS = 1  # For a busy process, before another one is started.
 _LONGEST_LINE = 10_000
 _MAIN = "import sys; sys.path[:] = sys.argv[1:]; import goldspan_user_code.worker as w; w.serve()"
 
@@ -52,11 +53,13 @@ class WorkerLostError(Exception):
 
 
 class WorkerPool:
-    """Safe to share among threads. It keeps as many processes as there are calls at once."""
+    """Safe to share among threads. It adds one process at a time, while tasks have to wait."""
 
     def __init__(self) -> None:
         self._folder = Path.cwd()
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
+        self._busy = 0
+        self._newest: _WorkerProcess | None = None  # Until it is ready for tasks.
         self._idle: deque[_WorkerProcess] = deque()  # The one used last is on the right.
 
     def run(
@@ -75,6 +78,7 @@ class WorkerPool:
         try:
             if setup and setup not in worker.prepared:
                 worker.run(pickle.dumps(setup), _SETUP_LIMITS)
+            self._mark_ready(worker)
             result: _Result = worker.run(pickled, limits)
             worker.replace_if_leaking(setup, limits)
             return result
@@ -90,14 +94,29 @@ class WorkerPool:
 
     def _take(self) -> "_WorkerProcess":
         with self._lock:
-            while self._idle:
-                if (worker := self._idle.pop()).is_alive():
-                    return worker
-        return _WorkerProcess(self._folder)
+            self._lock.wait_for(lambda: self._idle or not self._busy, _WAIT_SECONDS)
+            self._lock.wait_for(lambda: self._idle or not self._newest)
+            while self._idle and not self._idle[-1].is_alive():
+                self._idle.pop()
+            if self._idle:
+                worker = self._idle.pop()
+            else:
+                worker = self._newest = _WorkerProcess(self._folder)
+            self._busy += 1
+            return worker
+
+    def _mark_ready(self, worker: "_WorkerProcess") -> None:
+        with self._lock:
+            if self._newest is worker:
+                self._newest = None
+                self._lock.notify_all()
 
     def _give_back(self, worker: "_WorkerProcess") -> None:
         worker.used_at = time.monotonic()
         with self._lock:
+            self._mark_ready(worker)
+            self._busy -= 1
+            self._lock.notify_all()
             if worker.is_alive():
                 self._idle.append(worker)
             if not self._idle or self._idle[0].used_at > worker.used_at - _IDLE_SECONDS:
