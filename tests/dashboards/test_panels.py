@@ -149,7 +149,8 @@ def test_totals_and_rates_equal_those_of_the_api(collector, window, shown):
     assert shown["Runs"] == [
         {"received": summary["runs"], "error_rate": summary["errors"] / summary["runs"]}
     ]
-    assert shown["Cost"] == [pytest.approx({"cost": summary["cost_usd"], "unpriced": 1})]
+    cost = {"cost": summary["cost_usd"], "unpriced": 1, "incomplete": summary["incomplete_runs"]}
+    assert shown["Cost"] == [pytest.approx(cost)]
     assert shown["Tokens"][0]["input"] == summary["input_tokens"]
     assert shown["Tokens"][0]["output"] == summary["output_tokens"]
     assert {row["name"] for row in shown["Scorers"]} == set(summary["rates"])
