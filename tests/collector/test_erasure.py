@@ -234,6 +234,7 @@ def test_the_command_counts_first_and_names_what_it_cannot_reach(monkeypatch, ca
         assert collector.settle()["runs"] == 1
 
 
+@pytest.mark.slow
 def test_a_users_runs_go_and_those_of_others_in_the_trace_stay(monkeypatch):
     kim, other, socket = Person(), Person(), b"a socket"
 

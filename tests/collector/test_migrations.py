@@ -54,6 +54,7 @@ def test_a_released_database_keeps_its_runs_scores_labels_and_queue(where, caplo
     assert "100% of 1 runs" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_migration_that_is_cut_short_at_any_step_ends_in_the_schema_of_a_new_store(caplog):
     class CutShort(Store):
         """Fails the first time that it comes to each statement, after it has done it."""
@@ -129,6 +130,7 @@ def test_a_start_changes_nothing(store):
     assert store.query(made) == before
 
 
+@pytest.mark.slow
 def test_erasing_a_user_from_a_released_run_of_several_users_keeps_the_others():
     with of_schema_1("cluster") as (store, _):
         job = span("job", trace_id="e" * 32, end=9)
