@@ -24,6 +24,7 @@ TESTS = (
     "tests/collector/test_alerts_api.py",
     "tests/collector/test_retention.py",
     "tests/collector/test_erasure.py",
+    "tests/collector/test_guides.py",
 )
 
 
