@@ -6,7 +6,9 @@ from collections.abc import Collection, Mapping
 from goldspan_collector.store.client import Row, Store
 
 _MAX_LABELS = 3000  # With a scorer's verdicts, their times fit in a server's 128 KiB parameter.
-_READABLE = "origin = 'production' AND arrived >= toDateTime({content_since:UInt32})"
+# A time in the first week of 1970 has no Monday, and ClickHouse 25.8 then skips every partition.
+_READABLE = """origin = 'production'
+    AND arrived >= toDateTime(greatest({content_since:UInt32}, 604800))"""
 _AT_TIMES = "time IN (SELECT fromUnixTimestamp64Nano(arrayJoin({times:Array(Int64)}), 'UTC'))"
 
 
