@@ -75,7 +75,8 @@ class Sender:
             self._wake.put(None)
         if not self._started.locked():
             self._start()
-        if first:  # Each time, since a server may have changed the handler, or put it back.
+        # Each time, since a server may have changed the handler, or put it back.
+        if first and self._termination:
             self._termination.install()
 
     def drain(self, deadline: float) -> bool:
@@ -234,14 +235,19 @@ def _last_flush() -> None:
 
 
 @functools.cache
-def _termination_hook() -> TerminationHook:
-    return TerminationHook(_last_flush)
+def _termination_hook() -> TerminationHook | None:
+    try:
+        return TerminationHook(_last_flush)
+    except (ImportError, AttributeError):  # A Python without ctypes, or other than CPython.
+        log.warning("goldspan cannot flush on SIGTERM here. Call goldspan.flush() before the end.")
+        return None
 
 
 def _at_exit() -> None:
     if _senders:
         _last_flush()
-        _termination_hook().wait()
+        if hook := _termination_hook():
+            hook.wait()
 
 
 def _after_fork() -> None:
