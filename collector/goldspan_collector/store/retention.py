@@ -80,7 +80,8 @@ class WithContent(Period):
 
     @property
     def sql(self) -> str:
-        return f"{super().sql} AND arrived >= toDateTime({self.arrived_since:d})"
+        # A time before the first Monday of 1970 makes ClickHouse 25.8 skip every partition.
+        return f"{super().sql} AND arrived >= toDateTime({max(self.arrived_since, 604_800):d})"
 
 
 def with_content(store: Store, period: Period) -> WithContent:
