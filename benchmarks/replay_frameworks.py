@@ -69,10 +69,10 @@ class AlteringReplayer(Replayer):
         recording, place, self.argument = random.Random(len(places)).choice(places)
         self.step = place + 2  # Steps count from 1, and the tool's follows the model's.
         calls = list(recording.calls)
-        [reply] = calls[place].model_call.output
+        *said, reply = calls[place].model_call.output
         first, *others = reply.tool_calls
         first = replace(first, arguments=first.arguments | {self.argument: "altered"})
-        output = (replace(reply, tool_calls=(first, *others)),)
+        output = (*said, replace(reply, tool_calls=(first, *others)))
         calls[place] = replace(
             calls[place], model_call=replace(calls[place].model_call, output=output)
         )
