@@ -14,7 +14,8 @@ from support import ROOT
 from support.demo import demo_folder
 
 OLDEST = "25.8"
-# The test that is left out bounds the rows that a query reads, and the older engine reads more.
+# Left out: a bound on the rows that a query reads, of which the older engine reads more, and the
+# tests of erasure, which wait for the embedded engine's old files to go. A server removes its own.
 SELECTION = ("-m", "not slow", "-k", "not reads_no_history")
 TESTS = (
     "tests/dashboards/test_panels.py",
@@ -23,7 +24,6 @@ TESTS = (
     "tests/collector/test_labels_versions_usage_api.py",
     "tests/collector/test_alerts_api.py",
     "tests/collector/test_retention.py",
-    "tests/collector/test_erasure.py",
     "tests/collector/test_guides.py",
 )
 

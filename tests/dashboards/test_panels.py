@@ -50,6 +50,7 @@ def collector():
             path = f"/api/runs/{run['trace_id']}/labels"
             collector.http.post(path, json={"passed": True}).raise_for_status()
         collector.http.post("/api/evaluations", json=evaluation(now_ns)).raise_for_status()
+        store.insert(INGEST, [{"dropped": 7, "report_id": "a", "service": "support"}])
         store.insert(SPEND, [{"time": now_ns, "trace_id": "a", "name": "rubric", "cost_usd": 1.25}])
         topics = {"monitor": "topics", "baseline": 0.1, "current": 0.3}
         store.insert(READINGS, [topics | {"time": now_ns // 10**9}])

@@ -215,8 +215,7 @@ def store_fault(rig, fault, requests):
             _await_hits(rig, requests)
             if fault in ("away", "out of disk"):
                 rig.await_answers("refused", 1)
-                health = rig.collector.http.get("/health").status_code
-                assert health == (503 if fault == "away" else 200)
+                assert rig.collector.http.get("/health").status_code == 503
         finally:
             rig.proxy.fault = None
     return f"{requests} requests met it; {rig.answers['refused'] - refused} exports were refused"
