@@ -82,7 +82,8 @@ def _examples(store: Store, alert_id: str) -> list[list[Record]]:
 def _matching(store: Store, chosen: Selection, limit: int, page: int) -> Iterator[list[Record]]:
     before, written = None, set[str]()
     while limit and (keys := selection.keys(store, chosen, min(limit, page), before)):
-        yield from _runs(store, [run_id for _, run_id in keys], written).values()
+        found = _runs(store, [run_id for _, run_id in keys], written)
+        yield from (found[run_id] for _, run_id in keys if run_id in found)
         before, limit = keys[-1], limit - len(keys)
 
 
