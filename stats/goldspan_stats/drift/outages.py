@@ -15,6 +15,7 @@ ASSUMED_BASELINE = 0.25
 
 _SHORT_WINDOWS = np.arange(6, 32)
 _THRESHOLD_FACTOR = 1.4  # So many short windows have more chances to be unlucky.
+_TOTAL_OUTAGE = 0.95
 _PRIOR_CONVERSATIONS = 2
 _MAJORITY_EVIDENCE = 2.0  # Two standard errors.
 # Failures cluster in conversations, by an amount that cannot be measured while all runs fail.
@@ -46,8 +47,12 @@ def detect_outage(series: Series, *, earliest: int, threshold: float) -> int | N
         if found[best] < threshold:
             break
         good, bad = slice(split), slice(split, None)
-        spread = _clustering(pooled, good)
-        if has_risen(pooled, good, bad, threshold, spread=spread, users_left_out=1):
+        if after[best] < _TOTAL_OUTAGE:  # The runs that pass show how failures cluster.
+            risen = has_risen(pooled, good, bad, threshold)
+        else:
+            spread = _clustering(pooled, good)
+            risen = has_risen(pooled, good, bad, threshold, spread=spread, users_left_out=1)
+        if risen:
             return split
     return None
 
