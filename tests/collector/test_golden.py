@@ -5,6 +5,7 @@ import secrets
 
 import pytest
 
+from goldspan_scorers.catalog import ONLINE_DEFAULTS
 from goldspan_scorers.intent import IntentRouter
 from support.collector import eventually, running
 from support.otlp import agent, tool
@@ -43,7 +44,8 @@ def turn(question, *tools, intent="refund", session=None, start=0):
 
 def verdicts(collector, spans):
     run = collector.run(spans[0].trace_id.hex())
-    return run["case_id"], {s["name"]: s["passed"] for s in run["scores"] if s["status"] == "ok"}
+    scores = [s for s in run["scores"] if s["status"] == "ok" and s["name"] not in ONLINE_DEFAULTS]
+    return run["case_id"], {s["name"]: s["passed"] for s in scores}
 
 
 def test_a_run_is_held_to_what_transfers_from_its_case(cases):

@@ -105,7 +105,7 @@ MONITORS = Panel(
         Column("monitor", "Monitor"),
         Column("state", "State"),
         Column("usual", "Baseline"),
-        Column("reading", "MonitorReading"),
+        Column("reading", "Reading"),
         Column("stream", "Service"),
         Column("checked", "Last looked", "time"),
     ),
