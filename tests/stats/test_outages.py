@@ -73,7 +73,7 @@ def test_a_young_baseline_does_not_absorb_a_long_incident():
     traffic = service(2_000, rates={"errors": 0})
     traffic.values["errors"][60:] = np.random.default_rng(0).random(1_940) < 0.45
     checks = dict(follow(traffic, every=100, monitors=["errors"]))
-    assert {tuple(a.state for a in checks[n].alerts) for n in checks if n >= 500} == {("firing",)}
+    assert {tuple(a.state for a in checks[n].alerts) for n in checks if n >= 600} == {("firing",)}
     assert checks[2_000].alerts[0].lead.baseline < 0.1
 
 

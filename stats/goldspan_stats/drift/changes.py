@@ -28,6 +28,7 @@ _MIN_OUTAGE_RECOVERY_RUNS = 30
 _RELIABLE_BASELINE_RUNS = 200
 WINDOWS = np.unique(np.round(16 * np.sqrt(2) ** np.arange(24))).astype(np.int64)
 _MIN_WINDOW = int(WINDOWS[0])
+_FEW_RUNS, _CLUSTERING_MARGIN = 600, 0.35
 _RUNS_PER_DEGREE = 20  # Of freedom, where conversations are longer than this.
 _EVIDENCE_WITHOUT_THEM = 0.7  # As a share of the threshold.
 
@@ -46,6 +47,10 @@ def detect(series: Series, *, earliest: int = 0, threshold: float = ALARM) -> in
     Windows of growing length, each ending at the latest run and starting no sooner than
     `earliest`, are tested against everything before them.
     """
+    if 0 < len(series) < _FEW_RUNS and series.metric.kind == "rate":
+        # A few conversations show only roughly how much their turns share their luck.
+        conversations = len(np.unique(series.traffic.conversation[series.rows]))
+        threshold *= 1 + _CLUSTERING_MARGIN * (1 - conversations / len(series))
     for split in _candidates(series, earliest, threshold):
         if has_risen(series, slice(split), slice(split, None), threshold):
             return split
