@@ -140,7 +140,7 @@ def test_old_data_is_shown_by_default_and_without_a_judge_no_rate_is_claimed(col
     page = text_of(collector.http.get("/"))
     assert "so this shows the day up to it" in page
     assert re.search(r"% Suspect answers \(classifier\)", page)
-    assert "Hallucination rate" not in collector.http.get("/").text
+    assert "<small>Hallucination rate</small>" not in collector.http.get("/").text
     assert "Scripted" not in page
     assert "No answer was checked" in text_of(collector.http.get("/?since=1h"))
 

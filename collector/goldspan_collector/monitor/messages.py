@@ -40,11 +40,12 @@ def as_slack(alert: Alert, public_url: str | None, told_ns: int | None = None) -
         return f"<{public_url.rstrip('/')}/{kind}/{key}|{key}>" if public_url else key
 
     state = "Accepted" if alert.accepted_ns else "Withdrawn" if alert.withdrawn else alert.state
+    heading = state.capitalize()
     news = [f for f in alert.findings if told_ns is not None and f.announced_ns > told_ns]
     if state == "firing" and news:
-        state = "Updated"
+        heading = "Updated"
     stream = "/".join(filter(None, (alert.service, alert.environment))) or "unnamed service"
-    lines = [f"*{state.capitalize()}* in {plain(stream)}: {plain(summary(alert.lead))}"]
+    lines = [f"*{heading}* in {plain(stream)}: {plain(summary(alert.lead))}"]
     lines.append(f"Started: {iso(alert.start_ns)}")
     if alert.culprits:
         named = ", ".join(f"{part.dimension} {part.value}" for part in alert.culprits[:5])

@@ -63,7 +63,7 @@ def _was_worse(series: Series, start: int, end: int) -> bool:
     """Whether the few runs from `start` to `end` are clearly worse than those before them."""
     if series.metric.kind != "rate":  # By rank, so that one slow run cannot clear a release.
         residuals = series.residuals(slice(start))
-        high = 1.0 * (residuals > np.quantile(residuals[:start], 0.9))
+        high = (residuals > np.quantile(residuals[:start], 0.9)).astype(np.float64)
         series = replace(series, x=high, metric=replace(series.metric, kind="rate")).pooled()
     usual = dispersion(series.take(slice(start)), slice(None))
     return contrast(series, slice(start), slice(start, end), usual).evidence >= _BEGAN_EARLIER

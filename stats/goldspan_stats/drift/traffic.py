@@ -107,7 +107,8 @@ class Traffic:
     def intent_and_turn(self) -> Ints:
         """Strata for levels. Later turns have longer prompts, and a new service has none yet."""
         stage = np.log2(turn_numbers(self.conversation) + 1).astype(np.int64).clip(max=_STAGES - 1)
-        return self.intent * _STAGES + stage
+        strata: Ints = self.intent * _STAGES + stage
+        return strata
 
     def inside(self, part: Slice) -> Mask:
         return self.profiles.having(part)[self.profile]
