@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal
 
 from goldspan_collector.config import Config
+from goldspan_collector.feedback.scoring import FeedbackScoring
 from goldspan_collector.ingest.ingest import Ingest
 from goldspan_collector.judging import consent
 from goldspan_collector.judging.judging import Judging
@@ -63,11 +64,13 @@ class Collector:
         intents = IntentAgreement(IntentRouter.load(model)) if model and assembles else None
         self.sampler = Sampler(config.sampling, store, shard.count, shard.index)
         self.learner = GuideLearner(store, self.scorers)
+        names = [scorer.name for scorer in self.scorers]
+        feedback = FeedbackScoring(store, config.feedback, names)
         self.scoring = scoring = Scoring(
-            store, self.scorers, self.sampler, self.learner, self.golden, intents
+            store, self.scorers, self.sampler, self.learner, self.golden, intents, feedback
         )
         self.judging = Judging(store, config, self.prices, scoring, shard, limits)
-        config.monitors.check_names([scorer.name for scorer in self.scorers])
+        config.monitors.check_names([*names, *map(feedback.score_name, config.feedback)])
 
         self.liveness = Liveness()
         self.leases = Leases(store, role, shard, self.liveness.stalled)
@@ -85,6 +88,7 @@ class Collector:
             self._loops += [
                 *self._stages,
                 self._loop("guide learner", self.learner.step),
+                self._loop("feedback grader", feedback.catch_up),
                 self._loop("sweeper", self._sweep, "schedules"),
                 self._loop("retention", retention.step, "schedules", _RETENTION_STALL_SECONDS),
             ]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from goldspan_collector.feedback.grading import FeedbackConfig
 from goldspan_collector.judging.sampling import SamplingConfig
 from goldspan_collector.monitor import AlertsConfig, MonitorsConfig
 from goldspan_collector.privacy.retention import RetentionConfig
@@ -27,6 +28,7 @@ class Config(ScoringConfig):
     runs: RunsConfig = RunsConfig()
     sampling: SamplingConfig = SamplingConfig()
     cases: CasesConfig = CasesConfig()
+    feedback: dict[str, FeedbackConfig] = Field(default_factory=dict)
     retention: RetentionConfig = RetentionConfig()
     monitors: MonitorsConfig = MonitorsConfig()
     alerts: AlertsConfig = AlertsConfig()

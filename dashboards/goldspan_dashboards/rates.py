@@ -12,6 +12,10 @@ from goldspan_stats.missing import UNREADABLE_CAUSES, UNRELATED_CAUSES
 # The group of conversations that a row of `scores` or `runs` falls in.
 GROUP = f"CRC32(if(ifNull(session_id, '') = '', run_id, assumeNotNull(session_id))) % {GROUPS}"
 
+# The version of a score that is feedback starts with this. Those who answer are no random sample.
+FEEDBACK_VERSION = "feedback"
+IS_FEEDBACK = f"startsWith(scorer_version, '{FEEDBACK_VERSION}')"
+
 # The run itself may be why this row of `scores` has no verdict.
 LOST = f"""(status = 'error' AND ifNull(cause, '') NOT IN {UNRELATED_CAUSES}
     OR status = 'skipped' AND ifNull(cause, '') IN {UNREADABLE_CAUSES})"""
@@ -83,13 +87,14 @@ _INTERVAL = """
     if(3 * (1 - share) > margin, (1 - share) * pow(1 - margin / (3 * (1 - share)), 3), 0)
         AS least_passing"""
 
-_RESULT = """
+_RESULT = f"""
     if(n > 0, share, NULL) AS estimate,
     if(n > 0, seen * greatest(0, least(centre - reach, least_failing)), NULL) AS low,
     if(n > 0, greatest(share, 1 - seen * greatest(0, least(1 - centre - reach, least_passing))),
         NULL) AS high,
     n,
-    multiIf(n = 0, 'not_enough_data', census AND covered = 1, 'all_runs',
+    multiIf(n = 0, 'not_enough_data', {IS_FEEDBACK}, 'feedback',
+        census AND covered = 1, 'all_runs',
         guided, 'prediction_powered', 'weighted') AS method,
     runs,
     absent / nullIf(n + absent, 0) AS missing_share,

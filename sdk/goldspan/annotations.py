@@ -99,24 +99,32 @@ def record_usage(
 
 def feedback(
     trace_id: str | None,
-    value: bool | float,
+    value: bool | float | str,
     *,
     name: str = "user_feedback",
     comment: str | None = None,
 ) -> bool:
-    """Scores a run, now or days later: True or False, or from 0 (worst) to 1.
+    """Scores a run, now or days later: True or False, a rating, or a category.
 
     The first argument is what `run_id()` gave, or a trace id, which means the trace's earliest run.
     Returns False, and logs a warning, if the id or the value is invalid.
     """
     score = _number(value)
+    category = value.strip() if isinstance(value, str) and score is None else None
     named = re.fullmatch("([0-9a-f]{16}-)?([0-9a-f]{32})", str(trace_id).lower())
     trace_number = int(named[2], 16) if named else 0
-    if not (named and trace_number) or score is None or not 0 <= score <= 1:
-        log.warning("goldspan.feedback needs a run id or a trace id, and a value from 0 to 1.")
+    if not (named and trace_number) or not (category or (score is not None and 0 <= score <= 100)):
+        log.warning(
+            "goldspan.feedback needs a run id or a trace id, and a bool, a category or a number "
+            "from 0 to 100."
+        )
         return False
     scope, given = state.get()[0], settings.current
-    result = {"gen_ai.evaluation.name": _plain(name), "gen_ai.evaluation.score.value": score}
+    result: dict[str, Any] = {"gen_ai.evaluation.name": _plain(name)}
+    if category:
+        result["gen_ai.evaluation.score.label"] = _plain(category)
+    else:
+        result["gen_ai.evaluation.score.value"] = score
     if named[1]:
         result[attributes.RUN_ID] = named[0]
     if comment:

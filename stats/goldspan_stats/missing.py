@@ -5,5 +5,6 @@
 UNRELATED_CAUSES = ("unavailable", "rejected", "over_budget", "disabled", "expired")
 
 # A skip usually means that there was nothing to judge. With these causes there was something, but
-# it was cut or too long, so they widen the interval too.
-UNREADABLE_CAUSES = ("truncated", "too_long")
+# it was cut, too long, or feedback that no rule grades, so they widen the interval too.
+UNGRADED = "ungraded"
+UNREADABLE_CAUSES = ("truncated", "too_long", UNGRADED)

@@ -283,7 +283,7 @@ def test_feedback_joins_its_trace_later(receiver):
     assert goldspan.feedback(trace_id, False, comment="Wrong day")
     assert not goldspan.feedback("order-7", True)
     assert not goldspan.feedback(None, True)
-    assert not goldspan.feedback(trace_id, 5)
+    assert not goldspan.feedback(trace_id, 500)
 
     assert goldspan.flush()
     _, feedback = (span["span"] for span in receiver.spans)

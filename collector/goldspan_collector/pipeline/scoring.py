@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from goldspan_collector.feedback.scoring import FeedbackScoring
 from goldspan_collector.judging.learner import GuideLearner
 from goldspan_collector.judging.sampling import Sampler
 from goldspan_collector.pipeline.conversations import Conversations
@@ -31,6 +32,7 @@ class Scoring:
     learner: GuideLearner
     golden: GoldenSet | None
     intents: IntentAgreement | None
+    feedback: FeedbackScoring
     _deciding: threading.Lock = field(default_factory=threading.Lock)  # Rescoring draws too.
 
     def score(
@@ -48,7 +50,9 @@ class Scoring:
         for run_id, scores in current.items():
             before, own = earlier.get(run_id, {}), columns[run_id]
             changed += [
-                _withdrawn(each, own) for each in before.values() if each.name not in scores
+                _withdrawn(each, own)
+                for each in before.values()
+                if each.name not in scores and not each.is_feedback
             ]
             for name, score in scores.items():
                 if score is not before.get(name):

@@ -11,6 +11,7 @@ from goldspan_collector.store.client import Row
 from goldspan_collector.store.rows import PendingRun
 from goldspan_collector.store.run_locations import RunLocation
 from goldspan_collector.store.schema.tables import FEEDBACK, LABELS, RUNS, SCORES
+from goldspan_collector.store.scores import StoredScore
 from goldspan_collector.store.table import Table
 from goldspan_traces.run_ids import root_id_of
 
@@ -72,22 +73,19 @@ class RunWriter:
                 same = row.get("scored_revision") == each.scored_revision
                 changed.append(replace(each, keeps_scores=True) if same else each)
         changed, new_scores = self.scoring.score(changed, earlier_scores)
-        self._insert(FEEDBACK, self._feedback(pending, locations))
-        self._insert(SCORES, [score.to_row() for score in new_scores])
+        earlier = [score for each in earlier_scores.values() for score in each.values()]
+        feedback = _feedback_rows(pending, changed, earlier_runs)
+        self._insert(FEEDBACK, feedback + self._moved_feedback(feedback, locations))
+        new_scores += self.scoring.feedback.score(feedback)
+        self._insert(SCORES, [s.to_row() for s in new_scores] + _withdrawn(earlier, new_scores))
         # Last, so that a run whose revision is stored has all its scores.
         self._insert(RUNS, [rows.dimension_columns(e) | rows.run_columns(e) for e in changed])
-        earlier = [score for each in earlier_scores.values() for score in each.values()]
         return {score.run_id for score in new_scores + earlier if score.status == "waiting"}
 
-    def _feedback(self, pending: list[PendingRun], locations: list[RunLocation]) -> list[Row]:
-        """The runs' feedback, and deletions for what has turned out to be about another run."""
-        current = [
-            rows.dimension_columns(each) | columns
-            for each in pending
-            for columns in rows.feedback_columns(each.run)
-        ]
+    def _moved_feedback(self, current: list[Row], locations: list[RunLocation]) -> list[Row]:
+        """Deletions for the feedback that has turned out to be about another run."""
         keys = {runs.key_of(FEEDBACK, row) for row in current}
-        return current + [
+        return [
             runs.deletion(FEEDBACK, row, 0)
             for row in runs.find_feedback(self.store, locations)
             if runs.key_of(FEEDBACK, row) not in keys
@@ -97,3 +95,22 @@ class RunWriter:
         """Rows that were read back have more columns than new ones, and deletions have fewer."""
         for _, alike in groupby(sorted(found, key=len), key=len):
             self.store.insert(table, list(alike))
+
+
+def _feedback_rows(
+    pending: list[PendingRun], changed: list[PendingRun], stored: Mapping[str, Row]
+) -> list[Row]:
+    """Feedback takes the columns of its run as that is stored, with its intent and its case."""
+    scored, found = {each.run.id: each for each in changed}, []
+    for each in (each for each in pending if each.run.feedback):
+        row = rows.dimension_columns(scored[id_]) if (id_ := each.run.id) in scored else stored[id_]
+        shared = {name: row[name] for name in rows.SHARED_COLUMNS} | {"written": each.written}
+        found += [shared | own for own in rows.feedback_columns(each.run)]
+    return found
+
+
+def _withdrawn(earlier: list[StoredScore], current: list[StoredScore]) -> list[Row]:
+    """Deletions for the scores of feedback that a run no longer has."""
+    kept = {(score.run_id, score.name) for score in current}
+    gone = (each for each in earlier if each.is_feedback and (each.run_id, each.name) not in kept)
+    return [runs.deletion(SCORES, score.to_row(), 0) for score in gone]

@@ -16,6 +16,7 @@ from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.selection import SLICES
 from goldspan_collector.times import Period
 from goldspan_dashboards.problems import MODEL_FAILED, TOOL_FAILED
+from goldspan_dashboards.rates import IS_FEEDBACK
 from goldspan_stats.drift.metrics import UNRECOVERED_SUFFIX
 from goldspan_stats.drift.traffic import (
     Floats,
@@ -170,7 +171,8 @@ def read(
     scores = store.tuples(
         f"""
         WITH {SHOWN} AS shown
-        SELECT {stream} AS stream, name, scorer_version, toBool(min(probability) < 1),
+        SELECT {stream} AS stream, name, scorer_version,
+            toBool(min(probability) < 1 OR {IS_FEEDBACK}),
             groupArrayIf(cityHash64(run_id), shown),
             groupArrayIf(toInt8(if(status = 'ok', ifNull(NOT passed, -1), -1)), shown),
             groupArrayIf(probability, shown)

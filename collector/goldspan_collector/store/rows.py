@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Any
 
 from goldspan_collector.store.call_columns import pricing_of
@@ -10,6 +11,11 @@ from goldspan_traces import Message, Run
 from goldspan_traces.run_ids import root_id_of
 
 SLICED = ("service", "environment", "version", "prompt_version", "model", "intent", "agent")
+# The columns of `dimension_columns`, which a run shares with its scores and its feedback.
+SHARED_COLUMNS = (
+    *("time", "trace_id", "root_id", "run_id", "arrived", "written", "origin", *SLICED),
+    *("session_id", "user_id", "dimensions", "upstream_rate", "case_id"),
+)
 MAX_LABEL_CHARS = 256
 # A run's row holds the start of its input and output, for lists and search. Its spans hold it all.
 MAX_TEXT_CHARS = 4000
@@ -89,6 +95,7 @@ def run_columns(pending: PendingRun) -> Row:
         "output_hash": _short_hash(run.output) if len(run.output or "") >= _SENTENCE_CHARS else 0,
         "case_similarity": pending.case_similarity,
         **usage_columns(run),
+        "response_hashes": [response_hash(c.response_id) for c in run.model_calls if c.response_id],
         "tools.name": [label(tool.name) for tool in run.tool_calls],
         "tools.error": [tool.error for tool in run.tool_calls],
         "tools.latency_ms": [latencies.get(tool.span_id or "") for tool in run.tool_calls],
@@ -136,6 +143,10 @@ def feedback_columns(run: Run) -> list[Row]:
         }
         for feedback in run.feedback
     ]
+
+
+def response_hash(response_id: str) -> int:
+    return int.from_bytes(blake2b(response_id.encode(errors="replace"), digest_size=8).digest())
 
 
 def label(text: str | None) -> str | None:

@@ -12,6 +12,7 @@ from goldspan_collector.store.rows import MAX_REASON_CHARS, cut, label
 from goldspan_collector.store.run_locations import RunLocation
 from goldspan_collector.store.runs import find_rows
 from goldspan_collector.store.schema.tables import SCORES
+from goldspan_dashboards.rates import FEEDBACK_VERSION
 from goldspan_scorers import Score
 
 _RETRY_DAYS = 7
@@ -86,6 +87,10 @@ class StoredScore:
     @property
     def run_id(self) -> str:
         return str(self.run["run_id"])
+
+    @property
+    def is_feedback(self) -> bool:
+        return self.scorer_version.startswith(FEEDBACK_VERSION)
 
     @property
     def time_ns(self) -> int:

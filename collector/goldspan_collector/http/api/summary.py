@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep
 from goldspan_collector.queries.notices import Notice, notices
-from goldspan_collector.store import gaps, queue, records, sampling, summary
+from goldspan_collector.store import feedback, gaps, queue, records, sampling, summary
 from goldspan_collector.times import ArrivalPeriod
 
 router = APIRouter(prefix="/api")
@@ -42,6 +42,7 @@ def get_summary(collector: CollectorDep, period: PeriodDep, filters: FiltersDep)
         "before_upstream_sampling": traffic if traffic["estimated"] else None,
         "went_wrong": summary.went_wrong(store, period, filters),
         "rates": summary.rates(store, period, filters),
+        "feedback": feedback.coverage(store, period, filters),
         "cases": golden
         and {"count": len(golden.cases), "version": golden.version, "fault": golden.fault},
     }

@@ -183,6 +183,7 @@ RUNS = Table(
         cache_read_tokens Nullable(UInt64) CODEC(ZSTD),
         cache_write_tokens Nullable(UInt64) CODEC(ZSTD),
         cost_usd Nullable(Float64) CODEC(ZSTD),
+        response_hashes Array(UInt64),
         `calls.model` Array({_LABEL}),
         `calls.requested_model` Array({_LABEL}),
         `calls.error` Array(Bool),
