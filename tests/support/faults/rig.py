@@ -47,7 +47,7 @@ service = "fragile"
 deadline_seconds = 1
 sampled = true
 """
-_NO_JUDGE = '[scorers.hallucination]\nuse = "builtins:bool"\n'
+_NO_JUDGE = '[scorers.hallucination]\nuse = "operator:truth"\n'
 # A scorer that does what the run's input says.
 _FRAGILE = """
 import sys, time
