@@ -34,10 +34,14 @@ class Period:
         return self.of("time")
 
     def of(self, column: str) -> str:
-        return (
-            f"{column} >= fromUnixTimestamp64Nano(toInt64({self.since_ns:d})) "
-            f"AND {column} < fromUnixTimestamp64Nano(toInt64({self.until_ns:d}))"
-        )
+        """An open end is left out: ClickHouse 25.8 would prune weekly partitions wrongly by it."""
+        bounds = ((">=", self.since_ns, 0), ("<", self.until_ns, _LAST_NS))
+        conditions = [
+            f"{column} {operator} fromUnixTimestamp64Nano(toInt64({time_ns:d}))"
+            for operator, time_ns, open_end in bounds
+            if time_ns != open_end
+        ]
+        return " AND ".join(conditions) or "true"
 
 
 class ArrivalPeriod(Period):

@@ -12,7 +12,7 @@ from goldspan_collector.store import alerts, branches, readings, records
 from goldspan_collector.store.monitors import ServiceStream
 from goldspan_collector.store.readings import StoredReading
 from goldspan_collector.store.retention import ALERT_LIFETIMES, LIFETIMES
-from goldspan_collector.store.schema.tables import RUNS
+from goldspan_collector.store.schema.tables import ENDED_SESSIONS, RUNS
 from goldspan_stats.drift.watch import MonitorReading
 from support import otlp
 from support.collector import eventually, new_store, running
@@ -109,6 +109,7 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
         readings.save(store, [StoredReading(stream, 1, MonitorReading(monitor="m"), "learning")])
         branch = branches.BranchRecord("t", "a", "", "a", False, int(time.time()), 1)
         branches.write(store, [(branch, 1)])
+        store.insert(ENDED_SESSIONS, [{"id": "a", "expires": int(time.time())}])
         growing = tables_of(store) - SMALL
         assert growing == {each.table.name for each in (*LIFETIMES, *ALERT_LIFETIMES)}
 
