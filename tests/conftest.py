@@ -19,7 +19,15 @@ settings.load_profile("seeded")
 _OUTSIDE = ("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "AWS_", "CLOUD_ML_", "OTEL_")
 for variable in [name for name in os.environ if name.startswith(_OUTSIDE)]:
     del os.environ[variable]
-for variable in ("API_KEY", "INGEST_KEY", "URL", "CLICKHOUSE", "LOG_FORMAT", "JUDGE"):
+for variable in (
+    "API_KEY",
+    "INGEST_KEY",
+    "FIGURES_KEY",
+    "URL",
+    "CLICKHOUSE",
+    "LOG_FORMAT",
+    "JUDGE",
+):
     os.environ.pop(f"GOLDSPAN_{variable}", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every command compiles the project anew.
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Test processes already fill the cores.
@@ -33,6 +41,8 @@ if not SHARED.is_dir():
     MISSING["shared"] = f"real captures and data sets: no folder {SHARED} (set GOLDSPAN_SHARED)"
 if not shutil.which("llama-server"):
     MISSING["llama"] = "a real model: no llama-server on PATH (.ci/run shows how to install it)"
+if not shutil.which("prometheus"):
+    MISSING["prometheus"] = "a real Prometheus: none on PATH (.ci/run installs Debian's)"
 if not CHROMIUM:
     MISSING["browser"] = "pages in a browser: no chromium on PATH"
 

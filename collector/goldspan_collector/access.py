@@ -12,6 +12,7 @@ from goldspan_traces import InputError
 
 KEY_VARIABLE = "GOLDSPAN_API_KEY"
 INGEST_KEY_VARIABLE = "GOLDSPAN_INGEST_KEY"
+FIGURES_KEY_VARIABLE = "GOLDSPAN_FIGURES_KEY"
 SIGN_IN_PATH = "/sign-in"
 
 
@@ -19,14 +20,14 @@ SIGN_IN_PATH = "/sign-in"
 class Access:
     key: str | None = field(default=None, repr=False)
     ingest_key: str | None = field(default=None, repr=False)  # Sends traces, and reads nothing.
+    figures_key: str | None = field(default=None, repr=False)  # Reads figures, and no text.
     any_host: bool = False  # Whether, without a key, it answers to a public name too.
 
     @classmethod
     def from_environment(cls, host: str, *, no_key: bool = False) -> "Access":
-        key, ingest_key = (
-            os.environ.get(name, "").strip() or None for name in (KEY_VARIABLE, INGEST_KEY_VARIABLE)
-        )
-        for name, value in ((KEY_VARIABLE, key), (INGEST_KEY_VARIABLE, ingest_key)):
+        names = KEY_VARIABLE, INGEST_KEY_VARIABLE, FIGURES_KEY_VARIABLE
+        key, ingest_key, figures_key = keys = [os.environ.get(n, "").strip() or None for n in names]
+        for name, value in zip(names, keys, strict=True):
             if value and not (value.isascii() and value.isprintable()):
                 raise InputError(
                     f"{name} must be one line of ASCII, since it is sent in an HTTP header"
@@ -36,17 +37,25 @@ class Access:
                 f"{INGEST_KEY_VARIABLE} only limits who may send traces; also set {KEY_VARIABLE}, "
                 "to a different value, so that reading needs a key"
             )
+        if figures_key and (key is None or figures_key in (key, ingest_key)):
+            raise InputError(
+                f"{FIGURES_KEY_VARIABLE} only limits what Grafana and Prometheus may read. Also "
+                f"set {KEY_VARIABLE}, and give each key a different value."
+            )
         if not (key or no_key or _is_loopback(host)):
             raise InputError(
                 f"on {host!r}, other machines could read every conversation; "
                 f"set {KEY_VARIABLE}, or pass --no-key"
             )
-        return cls(key=key, ingest_key=ingest_key, any_host=no_key)
+        return cls(key=key, ingest_key=ingest_key, figures_key=figures_key, any_host=no_key)
 
     def may_ingest(self, authorization: str | None) -> bool:
         keys = (self.key, self.ingest_key) if self.ingest_key else (self.key,)
         given = _as_bearer(authorization or "")
         return any(is_authorized(given, key) for key in keys)
+
+    def may_read_figures(self, authorization: str | None) -> bool:
+        return self.figures_key is not None and is_authorized(authorization, self.figures_key)
 
     def answers_to(self, host_header: str | None) -> bool:
         """Whether this Host header is accepted. Without a key, this prevents DNS rebinding."""

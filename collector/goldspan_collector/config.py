@@ -24,11 +24,17 @@ class CasesConfig(Section):
     threshold: float = Field(default=DEFAULT_THRESHOLD, ge=0, le=1)
 
 
+class MetricsConfig(Section):
+    window_minutes: float = Field(default=60, gt=0, le=7 * 24 * 60)
+    environment: str | None = None  # By default, all environments together.
+
+
 class Config(ScoringConfig):
     runs: RunsConfig = RunsConfig()
     sampling: SamplingConfig = SamplingConfig()
     cases: CasesConfig = CasesConfig()
     feedback: dict[str, FeedbackConfig] = Field(default_factory=dict)
+    metrics: MetricsConfig = MetricsConfig()
     retention: RetentionConfig = RetentionConfig()
     monitors: MonitorsConfig = MonitorsConfig()
     alerts: AlertsConfig = AlertsConfig()

@@ -39,6 +39,8 @@ class Limits:
     page_runs: int = 200  # Runs that an export or a rescore holds in memory at once.
     coverage_runs: int = 2000  # Under the most that are clustered, so a large sample is used whole.
     probe_seconds: float = 5  # For /health and /metrics: half of what Prometheus gives a scrape.
+    metrics_services: int = 200  # The others share the label "(other)".
+    metrics_scorers: int = 50  # For each service.
     doctor_seconds: float = 25
 
     # The process. The last two add up to less than the 30 seconds that Kubernetes waits to kill.

@@ -14,7 +14,8 @@ from goldspan_traces.text_files import decode_utf8
 TABLES = (
     *("prices", "judge", "scorers", "cases", "intent"),
     *("eval", "gate", "target", "replay"),
-    *("runs", "sampling", "monitors", "alerts", "redaction", "retention", "feedback", "export"),
+    *("runs", "sampling", "monitors", "alerts", "redaction", "retention"),
+    *("feedback", "metrics", "export"),
 )
 
 

@@ -188,13 +188,16 @@ class Remote:
 
 
 @contextmanager
-def running(store=None, *, key=None, ingest_key=None, grpc_port=0, limits=None, **tables):
+def running(
+    store=None, *, key=None, ingest_key=None, figures_key=None, grpc_port=0, limits=None, **tables
+):
     """A collector in this process. Further keywords are tables of the configuration."""
     tables["runs"] = {"settle_seconds": 0, **tables.get("runs", {})}
     with _given_or_new(store) as store:
         collector = Collector(store, Config.model_validate(tables), limits=limits)
         place = {"host": "127.0.0.1", "port": 0, "grpc_port": grpc_port}
-        with serving(collector, access=Access(key=key, ingest_key=ingest_key), **place) as url:
+        access = Access(key=key, ingest_key=ingest_key, figures_key=figures_key)
+        with serving(collector, access=access, **place) as url:
             remote = Remote(url, key)
             remote.store, remote.collector = store, collector
             with closing(remote.http):

@@ -1,11 +1,7 @@
 """`goldspan export`"""
 
-import gzip
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Annotated
+from typing import Annotated
 
 import typer
 
@@ -17,7 +13,7 @@ from goldspan_cli.terminal.options import (
     Until,
     Version,
 )
-from goldspan_cli.terminal.paths import check_outputs
+from goldspan_cli.terminal.paths import check_outputs, whole_output
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -63,25 +59,6 @@ def export(
         if not (first := next(chunks, None)):
             hint = f"; is {failed!r} a scorer's name, as on a run's page?" if failed else ""
             raise InputError(f"No run matches, so nothing was exported{hint}.")
-        with _output(out) as output:
+        with whole_output(out) as output:
             output.write(first)
             output.writelines(chunks)
-
-
-@contextmanager
-def _output(path: Path | None) -> Iterator[IO[bytes] | gzip.GzipFile]:
-    """Writes to a temporary file, which gets its real name only once it is complete."""
-    if path is None:
-        yield sys.stdout.buffer
-        return
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with gzip.open(partial, "wb") if path.suffix == ".gz" else partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()

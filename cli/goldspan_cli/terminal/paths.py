@@ -1,8 +1,12 @@
-"""Checks that output files can be written, before any paid work is done."""
+"""Checks that output files can be written, before any paid work is done, and opens them."""
 
+import gzip
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, cast
 
 from goldspan_traces import InputError
 
@@ -28,3 +32,22 @@ def check_outputs(*outputs: Path | None, inputs: Iterable[Path | None] = ()) -> 
             raise InputError(
                 f"{path} cannot be written. Name a file in a folder that you can write to."
             )
+
+
+@contextmanager
+def whole_output(path: Path | None) -> Iterator[IO[bytes]]:
+    """Writes to a temporary file, which gets its real name only once it is complete."""
+    if path is None:
+        yield sys.stdout.buffer
+        return
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with gzip.open(partial, "wb") if path.suffix == ".gz" else partial.open("wb") as file:
+            yield cast(IO[bytes], file)
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    finally:
+        if partial.exists():
+            partial.unlink()

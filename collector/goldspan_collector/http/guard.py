@@ -1,5 +1,6 @@
 """Checks the key, host and origin of every request."""
 
+import re
 from collections.abc import Callable
 
 from fastapi import Request, Response
@@ -11,6 +12,8 @@ from goldspan_collector.access import SIGN_IN_PATH, Access, is_authorized, is_ow
 from goldspan_collector.ingest import http_receiver
 from goldspan_collector.store import StoreError
 
+_FEEDBACK = re.compile(r"/api/(runs/[^/]+/)?feedback")
+_FIGURES = re.compile(r"/metrics|/api/(panels|grafana)(/.*)?")
 _FOREIGN_HOST = (
     "without a key, the collector answers only to localhost and to IP addresses; "
     "set GOLDSPAN_API_KEY, or start it with --no-key"
@@ -42,8 +45,15 @@ class Guard:
             return JSONResponse({"detail": _FOREIGN_HOST}, 403)
         if key and is_authorized(authorization, key):
             return None
-        if key and exports and self._access.may_ingest(authorization):
+        path = request.scope["path"]
+        sends = exports or (request.method == "POST" and _FEEDBACK.fullmatch(path))
+        if key and sends and self._access.may_ingest(authorization):
             return None
+        if self._access.may_read_figures(authorization) and not exports:
+            if request.method == "GET" and _FIGURES.fullmatch(path):
+                return None
+            detail = "This key reads only /metrics and the figures for Grafana."
+            return JSONResponse({"detail": detail}, 403)
         try:
             if key and not await _is_signed_in(request):
                 return self._unauthorized(request, exports)

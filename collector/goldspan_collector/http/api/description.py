@@ -6,7 +6,7 @@ from goldspan_collector.access import Access
 from goldspan_collector.ingest import http_receiver
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
-_JSON_LINES = ("/api/export", "/api/verdicts")
+_JSON_LINES = ("/api/export", "/api/results", "/api/verdicts")
 _FAULT = {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]}
 _OTLP_BODY = {
     _PROTOBUF: {"schema": {"type": "string", "format": "binary"}},

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from importlib.metadata import version
 
@@ -19,6 +19,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from goldspan_collector.collector import Collector
+from goldspan_collector.http.api.agent_metrics import of_agents
 from goldspan_collector.judging.health import RETRIED_CAUSES
 from goldspan_collector.queries.doctor import spent_today
 from goldspan_collector.runtime.loops import Pool
@@ -35,15 +36,18 @@ _REFUSALS = (
     *("unavailable", "overloaded", "too_slow"),
 )
 
+_Source = Callable[[Collector], Iterator[Metric]]
+
 
 class Metrics:
     """One for each application, and not prometheus_client's registry of the whole process."""
 
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
-        self._reader = Pool("metrics", 1)
-        self._reading: Future[list[Metric]] | None = None
+        self._reader = Pool("metrics", 2)
+        self._readings: dict[_Source, Future[list[Metric]]] = {}
         self._of_store: list[Metric] = []
+        self._of_agents: list[Metric] = []
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -70,20 +74,26 @@ class Metrics:
         up = bool(self._of_store)
         yield _gauge("store_up", "Whether the store answered this process for this scrape.", up)
         yield from self._of_store
+        yield from self._of_agents
 
     async def _scrape(self) -> Response:
         """Prometheus's text format. While the store is unavailable, its figures are left out."""
-        # A store that hangs holds one thread of our own, however many scrapes come.
-        if self._reading is None or self._reading.done():
-            self._reading = self._reader.submit(self._read)
-        timeout = self._collector.limits.probe_seconds
-        done, _ = await asyncio.wait([asyncio.wrap_future(self._reading)], timeout=timeout)
-        self._of_store = done.pop().result() if done else []
+        self._of_store, self._of_agents = await asyncio.gather(
+            self._in_time(_of_store), self._in_time(of_agents)
+        )
         return _Exposition(generate_latest(self._registry))
 
-    def _read(self) -> list[Metric]:
+    async def _in_time(self, source: _Source) -> list[Metric]:
+        # A store that hangs holds one thread for each source, however many scrapes come.
+        if source not in self._readings or self._readings[source].done():
+            self._readings[source] = self._reader.submit(self._read, source)
+        timeout = self._collector.limits.probe_seconds
+        done, _ = await asyncio.wait([asyncio.wrap_future(self._readings[source])], timeout=timeout)
+        return done.pop().result() if done else []
+
+    def _read(self, source: _Source) -> list[Metric]:
         try:
-            return list(_of_store(self._collector))
+            return list(source(self._collector))
         except StoreError as error:
             logger.warning("The metrics lack the store's figures: %s", error)
             return []
