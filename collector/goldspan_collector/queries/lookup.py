@@ -19,19 +19,31 @@ class StoredRun:
     scores: list[StoredScore]
     run: Run | None  # None once its content has expired.
     spans: Trace | None  # What the run was built from.
+    location: run_locations.RunLocation
 
 
-def look_up(store: Store, prices: Prices, ids: Collection[str]) -> dict[str, StoredRun]:
-    """The runs that these run ids or trace ids find, under the id that was given."""
+def look_up(
+    store: Store, prices: Prices, ids: Collection[str], max_spans: int | None = None
+) -> dict[str, StoredRun]:
+    """The runs that these run ids or trace ids find, under the id that was given.
+
+    The spans of a run that has more than `max_spans` are not read.
+    """
     locations = run_locations.resolve(store, ids)
     rows = runs.find_runs(store, locations.values())
     by_run = scores.find(store, locations.values())
-    stored = run_locations.read_records(store, locations.values())
+    short = {key for key, row in rows.items() if not max_spans or row["span_count"] <= max_spans}
+    stored = run_locations.read_records(
+        store, [at for at in locations.values() if at.run_id in short]
+    )
     found = {}
     for key, location in locations.items():
         if row := rows.get(location.run_id):
-            held = stored[location.run_id]
-            spans = None if has_expired(held) else run_locations.spans_of(location, held)
+            held = stored.get(location.run_id)
+            unread = held is None or has_expired(held)
+            spans = None if unread else run_locations.spans_of(location, stored[location.run_id])
             own = sorted(by_run[location.run_id].values(), key=lambda score: score.name)
-            found[key] = StoredRun(row, own, assemble(spans, prices) if spans else None, spans)
+            found[key] = StoredRun(
+                row, own, assemble(spans, prices) if spans else None, spans, location
+            )
     return found

@@ -28,9 +28,9 @@ _TOTALS = ("llm_calls", "unpriced_calls", "input_tokens", "output_tokens", "cost
 _CHUNK = 500
 
 
-def find_run(collector: Collector, run_id: str) -> StoredRun:
+def find_run(collector: Collector, run_id: str, max_spans: int | None = None) -> StoredRun:
     """Returns the run that a run id or trace id finds, or raises NotFoundError with the reason."""
-    found = look_up(collector.store, collector.prices, [run_id]).get(run_id)
+    found = look_up(collector.store, collector.prices, [run_id], max_spans).get(run_id)
     if found:
         return found
     trace_id = trace_id_of(run_id)

@@ -29,6 +29,18 @@ def page(store: Store, chosen: Selection, limit: int, before: Key | None) -> lis
     return rows
 
 
+def turns(store: Store, session: str, origin: str) -> list[Row]:
+    """A conversation's runs, the earliest first, whichever service made them."""
+    return store.query(
+        """
+        SELECT toUnixTimestamp64Nano(time) AS time_ns, run_id, service, user_id FROM runs
+        WHERE session_id = {session:String} AND origin = {origin:String} ORDER BY time, run_id
+        """,
+        session=session,
+        origin=origin,
+    )
+
+
 def newest(store: Store) -> int | None:
     """The time of the newest run. One that is dated in the future counts only if all are."""
     for period in (Period(0, time.time_ns() + _CLOCK_SLACK_NS), Period()):

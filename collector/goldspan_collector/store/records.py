@@ -82,6 +82,23 @@ def read_held(
     return {key: fullest(held) for key, held in found.items()}
 
 
+def read_around(
+    store: Store, trace_id: str, minutes: Iterable[int], span_ids: Sequence[str]
+) -> dict[str, Held]:
+    """These spans of a trace, the log records that name one of them, and all of its feedback."""
+    rows = store.tuples(
+        f"""SELECT trace_id, id, signal, time_ns, resource, scope, payload, toUInt32(minute)
+        FROM records WHERE {_OF_TRACES} AND multiIf(
+            signal = 'span', {_WITH_IDS},
+            signal = 'log',
+                multiSearchAny(payload, arrayMap(x -> unhex(x), {{records:Array(String)}})),
+            true)""",
+        records=list(span_ids),
+        **_of_traces({trace_id: minutes}),
+    )
+    return fullest(Held(Record._make(row[:-1]), row[-1]) for row in rows)
+
+
 def fullest(copies: Iterable[Held]) -> dict[str, Held]:
     """Records by id in hex. Of two versions of a span the fuller stands, whichever came first."""
     found: dict[str, Held] = {}

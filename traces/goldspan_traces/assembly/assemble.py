@@ -59,7 +59,7 @@ def assemble(trace: Trace, prices: Prices) -> Run | None:
         documents=tuple(dict.fromkeys(_documents(nodes))),
         tool_calls=tuple(tools),
         model_calls=tuple(call for _, call in calls),
-        steps=_steps(nodes, counted),
+        steps=_steps(nodes, counted, {tool.span_id for tool in tools if tool.error_returned}),
         feedback=read_feedback(trace.feedback),
         error=failure is not None,
         error_type=error_type(failure.span) if failure else None,
@@ -137,7 +137,9 @@ def _documents(nodes: list[Node]) -> Iterator[Document]:
             yield from found
 
 
-def _steps(nodes: list[Node], counted: dict[str, str]) -> tuple[Step, ...]:
+def _steps(
+    nodes: list[Node], counted: dict[str, str], returned_errors: set[str | None]
+) -> tuple[Step, ...]:
     steps = []
     for node in sorted((n for n in nodes if not n.from_log), key=lambda node: node.span.start_ns):
         span = node.span
@@ -154,7 +156,7 @@ def _steps(nodes: list[Node], counted: dict[str, str]) -> tuple[Step, ...]:
                 name=name,
                 start_ns=span.start_ns,
                 end_ns=span.end_ns,
-                error=_failed(node),
+                error=_failed(node) or span.span_id in returned_errors,
             )
         )
     return tuple(steps)

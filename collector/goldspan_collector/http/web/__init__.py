@@ -1,5 +1,16 @@
 """The web page: rendered on the server, with nothing to build and nothing from the internet."""
 
-from goldspan_collector.http.web import alerts, assets, boards, labelling, runs, sign_in
+from goldspan_collector.http.web import (
+    alerts,
+    assets,
+    boards,
+    conversation,
+    labelling,
+    run,
+    runs,
+    sign_in,
+)
 
-ROUTERS = tuple(each.router for each in (boards, runs, alerts, labelling, sign_in, assets))
+ROUTERS = tuple(
+    each.router for each in (boards, runs, run, conversation, alerts, labelling, sign_in, assets)
+)

@@ -56,10 +56,14 @@ def duration(seconds: float) -> str:
     return f"{minutes / 1440:,.0f} days"
 
 
-def content(value: Any) -> str:
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def content(value: Any, indent: int | None = 2) -> str:
     """Text as it is, anything else as JSON, and neither so long that it stalls a browser."""
     if not isinstance(value, str):
-        value = json.dumps(value, indent=2, ensure_ascii=False, default=str)
+        value = json.dumps(value, indent=indent, ensure_ascii=False, default=str)
     return f"{value[:MAX_CHARS]}{left_out(value)}"
 
 

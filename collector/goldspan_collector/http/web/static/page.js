@@ -1,4 +1,4 @@
-// Charts, keys and copying. Without this script every page still shows its figures and works.
+// Charts, steps, keys and copying. Without this script every page still shows its figures and works.
 
 const TICKS = { share: { tickformat: ".2~%" }, usd: { tickprefix: "$", tickformat: ",.6~f" }, ms: { ticksuffix: " ms", tickformat: ",~f" }, seconds: { ticksuffix: " s" } };
 
@@ -100,6 +100,46 @@ for (const button of document.querySelectorAll("[data-copy]")) {
     if (document.execCommand("copy")) button.textContent = "Copied";
   });
 }
+
+// A step is fetched when it is first opened. If that fails, its link leads to the reason.
+const steps = document.querySelector("[data-steps]");
+steps?.addEventListener("toggle", async ({ target: step }) => {
+  const link = step.parentElement === steps && step.open && step.querySelector(".unread");
+  if (!link) return;
+  const reply = await fetch(steps.dataset.steps + step.id.replace("step-", "")).catch(() => null);
+  if (reply?.ok) step.querySelector(".detail").innerHTML = await reply.text();
+  else link.classList.add("failed");
+}, true);
+steps?.addEventListener("click", ({ target }) => {
+  const step = target.closest(".row")?.parentElement;
+  if (!step || step.open) return;
+  const address = new URL(location);
+  address.searchParams.set("step", step.id.replace("step-", ""));
+  address.hash = "";
+  history.replaceState(null, "", address);
+});
+steps?.addEventListener("keydown", (event) => {
+  const neighbour = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
+  const row = neighbour && event.target.matches(".row") && event.target.parentElement[neighbour]?.firstElementChild;
+  if (!row) return;
+  event.preventDefault();
+  row.focus();
+});
+// The failing or linked step comes into view, with as little scrolling as that takes.
+const openStep = steps?.querySelector(":scope > [open]");
+if (openStep && !location.hash && performance.getEntriesByType("navigation")[0]?.type !== "back_forward") {
+  openStep.scrollIntoView({ block: openStep.offsetHeight > innerHeight ? "start" : "nearest" });
+  openStep.firstElementChild.focus({ preventScroll: true, focusVisible: false });
+}
+
+// The comment in a run's label form is that of the chosen scorer, unless one is being written.
+const labelForm = document.querySelector("form#labels");
+labelForm?.scorer?.addEventListener("change", ({ target }) => {
+  const { comment, comment_shown: shown } = labelForm;
+  if (comment.value !== comment.defaultValue) return;
+  comment.value = comment.defaultValue = target.selectedOptions[0].dataset.comment;
+  shown.value = target.value;
+});
 
 document.addEventListener("keydown", (event) => {
   if (event.target.matches("input, textarea, select")) {
