@@ -221,7 +221,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--millions", type=float, default=3, help="of steady runs")
     parser.add_argument("--services", type=int, default=1_000, help="small, steady ones")
-    parser.add_argument("--first-seed", type=int, default=20_000, help="of the small services")
+    parser.add_argument("--first-seed", type=int, default=40_000, help="of the small services")
     options = parser.parse_args()
     for name in set(options.parts) - parts.keys():
         parser.error(f"unknown part {name!r}")

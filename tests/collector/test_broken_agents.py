@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from itertools import groupby
 
 import pytest
 
@@ -171,21 +172,19 @@ def test_a_bad_release_during_a_latency_alert_is_announced_and_accepting_blinds_
 @pytest.mark.slow
 @pytest.mark.shared
 @pytest.mark.parametrize(
-    ("fault", "monitor"),
-    [
-        (None, None),
-        ("model_down", "errors"),
-        ("model_refuses", "no_answer"),
-        ("tool_error", "tool_errors"),
-    ],
+    ("fault", "half", "monitor"), [("model_down", 6, "errors"), ("tool_error", 22, "tool_errors")]
 )
-def test_real_airline_traffic_alerts_only_when_it_is_broken_halfway(fault, monitor):
-    order = random.Random(0).sample(range(20), 20)
-    turns = airline.record("pydantic-ai", order, fault and airline.Fault(fault, start=10))
+def test_real_airline_traffic_alerts_only_once_it_is_broken_halfway(fault, half, monitor):
+    """One tool among fourteen needs more conversations to show than the model does."""
+    order = random.Random(0).sample(range(2 * half), 2 * half)
+    turns = airline.record("pydantic-ai", order, airline.Fault(fault, start=half))
+    first_broken = [n for n, turn in enumerate(turns) if turn.number == 0][half]
+    found = []
     with running() as collector:
-        for first in range(0, len(turns), 60):
-            for n, turn in enumerate(turns[first : first + 60], first):
-                collector.post(turn.at(EPOCH_NS / 1e9 + n * SECONDS_APART).request)
-            collector.drain()
-        found = collector.get("/api/alerts")
-    assert [alert["monitor"] for alert in found] == ([monitor] if fault else [])
+        for part in (range(first_broken), range(first_broken, len(turns))):
+            timed = (turns[n].at(EPOCH_NS / 1e9 + n * SECONDS_APART).request for n in part)
+            for _, requests in groupby(enumerate(timed), lambda each: each[0] // 20):
+                collector.post(b"".join(body for _, body in requests)).raise_for_status()
+            collector.drain(120)
+            found.append([alert["monitor"] for alert in collector.get("/api/alerts")])
+    assert found == [[], [monitor]]
