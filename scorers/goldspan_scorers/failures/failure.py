@@ -1,0 +1,49 @@
+"""One thing that went wrong in one run."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from goldspan_text.templates import signature
+
+FailureKind = Literal[
+    "run_error",
+    "model_error",
+    "tool_error",
+    "unknown_tool",
+    "invalid_arguments",
+    "loop",
+    "no_answer",
+    "unsupported_claim",
+    "rubric",
+    "expectation",
+    "feedback",
+    "score",
+]
+MODE_ID = re.compile(r"[0-9a-f]{12}")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Failure:
+    kind: FailureKind
+    # Where and how it failed, such as "search raised TimeoutError". It never quotes the run.
+    label: str
+    # The message's template or the claim's wording. It may quote the run, so it is content.
+    text: str = ""
+    tool: str | None = None
+    recovered: bool | None = None  # A later call of the same tool, or of a model, worked.
+    free_text: bool = False  # Failures with similar texts are one mode, not only equal ones.
+    label_is_guessed: bool = False  # It may join a mode of its kind that has another label.
+
+    @property
+    def fingerprint(self) -> str:
+        key = "\0".join((self.kind, self.label, signature(self.text)))
+        return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
+
+
+def title_of(kind: str, label: str, tool: str | None, text: str | None) -> str:
+    """A mode's title. Without a text, as after its content has expired, it is the label."""
+    if not text:
+        return label
+    return f"{tool if kind == 'tool_error' and label == f'{tool} failed' else label}: {text}"

@@ -1,0 +1,126 @@
+"""The failures that a run shows by itself: errors, unknown tools and invalid arguments."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from goldspan_scorers.failures.failure import Failure
+from goldspan_scorers.failures.schemas import violation
+from goldspan_text.templates import cause_of, signature, template
+from goldspan_traces import Run, ToolCall
+
+MAX_FAILURES = 20  # Distinct ones in a run.
+_MAX_ARGUMENT_VALUES = 200
+# Classes that only carry a tool's message, and differ by framework.
+_PLAIN_TYPES = frozenset(
+    ("Exception", "Error", "ToolException", "ToolError", "ModelRetry", "ToolRetryError", "_OTHER")
+)
+_UNKNOWN_TOOL = re.compile(
+    r"is not a valid tool|\bunknown tool\b|no such tool|\btool \S+ (?:not found|does not exist)",
+    re.IGNORECASE,
+)
+_REJECTED_ARGUMENTS = re.compile(
+    r"valid|required|missing|argument|parameter|schema|must be|expected", re.IGNORECASE
+)
+
+
+def failures_of_run(run: Run) -> list[Failure]:
+    """Each distinct failure once. A call's error that ends the run is not also the run's error."""
+    found = [*_of_tools(run), *_of_models(run)]
+    if run.error and not run.cancelled and not _came_from_a_call(run):
+        name, text = _error(run.error_type, run.error_message)
+        label = f"The run raised {name}" if name else "The run failed"
+        found.insert(0, Failure(kind="run_error", label=label, text=text, recovered=False))
+    # The last occurrence says whether the agent got past it.
+    return list({failure.fingerprint: failure for failure in found}.values())[:MAX_FAILURES]
+
+
+def _error(kind: str | None, message: str | None, arguments: Any = None) -> tuple[str | None, str]:
+    named, line = cause_of(message or "")
+    name = (kind or "").rpartition(".")[2][:80] or None
+    name = None if name in _PLAIN_TYPES or name in ("tool_error", "error") else name
+    text = template(line, islice(_values(arguments), _MAX_ARGUMENT_VALUES))
+    if named and named != name and named not in _PLAIN_TYPES:
+        text = f"{named}: {text}" if text else named
+    return name, "" if text == name else text
+
+
+def _values(arguments: Any, depth: int = 0) -> Iterator[str]:
+    if isinstance(arguments, str):
+        yield arguments.strip()
+    elif isinstance(arguments, dict | list) and depth < 6:
+        for each in arguments.values() if isinstance(arguments, dict) else arguments:
+            yield from _values(each, depth + 1)
+
+
+def _came_from_a_call(run: Run) -> bool:
+    def cause(message: str | None) -> str:
+        return signature(template(cause_of(message or "")[1]))
+
+    own = cause(run.error_message)
+    last = [call for call in (*run.tool_calls[-8:], *run.model_calls[-1:]) if call.error]
+    return any(
+        own == cause(call.error_message) and (own or run.error_type == call.error_type)
+        for call in last
+    )
+
+
+def _of_models(run: Run) -> Iterator[Failure]:
+    worked = {call.embedding: at for at, call in enumerate(run.model_calls) if not call.error}
+    for at, call in enumerate(run.model_calls):
+        if call.error and not (run.cancelled and "Cancel" in (call.error_type or "")):
+            name, text = _error(call.error_type, call.error_message)
+            model = (call.requested_model or call.model or "A model call")[:80]
+            yield Failure(
+                kind="model_error",
+                label=f"{model} raised {name}" if name else f"{model} failed",
+                text=text,
+                recovered=worked.get(call.embedding, -1) > at,
+            )
+
+
+def _of_tools(run: Run) -> Iterator[Failure]:
+    if not run.tool_calls:
+        return
+    offered = {tool.name: tool for tool in run.offered_tools}
+    # Only a model that was offered tools can ask for a wrong one. Code may call any function.
+    requested = {
+        asked.name
+        for call in run.model_calls
+        if call.tools
+        for message in call.output
+        for asked in message.tool_calls
+    }
+    outcomes = []
+    for call in run.tool_calls:
+        tool = offered.get(call.name)
+        checked = tool and not call.hosted and not run.lacks("tool_calls")
+        fault = violation(tool.parameters, call.arguments) if tool and checked else None
+        unoffered = call.name in requested and not tool and not call.hosted and not run.truncated
+        outcomes.append(_of_call(call, fault, unoffered=unoffered, cancelled=run.cancelled))
+    worked = {call.name: at for at, call in enumerate(run.tool_calls) if not call.error}
+    for at, (call, failure) in enumerate(zip(run.tool_calls, outcomes, strict=True)):
+        if failure:
+            any_tool = failure.kind == "unknown_tool"
+            last = max(worked.values(), default=-1) if any_tool else worked.get(call.name, -1)
+            yield replace(failure, recovered=last > at if call.error or any_tool else None)
+
+
+def _of_call(
+    call: ToolCall, fault: str | None, *, unoffered: bool, cancelled: bool
+) -> Failure | None:
+    tool, message = call.name[:120], call.error_message or ""
+    never_ran = call.span_id is None and call.result is None
+    said_unknown = call.error and call.name in message and _UNKNOWN_TOOL.search(message[:300])
+    if said_unknown or (unoffered and (call.error or never_ran)):
+        return Failure(kind="unknown_tool", label=f"{tool} is not a tool of the agent", tool=tool)
+    if fault and (not call.error or not message or _REJECTED_ARGUMENTS.search(message)):
+        label = f"{tool} got invalid arguments"
+        return Failure(kind="invalid_arguments", label=label, text=fault, tool=tool)
+    if not call.error or (cancelled and "Cancel" in (call.error_type or "")):
+        return None
+    name, text = _error(call.error_type, message, call.arguments)
+    label = f"{tool} raised {name}" if name else f"{tool} failed"
+    return Failure(kind="tool_error", label=label, text=text, tool=tool)
