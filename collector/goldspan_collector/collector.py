@@ -16,6 +16,7 @@ from goldspan_collector.limits import Limits
 from goldspan_collector.monitor import Monitor
 from goldspan_collector.monitor.stage import MonitorStage
 from goldspan_collector.monitor.webhooks import deliver
+from goldspan_collector.pipeline.failures import FailureGrouper
 from goldspan_collector.pipeline.golden import GoldenSet, golden_scorers
 from goldspan_collector.pipeline.scoring import Scoring
 from goldspan_collector.pipeline.worker import Worker
@@ -65,9 +66,17 @@ class Collector:
         self.sampler = Sampler(config.sampling, store, shard.count, shard.index)
         self.learner = GuideLearner(store, self.scorers)
         names = [scorer.name for scorer in self.scorers]
-        feedback = FeedbackScoring(store, config.feedback, names)
+        failures = FailureGrouper(store, self.scorers)
+        feedback = FeedbackScoring(store, config.feedback, names, failures)
         self.scoring = scoring = Scoring(
-            store, self.scorers, self.sampler, self.learner, self.golden, intents, feedback
+            store,
+            self.scorers,
+            self.sampler,
+            self.learner,
+            self.golden,
+            intents,
+            feedback,
+            failures,
         )
         self.judging = Judging(store, config, self.prices, scoring, shard, limits)
         config.monitors.check_names([*names, *map(feedback.score_name, config.feedback)])

@@ -28,6 +28,7 @@
                 <query>GRANT SELECT ON goldspan.alerts</query>
                 <query>GRANT SELECT ON goldspan.backlog</query>
                 <query>GRANT SELECT ON goldspan.evaluations</query>
+                <query>GRANT SELECT ON goldspan.failure_states</query>
                 <query>GRANT SELECT ON goldspan.feedback</query>
                 <query>GRANT SELECT ON goldspan.heartbeats</query>
                 <query>GRANT SELECT ON goldspan.ingest</query>
@@ -45,6 +46,7 @@
                 <query>REVOKE SELECT(findings) ON goldspan.alert_states</query>
                 <query>GRANT SELECT ON goldspan.evaluation_rows</query>
                 <query>REVOKE SELECT(document, `results.id`, `results.fingerprint`, `results.passed`) ON goldspan.evaluation_rows</query>
+                <query>GRANT SELECT ON goldspan.failure_state_rows</query>
                 <query>GRANT SELECT ON goldspan.feedback_rows</query>
                 <query>REVOKE SELECT(comment) ON goldspan.feedback_rows</query>
                 <query>GRANT SELECT ON goldspan.heartbeat_rows</query>
@@ -54,13 +56,14 @@
                 <query>GRANT SELECT ON goldspan.monitor_reading_rows</query>
                 <query>GRANT SELECT ON goldspan.receipts</query>
                 <query>GRANT SELECT ON goldspan.run_rows</query>
-                <query>REVOKE SELECT(input, output) ON goldspan.run_rows</query>
+                <query>REVOKE SELECT(input, output, failure_texts) ON goldspan.run_rows</query>
                 <query>GRANT SELECT ON goldspan.score_rows</query>
-                <query>REVOKE SELECT(reason, details) ON goldspan.score_rows</query>
+                <query>REVOKE SELECT(reason, details, features, failure_texts) ON goldspan.score_rows</query>
                 <query>GRANT SELECT ON goldspan.spend_rows</query>
 
                 <!-- The same for each server's own share, which only a cluster has. -->
                 <query>GRANT SELECT ON goldspan.evaluations_local</query>
+                <query>GRANT SELECT ON goldspan.failure_states_local</query>
                 <query>GRANT SELECT ON goldspan.feedback_local</query>
                 <query>GRANT SELECT ON goldspan.ingest_local</query>
                 <query>GRANT SELECT ON goldspan.labels_local</query>
@@ -73,6 +76,7 @@
                 <query>REVOKE SELECT(findings) ON goldspan.alert_rows_local</query>
                 <query>GRANT SELECT ON goldspan.evaluation_rows_local</query>
                 <query>REVOKE SELECT(document, `results.id`, `results.fingerprint`, `results.passed`) ON goldspan.evaluation_rows_local</query>
+                <query>GRANT SELECT ON goldspan.failure_state_rows_local</query>
                 <query>GRANT SELECT ON goldspan.feedback_rows_local</query>
                 <query>REVOKE SELECT(comment) ON goldspan.feedback_rows_local</query>
                 <query>GRANT SELECT ON goldspan.heartbeat_rows_local</query>
@@ -82,9 +86,9 @@
                 <query>GRANT SELECT ON goldspan.monitor_reading_rows_local</query>
                 <query>GRANT SELECT ON goldspan.receipts_local</query>
                 <query>GRANT SELECT ON goldspan.run_rows_local</query>
-                <query>REVOKE SELECT(input, output) ON goldspan.run_rows_local</query>
+                <query>REVOKE SELECT(input, output, failure_texts) ON goldspan.run_rows_local</query>
                 <query>GRANT SELECT ON goldspan.score_rows_local</query>
-                <query>REVOKE SELECT(reason, details) ON goldspan.score_rows_local</query>
+                <query>REVOKE SELECT(reason, details, features, failure_texts) ON goldspan.score_rows_local</query>
                 <query>GRANT SELECT ON goldspan.spend_rows_local</query>
             </grants>
         </grafana>

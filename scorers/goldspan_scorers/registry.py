@@ -12,6 +12,7 @@ from goldspan_scorers.built_in import BuiltIn
 from goldspan_scorers.catalog import BUILT_IN, CASE_DEFAULTS, MATCHED_CASE_DEFAULTS, ONLINE_DEFAULTS
 from goldspan_scorers.config import ScorerConfig, ScoringConfig
 from goldspan_scorers.custom import custom_scorer
+from goldspan_scorers.failures.check import failure_check
 from goldspan_scorers.judge.rubric import Rubric
 from goldspan_scorers.providers.client import ModelClient
 from goldspan_scorers.scorer import Scorer, Traits, fingerprint
@@ -82,6 +83,9 @@ def require_prices(scorers: Iterable[Scorer]) -> None:
 def _build_all(config: ScoringConfig, presets: Mapping[str, Mapping[str, Any]]) -> list[Scorer]:
     scorers = []
     for name, preset in presets.items():
+        if check := failure_check(name):
+            scorers.append(check)
+            continue
         if ":" not in name and name not in (known := [*BUILT_IN, *config.scorers]):
             raise InputError(unknown("scorer", name, known))
         table = config.scorers.get(name, ScorerConfig())

@@ -49,7 +49,10 @@ CAUSES = [
     ],
     [f"Exit code 127\n/bin/bash: line 1: {name}: command not found" for name in ("rg", "pnpm")],
     [f"Exit code 1\n..F\nFAILED tests/{n}.py::test_{n} - assert 1\n1 failed" for n in "ab"],
-    [f"Exit code 1\nLoading {n}\nModuleNotFoundError: No module named '{n}'" for n in ("a", "yaml")],
+    [
+        f"Exit code 1\nLoading {n}\nModuleNotFoundError: No module named '{n}'"
+        for n in ("a", "yaml")
+    ],
     ["Exit code 128\nfatal: not a git repository (or any of the parent directories): .git"],
     ["can't cancel: the user's order 12 isn't open", "can't cancel: the user's order 9 isn't open"],
     ["can't cancel: the user's card 12 isn't valid"],

@@ -22,14 +22,18 @@ _PREFIX = re.compile(
     r"|error (?:executing|calling|invoking|running) tool \S+?(?: with kwargs .* with error)?:\s*)+",
     re.IGNORECASE,
 )
-_ADVICE = re.compile(r"\s*(?:Please fix (?:your mistakes|the error)|Fix the errors and try).*", re.S)
+_ADVICE = re.compile(
+    r"\s*(?:Please fix (?:your mistakes|the error)|Fix the errors and try).*", re.S
+)
 _REPR = re.compile(r"((?:\w+\.)*[A-Z]\w*)\((['\"])(.*)\2,?\)", re.S)
 _CLASS = re.compile(r"(?:\w+\.)*([A-Z]\w*(?:Error|Exception|Timeout|Retry))(?::\s*|$)")
 _BODY_MESSAGE = re.compile(
     r"""["'](?:message|msg|detail|error|error_description)["']:\s*(["'])((?:\\.|(?!\1).)+)"""
 )
 _TRACEBACK = "Traceback (most recent call last)"
-_EXIT = re.compile(r"(?:command |process )?(?:failed |exited )?(?:with )?exit(?:ed)? \w* ?-?\d+\W*", re.I)
+_EXIT = re.compile(
+    r"(?:command |process )?(?:failed |exited )?(?:with )?exit(?:ed)? \w* ?-?\d+\W*", re.I
+)
 _TELLING = re.compile(
     r"(?-i:[a-z]Error\b|[a-z]Exception\b)|\berror\b ?[:\[A-Z]|\bfatal:|not found|no such|denied"
     r"|\bcannot\b|timed out|\bpanic",
@@ -43,7 +47,7 @@ _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm]\b)?(?:Z|[+-]\d\d:?\d\d| UTC| GMT)?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _NAME = r"[A-ZÀ-Þ][a-zß-ÿ]+\b"
-# Tried together, from left to right. The group `keep` matches what names a cause despite its digits.
+# Tried together, from left to right. `keep` matches what names a cause despite its digits.
 _VARIABLE = re.compile(
     "|".join(
         f"(?P<{name}>{pattern})"
@@ -98,7 +102,7 @@ def cause_of(message: str) -> tuple[str | None, str]:
 
 
 def template(line: str, values: Iterable[str] = ()) -> str:
-    """Replaces what varies between occurrences. `values` may be echoed, as a call's arguments are."""
+    """Replaces what varies between occurrences. `values` are those that the line may echo."""
     line = " ".join(line[:_MAX_LINE_CHARACTERS].split())
     if found := re.fullmatch(r"(['\"])([^'\"]+ [^'\"]+ [^'\"]+)\1", line):
         line = found[2]
@@ -116,7 +120,7 @@ def template(line: str, values: Iterable[str] = ()) -> str:
 
 
 def signature(text: str) -> str:
-    """What two templates of one cause share, whatever their letter case, plurals and placeholders."""
+    """What two templates of one cause share, whatever their case, plurals and placeholders."""
     words = re.findall(r"\w+|\*", PLACEHOLDER.sub(" * ", text.casefold()))
     joined = " ".join(word.removesuffix("s") if len(word) > 3 else word for word in words[:20])
     return re.sub(r"\*(?: \*)+", "*", joined)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from goldspan_collector.feedback.grading import FeedbackConfig, Grader, ValuesSeen
+from goldspan_collector.pipeline.failures import FailureGrouper
 from goldspan_collector.store import Store, feedback, scores
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.rows import SHARED_COLUMNS
@@ -18,8 +19,13 @@ _PAGE = 5000
 
 class FeedbackScoring:
     def __init__(
-        self, store: Store, config: Mapping[str, FeedbackConfig], scorers: Collection[str]
+        self,
+        store: Store,
+        config: Mapping[str, FeedbackConfig],
+        scorers: Collection[str],
+        failures: FailureGrouper,
     ) -> None:
+        self._failures = failures
         self._store, self._config, self._scorers = store, config, scorers
         self._versions: dict[str, str] = {}  # By name: the rules that its stored scores follow.
 
@@ -71,4 +77,5 @@ class FeedbackScoring:
                 reason=row["comment"] or score.reason,
                 details={key: row[key] for key in ("value", "label") if row[key] is not None},
             )
-            yield StoredScore.of(score, {key: row[key] for key in SHARED_COLUMNS}, EVERY_RUN)
+            shared = {key: row[key] for key in SHARED_COLUMNS}
+            yield self._failures.with_failures(StoredScore.of(score, shared, EVERY_RUN))

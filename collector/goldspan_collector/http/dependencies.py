@@ -62,6 +62,7 @@ RunIdDep = Annotated[str, Depends(_run_id)]
 @dataclass(frozen=True)
 class _SearchParameters:
     failed: Annotated[str, Query(description="A scorer that the run failed.")] = ""
+    failure: Annotated[str, Query(description="The id of a failure mode of the run.")] = ""
     errors: Annotated[bool, Query(description="The run, or one of its tools, failed.")] = False
     raised: Annotated[bool, Query(description="The run itself ended in an error.")] = False
     text: Annotated[str, Query(max_length=200, description="Words that must all occur.")] = ""
@@ -86,6 +87,7 @@ def _search(
         filters=filters | {column: value for column, value in columns.items() if value},
         origin=asked.origin or (None if asked.trace_id else PRODUCTION),
         failed=asked.failed,
+        failure=asked.failure.strip().lower(),
         errors=asked.errors,
         raised=asked.raised,
         part=Slice(key, value) if key else None,

@@ -166,11 +166,21 @@ class Judging:
                 continue  # A retry keeps its error, and is queued again when there is budget.
             version = scorer.version if scorer else row.scorer_version
             verdict = row.after_attempt(replace(score, name=row.name, version=version))
+            verdict = self._with_failures(verdict)
             if not (score.cost_usd and self._keep(verdict)) or self._is_open(verdict):
                 verdicts.append(verdict)
             if score.cause == "unavailable" and verdict.attempts <= len(self._retry_seconds):
                 delays.append(self._retry_seconds[verdict.attempts - 1])
         return _JudgedRun(verdicts, min(delays, default=None))
+
+    def _with_failures(self, verdict: StoredScore) -> StoredScore:
+        """Waits for the store, since a verdict that is dropped would be paid for again."""
+        while True:
+            try:
+                return self._scoring.failures.with_failures(verdict)
+            except StoreError:
+                if self._closing.wait(_STORE_PAUSE_SECONDS):
+                    return verdict
 
     def _attempt(
         self, scorer: Scorer | None, source: _Source, row: StoredScore, known: Conversations

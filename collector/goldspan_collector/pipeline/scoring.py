@@ -9,6 +9,7 @@ from goldspan_collector.feedback.scoring import FeedbackScoring
 from goldspan_collector.judging.learner import GuideLearner
 from goldspan_collector.judging.sampling import Sampler
 from goldspan_collector.pipeline.conversations import Conversations
+from goldspan_collector.pipeline.failures import FailureGrouper
 from goldspan_collector.pipeline.golden import GoldenSet
 from goldspan_collector.store import Store
 from goldspan_collector.store.client import Row
@@ -33,6 +34,7 @@ class Scoring:
     golden: GoldenSet | None
     intents: IntentAgreement | None
     feedback: FeedbackScoring
+    failures: FailureGrouper
     _deciding: threading.Lock = field(default_factory=threading.Lock)  # Rescoring draws too.
 
     def score(
@@ -107,7 +109,8 @@ class Scoring:
             run = replace(each.run, history=each.history) if scorer.reads_history else each.run
             score = apply(scorer, run, self.case(scorer, each.case_id))
             features = scorer.features(run) if scorer.features and score.status == "ok" else None
-            scores.append(StoredScore.of(score, columns[run.id], EVERY_RUN, features))
+            stored_score = StoredScore.of(score, columns[run.id], EVERY_RUN, features)
+            scores.append(self.failures.with_failures(stored_score))
         if scorer.features:  # What people's labels have taught of it orders the worst runs.
             runs = [each.run for each in batch]
             values, stored = [each.value for each in scores], [each.features for each in scores]

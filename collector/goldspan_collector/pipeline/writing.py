@@ -78,8 +78,12 @@ class RunWriter:
         self._insert(FEEDBACK, feedback + self._moved_feedback(feedback, locations))
         new_scores += self.scoring.feedback.score(feedback)
         self._insert(SCORES, [s.to_row() for s in new_scores] + _withdrawn(earlier, new_scores))
+        failures = self.scoring.failures.run_columns
         # Last, so that a run whose revision is stored has all its scores.
-        self._insert(RUNS, [rows.dimension_columns(e) | rows.run_columns(e) for e in changed])
+        self._insert(
+            RUNS,
+            [rows.dimension_columns(e) | rows.run_columns(e) | failures(e.run) for e in changed],
+        )
         return {score.run_id for score in new_scores + earlier if score.status == "waiting"}
 
     def _moved_feedback(self, current: list[Row], locations: list[RunLocation]) -> list[Row]:

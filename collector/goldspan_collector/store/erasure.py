@@ -13,6 +13,7 @@ from typing import Literal
 
 from goldspan_collector.store.client import Row, Store, StoreError, in_chunks
 from goldspan_collector.store.retention import wiped
+from goldspan_collector.store.schema.failure_tables import FAILURE_NAMES
 from goldspan_collector.store.schema.monitor_tables import ALERTS
 from goldspan_collector.store.schema.tables import (
     BRANCHES,
@@ -178,7 +179,9 @@ def remove(store: Store) -> bool:
     found = [_delete(store, table, "trace_id", listed_here) for table in tables]
     found += _remove_runs(store) if store.tuples(f"{_IN_PART} LIMIT 1") else ()
     found += _unlink_spend(store, listed_here), _blank_examples(store), _blank_evaluations(store)
-    return any(found)
+    quoting = f"""id GLOBAL IN (SELECT id FROM {FAILURE_NAMES.name} ARRAY JOIN sources AS run_id
+        WHERE right(run_id, 32) GLOBAL IN {_LISTED} OR {_RUN_LISTED})"""
+    return _delete(store, FAILURE_NAMES, "id, written", quoting) or any(found)
 
 
 def _remove_runs(store: Store) -> list[bool]:

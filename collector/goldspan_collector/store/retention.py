@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from goldspan_collector.store.client import Store, in_chunks
-from goldspan_collector.store.schema import monitor_tables, process_tables, tables
+from goldspan_collector.store.schema import failure_tables, monitor_tables, process_tables, tables
 from goldspan_collector.store.schema.monitor_tables import WRITTEN_AT
 from goldspan_collector.store.table import Table
 from goldspan_collector.times import Period
@@ -43,6 +43,7 @@ LIFETIMES = (
     _texts(tables.FEEDBACK, "arrived"),
     _texts(tables.LABELS, WRITTEN_AT),
     _texts(tables.EVALUATIONS, "arrived"),
+    _texts(failure_tables.FAILURE_NAMES, "oldest_source"),
     Lifetime(tables.RUN_LOCATIONS, "arrived"),
     Lifetime(tables.TRACES, "arrived"),
     Lifetime(tables.BRANCHES, "toDateTime(minute, 'UTC')"),

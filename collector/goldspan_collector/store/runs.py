@@ -52,6 +52,18 @@ def turns(store: Store, sessions: Collection[str], since_ns: int, until_ns: int)
     ]
 
 
+def inputs(store: Store, keys: Iterable[tuple[int, str]]) -> dict[str, str | None]:
+    """The inputs of the runs with these times and ids, by id."""
+    sql = f"SELECT run_id, input FROM run_texts WHERE {_BY_KEY}"
+    return {
+        run_id: text
+        for chunk in in_chunks(keys)
+        for run_id, text in store.tuples(
+            sql, times=[k[0] for k in chunk], ids=[k[1] for k in chunk]
+        )
+    }
+
+
 def latest_verdicts(store: Store, scorer: str, limit: int) -> list[Row]:
     return store.query(
         """

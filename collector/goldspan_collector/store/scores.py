@@ -3,10 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.failure_columns import NO_FAILURES
 from goldspan_collector.store.queue import Shard
 from goldspan_collector.store.rows import MAX_REASON_CHARS, cut, label
 from goldspan_collector.store.run_locations import RunLocation
@@ -35,7 +36,7 @@ NO_CHANCE = Draw(probability=0.0, drawn=False)
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class StoredScore:
-    """A row of the scores table. Each field but `run` and `draw` is the column of its name."""
+    """A row of the scores table. Each plain field is the column of its name."""
 
     run: Row  # The columns that it shares with its run, so that a rate needs no join.
     draw: Draw
@@ -50,6 +51,7 @@ class StoredScore:
     details: str | None = None  # JSON.
     features: str | None = None  # What a learned guide reads of the run.
     attempts: int = 0
+    failures: Row = field(default_factory=lambda: NO_FAILURES)  # The columns of its failure modes.
 
     @classmethod
     def of(cls, score: Score, run: Row, draw: Draw, features: str | None = None) -> "StoredScore":
@@ -73,11 +75,13 @@ class StoredScore:
         rest = {name: value for name, value in row.items() if name != "deleted"}
         draw = Draw(**{name: rest.pop(name) for name in _DRAW_COLUMNS})
         own = {name: rest.pop(name) for name in _OWN_COLUMNS}
-        return cls(run=rest, draw=draw, **own)
+        failures = {name: rest.pop(name) for name in NO_FAILURES}
+        return cls(run=rest, draw=draw, failures=failures, **own)
 
     def to_row(self) -> Row:
         drawn = {name: getattr(self.draw, name) for name in _DRAW_COLUMNS}
-        return self.run | drawn | {name: getattr(self, name) for name in _OWN_COLUMNS}
+        own = {name: getattr(self, name) for name in _OWN_COLUMNS}
+        return self.run | drawn | own | self.failures
 
     def after_attempt(self, score: Score) -> "StoredScore":
         """Returns the row that replaces this one, but never that of a later revision of the run."""
@@ -122,7 +126,9 @@ class StoredScore:
 
 
 _DRAW_COLUMNS = tuple(each.name for each in fields(Draw))
-_OWN_COLUMNS = tuple(each.name for each in fields(StoredScore) if each.name not in ("run", "draw"))
+_OWN_COLUMNS = tuple(
+    each.name for each in fields(StoredScore) if each.name not in ("run", "draw", "failures")
+)
 
 
 def insert(store: Store, scores: Iterable[StoredScore]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.times import Period
+from goldspan_dashboards.failures import occurrences
 from goldspan_dashboards.sql import NONE, named
 from goldspan_stats.drift.traffic import Slice
 from goldspan_traces.run import PRODUCTION
@@ -27,6 +28,7 @@ class Selection:
     filters: Mapping[str, str] = field(default_factory=dict)  # By our own column names.
     origin: str | None = PRODUCTION  # None for any.
     failed: str | None = None  # Only runs that failed this scorer.
+    failure: str | None = None  # Only runs in which this failure mode was seen.
     lacking: tuple[str, str] | None = None  # Only runs with no outcome of this scorer and version.
     errors: bool = False  # The run or one of its tools failed.
     raised: bool = False  # The run itself ended in an error.
@@ -69,6 +71,15 @@ def equalities(filters: Mapping[str, str]) -> list[str]:
     ]
 
 
+def shared_where(selection: Selection) -> tuple[str, Row]:
+    """The selection as a condition that holds for rows of `runs` and of `scores` alike."""
+    where, parameters = _where(selection)
+    plain = Selection(period=selection.period, filters=selection.filters, origin=selection.origin)
+    if selection != plain:
+        where = f"{_where(plain)[0]} AND run_id IN (SELECT run_id FROM run_texts WHERE {where})"
+    return where, parameters
+
+
 def _where(selection: Selection) -> tuple[str, Row]:
     parameters: Row = dict(selection.filters)
     if selection.origin:
@@ -78,6 +89,10 @@ def _where(selection: Selection) -> tuple[str, Row]:
     if selection.failed:
         conditions.append(f"run_id IN ({scored} AND name = {{failed:String}} AND {FAILED})")
         parameters["failed"] = selection.failed
+    if selection.failure:
+        seen = f"SELECT run_id FROM {occurrences(selection.period.sql)}"
+        conditions.append(f"run_id IN ({seen} WHERE mode = {{failure:String}})")
+        parameters["failure"] = selection.failure
     if selection.lacking:
         # A run that had no chance, say for want of an API key, or an error, has no outcome yet.
         conditions.append(

@@ -27,7 +27,7 @@ class _Occurrence:
 def modes_of(
     scored: Iterable[tuple[Run, Sequence[Score], Sequence[Score]]], examples: int = 5
 ) -> list[dict[str, Any]]:
-    """Takes each run with its scores and its feedback. Returns modes as the collector's API does."""
+    """Takes each run with its scores and its feedback. Returns modes as the API does."""
     ordered = sorted(scored, key=lambda each: (each[0].start_ns, each[0].id))
     index = ModeIndex()
     modes: dict[str, dict[str, _Occurrence]] = defaultdict(dict)

@@ -76,7 +76,7 @@ def _listed(details: Mapping[str, Any], key: str) -> list[Any]:
 
 def _wording(claim: Any) -> str:
     text = claim.get("text") if isinstance(claim, dict) else claim
-    return text.replace("**", "").strip("-*• \n\"") if isinstance(text, str) else ""
+    return text.replace("**", "").strip('-*• \n"') if isinstance(text, str) else ""
 
 
 def _of_claim(claim: Any) -> Failure:

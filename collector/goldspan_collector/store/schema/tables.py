@@ -6,6 +6,11 @@ Partitions follow our own clock, since a sender's may be anywhere. They are days
 retention drops whole.
 """
 
+from goldspan_collector.store.schema.failure_tables import (
+    FAILURE_COLUMNS,
+    FAILURE_TABLES,
+    FAILURE_VIEWS,
+)
 from goldspan_collector.store.schema.monitor_tables import MONITOR_TABLES, MONITOR_VIEWS, WRITTEN_AT
 from goldspan_collector.store.schema.process_tables import PROCESS_TABLES, PROCESS_VIEWS
 from goldspan_collector.store.table import Table, View
@@ -151,6 +156,7 @@ _DIMENSIONS = f"""
     case_id {_LABEL}
 """
 
+# `failures_known` is false for the runs of schema 1, which are in no failure mode's share.
 RUNS = Table(
     name="run_rows",
     columns=f"""
@@ -203,12 +209,14 @@ RUNS = Table(
         `steps.latency_ms` Array(Float32) CODEC(ZSTD),
         `steps.error` Array(Bool),
         input {_TEXT},
-        output {_TEXT}
+        output {_TEXT},
+        failures_known Bool,
+        {FAILURE_COLUMNS}
     """,
     version="written",
     partition_by="toMonday(arrived)",
     order_by="time, trace_id, root_id",
-    content=("input", "output"),
+    content=("input", "output", "failure_texts"),
     granularity=2048,
 )
 
@@ -232,12 +240,13 @@ SCORES = Table(
         sampling_reason Nullable(String) CODEC(ZSTD),
         reason {_TEXT},
         details {_TEXT},
-        features {_TEXT}
+        features {_TEXT},
+        {FAILURE_COLUMNS}
     """,
     version="written",
     partition_by="toMonday(arrived)",
     order_by="time, trace_id, name, root_id",
-    content=("reason", "details", "features"),
+    content=("reason", "details", "features", "failure_texts"),
     granularity=2048,
 )
 
@@ -390,6 +399,7 @@ TABLES = (
         EXPIRIES,
         ENDED_SESSIONS,
         ERASURES,
+        *FAILURE_TABLES,
         *MONITOR_TABLES,
         *PROCESS_TABLES,
     ),
@@ -414,6 +424,7 @@ VIEWS = (
     ),
     View(name="run_texts", query="SELECT * FROM run_rows FINAL WHERE NOT deleted"),
     View(name="score_texts", query="SELECT * FROM score_rows FINAL WHERE NOT deleted"),
+    *FAILURE_VIEWS,
     *MONITOR_VIEWS,
     *PROCESS_VIEWS,
 )

@@ -1,0 +1,102 @@
+"""The failure modes of trace files, with no collector."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from goldspan_collector.feedback.grading import FeedbackConfig, Grader, ValuesSeen
+from goldspan_collector.times import Period
+from goldspan_replay.playback.recording import read_paths, traces_of
+from goldspan_scorers import Run, Score
+from goldspan_scorers.config import ScoringConfig
+from goldspan_scorers.failures.of_file import modes_of
+from goldspan_scorers.registry import online_scorers
+from goldspan_scorers.scorer import apply
+from goldspan_traces import InputError
+from goldspan_traces.assembly.assemble import assemble_runs
+from goldspan_traces.prices import Prices
+
+_NAMED = ("service", "environment", "version", "prompt_version", "intent", "agent")
+
+
+class FailuresConfig(ScoringConfig):
+    feedback: dict[str, FeedbackConfig] = Field(default_factory=dict)
+
+
+def runs_in(paths: Iterable[Path], config: ScoringConfig) -> list[Run]:
+    prices, traces = Prices(config.prices), traces_of(read_paths(paths))
+    runs = [run for trace in traces for run in assemble_runs(trace, prices)]
+    if not runs:
+        raise InputError(f"None of the {len(traces)} traces is a run of an agent or a model.")
+    return runs
+
+
+def chosen_runs(runs: Iterable[Run], chosen: Mapping[str, str | None]) -> list[Run]:
+    """Applies `since`, `until`, `service`, `version` and `slice`, as the collector's API does."""
+    period = Period.parse(chosen["since"], chosen["until"])
+    wanted = [(name, chosen[name]) for name in ("service", "version") if chosen[name]]
+    if part := chosen["slice"]:
+        dimension, _, value = part.partition("=")
+        if not (dimension and value):
+            raise InputError(f"Write a slice as DIMENSION=VALUE, not {part[:60]!r}.")
+        wanted.append((dimension, value))
+    return [
+        run
+        for run in runs
+        if period.since_ns <= run.start_ns < period.until_ns
+        and all(value in _values(run, dimension) for dimension, value in wanted)
+    ]
+
+
+def _values(run: Run, dimension: str) -> list[str | None]:
+    own: dict[str, list[str | None]] = {
+        **{name: [getattr(run, name)] for name in _NAMED},
+        "user": [run.user_id],
+        "model": [call.model for call in run.model_calls],
+        "tool": [call.name for call in run.tool_calls],
+    }
+    return [*own.get(dimension, ()), run.dimensions.get(dimension)]
+
+
+def mode_in(modes: Iterable[dict[str, Any]], mode_id: str) -> dict[str, Any]:
+    for mode in modes:
+        if mode["id"] == mode_id.strip().lower():
+            return mode
+    raise InputError(
+        f"These traces have no failure mode {mode_id[:40]!r}. `goldspan failures FILE` lists them."
+    )
+
+
+def modes_in(runs: Sequence[Run], config: FailuresConfig, examples: int) -> list[dict[str, Any]]:
+    """Uses the scorers that a collector would run on every run. No judge is asked."""
+    scorers = [s for s in online_scorers(config) if not (s.paid or s.per_conversation)]
+    graders = _graders(runs, config)
+    scored = (
+        (run, [apply(scorer, run) for scorer in scorers], _feedback(run, graders)) for run in runs
+    )
+    return modes_of(scored, examples)
+
+
+def _graders(runs: Sequence[Run], config: FailuresConfig) -> dict[str, Grader]:
+    values: dict[str, list[float]] = defaultdict(list)
+    for given in (each for run in runs for each in run.feedback):
+        values[given.name] += [] if given.value is None else [given.value]
+    graders = {}
+    for name, seen in values.items():
+        above = sorted(value for value in seen if value > 1)
+        top = above[len(above) * 9 // 10] if above else 0
+        scale = ValuesSeen(sum(value < 1 for value in seen), len(above), top)
+        graders[name] = Grader.of(name, config.feedback.get(name, FeedbackConfig()), scale)
+    return graders
+
+
+def _feedback(run: Run, graders: dict[str, Grader]) -> list[Score]:
+    latest = {each.name: each for each in sorted(run.feedback, key=lambda each: each.time_ns)}
+    return [
+        replace(graders[name].grade(each.value, each.label), name=name, reason=each.comment or "")
+        for name, each in latest.items()
+    ]
