@@ -139,8 +139,8 @@ def test_with_no_data_nothing_is_known_but_that_there_are_no_runs(store, window)
         for name, value in row.items()
         if value is not None
     }
-    counts = [("Runs", "received"), ("Cost", "unpriced"), ("Backlog", "pending")]
-    assert known == dict.fromkeys([*counts, ("Backlog", "later")], 0)
+    counts = [("Runs", "received"), ("Cost", "unpriced"), ("Cost", "incomplete")]
+    assert known == dict.fromkeys([*counts, ("Backlog", "pending"), ("Backlog", "later")], 0)
 
 
 def test_totals_and_rates_equal_those_of_the_api(collector, window, shown):
@@ -195,10 +195,8 @@ def test_the_rest_agrees_with_the_api_and_with_what_was_sent(collector, shown):
     assert {(row["verdict"], row["agreed"]) for row in agreement} == {("pass", 3), ("fail", 0)}
     assert shown["Canaries and evaluations"][0]["passing"] == 0.5
     assert shown["Conversation success"][0]["passing"] == 0.75
-    assert [(row["trace_id"], row["made"]) for row in shown["Possible loops"]] == [
-        (otlp.TRACE_ID, 3)
-    ]
-    assert shown["Runs to read"][0]["trace_id"] == otlp.TRACE_ID
+    assert [(row["run_id"], row["made"]) for row in shown["Possible loops"]] == [(otlp.TRACE_ID, 3)]
+    assert shown["Runs to read"][0]["run_id"] == otlp.TRACE_ID
     assert [(row["reason"], row["requests"]) for row in shown["Refused"]] == [("undecodable", 1)]
 
 
@@ -211,8 +209,8 @@ def test_the_demos_alert_leads_to_its_release_and_to_an_example(collector, windo
     assert [release["text"] for release in shown["Releases"]] == ["scripted-demo 1.5.0"]
     assert [mark["time"] for mark in shown["Alerts"]] == [row["started"]]
 
-    example = collector.run(row["trace_id"])
-    queries = grafana.every_query(*window, trace=row["trace_id"])
+    example = collector.run(row["run_id"])
+    queries = grafana.every_query(*window, trace=row["run_id"])
     top, *steps = collector.store.query(queries["One run's steps"])
     scores = collector.store.query(queries["That run's scores"])
 

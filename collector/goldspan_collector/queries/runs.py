@@ -14,7 +14,7 @@ from goldspan_collector.store.scores import StoredScore
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_collector.times import iso
 from goldspan_scorers.grounding import evidence_of
-from goldspan_traces import Run
+from goldspan_traces import ModelCall, Run, ToolCall
 from goldspan_traces.run_ids import trace_id_of
 
 _RUN_FIELDS = """trace_id service environment version prompt_version agent origin session_id user_id
@@ -133,11 +133,13 @@ def describe(found: StoredRun) -> dict[str, Any]:
 
 
 def _failed_calls(run: Run) -> list[dict[str, Any]]:
-    models = [("llm", call.model, call) for call in run.model_calls]
-    tools = [("tool", call.name, call) for call in run.tool_calls]
+    calls: list[tuple[str, str | None, ModelCall | ToolCall]] = [
+        *(("llm", call.model, call) for call in run.model_calls),
+        *(("tool", call.name, call) for call in run.tool_calls),
+    ]
     return [
         {"kind": kind, "name": name, "error_type": call.error_type, "message": call.error_message}
-        for kind, name, call in (*models, *tools)
+        for kind, name, call in calls
         if call.error
     ]
 

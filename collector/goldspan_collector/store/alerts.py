@@ -117,8 +117,8 @@ def _read(store: Store, where: str, limit: int | str, **parameters: Any) -> list
 
 def _finding(fields: Row) -> Finding:
     fields["culprits"] = tuple(Slice(*part) for part in fields["culprits"])
-    announced: Any = fields.get("announced_culprits", fields["culprits"])  # 0.1 stored none.
-    fields["announced_culprits"] = tuple(Slice(*part) for part in announced)
+    fields.setdefault("announced_culprits", fields["culprits"])  # Schema 1 stored none.
+    fields["announced_culprits"] = tuple(Slice(*part) for part in fields["announced_culprits"])
     fields["examples"] = tuple(filter(None, fields["examples"]))  # Erased ones are blank.
     fields["subject"] = fields["subject"] and Slice(*fields["subject"])
     return Finding(**fields)
