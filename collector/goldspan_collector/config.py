@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from goldspan_collector.feedback.export import ExportConfig
 from goldspan_collector.feedback.grading import FeedbackConfig
 from goldspan_collector.judging.sampling import SamplingConfig
 from goldspan_collector.monitor import AlertsConfig, MonitorsConfig
@@ -34,6 +35,7 @@ class Config(ScoringConfig):
     sampling: SamplingConfig = SamplingConfig()
     cases: CasesConfig = CasesConfig()
     feedback: dict[str, FeedbackConfig] = Field(default_factory=dict)
+    export: ExportConfig | None = None
     metrics: MetricsConfig = MetricsConfig()
     retention: RetentionConfig = RetentionConfig()
     monitors: MonitorsConfig = MonitorsConfig()

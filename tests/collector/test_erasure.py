@@ -29,6 +29,7 @@ from support.servers.clickhouse_server import ClickHouseServer
 IMPERSONAL = {
     *("alert_acceptances", "alert_deliveries", "monitor_reading_rows", "monitored_streams"),
     *("ended_sessions", "expiries", "heartbeat_rows", "ingest_rows", "schema_versions", "secrets"),
+    *("exported_scores", "waiting_feedback"),  # Hashes, and what is not yet part of any run.
 }
 QUICK = Limits(erasure_poll_seconds=0.2)
 

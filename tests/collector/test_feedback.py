@@ -110,3 +110,22 @@ def test_many_at_once_by_run_or_response():
         reply = collector.http.post("/api/feedback", json=[e | {"value": 0} for e in items]).json()
         assert [each["index"] for each in reply["refused"]] == [2, 3]
         assert collector.settle()["rates"]["user_feedback"]["n"] == 2
+
+
+def test_an_event_with_only_a_response_id_finds_its_run_before_or_after_it():
+    def event(response):
+        said = {"gen_ai.evaluation.name": "relevance", "gen_ai.evaluation.score.value": 0.2}
+        record = log(EVENT, None, said | {"gen_ai.response.id": response}, parent=agent())
+        record.trace_id = record.span_id = b""
+        return record
+
+    with running() as collector:
+        collector.send(event("r0"))
+        send_runs(collector, 3)
+        collector.drain()
+        collector.send(event("r1"), event("r1"))
+        collector.collector.ingest.on_wait()
+        eventually(lambda: collector.settle()["rates"].get("relevance", {}).get("n") == 2)
+        failed = collector.get("/api/runs", failed="relevance")["runs"]
+        assert {run["id"] for run in failed} == {key(0), key(1)}
+        eventually(lambda: not collector.store.tuples("SELECT 1 FROM waiting_feedback"))

@@ -60,6 +60,7 @@ def test_metrics_count_what_came_in_what_was_spent_and_what_fires(monkeypatch):
         ("store_pending_traces",): 0,
         ("store_unworked_shards",): 0,
         ("stalled_loops",): 0,
+        ("config_in_use",): 1,
         ("store_firing_alerts",): 1,
         ("store_judge_spent_today_usd",): pytest.approx(usage["evaluator"]["today_usd"]),
     }

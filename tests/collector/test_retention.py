@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from goldspan_collector.limits import Limits
 from goldspan_collector.privacy.retention import RetentionConfig, expire
-from goldspan_collector.store import alerts, branches, readings, records
+from goldspan_collector.store import alerts, branches, exported, readings, records
 from goldspan_collector.store.monitors import ServiceStream
 from goldspan_collector.store.readings import StoredReading
 from goldspan_collector.store.retention import ALERT_LIFETIMES, LIFETIMES
@@ -23,7 +23,7 @@ from support.stored import write_runs
 
 DAY = 86_400
 # A new table goes here only if it stays small, or is emptied by other means.
-SMALL = {"receipts", "erasures", "expiries", "schema_versions", "secrets"}
+SMALL = {"receipts", "erasures", "expiries", "schema_versions", "secrets", "waiting_feedback"}
 
 
 def after(days, store, **settings):
@@ -110,6 +110,7 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
         branch = branches.BranchRecord("t", "a", "", "a", False, int(time.time()), 1)
         branches.write(store, [(branch, 1)])
         store.insert(ENDED_SESSIONS, [{"id": "a", "expires": int(time.time())}])
+        exported.begin(store)
         growing = tables_of(store) - SMALL
         assert growing == {each.table.name for each in (*LIFETIMES, *ALERT_LIFETIMES)}
 

@@ -74,10 +74,12 @@ def serve(
     from goldspan_collector.access import Access
     from goldspan_collector.collector import Collector
     from goldspan_collector.config import Config
+    from goldspan_collector.runtime.config_watch import ConfigWatch
     from goldspan_collector.runtime.logs import start_logging
     from goldspan_collector.server import refuse_busy_ports, serving
     from goldspan_collector.store import StoreError
     from goldspan_collector.store.connect import open_folder, open_server
+    from goldspan_collector.store.live_backup import BackupService
     from goldspan_collector.store.queue import Shard
     from goldspan_files.config import load_config
 
@@ -95,15 +97,24 @@ def serve(
     if role == "worker":
         grpc_port = 0
     access = Access.from_environment(host, no_key=no_key)
-    settings = load_config(config, Config)
-    if judge:  # The flag stands for an empty [judge] table, where the file has none.
-        settings = settings.model_copy(update={"judge": settings.judge})
+
+    def read_settings() -> Config:
+        read = load_config(config, Config)
+        # The flag stands for an empty [judge] table, where the file has none.
+        return read.model_copy(update={"judge": read.judge}) if judge else read
+
+    watch = ConfigWatch(config) if config else None
+    settings = read_settings()
     refuse_busy_ports(host, port, grpc_port)
     start_logging(log_format)
     store = open_server(clickhouse) if clickhouse else open_folder(data or DATA_FOLDER)
     with closing(store), stop_signal() as stop:
         try:
             collector = Collector(store, settings, share, role)
+            if watch:
+                collector.follow(watch, read_settings)
+            if not clickhouse:
+                collector.add_loop("backup writer", BackupService(store, data or DATA_FOLDER).step)
         except StoreError as error:
             raise InputError(f"The store cannot be used: {error}") from error
         with serving(collector, host=host, port=port, grpc_port=grpc_port, access=access) as url:

@@ -9,9 +9,7 @@ import typer
 from goldspan_cli.terminal.options import DATA_FOLDER
 from goldspan_traces import InputError
 
-app = typer.Typer(
-    name="store", help="Back up, restore or move the collector's data. Stop it first."
-)
+app = typer.Typer(name="store", help="Back up, restore or move the collector's data.")
 
 _Backup = Annotated[
     Path, typer.Argument(metavar="BACKUP", help="The backup: a folder, or a .tar.gz file.")
@@ -22,7 +20,7 @@ _STORE = "A data folder, or a DSN such as http://user:password@host:8123/goldspa
 
 @app.command()
 def backup(folder: _Backup, data: _Data = DATA_FOLDER) -> None:
-    """Write a ClickHouse backup of a data folder."""
+    """Write a ClickHouse backup of a data folder, whether or not its collector is running."""
     from goldspan_collector.store.backup import back_up
 
     back_up(data, folder)
@@ -50,7 +48,7 @@ def copy(
         ),
     ],
 ) -> None:
-    """Copy all data to a server or a cluster, or back to a folder."""
+    """Copy all data to a server or a cluster, or back to a folder. Stop the collector first."""
     from goldspan_collector.store import StoreError, backup
     from goldspan_collector.store.connect import open_folder, open_server
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from math import isfinite
 from typing import Annotated, Any
@@ -64,7 +65,7 @@ def as_request(given: list[tuple[str, GivenFeedback]]) -> bytes:
     return request.SerializeToString()
 
 
-def pairs(attributes: dict[str, str | float | None]) -> list[KeyValue]:
+def pairs(attributes: Mapping[str, str | float | None]) -> list[KeyValue]:
     """OTLP's attributes, without those that are None."""
     return [
         KeyValue(

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from goldspan_collector.feedback import responses
 from goldspan_collector.ingest.backpressure import Backpressure
 from goldspan_collector.ingest.drop_reports import drop_reports
 from goldspan_collector.limits import Limits
@@ -26,13 +27,14 @@ _COUNTED = ("accepted", "rejected", "refused_requests")
 class Ingest:
     def __init__(self, store: Store, redactor: Redactor, limits: Limits) -> None:
         self._store = store
-        self._redactor = redactor
+        self.redactor = redactor
         self._counts: Counter[tuple[str | None, str]] = Counter()  # By reason and column.
         self._stored: Counter[tuple[str | None, str]] = Counter()
         self._counting = threading.Lock()
         self._records = GroupCommit("the received spans", partial(records.write, store))
         self.backpressure = Backpressure(limits)  # A request is admitted before its body is read.
         self.on_write: Callable[[], None] | None = None
+        self.on_wait: Callable[[], None] | None = None  # An evaluation event waits for its run.
 
     @property
     def bytes_in_flight(self) -> int:
@@ -41,7 +43,10 @@ class Ingest:
     def receive(self, body: bytes, kind: codec.Kind, *, json: bool = False) -> Message:
         """Stores a request durably, and returns the reply. Raises InputError or StoreError."""
         batch = codec.decode(body, kind=kind, json=json)
-        redacted = [self._redactor.record(record) for record in batch.records]
+        redacted = [self.redactor.record(record) for record in batch.records]
+        redacted, waiting = responses.place(self._store, redacted)
+        if waiting and self.on_wait:
+            self.on_wait()
         self._records.write(redacted)
         self._store.insert(INGEST, drop_reports(redacted))
         if self.on_write:

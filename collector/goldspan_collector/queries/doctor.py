@@ -70,6 +70,9 @@ def _store(collector: Collector) -> Diagnosis:
         return Diagnosis(
             "failed", f"{state}, but the {' and '.join(stalled)} has stalled; {remedy}"
         )
+    if fault := collector.config_fault:
+        kept = "the changed configuration was refused, and the last good one is in use"
+        return Diagnosis("failed", f"{state}, but {kept}: {without_secrets(fault)}")
     waited = backlog.oldest_seconds or 0
     runs = collector.config.runs
     if waited > max(runs.orphan_seconds, runs.settle_seconds) + _LATE_SECONDS:

@@ -20,7 +20,14 @@ _Result = TypeVar("_Result")
 class Loop:
     """Calls `step` repeatedly, also after errors. It returns the seconds to pause for."""
 
-    def __init__(self, name: str, step: Callable[[], float], retry_seconds: float) -> None:
+    def __init__(
+        self,
+        name: str,
+        step: Callable[[], float],
+        retry_seconds: float,
+        on_stop: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._on_stop = on_stop
         self._retry_seconds = retry_seconds
         self._step = step
         self._stopping = False
@@ -41,7 +48,7 @@ class Loop:
         self.wake()
         ended.wait(timeout)
 
-    def stop(self, timeout: float) -> None:
+    def stop(self, timeout: float | None) -> None:
         self._stopping = True
         self.wake()
         if self._thread.is_alive():
@@ -62,6 +69,7 @@ class Loop:
                 ended.set()
             self._woken.wait(rest)
             self._woken.clear()
+        self._on_stop()
 
 
 class Liveness:
@@ -80,6 +88,10 @@ class Liveness:
                 self._loops[name] = thread, math.inf
 
         return watched
+
+    def forget(self, name: str) -> None:
+        """A loop that was told to stop has not stalled."""
+        self._loops.pop(name, None)
 
     def stalled(self) -> list[str]:
         """A step that fails and is tried again is alive: a restart would not help it."""

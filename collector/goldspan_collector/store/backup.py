@@ -7,8 +7,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from xml.sax.saxutils import escape
 
+from goldspan_collector.store import live_backup
 from goldspan_collector.store.client import Store, StoreError
-from goldspan_collector.store.connect import DATABASE, FORMAT_MARK, open_folder, start_engine
+from goldspan_collector.store.connect import (
+    DATABASE,
+    FORMAT_MARK,
+    is_in_use,
+    open_folder,
+    start_engine,
+)
 from goldspan_collector.store.embedded import FAILED_WRITES
 from goldspan_collector.store.schema.process_tables import HEARTBEATS
 from goldspan_collector.store.schema.tables import TABLES
@@ -27,8 +34,12 @@ def check_folder(folder: Path) -> None:
 def back_up(folder: Path, backup: Path) -> None:
     """Nothing is migrated, so that the backup is of the version that wrote the folder."""
     check_folder(folder)
-    with _filling(backup), _engine(folder, backup) as (engine, file):
-        engine.execute(f"BACKUP DATABASE {DATABASE} TO {file}")
+    with _filling(backup):
+        if is_in_use(folder):
+            live_backup.ask(folder, backup)
+            return
+        with _engine(folder, backup) as (engine, file):
+            engine.execute(f"BACKUP DATABASE {DATABASE} TO {file}")
 
 
 def restore(backup: Path, folder: Path) -> None:

@@ -21,6 +21,8 @@ from goldspan_traces import InputError
 DATABASE = "goldspan"
 # The version is kept outside ClickHouse too: an older engine must not touch newer files.
 FORMAT_MARK = "goldspan-format"
+BACKUPS = Path("clickhouse", "backups")  # Where a running collector writes them, in the folder.
+_ENGINE = f"<clickhouse><backups><allowed_path>{BACKUPS.name}</allowed_path></backups></clickhouse>"
 
 
 def open_folder(folder: Path, database: str = DATABASE) -> Store:
@@ -53,11 +55,18 @@ def start_engine(folder: Path, config: Path | None = None) -> Store:
         raise InputError(f"{folder} is a file. Give a new or existing data folder.") from error
     except (OSError, ValueError) as error:
         raise InputError(f"{folder} cannot be used as the data folder: {error}") from error
-    if _held_by_another(folder / "clickhouse" / "status"):
+    if is_in_use(folder):
         raise InputError(
             f"The data folder {folder} is in use by another goldspan. Stop that one, or give "
             "another folder."
         )
+    if config is None:
+        config = folder / "engine.xml"
+        try:
+            if not config.exists() or config.read_text() != _ENGINE:
+                config.write_text(_ENGINE)
+        except OSError as error:
+            raise InputError(f"{folder} cannot be used as the data folder: {error}") from error
     layout = StoreLayout(kind="embedded", database="default")
     return Store(lambda: _embedded(folder, None, {}, config), layout)
 
@@ -170,12 +179,12 @@ def _layout(outside: Store, database: str, cluster: str | None, *, cloud: bool) 
     )
 
 
-def _held_by_another(status: Path) -> bool:
-    """Asked beforehand, since the engine prints its own refusal."""
+def is_in_use(folder: Path) -> bool:
+    """Whether another process holds the folder. The engine would print a refusal of its own."""
     import fcntl  # Like the embedded engine, it is not there on Windows.
 
     try:
-        with status.open() as file:
+        with (folder / "clickhouse" / "status").open() as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:

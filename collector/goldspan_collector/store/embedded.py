@@ -27,6 +27,38 @@ class EmbeddedStore(Store):
         self._reloading = threading.Lock()
         self._failures_at_reload = 0  # The count of failed writes when the tables were last loaded.
         self._detached: str | None = None
+        self._gate = threading.Condition()
+        self._inserts = 0
+        self._paused = False
+
+    def table_names(self) -> list[str]:
+        return [name for (name,) in self.tuples(_LOADED)]
+
+    @contextmanager
+    def writes_paused(self) -> Iterator[None]:
+        """Waits for the inserts under way, and has new ones wait. For one caller at a time."""
+        try:
+            with self._gate:
+                self._paused = True
+                self._gate.wait_for(lambda: not self._inserts)
+            yield
+        finally:
+            with self._gate:
+                self._paused = False
+                self._gate.notify_all()
+
+    @contextmanager
+    def _writing(self, table_name: str) -> Iterator[None]:
+        with self._gate:
+            self._gate.wait_for(lambda: not self._paused)
+            self._inserts += 1
+        try:
+            with super()._writing(table_name):
+                yield
+        finally:
+            with self._gate:
+                self._inserts -= 1
+                self._gate.notify_all()
 
     @contextmanager
     def _verified(self) -> Iterator[None]:
@@ -48,7 +80,7 @@ class EmbeddedStore(Store):
         with self._reloading:
             failed = self._count_failed_writes()
             self._attach()
-            for (name,) in self.tuples(_LOADED):
+            for name in self.table_names():
                 self._detached = name
                 self.execute(f"DETACH TABLE {name} SYNC")
                 self._attach()

@@ -5,8 +5,10 @@ from typing import Any
 
 from goldspan_collector.store.client import Row, Store, in_chunks
 from goldspan_collector.store.rows import response_hash
+from goldspan_collector.store.schema.tables import WAITING_FEEDBACK
 from goldspan_collector.store.summary import production
 from goldspan_collector.times import ArrivalPeriod, Period
+from goldspan_traces.otlp.record import Record
 
 
 def coverage(store: Store, period: Period, filters: Mapping[str, str]) -> dict[str, Row]:
@@ -91,3 +93,28 @@ def runs_of_responses(
         )
         found |= {wanted[response]: run_id for response, run_id in rows}
     return found
+
+
+def hold(store: Store, events: Sequence[Record]) -> None:
+    """Keeps evaluation events whose run is not known yet."""
+    columns = ("time_ns", "resource", "scope", "payload")
+    rows = [{"key": e.id.hex(), **{name: getattr(e, name) for name in columns}} for e in events]
+    store.insert(WAITING_FEEDBACK, rows)
+
+
+def held(store: Store, limit: int = 5000) -> list[tuple[Record, int]]:
+    """The events that wait, each with the time of its arrival. Each call may give other ones."""
+    rows = store.tuples(
+        f"""SELECT key, time_ns, resource, scope, payload, toUInt32(arrived)
+        FROM waiting_feedback ORDER BY rand() LIMIT {limit:d}"""
+    )
+    return [
+        (Record("", bytes.fromhex(key), "feedback_log", *fields), arrived * 10**9)
+        for key, *fields, arrived in rows
+    ]
+
+
+def release(store: Store, events: Sequence[Record]) -> None:
+    if events:
+        keys = [event.id.hex() for event in events]
+        store.alter(WAITING_FEEDBACK, "DELETE WHERE key IN {keys:Array(String)}", keys=keys)

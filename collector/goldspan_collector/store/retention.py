@@ -55,6 +55,7 @@ LIFETIMES = (
     ),
     Lifetime(tables.SPEND, "time"),
     Lifetime(tables.INGEST, "time"),
+    Lifetime(tables.EXPORTED, "sent"),
     Lifetime(tables.ENDED_SESSIONS, "expires"),
     Lifetime(monitor_tables.READINGS, WRITTEN_AT),
     Lifetime(monitor_tables.STREAMS, "arrived"),

@@ -72,7 +72,7 @@ class StoredScore:
 
     @classmethod
     def from_row(cls, row: Row) -> "StoredScore":
-        rest = {name: value for name, value in row.items() if name != "deleted"}
+        rest = {name: value for name, value in row.items() if name not in ("deleted", "stored_ns")}
         draw = Draw(**{name: rest.pop(name) for name in _DRAW_COLUMNS})
         own = {name: rest.pop(name) for name in _OWN_COLUMNS}
         failures = {name: rest.pop(name) for name in NO_FAILURES}

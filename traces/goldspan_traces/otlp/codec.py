@@ -20,7 +20,13 @@ from goldspan.attributes import FEEDBACK_SPAN
 from goldspan_traces.errors import InputError
 from goldspan_traces.otlp.exports import exporter_of
 from goldspan_traces.otlp.json_encoding import fill, parse, to_json
-from goldspan_traces.otlp.record import EVALUATION_EVENT, MAX_TIME_NS, Record, Signal
+from goldspan_traces.otlp.record import (
+    EVALUATION_EVENT,
+    MAX_TIME_NS,
+    SCORER_VERSION,
+    Record,
+    Signal,
+)
 from goldspan_traces.otlp.repair import ProtobufRepair
 
 Kind = Literal["traces", "logs"]
@@ -243,13 +249,20 @@ def _add_logs(
     logs: Iterable[LogRecord], resource: bytes, scope: bytes, batch: DecodedRequest
 ) -> None:
     for log in logs:
-        trace_id = log.trace_id
-        if not trace_id or trace_id == _NO_TRACE:
+        trace_id = b"" if log.trace_id == _NO_TRACE else log.trace_id
+        signal: Signal = "feedback_log" if event_name(log) == EVALUATION_EVENT else "log"
+        if not trace_id and signal == "log":
             continue  # An ordinary log line, which belongs to no run.
-        if len(trace_id) != 16:
+        if signal == "feedback_log":
+            keys = {pair.key for pair in log.attributes if pair.value.string_value}
+            if SCORER_VERSION in keys:
+                continue  # One of our own scores has come back through a shared pipeline.
+            if not trace_id and "gen_ai.response.id" not in keys:
+                batch.reject("an evaluation event needs a trace id or gen_ai.response.id")
+                continue
+        if len(trace_id) not in (0, 16):
             batch.reject("a log record's trace id must have 16 bytes")
             continue
-        signal: Signal = "feedback_log" if event_name(log) == EVALUATION_EVENT else "log"
         time_ns = min(log.time_unix_nano or log.observed_time_unix_nano, MAX_TIME_NS)
         if len(payload := log.SerializeToString()) > MAX_ITEM_BYTES:
             batch.reject(_ITEM_TOO_LARGE)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 Signal = Literal["span", "log", "feedback_span", "feedback_log"]
 
 EVALUATION_EVENT = "gen_ai.evaluation.result"
+SCORER_VERSION = "goldspan.scorer.version"  # On the evaluation events that goldspan itself sends.
 MAX_TIME_NS = 2**63 - 1  # OTLP's times are unsigned; ours fit a signed integer.
 
 
@@ -14,7 +15,7 @@ class Record(NamedTuple):
     A tuple, since ingest makes one for every span and hands it to the database as a row.
     """
 
-    trace_id: str  # Lower-case hex.
+    trace_id: str  # Lower-case hex. Empty for an evaluation event that has only a response id.
     id: bytes  # Eight bytes: the span id, or a hash of the log record. A resend has the same.
     signal: Signal
     time_ns: int  # When the span started or the record was logged.

@@ -149,6 +149,11 @@ def _of_process(collector: Collector) -> Iterator[Metric]:
     yield _gauge("ingest_in_flight_bytes", "Requests received, and not yet stored.", in_flight)
     stalled = len(collector.liveness.stalled())
     yield _gauge("stalled_loops", "Background loops whose step does not return.", stalled)
+    in_use = collector.config_fault is None
+    yield _gauge("config_in_use", "0 while the changed configuration file is refused.", in_use)
+    if collector.export:
+        failures = collector.export.failures
+        yield _gauge("score_export_failures", "Failed attempts in a row to send scores.", failures)
     budget = collector.config.sampling.daily_budget_usd
     yield _gauge("judge_daily_budget_usd", "The budget of all workers together.", budget)
     yield from _of_judge(collector)

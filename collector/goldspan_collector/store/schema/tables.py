@@ -233,6 +233,7 @@ SCORES = Table(
         passed Nullable(Bool),
         cost_usd Nullable(Float64) CODEC(ZSTD),
         attempts UInt8,
+        stored_ns UInt64 CODEC(Delta, ZSTD),
         probability Float64 CODEC(ZSTD),
         drawn Bool,
         prediction Nullable(Float64) CODEC(ZSTD),
@@ -265,6 +266,28 @@ FEEDBACK = Table(
     partition_by="toMonday(arrived)",
     order_by="time, trace_id, name, given_ns, root_id",
     content=("comment",),
+)
+
+# Evaluation events that have a response id which no run has yet. They wait for an hour.
+WAITING_FEEDBACK = Table(
+    name="waiting_feedback",
+    columns="""
+        key String,
+        arrived DateTime('UTC') DEFAULT now(),
+        time_ns UInt64,
+        resource String,
+        scope String,
+        payload String
+    """,
+    order_by="key",
+)
+
+# The scores that have been sent on to another backend, each as a hash.
+EXPORTED = Table(
+    name="exported_scores",
+    columns="stored_ns UInt64 CODEC(Delta, ZSTD), key UInt64, sent DateTime('UTC') DEFAULT now()",
+    partition_by="toMonday(sent)",
+    order_by="stored_ns",
 )
 
 # A history: each row is a person's verdict (`passed`), or a draw for the labelling queue
@@ -395,6 +418,8 @@ TABLES = (
     *(
         EVALUATIONS,
         INGEST,
+        WAITING_FEEDBACK,
+        EXPORTED,
         SECRETS,
         EXPIRIES,
         ENDED_SESSIONS,
