@@ -1,6 +1,7 @@
 """Scores as they are stored, with their run's columns and the draw that chose them."""
 
 import json
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields, replace
@@ -81,7 +82,7 @@ class StoredScore:
     def to_row(self) -> Row:
         drawn = {name: getattr(self.draw, name) for name in _DRAW_COLUMNS}
         own = {name: getattr(self, name) for name in _OWN_COLUMNS}
-        return self.run | drawn | own | self.failures
+        return self.run | drawn | own | self.failures | {"stored_ns": time.time_ns()}
 
     def after_attempt(self, score: Score) -> "StoredScore":
         """Returns the row that replaces this one, but never that of a later revision of the run."""
