@@ -1,0 +1,121 @@
+"""Whether a change is better, no worse or worse than a margin allows, and how much would tell.
+
+Every figure here is one of which less is better: a share of failures, a cost, a count of tokens.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from goldspan_stats.intervals import Estimate, student
+
+Verdict = Literal["better", "no_worse", "worse", "unclear"]
+
+DEFAULT_MARGIN = 0.05
+_MOST_GROWTH = 10_000.0  # A sample that would have to grow more than this settles nothing.
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """One run on both sides. A side that is unknown has the range in which it must lie."""
+
+    conversation: Hashable
+    before: tuple[float, float]  # The least and the most that it can be.
+    after: tuple[float, float]
+
+    @property
+    def known(self) -> bool:
+        return self.before[0] == self.before[1] and self.after[0] == self.after[1]
+
+
+class PairedDifference:
+    """The mean of `after` less `before` for each run, with conversations as the independent units.
+
+    The upper limit takes every unknown value at its worst, and the lower limit at its best.
+    `step` is how much a run changes when its conversation goes wrong: 1 for a share.
+    """
+
+    def __init__(self, pairs: Sequence[Pair], step: float = 1.0) -> None:
+        known = [pair.after[0] - pair.before[0] for pair in pairs if pair.known]
+        self._estimate = math.fsum(known) / len(known) if known else 0.0
+        totals: dict[Hashable, list[float]] = {}
+        for pair in pairs:
+            total = totals.setdefault(pair.conversation, [0.0, 0.0, 0.0])
+            total[0] += pair.after[0] - pair.before[1]
+            total[1] += pair.after[1] - pair.before[0]
+            total[2] += 1
+        lows, highs, sizes = zip(*totals.values(), strict=True)
+        self.conversations = len(sizes)
+        self._low, self._high = _mean_and_variance(lows, sizes), _mean_and_variance(highs, sizes)
+        # How far the mean moves when the conversation of a random run goes wrong as a whole.
+        self._lump = step * math.fsum(size**2 for size in sizes) / len(pairs) ** 2
+
+    def interval(self, growth: float = 1.0) -> Estimate:
+        """The 95% interval, or what it would be with `growth` times as many such conversations."""
+        (low, low_variance), (high, high_variance) = self._low, self._high
+        low, high = low - self._reach(low_variance, growth), high + self._reach(high_variance, growth)
+        return Estimate(min(max(self._estimate, low), high), low, high)
+
+    def _reach(self, variance: float, growth: float) -> float:
+        """A score interval: the variance is that at the limit, and not that of the sample.
+
+        A true mean that is x further out implies conversations that went wrong and were not drawn.
+        They add x times `_lump` to the variance, so a sample with no change is not certainty.
+        """
+        square = student(max(self.conversations * growth - 1, 1)) ** 2 / growth
+        half = square * self._lump / 2
+        return half + math.sqrt(half**2 + square * variance)
+
+
+def _mean_and_variance(sums: Sequence[float], sizes: Sequence[float]) -> tuple[float, float]:
+    runs = math.fsum(sizes)
+    mean = math.fsum(sums) / runs
+    squares = math.fsum((each - mean * size) ** 2 for each, size in zip(sums, sizes, strict=True))
+    return mean, squares / runs**2
+
+
+def verdict_of(difference: Estimate, margin: float) -> Verdict:
+    """`worse` takes a rise that is certain, and whose estimate is beyond the margin."""
+    if difference.high < 0:
+        return "better"
+    if difference.high < margin:
+        return "no_worse"
+    return "worse" if difference.low > 0 and difference.estimate > margin else "unclear"
+
+
+def overall(verdicts: Iterable[Verdict]) -> Verdict:
+    """Every figure has to be no worse, so more figures never make a pass more likely."""
+    found = set(verdicts)
+    order: tuple[Verdict, ...] = ("worse", "unclear", "better", "no_worse")
+    return next((each for each in order if each in found), "unclear")
+
+
+def growth_to_settle(interval: Callable[[float], Estimate], margin: float) -> float | None:
+    """How many times the sample would give a verdict, if the figures stayed as they are.
+
+    None if no sample would, because of unknown values or an estimate right at the margin.
+    """
+
+    def settled(growth: float) -> bool:
+        return verdict_of(interval(growth), margin) != "unclear"
+
+    low, high = 1.0, _MOST_GROWTH
+    if not settled(high):
+        return None
+    while high > 1.005 * low:
+        low, high = (low, middle) if settled(middle := math.sqrt(low * high)) else (middle, high)
+    return high
+
+
+def narrowed(difference: Estimate, growth: float) -> Estimate:
+    """The interval of independent samples that are both `growth` times as large."""
+    centre, shrink = difference.estimate, math.sqrt(growth)
+    low, high = (centre + (limit - centre) / shrink for limit in (difference.low, difference.high))
+    return Estimate(centre, low, high)
+
+
+def rounded_up(count: float) -> int:
+    """To two significant digits, since a sample size is only an estimate."""
+    unit = 10 ** max(len(str(math.ceil(count))) - 2, 0)
+    return int(math.ceil(count / unit) * unit)
