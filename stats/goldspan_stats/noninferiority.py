@@ -8,10 +8,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from goldspan_stats.intervals import Estimate, student
+from goldspan_stats.intervals import Estimate, Z, student
 
 Verdict = Literal["better", "no_worse", "worse", "unclear"]
 
+PASSING: tuple[Verdict, ...] = ("better", "no_worse")
 DEFAULT_MARGIN = 0.05
 _MOST_GROWTH = 10_000.0  # A sample that would have to grow more than this settles nothing.
 
@@ -54,7 +55,10 @@ class PairedDifference:
     def interval(self, growth: float = 1.0) -> Estimate:
         """The 95% interval, or what it would be with `growth` times as many such conversations."""
         (low, low_variance), (high, high_variance) = self._low, self._high
-        low, high = low - self._reach(low_variance, growth), high + self._reach(high_variance, growth)
+        low, high = (
+            low - self._reach(low_variance, growth),
+            high + self._reach(high_variance, growth),
+        )
         return Estimate(min(max(self._estimate, low), high), low, high)
 
     def _reach(self, variance: float, growth: float) -> float:
@@ -63,9 +67,9 @@ class PairedDifference:
         A true mean that is x further out implies conversations that went wrong and were not drawn.
         They add x times `_lump` to the variance, so a sample with no change is not certainty.
         """
-        square = student(max(self.conversations * growth - 1, 1)) ** 2 / growth
-        half = square * self._lump / 2
-        return half + math.sqrt(half**2 + square * variance)
+        errors = student(max(self.conversations * growth - 1, 1))
+        half = Z**2 * self._lump / growth / 2
+        return half + math.sqrt(half**2 + errors**2 * variance / growth)
 
 
 def _mean_and_variance(sums: Sequence[float], sizes: Sequence[float]) -> tuple[float, float]:

@@ -1,31 +1,81 @@
 """`goldspan replay`: an agent on recorded traces, whose tools and models answer as they did."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from goldspan_cli.terminal import options
 from goldspan_cli.terminal.console import progress_bar, say
+from goldspan_cli.terminal.margin import Margin, parse_margin
 from goldspan_cli.terminal.paths import check_outputs
+from goldspan_traces import InputError
+
+if TYPE_CHECKING:
+    from goldspan_replay.config import EvalConfig
+    from goldspan_replay.playback.result import Replay
 
 app = typer.Typer()
+
+_FILTERS = (
+    *("since", "until", "service", "version", "environment"),
+    *("intent", "user", "failed", "failure"),
+)
+_OF_BACKTESTS = ("base_url", "seed", "workers", "resume")
 
 
 @app.command()
 def replay(
     context: typer.Context,
     sources: Annotated[
-        list[str],
-        typer.Argument(metavar="TRACES...", help="Trace files, folders of them, or trace ids."),
-    ],
+        list[str] | None,
+        typer.Argument(metavar="[TRACES]...", help="Trace files, folders of them, or run ids."),
+    ] = None,
     agent: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--agent", metavar="AGENT", help="module:function, or a factory of the agent."
         ),
-    ],
+    ] = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Backtest on N conversations, drawn at random."),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="[PROVIDER:]NAME", help="Backtest this model.")
+    ] = None,
+    system_prompt: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Backtest this system prompt.")
+    ] = None,
+    base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The model's server, with no --agent.")
+    ] = None,
+    margin: Margin = None,
+    seed: options.Seed = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    service: options.Service = None,
+    version: options.Version = None,
+    environment: Annotated[str | None, typer.Option(help="Only this environment's runs.")] = None,
+    intent: Annotated[str | None, typer.Option(help="Only runs with this intent.")] = None,
+    user: Annotated[str | None, typer.Option(help="Only this user's runs.")] = None,
+    slices: Annotated[
+        list[str] | None,
+        typer.Option("--slice", metavar="DIMENSION=VALUE", help="Only such runs: model=gpt-4o."),
+    ] = None,
+    failed: Annotated[
+        str | None, typer.Option(metavar="SCORER", help="Only runs that failed this scorer.")
+    ] = None,
+    failure: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only runs with this failure mode.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Conversations at a time. Default: 4.")
+    ] = None,
+    resume: options.Resume = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Spend money without asking.")] = False,
     live: options.Live = None,
     tools: options.Tools = None,
     retrievers: options.Retrievers = None,
@@ -48,29 +98,83 @@ def replay(
     config_file: options.ConfigFile = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run an agent again on recorded traces. Exits 1 if one diverges, fails or scores worse."""
+    """Run an agent again on recorded traces, or backtest a candidate on a sample of them.
+
+    A replay exits 1 if a run diverges, fails or scores worse. A backtest asks the models for real,
+    and exits 1 unless the candidate is better or no worse.
+    """
+    from goldspan_cli.offline import backtesting
     from goldspan_cli.offline.evaluating import configured
-    from goldspan_cli.offline.process import agent_process, for_good
-    from goldspan_cli.offline.sources import read_sources
+    from goldspan_cli.offline.process import agent_process, own_stdout
     from goldspan_cli.terminal.outputs import publish
+
+    sources = sources or []
+    check_outputs(html, junit, markdown, inputs=[*map(Path, sources), config_file, system_prompt])
+    config = configured(config_file, context)
+    filters = {name: context.params[name] for name in _FILTERS if context.params[name]}
+    filters |= {"slice": slices} if slices else {}
+    if filters and sources:
+        raise InputError(
+            f"--{next(iter(filters))} chooses runs in a collector, so it cannot go with TRACES."
+        )
+    is_backtest = any(each is not None for each in (sample, model, system_prompt, margin))
+    if is_backtest:
+        if expect_fixed:
+            raise InputError("--expect-fixed is for a replay. A backtest compares failure rates.")
+        candidate = backtesting.candidate_of(agent, model, base_url, system_prompt)
+        allowed = parse_margin(margin)
+        config = backtesting.with_defaults(
+            config, config_file, sample=sample, workers=workers, draws=not sources
+        )
+    elif not (sources and agent):
+        raise InputError(
+            "To replay, give TRACES and --agent. To backtest, give --sample N and a candidate: "
+            "--agent, --model or --system-prompt."
+        )
+    elif only := [name for name in _OF_BACKTESTS if context.params[name] not in (None, False)]:
+        flag = f"--{only[0].replace('_', '-')}"
+        raise InputError(f"{flag} is for a backtest. For one, add --sample, --model or --margin.")
+    if agent:  # Whatever tracing the agent's module sets up sends nothing.
+        os.environ["OTEL_SDK_DISABLED"] = "true"
+        os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
+    with agent_process() if agent else own_stdout() as out:
+        report: Replay
+        if agent and not is_backtest:
+            report = _replay(sources, agent, config, expect_fixed or (), collector)
+        else:
+            report = backtesting.backtest(
+                candidate,
+                config,
+                sources=sources,
+                collector=collector,
+                filters=filters,
+                margin=allowed,
+                resume=resume,
+                yes=yes,
+            )
+        publish(report, out, as_json=as_json, html=html, junit=junit, markdown=markdown)
+        raise typer.Exit(0 if report.ok else 1)
+
+
+def _replay(
+    sources: Sequence[str],
+    agent: str,
+    config: "EvalConfig",
+    expect_fixed: Sequence[str],
+    collector: str,
+) -> "Replay":
+    from goldspan_cli.offline.process import for_good
+    from goldspan_cli.offline.sources import read_sources
     from goldspan_replay.playback.player import calls_blocked
     from goldspan_replay.playback.recording import traces_of
     from goldspan_replay.playback.replayer import Replayer
     from goldspan_scorers.registry import judge_notice
 
-    check_outputs(html, junit, markdown, inputs=[*map(Path, sources), config_file])
-    config = configured(config_file, context)
     traces = traces_of(read_sources(sources, collector))
-    # Whatever tracing the agent's module sets up sends nothing.
-    os.environ["OTEL_SDK_DISABLED"] = "true"
-    os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
-    with agent_process() as out:
-        replayer = Replayer(config, expect_fixed=expect_fixed or ())
-        if any(scorer.paid for scorer in replayer.scorers):
-            say(judge_notice(replayer.scorers))
-        replayer.load(agent)
-        for_good.enter_context(calls_blocked())  # The agent's threads may outlive the replay.
-        with progress_bar(agent) as progress:
-            report = replayer.replay(traces, agent, progress)
-        publish(report, out, as_json=as_json, html=html, junit=junit, markdown=markdown)
-        raise typer.Exit(0 if report.ok else 1)
+    replayer = Replayer(config, expect_fixed=expect_fixed)
+    if any(scorer.paid for scorer in replayer.scorers):
+        say(judge_notice(replayer.scorers))
+    replayer.load(agent)
+    for_good.enter_context(calls_blocked())  # The agent's threads may outlive the replay.
+    with progress_bar(agent) as progress:
+        return replayer.replay(traces, agent, progress)

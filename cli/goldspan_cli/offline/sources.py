@@ -18,8 +18,8 @@ def read_sources(names: Sequence[str], collector: str) -> Iterator[Record]:
             yield from read_paths([Path(name)])
 
 
-def fetch(run_id: str, collector: str) -> Iterator[Record]:
-    """The records of the run with this id or, if there is none, of the trace with it."""
+def fetch(run_id: str | list[str], collector: str) -> Iterator[Record]:
+    """The records of the run with each id or, if there is none, of the trace with it."""
     exported = call(collector, "GET", "/api/export", params={"run_id": run_id})
     for line in exported.content.splitlines():
         is_logs = line.startswith(b'{"resourceLogs"')

@@ -10,7 +10,6 @@ from goldspan_replay.playback import verdict
 from goldspan_replay.playback.conversation import ReplayedConversation
 from goldspan_replay.playback.player import Player, PlayOptions, ReplayStopped
 from goldspan_replay.playback.recording import Recording
-from goldspan_replay.playback.replayer import used_another_client
 from goldspan_replay.targets.function import FunctionTarget
 from goldspan_replay.targets.reply import Reply
 from goldspan_scorers.cases.case import Case
@@ -42,14 +41,17 @@ class AgentPlayer:
             own = {loop.system, *(system_prompt_of(call.input) for call in loop.calls)}
             self._other_prompts = {system_prompt_of(call.input) for call in loop.others} - own
         reply, player = self._conversation.play(recording, Case(id=old.id, input=old.input or ""))
-        if used_another_client(reply.run, player):
+        seen = sum(call.kind == "llm" for call in player.played)
+        if reply.run.llm_calls > seen and not (player.miss or reply.error):
             raise InputError(
                 "The agent asks a model through a client whose replies cannot be checked for tool "
                 "calls, so the backtest has stopped. Use the OpenAI or Anthropic client, or leave "
                 "out --agent."
             )
         new = verdict.whole_run(reply.run, recording, player)
-        playback = verdict.playback(recording, replace(reply, run=new), player, self._options.ignore)
+        playback = verdict.playback(
+            recording, replace(reply, run=new), player, self._options.ignore
+        )
         waited = seconds_in(old, [call.span_id for call in player.answered])
         # Scorers that are limited to some runs have to choose the same ones on both sides.
         new = replace(

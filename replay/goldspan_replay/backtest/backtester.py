@@ -14,7 +14,7 @@ from goldspan_replay.backtest.agent_player import AgentPlayer
 from goldspan_replay.backtest.budget import SpendingCap, judge_cost, model_cost
 from goldspan_replay.backtest.candidate import Candidate, ConversationPlayer, outage_in
 from goldspan_replay.backtest.model_player import ModelPlayer
-from goldspan_replay.backtest.result import Backtest, compare_amounts, compare_rates
+from goldspan_replay.backtest.result import Backtest, checks_of, compare_amounts, compare_rates
 from goldspan_replay.backtest.scoring import backtest_scorers, score_both
 from goldspan_replay.backtest.tool_loop import tool_loops
 from goldspan_replay.config import EvalConfig
@@ -35,7 +35,7 @@ from goldspan_traces.run import ModelCall
 _RECORDED, _CANDIDATE = 0, 1  # A run's two lines in the journal.
 _MOST_OUTAGES = 5  # In a row. The key, the model's name or the provider is then at fault.
 _NO_PRICE = (
-    "has no known price, so --max-cost cannot be kept. Add a table [prices.\"NAME\"] with input "
+    'has no known price, so --max-cost cannot be kept. Add a table [prices."NAME"] with input '
     "and output to --config."
 )
 _Sides = tuple[Outcome, Outcome]
@@ -63,7 +63,9 @@ class Backtester:
         usable = {each.run.id: each for each in found if not outage_in(each.run)}
         self._recorded_outages = len({each.run.id for each in found}) - len(usable)
         if not usable:
-            raise InputError("Every run here ended in its provider's error, so none can be compared.")
+            raise InputError(
+                "Every run here ended in its provider's error, so none can be compared."
+            )
         # In a random order, those that are done when the cap is reached are a random sample too.
         self.conversations = conversations_of(usable.values())
         random.Random(settings.seed).shuffle(self.conversations)
@@ -158,14 +160,15 @@ class Backtester:
             for run in (each.run for group in groups for each in group)
         )
         failed_scoring = any(side.scoring_failed for pair in sides.values() for side in pair)
+        rates = compare_rates(results, numbers, margin)
         report = Backtest(
             agent=str(self._candidate),
             results=results,
             metrics={},
-            checks=(),
+            checks=tuple(checks_of(rates)),
             margin=margin,
             conversations=numbers,
-            rates=compare_rates(results, numbers, margin),
+            rates=rates,
             amounts=compare_amounts(results, numbers, margin),
             spent_usd=cap.spent,
             complete=len(self.done) == len(self.recordings) and not failed_scoring,
@@ -222,7 +225,10 @@ class Backtester:
             try:
                 played = play(recording)
                 before, after = score_both(
-                    played, self.scorers, is_last=recording is group[-1], ignore=self._options.ignore
+                    played,
+                    self.scorers,
+                    is_last=recording is group[-1],
+                    ignore=self._options.ignore,
                 )
                 cost = before.scoring_usd + after.spent_usd
             finally:

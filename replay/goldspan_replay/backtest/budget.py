@@ -56,7 +56,7 @@ class SpendingCap:
         self._changed = threading.Condition()
 
     def reserve(self, estimate: float) -> bool:
-        """Whether the run may start. After one may not, none may, or cheap runs would be favoured."""
+        """Whether the run may start. Once one may not, none may, or cheap ones would be chosen."""
         with self._changed:
             while not (self.reached or self._fits(estimate)):
                 if self._reserved > 1e-12:  # Those in progress may cost less than was set aside.

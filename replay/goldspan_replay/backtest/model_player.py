@@ -54,7 +54,9 @@ class ModelPlayer:
 
     def _check_tools_are_recorded(self, recordings: Sequence[Recording]) -> None:
         """Even the turns that called no tool were offered some, and would not be played fairly."""
-        loops = [(r.run.service, self._loops[r.run.id]) for r in recordings if r.run.id in self._loops]
+        loops = [
+            (r.run.service, self._loops[r.run.id]) for r in recordings if r.run.id in self._loops
+        ]
         offering = {service for service, loop in loops if loop.tools}
         for service, loop in loops:
             if loop.requested and service not in offering:
@@ -147,7 +149,9 @@ def _client(name: str, candidate: Candidate, config: EvalConfig) -> ModelClient:
     if provider is None and candidate.base_url:
         provider = "openai"
     elif provider is None and "claude" in name.lower():
-        provider = judge.provider if judge.base_url or judge.provider in _SERVE_CLAUDE else "anthropic"
+        provider = (
+            judge.provider if judge.base_url or judge.provider in _SERVE_CLAUDE else "anthropic"
+        )
     elif provider is None:
         is_own_server = judge.base_url and not _OPENAI_NAME.match(name)
         provider = judge.provider if is_own_server or judge.provider == "azure" else "openai"
@@ -155,7 +159,9 @@ def _client(name: str, candidate: Candidate, config: EvalConfig) -> ModelClient:
         raise InputError("--base-url must be a full address, such as http://127.0.0.1:8080/v1.")
     own = {"provider": provider, "model": name, "effort": None, "concurrency": config.eval.workers}
     own |= {"base_url": candidate.base_url} if candidate.base_url else {}
-    client = ModelClient(judge.overridden_by(ModelConfig.model_validate(own)), Prices(config.prices))
+    client = ModelClient(
+        judge.overridden_by(ModelConfig.model_validate(own)), Prices(config.prices)
+    )
     if client.unavailable:
         raise InputError(
             f"{name} cannot be asked through {provider}: {client.unavailable}. For another "

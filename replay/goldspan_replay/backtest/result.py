@@ -6,9 +6,11 @@ from statistics import fmean
 from typing import Any
 
 from goldspan_replay.playback.result import Replay
+from goldspan_replay.results.gate import GateCheck
 from goldspan_replay.results.result import Outcome, Result, plain
 from goldspan_stats.intervals import Estimate
 from goldspan_stats.noninferiority import (
+    PASSING,
     Pair,
     PairedDifference,
     Verdict,
@@ -60,10 +62,6 @@ class Backtest(Replay):
         return overall(figure.verdict for figure in self.rates.values())
 
     @property
-    def ok(self) -> bool:
-        return self.verdict in ("better", "no_worse")
-
-    @property
     def conversation_count(self) -> int:
         return len({self.conversations[result.id] for result in self.results})
 
@@ -107,7 +105,8 @@ class Backtest(Replay):
             "complete": self.complete,
             "notes": replay["notes"],
             "results": [
-                each | {"conversation": self.conversations[each["id"]]} for each in replay["results"]
+                each | {"conversation": self.conversations[each["id"]]}
+                for each in replay["results"]
             ],
         }
 
@@ -141,6 +140,13 @@ def compare_rates(
     return figures
 
 
+def checks_of(rates: Mapping[str, PairedFigure]) -> Iterator[GateCheck]:
+    for name, figure in rates.items():
+        gap, verdict = figure.difference, figure.verdict.replace("_", " ")
+        detail = f"{verdict}: the share that fails changes by {gap.low:+.1%} to {gap.high:+.1%}"
+        yield GateCheck(name, figure.verdict in PASSING, detail)
+
+
 def _failures(result: Result) -> Iterator[tuple[str, _Range, _Range]]:
     """For each scorer that applies to the run, whether each side fails it: 0, 1 or either."""
     after = {score.name: score for score in result.outcome.scores}
@@ -148,7 +154,9 @@ def _failures(result: Result) -> Iterator[tuple[str, _Range, _Range]]:
         new = after.get(old.name)
         if old.status == "skipped" and old.cause in _UNSEEN:
             continue  # It is the trace that is lacking, whatever the candidate does.
-        if old.status == "skipped" and (new.status == "skipped" if new else old.cause in _NOT_ASKED):
+        if old.status == "skipped" and (
+            new.status == "skipped" if new else old.cause in _NOT_ASKED
+        ):
             continue
         sides = [
             _UNKNOWN

@@ -102,7 +102,9 @@ def _tool_loop(recording: Recording) -> ToolLoop | None:
     if not outer:
         return None
     output = (recording.run.output or "").strip()
-    answers = [n for n, (_, m) in enumerate(outer) if (final_text(m.output) or "").strip() == output]
+    answers = [
+        n for n, (_, m) in enumerate(outer) if (final_text(m.output) or "").strip() == output
+    ]
     first = last = answers[-1] if answers and output else len(outer) - 1
     while first and _continues(outer[first - 1][1], outer[first][1]):
         first -= 1

@@ -10,6 +10,8 @@ from goldspan_replay.reports.table import ReportTable, cut_short, shorten
 from goldspan_replay.results.metrics import show
 from goldspan_replay.results.result import Result
 
+RATES_TITLE = "Share of runs that fail"
+AMOUNTS_TITLE = "Cost and tokens for each run (not part of the verdict)"
 _IN_FULL = 5  # Runs that are set side by side; the HTML report has them all.
 _CAUSES = 10
 _EFFECTS = ("worse", "changed", "better", "diverged", "error", "same")
@@ -67,8 +69,8 @@ def tables(report: Backtest) -> Iterator[ReportTable]:
 def figure_tables(report: Backtest) -> list[ReportTable]:
     found = [
         _unknown_runs(report),
-        _figures("Runs that fail", report, report.rates, share=True),
-        _figures("For each run (not part of the verdict)", report, report.amounts, share=False),
+        _figures(RATES_TITLE, report, report.rates, share=True),
+        _figures(AMOUNTS_TITLE, report, report.amounts, share=False),
     ]
     return [table for table in found if table.rows]
 

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from goldspan_replay.backtest.result import Backtest
 from goldspan_replay.playback.result import Replay
-from goldspan_replay.reports import replay_tables
+from goldspan_replay.reports import backtest_tables, replay_tables
 from goldspan_replay.reports.table import ReportTable, cut_short, gate_table, shorten
 from goldspan_replay.results.baseline import MetricDifference
 from goldspan_replay.results.comparison import Comparison
@@ -24,6 +25,8 @@ _MOST_ROWS = 20
 
 
 def headline(report: Report) -> str:
+    if isinstance(report, Backtest):
+        return backtest_tables.headline(report)
     if isinstance(report, Replay):
         return replay_tables.headline(report)
     if isinstance(report, Comparison):
@@ -34,6 +37,8 @@ def headline(report: Report) -> str:
 
 
 def subject(report: Report) -> str:
+    if isinstance(report, Backtest):
+        return backtest_tables.subject(report)
     if isinstance(report, Replay):
         return f"{report.agent} on recorded traces"
     first = report.evaluations[0] if isinstance(report, Comparison) else report
@@ -63,6 +68,8 @@ def notes(report: Report) -> list[str]:
 
 
 def tables(report: Report) -> list[ReportTable]:
+    if isinstance(report, Backtest):
+        return list(backtest_tables.tables(report))
     if isinstance(report, Replay):
         return list(replay_tables.tables(report))
     found = _of_comparison(report) if isinstance(report, Comparison) else _of_evaluation(report)

@@ -9,15 +9,18 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from goldspan_replay.backtest.result import Backtest
+from goldspan_replay.reports.backtest_tables import AMOUNTS_TITLE, RATES_TITLE
 from goldspan_replay.reports.tables import Report, headline, notes, subject, tables
 from goldspan_replay.results.comparison import Comparison
 
 # Control characters steer a terminal, and XML cannot hold them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_SUMMARIES = ("Gate", RATES_TITLE, AMOUNTS_TITLE)  # In Markdown they come first.
 _COLOURS = {
-    **dict.fromkeys(("passed", "better", "same"), "green"),
+    **dict.fromkeys(("passed", "better", "no worse", "same"), "green"),
     **dict.fromkeys(("failed", "error", "regression", "worse", "diverged"), "red"),
-    **dict.fromkeys(("unscored", "not_run", "changed"), "yellow"),
+    **dict.fromkeys(("unscored", "not_run", "changed", "unclear"), "yellow"),
 }
 
 
@@ -47,7 +50,7 @@ def to_markdown(report: Report) -> str:
 
     lines = [f"## {headline(report)}", "", escape(subject(report)), ""]
     lines += [f"- {escape(note)}" for note in notes(report)]
-    for table in sorted(tables(report), key=lambda table: table.title != "Gate"):
+    for table in sorted(tables(report), key=lambda table: table.title not in _SUMMARIES):
         lines += ["", f"### {escape(table.title)}", ""]
         for row in (table.header, ["---"] * len(table.header), *table.rows):
             lines.append(f"| {' | '.join(map(escape, row))} |")
@@ -60,7 +63,8 @@ def to_junit(report: Report) -> str:
     for evaluation in report.evaluations if isinstance(report, Comparison) else [report]:
         agent = printable(evaluation.agent)
         suite = ElementTree.SubElement(root, "testsuite", name=agent)
-        for result in evaluation.results:
+        # A backtest is decided by its rates, and not by any one run.
+        for result in () if isinstance(evaluation, Backtest) else evaluation.results:
             run = result.outcome
             kind = None if run.passed else "failure" if run.status == "failed" else "error"
             test = _add_test(suite, result.id, kind, run.explanation)
