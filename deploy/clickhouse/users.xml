@@ -56,7 +56,7 @@
                 <query>GRANT SELECT ON goldspan.monitor_reading_rows</query>
                 <query>GRANT SELECT ON goldspan.receipts</query>
                 <query>GRANT SELECT ON goldspan.run_rows</query>
-                <query>REVOKE SELECT(input, output, failure_texts) ON goldspan.run_rows</query>
+                <query>REVOKE SELECT(input, output, search_words, failure_texts) ON goldspan.run_rows</query>
                 <query>GRANT SELECT ON goldspan.score_rows</query>
                 <query>REVOKE SELECT(reason, details, features, failure_texts) ON goldspan.score_rows</query>
                 <query>GRANT SELECT ON goldspan.spend_rows</query>
@@ -86,7 +86,7 @@
                 <query>GRANT SELECT ON goldspan.monitor_reading_rows_local</query>
                 <query>GRANT SELECT ON goldspan.receipts_local</query>
                 <query>GRANT SELECT ON goldspan.run_rows_local</query>
-                <query>REVOKE SELECT(input, output, failure_texts) ON goldspan.run_rows_local</query>
+                <query>REVOKE SELECT(input, output, search_words, failure_texts) ON goldspan.run_rows_local</query>
                 <query>GRANT SELECT ON goldspan.score_rows_local</query>
                 <query>REVOKE SELECT(reason, details, features, failure_texts) ON goldspan.score_rows_local</query>
                 <query>GRANT SELECT ON goldspan.spend_rows_local</query>

@@ -1,14 +1,23 @@
 """Debugging a run, and the pages around that, with one collector and one browser."""
 
+import json
 import re
 from html import unescape
 
 import pytest
 from playwright.sync_api import expect
 
-from goldspan_collector.store import records
-from support.collector import running
-from support.otlp import agent, chat, log, tool
+from goldspan_cli.commands.promote import promote
+from goldspan_collector.config import Config
+from goldspan_collector.queries import rescoring
+from goldspan_collector.store import alerts, records
+from goldspan_collector.store.selection import Selection
+from goldspan_collector.times import Period
+from goldspan_scorers.registry import build_scorers
+from goldspan_stats.drift.incidents import Alert, Finding, Incidents
+from goldspan_text.clusters import cluster_texts
+from support.collector import eventually, running
+from support.otlp import EPOCH_NS, agent, chat, log, tool
 
 FAILED, LONG, SHORT, TOTALLED = (f"{digit * 8}{0:024x}" for digit in "abcd")
 POLICY = "Never refund twice."
@@ -73,8 +82,15 @@ def looping_run(trace_id, steps):
 
 
 @pytest.fixture(scope="module")
-def collector():
-    with running() as collector:
+def cases(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cases") / "cases.jsonl"
+    path.write_text('{"id": "hours", "input": "When do you open?"}\n')
+    return path
+
+
+@pytest.fixture(scope="module")
+def collector(cases):
+    with running(cases={"path": cases}) as collector:
         collector.send(*failed_run(), *looping_run(SHORT, 20), *(long := looping_run(LONG, 1000)))
         collector.send(*(log("note", f"logged by {n}", parent=long[n]) for n in (301, 701)))
         usage = {"gen_ai.usage.input_tokens": 5000, "gen_ai.usage.output_tokens": 150}
@@ -211,3 +227,198 @@ def test_a_conversation_has_every_service_and_user_and_pages_both_ways(collector
         assert asked() == list(numbers)
     expect(page.get_by_role("link", name="Later turns")).to_have_count(0)
     expect(page.locator(".turn", has_text="Turn 60")).to_contain_text("User ben")
+
+
+def send_runs(collector, service, first, *exchanges, **options):
+    """Sends a run for each question and answer, and returns their ids."""
+    ids = [f"{first + n:08x}{0:024x}" for n in range(len(exchanges))]
+    spans = [
+        agent(*each, trace_id=key, **options) for key, each in zip(ids, exchanges, strict=True)
+    ]
+    collector.send(*spans, resource={"service.name": service})
+    collector.drain()
+    return ids
+
+
+@pytest.mark.browser
+def test_a_label_goes_to_the_failed_scorer_and_keeps_its_comment(collector, page):
+    def label():
+        (found,) = collector.get(f"/api/runs/{FAILED}/labels")
+        return found["scorer"], found["passed"], found["comment"]
+
+    def press(button):
+        with page.expect_response("**/runs/*"):
+            page.get_by_role("button", name=button).click()
+        expect(page.get_by_role("status")).to_contain_text(button.lower())
+
+    assert collector.score("grounding", FAILED)["status"] == "skipped"
+    page.goto(f"{collector.url}/runs/{FAILED}")
+    scorer = page.get_by_label("Scorer").input_value()
+    assert collector.score(scorer, FAILED)["passed"] is False
+    page.get_by_label("Comment").fill("The bank was down.")
+    press("Fails")
+    press("Passes")
+    assert label() == (scorer, True, "The bank was down.")
+    collector.http.post(f"/api/runs/{FAILED}/labels", json={"scorer": scorer, "passed": False})
+    assert label() == (scorer, False, "The bank was down.")
+
+    page.get_by_label("Scorer").select_option("loops")
+    expect(page.get_by_label("Comment")).to_have_value("")
+    page.get_by_label("Scorer").select_option(scorer)
+    expect(page.get_by_label("Comment")).to_have_value("The bank was down.")
+    page.get_by_label("Comment").fill("")
+    press("Passes")
+    assert label() == (scorer, True, None)
+
+
+@pytest.mark.browser
+def test_agreement_shows_from_the_first_labels_and_labelled_runs_are_listed(collector, page):
+    def press(key):
+        with page.expect_navigation():
+            page.keyboard.press(key)
+
+    send_runs(collector, "labelled", 100, *[("Is it there?", "It is.")] * 4)
+    page.goto(f"{collector.url}/labels?scorer=loops&service=labelled")
+    expect(page.locator("main")).to_contain_text("No judge has given a verdict")
+    press("d")
+    page.get_by_label("Comment").fill("Looks circular.")
+    page.keyboard.press("Escape")
+    for key in "ybny":
+        press(key)
+    expect(page.locator("#waiting")).to_have_text("2")
+    expect(page.locator("#agreement .stat").first).to_have_text("50.0%")
+
+    page.get_by_role("link", name="Labelled runs").click()
+    expect(page.locator("#total")).to_have_text("2 labels")
+    page.get_by_role("link", name="Only disagreements").click()
+    expect(page.locator("#total")).to_have_text("1 label")
+    expect(page.locator(".exchange")).to_have_text("Is it there?Looks circular.")
+    (listed,) = collector.get("/api/labels/runs", service="labelled", disagreeing=True)["labels"]
+    assert (listed["passed"], listed["scorer_passed"], listed["drawn"]) == (False, True, True)
+
+
+def test_without_a_judge_a_draw_says_why_it_finds_nothing(collector):
+    reply = collector.http.post("/api/labels/queue")
+    assert reply.status_code == 400
+    for text in (reply.text, text_of(collector.http.get("/labels?scorer=hallucination"))):
+        assert re.search("has given no verdict.*--judge.*verdicts to label: .*loops", text)
+
+
+@pytest.mark.parametrize(
+    ("word", "invoices", "others"),
+    [
+        (
+            "发票",
+            "我的发票在哪里？ 怎么开发票？ 请给我开一张发票 发票抬头写错了怎么修改 "
+            "我需要电子发票 如何下载上个月的发票",
+            "",
+        ),
+        (
+            "发票",
+            "可以重新发一下发票吗 发票金额不对 公司报销需要增值税发票 什么时候能收到发票？ "
+            "帮我补开发票 订单1042的发票丢了",
+            "我忘记密码了 怎么重置密码？ 请问明天天气怎么样",
+        ),
+        (
+            "請求",
+            "請求書はどこにありますか 請求書を再発行してください 先月の請求書が届きません",
+            "パスワードを忘れました",
+        ),
+    ],
+    ids=["alone", "among others", "Japanese"],
+)
+def test_questions_without_spaces_make_one_topic(word, invoices, others):
+    largest, *rest = cluster_texts(f"{invoices} {others}".split())
+    assert sorted(largest.members) == list(range(len(invoices.split())))
+    assert word in largest.terms
+    assert len(rest) == len({"密码" in text or text for text in others.split()})
+
+
+def test_a_promoted_question_is_covered_at_once(collector, cases):
+    asked = ("How do I export my invoices?", "Under Billing.")
+    first, *_ = send_runs(collector, "covered", 200, asked, asked, ("Can I bring a dog?", "No."))
+    assert asked[0] in text_of(collector.http.get("/coverage?service=covered"))
+    promote([first], cases=cases, collector=collector.url)
+    eventually(lambda: len(collector.collector.golden.cases) == 2)
+
+    found = collector.get("/api/coverage", service="covered")
+    assert (found["runs"], found["uncovered"], len(found["clusters"])) == (3, 1, 1)
+    assert (found["cases"][0]["runs"], found["cases"][0]["earlier_runs"]) == (2, 2)
+    assert asked[0] not in text_of(collector.http.get("/coverage?service=covered"))
+
+
+@pytest.mark.browser
+def test_charts_of_few_runs_invent_no_axis_and_keep_release_labels_apart(collector, page):
+    for version in range(5):
+        top = agent("Hi", "Hello", trace_id=f"{300 + version:032x}", start=9000 + 20 * version)
+        collector.send(
+            top, resource={"service.name": "released", "service.version": f"2.{version}"}
+        )
+    collector.drain()
+    since = EPOCH_NS // 10**9 + 8400
+    page.goto(f"{collector.url}/?service=released&since={since}&until={since + 3600}")
+    labels = page.locator("#volume-by-version .annotation-text")
+    expect(labels).to_have_text(["released 2.1 +3"], timeout=60_000)
+    expect(page.locator(".chart:not(:has(.xtick))")).to_have_count(0, timeout=60_000)
+    for chart in page.locator("[data-chart]").all():
+        lines = json.loads(chart.get_attribute("data-chart"))["lines"]
+        ticks = chart.locator(".ytick").all_text_contents()
+        assert lines
+        assert len(ticks) == 1 or any(any(line["y"]) for line in lines)
+    assert not any(
+        "." in tick for tick in page.locator("#volume-by-version .ytick").all_text_contents()
+    )
+
+
+def test_counts_and_dollars_are_written_as_people_write_them(collector):
+    send_runs(collector, "lonely", 400, ("Hi", "Hello"), attributes={"user.id": "ann"})
+    finding = Finding(monitor="cost", unit="usd", baseline=0.0123, current=4.1, start_ns=EPOCH_NS)
+    alert = Alert(id="a1", service="lonely", environment="", findings=(finding,), opened_ns=1)
+    alerts.save(collector.store, Incidents("lonely", ""), Incidents("lonely", "", (alert,)))
+    page = text_of(collector.http.get("/alerts/a1"))
+    assert "has had 1 run from 1 user since" in page
+    assert set(re.findall(r"\$[\d.]*\d", page)) == {"$4.10", "$0.012"}
+
+
+PADDING = "and so on " * 500
+SEARCHED = [
+    *("Ich wohne in der Hauptstraße", "I can’t log in", "Η οδός μου", "İstanbul ışık"),
+    *("Un cafe\u0301 noir", f"{PADDING}needle", "About order 10427", "Account 1042."),
+]
+
+
+@pytest.fixture(scope="module")
+def searched(collector):
+    exchanges = [(text, "Noted.") for text in SEARCHED] + [("Why?", f"{PADDING} Übermorgen")]
+    return send_runs(collector, "searched", 0xE0, *exchanges)
+
+
+@pytest.mark.parametrize(
+    ("typed", "number"),
+    [
+        *[("HAUPTSTRASSE", 0), ("hauptstraße", 0), ("can't", 1), ("CAN’T log", 1)],
+        *[("ΟΔΟΣ", 2), ("ΟΔΌΣ", 2), ("istanbul IŞIK", 3), ("café", 4), ("CAFE", 4)],
+        *[("Needle", 5), ("1042", 7), ("10427", 6), ("übermorgen why", 8), ("000000E3", 3)],
+    ],
+)
+def test_search_finds_a_word_however_it_is_typed_and_a_short_id(collector, searched, typed, number):
+    found = collector.get("/api/runs", service="searched", text=typed)["runs"]
+    assert [run["id"] for run in found] == [searched[number]]
+
+
+@pytest.fixture(scope="module")
+def rescored(collector):
+    own = {"goldspan.intent": "refund", "plan": "pro"}
+    send_runs(collector, "rescored", 500, *[("Refund it.", "Done.")] * 3, attributes=own)
+
+
+@pytest.mark.usefixtures("rescored")
+@pytest.mark.parametrize(
+    "limit", [{"service": ["rescored"]}, {"intent": ["refund"]}, {"attributes": {"plan": "pro"}}]
+)
+def test_a_rescore_is_estimated_for_the_runs_that_the_scorer_allows(collector, limit):
+    config = Config.model_validate({"scorers": {"new": {"use": "loops", **limit}}})
+    (scorer,) = [each for each in build_scorers(config, config.scorers) if each.name == "new"]
+    chosen = Selection(period=Period(), lacking=(scorer.name, scorer.version))
+    found = rescoring.estimate(collector.collector, scorer, chosen)
+    assert (found.runs, found.judged) == (3, 3)

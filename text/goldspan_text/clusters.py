@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from goldspan_text.segmentation import segment
 from goldspan_text.tfidf import Tfidf
 from goldspan_text.tokens import NUMBER
 from goldspan_text.turns import stem, topic_words, wording
@@ -34,7 +35,7 @@ def cluster_texts(texts: Sequence[str], max_texts: int = MAX_TEXTS) -> list[Clus
     sampled texts are members.
     """
     sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:max_texts])
-    topics = [topic_words(wording(texts[position])) for position in sample]
+    topics = segment([topic_words(wording(texts[position])) for position in sample])
     stems = [[stem(word) for word in topic] for topic in topics]
     # Weighed by distinct wording, or a flood of one request would make its own words worthless.
     distinct = list(dict.fromkeys(map(tuple, stems)))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli.terminal.console import confirm, progress_bar
+from goldspan_cli.terminal.console import confirm, counted, progress_bar
 from goldspan_cli.terminal.options import (
     LOCAL_COLLECTOR,
     CollectorUrl,
@@ -42,7 +42,7 @@ def rescore(
         print(f"No run in this range lacks the current version of {scorer}, unless it has expired.")
         return
     cost = f"an estimated ${plan['cost_usd']:,.4f}" if plan["cost_usd"] else "no cost"
-    print(f"{plan['runs']:,} runs lack this score.")
+    print(f"This score is missing on {counted(plan['runs'], 'run')} that it applies to.")
     print(f"{scorer} will see about {plan['judged']:,} of them, at {cost}.")
     if plan["cost_usd"] and not yes:
         confirm("Spend that from the daily budget?", unasked="this spends from the daily budget")
@@ -51,6 +51,6 @@ def rescore(
     with progress_bar("Scoring") as advance:
         while (page := call(collector, "POST", "/api/rescore", params=params).json())["next"]:
             done += page["runs"]
-            advance(done, plan["runs"])
+            advance(min(done, plan["runs"]), plan["runs"])
             params["after"] = page["next"]
     print("Done. The collector works off sampled runs in the background.")

@@ -9,6 +9,7 @@ from goldspan_collector.times import iso
 from goldspan_stats.drift.incidents import WORSE_SUFFIX, Alert, Finding
 from goldspan_stats.drift.metrics import UNRECOVERED_SUFFIX
 from goldspan_stats.drift.traffic import Slice
+from goldspan_text.quantities import dollars
 
 
 def as_json(alert: Alert) -> dict[str, Any]:
@@ -102,5 +103,7 @@ def _moment(time_ns: int | None) -> str | None:
 def _figure(value: float, unit: str) -> str:
     if unit == "share":
         return f"{value:.1%}"
+    if unit == "usd":
+        return dollars(value)
     number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    return f"${number}" if unit == "usd" else f"{number} {unit}".strip()
+    return f"{number} {unit}".strip()

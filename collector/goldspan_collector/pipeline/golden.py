@@ -51,8 +51,11 @@ class GoldenSet:
 
     def match(self, runs: Sequence[Run]) -> list[Match | None]:
         requests = [request_of(run) for run in runs]
-        matches = iter(self._index.nearest([request for request in requests if request]))
+        matches = iter(self.nearest([request for request in requests if request]))
         return [next(matches) if request else None for request in requests]
+
+    def nearest(self, requests: Sequence[str]) -> list[Match | None]:
+        return self._index.nearest(requests)
 
     def _load(self) -> None:
         loaded = load_cases(self._path, allow_unchecked=True)

@@ -36,7 +36,10 @@ class Label(BaseModel):
 
 
 def add_label(store: Store, run_id: str, label: Label, redaction: Redaction | None = None) -> bool:
-    """Stores a label in place of any earlier one. False if there is no such run."""
+    """Stores a label in place of any earlier one. False if there is no such run.
+
+    A label that does not mention the comment keeps the earlier one. Null or "" erases it.
+    """
     location = run_locations.resolve(store, [run_id]).get(run_id)
     if not (location and (given := scores.find(store, [location])[location.run_id])):
         return False
@@ -45,6 +48,10 @@ def add_label(store: Store, run_id: str, label: Label, redaction: Redaction | No
     if label.comment:
         comment = redactor_of(store, redaction or Redaction()).text(label.comment)
         label = label.model_copy(update={"comment": comment})
+    elif "comment" not in label.model_fields_set:
+        standing = labels.of_run(store, location.time_ns, location.run_id)
+        kept = next((row["comment"] for row in standing if row["scorer"] == label.scorer), None)
+        label = label.model_copy(update={"comment": kept})
     key = _key(location.time_ns, location.run_id, label.scorer)
     store.insert(LABELS, [key | {"written": time.time_ns()} | label.model_dump(exclude={"scorer"})])
     return True
@@ -67,7 +74,10 @@ def draw_queue(
     A draw takes every ticket under a threshold, which gives each run a known probability. It also
     raises that of the runs queued before: had the earlier draw missed them, this one might not.
     """
-    version = _rate(store, scorer, period, filters)["scorer_version"]
+    rate = _rate(store, scorer, period, filters)
+    if not rate["n"]:
+        raise InputError(why_no_verdict(store, scorer, period, filters))
+    version = rate["scorer_version"]
     period = retention.with_content(store, period)  # Nobody can label what cannot be read.
     found = labels.candidates(store, scorer, version, period, filters, size + 1)
     queued = [row for row in labels.entries(store, scorer, version, period, filters) if _drawn(row)]
@@ -82,6 +92,43 @@ def draw_queue(
                 key = _key(row["time_ns"], row["run_id"], scorer)
                 rows.append(key | {"written": written, "probability": probability})
     store.insert(LABELS, rows)
+
+
+def why_no_verdict(store: Store, scorer: str, period: Period, filters: Mapping[str, str]) -> str:
+    """Says that there is nothing to draw, why, and what can be labelled in its place."""
+    said = [f"There is nothing to draw, since {scorer} has given no verdict on these runs."]
+    if reason := labels.usual_reason(store, scorer, period, filters):
+        said.append(f"Its usual reason is: {reason.rstrip('.')}.")
+    elif scorer == JUDGE:
+        said.append("It needs a judge: start the collector with --judge, or configure [judge].")
+    rates = summary.rates(store, period, filters)
+    if others := sorted(name for name, rate in rates.items() if rate["n"]):
+        said.append(f"These scorers have verdicts to label: {', '.join(others)}.")
+    return " ".join(said)
+
+
+def labelled_runs(
+    store: Store,
+    period: Period,
+    filters: Mapping[str, str],
+    *,
+    scorer: str,
+    disagreeing: bool,
+    limit: int,
+    offset: int,
+) -> dict[str, Any]:
+    """The standing labels, on the latest runs first. An empty `scorer` stands for all."""
+    found = [
+        row
+        for row in labels.standing(store, scorer, period, filters)
+        if not disagreeing or row["scorer_passed"] not in (None, row["passed"])
+    ]
+    page = found[offset : offset + limit]
+    inputs = labels.inputs(store, page)
+    for row in page:
+        row["time"], row["labelled"] = iso(row.pop("time_ns")), iso(row.pop("labelled_ns"))
+        row["trace_id"], row["input"] = trace_id_of(row["id"]), inputs.get(row["id"])
+    return {"total": len(found), "labels": page}
 
 
 def waiting(store: Store, scorer: str, period: Period, filters: Mapping[str, str]) -> list[Row]:
@@ -145,7 +192,7 @@ def _key(time_ns: int, run_id: str, scorer: str) -> Row:
 def _rate(store: Store, scorer: str, period: Period, filters: Mapping[str, str]) -> Row:
     if rate := summary.rates(store, period, {**filters, "name": scorer}).get(scorer):
         return rate
-    if known := list(summary.rates(store, period, filters)):
+    if scorer != JUDGE and (known := list(summary.rates(store, period, filters))):
         raise InputError(unknown("scorer", scorer, known))
     return dict.fromkeys(("estimate", "low", "high")) | {"n": 0, "scorer_version": ""}
 

@@ -10,6 +10,7 @@ from goldspan_collector.queries.lookup import look_up
 from goldspan_collector.store import gaps
 from goldspan_collector.store.client import Row
 from goldspan_collector.times import Period
+from goldspan_text.quantities import counted
 
 NoticeKind = Literal[
     "left_out", "no_runs", "truncated", "no_text", "no_usage", "no_model_calls", "no_price"
@@ -59,7 +60,7 @@ def _left_out(row: Row, too_large: str) -> Notice:
     if row["fault"] == too_large:
         cause, remedy = too_large, "Start a trace for each turn or job."
     message = (
-        f"{advice.name_of(row['service'])} has {_count(row['traces'], 'trace')} left out of the "
+        f"{advice.name_of(row['service'])} has {counted(row['traces'], 'trace')} left out of the "
         f"totals, such as {row['example']}: {cause}. {remedy}"
     )
     return Notice("left_out", row["service"], row["traces"], message)
@@ -67,7 +68,7 @@ def _left_out(row: Row, too_large: str) -> Notice:
 
 def _no_runs(row: Row) -> Notice:
     message = (
-        f"{advice.name_of(row['service'])} sent {_count(row['traces'], 'trace')}, with spans such "
+        f"{advice.name_of(row['service'])} sent {counted(row['traces'], 'trace')}, with spans such "
         f"as {row['sample']}, but none became a run. {advice.FOR_NO_RUNS}"
     )
     return Notice("no_runs", row["service"], row["traces"], message)
@@ -75,8 +76,8 @@ def _no_runs(row: Row) -> Notice:
 
 def _of_runs(row: Row, scopes: Callable[[str], list[str]]) -> Iterator[Notice]:
     def notice(kind: NoticeKind, count: int, text: str, example: str | None) -> Notice:
-        share = f"{count:,} of its {_count(row['total'], 'run')}"
-        share = _count(count, "run") if count == row["total"] else share
+        share = f"{count:,} of its {counted(row['total'], 'run')}"
+        share = counted(count, "run") if count == row["total"] else share
         message = f"{advice.name_of(row['service'])} sent {share} {text}"
         return Notice(kind, row["service"], count, message, example)
 
@@ -126,7 +127,3 @@ def _lacks_usage(row: Row) -> bool:
 def _from(libraries: list[str]) -> str:
     named = [name[:100] for name in libraries if name][:3]
     return f" (traced by {', '.join(named)})" if named else ""
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -80,7 +80,7 @@ def uncovered(store: Store, period: Period, filters: Mapping[str, str], one_in: 
     return store.query(
         f"""
         SELECT count() AS runs, arraySlice(
-            arraySort(groupArray(1000)((time, run_id, leftUTF8(ifNull(input, ''), 1000)))), 1, 10
+            arraySort(groupArray(1000)((time, run_id, ifNull(input, '')))), 1, 10
         ) AS turns
         FROM run_texts
         WHERE {production(period, filters)} AND case_id IS NULL

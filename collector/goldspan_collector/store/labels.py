@@ -75,6 +75,57 @@ def entries(
     )
 
 
+def standing(store: Store, scorer: str, period: Period, filters: Mapping[str, str]) -> list[Row]:
+    """The latest label of each run and scorer, with the scorer's own verdict."""
+    return store.query(
+        f"""
+        SELECT toUnixTimestamp64Nano(s.time) AS time_ns, s.run_id AS id, s.name AS scorer,
+            latest.1 AS passed, latest.2 AS author, latest.3 AS comment, labelled_ns,
+            verdict AS scorer_passed, toBool(ifNull(labelled_ns > queued, false)) AS drawn
+        FROM (
+            SELECT time, run_id, name, if(status = 'ok', passed, NULL) AS verdict FROM scores
+            WHERE {production(period, filters)}
+                AND ({{scorer:String}} = '' OR name = {{scorer:String}})
+                AND (time, run_id) IN (SELECT time, run_id FROM labels WHERE passed IS NOT NULL)
+        ) AS s
+        JOIN (
+            SELECT run_id, name,
+                argMaxIf((passed, author, comment), written, passed IS NOT NULL) AS latest,
+                maxIf(written, passed IS NOT NULL) AS labelled_ns,
+                minOrNullIf(written, probability IS NOT NULL) AS queued
+            FROM label_rows FINAL GROUP BY run_id, name HAVING labelled_ns > 0
+        ) AS l ON s.run_id = l.run_id AND s.name = l.name
+        ORDER BY time_ns DESC, id, scorer
+        """,
+        scorer=scorer,
+        **filters,
+    )
+
+
+def inputs(store: Store, labelled: list[Row]) -> dict[str, str | None]:
+    """The start of the input of the runs that `standing` gave."""
+    rows = store.tuples(
+        """SELECT run_id, leftUTF8(input, 300) FROM run_texts
+        WHERE time IN (SELECT fromUnixTimestamp64Nano(arrayJoin({times:Array(Int64)}), 'UTC'))""",
+        times=[row["time_ns"] for row in labelled],
+    )
+    return dict(map(tuple, rows))
+
+
+def usual_reason(
+    store: Store, scorer: str, period: Period, filters: Mapping[str, str]
+) -> str | None:
+    """The reason that a scorer most often gave in place of a verdict."""
+    rows = store.tuples(
+        f"""SELECT reason FROM score_texts
+        WHERE {production(period, filters)} AND name = {{scorer:String}} AND reason != ''
+        GROUP BY reason ORDER BY count() DESC, reason LIMIT 1""",
+        scorer=scorer,
+        **filters,
+    )
+    return rows[0][0] if rows else None
+
+
 def of_run(store: Store, time_ns: int, run_id: str) -> list[Row]:
     """The standing label for each scorer."""
     return store.query(

@@ -7,6 +7,7 @@ from typing import Any
 
 from goldspan_collector.store.call_columns import pricing_of
 from goldspan_collector.store.client import Row
+from goldspan_collector.store.search import search_words
 from goldspan_traces import Message, Run
 from goldspan_traces.run_ids import root_id_of
 
@@ -108,6 +109,7 @@ def run_columns(pending: PendingRun) -> Row:
         "steps.error": [step.error for step in steps],
         "input": cut(run.input, MAX_TEXT_CHARS),
         "output": cut(run.output, MAX_TEXT_CHARS),
+        "search_words": search_words(run.input, run.output, stored_chars=MAX_TEXT_CHARS),
     }
 
 

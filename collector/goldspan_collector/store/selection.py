@@ -1,8 +1,9 @@
 """Choosing stored runs, a page at a time: to list them, export them or score them again."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from goldspan_collector.store import search
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.times import Period
 from goldspan_dashboards.failures import occurrences
@@ -34,6 +35,8 @@ class Selection:
     raised: bool = False  # The run itself ended in an error.
     part: Slice | None = None
     text: str = ""  # Each word is in the input or the output, or is one of the run's ids.
+    among: Mapping[str, Collection[str]] = field(default_factory=dict)  # Values, by column name.
+    one_in: int = 1  # Only a fixed random sample.
 
 
 def rows(
@@ -111,13 +114,10 @@ def _where(selection: Selection) -> tuple[str, Row]:
             f"(has({held}, {{value:String}}) OR dimensions[{{key:String}}] = {{value:String}})"
         )
         parameters["key"], parameters["value"] = selection.part
-    for number, word in enumerate(selection.text.split()):
-        parameters[f"word{number}"] = word
-        bound = f"{{word{number}:String}}"
-        conditions.append(
-            f"""(positionCaseInsensitiveUTF8(ifNull(input, ''), {bound}) > 0
-                OR positionCaseInsensitiveUTF8(ifNull(output, ''), {bound}) > 0
-                OR run_id = lower({bound}) OR trace_id = lower({bound})
-                OR session_id = {bound} OR user_id = {bound})"""
-        )
-    return " AND ".join(conditions), parameters
+    for column, values in selection.among.items():
+        conditions.append(f"has({{among_{column}:Array(String)}}, {column})")
+        parameters[f"among_{column}"] = list(values)
+    if selection.one_in > 1:
+        conditions.append(f"cityHash64(run_id) % {selection.one_in:d} = 0")
+    has_words, words = search.conditions(selection.text)
+    return " AND ".join(conditions + has_words), parameters | words

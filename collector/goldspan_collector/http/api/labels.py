@@ -13,7 +13,10 @@ router = APIRouter(prefix="/api")
 
 @router.post("/runs/{id}/labels", status_code=201)
 def post_label(collector: CollectorDep, run_id: RunIdDep, label: Label) -> list[dict[str, Any]]:
-    """Labels a run for one scorer, in place of any earlier label. Returns the run's labels."""
+    """Labels a run for one scorer, in place of any earlier label. Returns the run's labels.
+
+    Without `comment`, the earlier comment stays.
+    """
     if not labels.add_label(collector.store, run_id, label, collector.config.redaction):
         raise HTTPException(404, "no such run")
     return get_labels(collector, run_id)
@@ -47,6 +50,28 @@ def get_queue(
 ) -> list[dict[str, Any]]:
     """The drawn runs that wait for a label. Label them in this order, and stop anywhere."""
     return labels.waiting(collector.store, scorer, period, filters)
+
+
+@router.get("/labels/runs")
+def list_labelled_runs(
+    collector: CollectorDep,
+    period: PeriodDep,
+    filters: FiltersDep,
+    scorer: str = "",
+    disagreeing: bool = False,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    offset: Annotated[int, Query(ge=0)] = 0,
+) -> dict[str, Any]:
+    """Each label with its comment and the scorer's own verdict, on the latest runs first."""
+    return labels.labelled_runs(
+        collector.store,
+        period,
+        filters,
+        scorer=scorer,
+        disagreeing=disagreeing,
+        limit=limit,
+        offset=offset,
+    )
 
 
 @router.get("/labels")

@@ -5,6 +5,9 @@ import math
 from datetime import UTC, datetime
 from typing import Any
 
+from goldspan_text.quantities import counted as counted
+from goldspan_text.quantities import dollars
+
 UNKNOWN = "–"
 MAX_CHARS = 20_000
 
@@ -20,7 +23,7 @@ def show(value: Any, unit: str = "text") -> str:
         case "count":
             return f"{value:,.0f}"
         case "usd":
-            return f"{'-' if value < 0 else ''}${_dollars(abs(value))}"
+            return dollars(value)
         case "ms" | "seconds":
             return duration(value / 1000 if unit == "ms" else value)
         case "text":
@@ -56,10 +59,6 @@ def duration(seconds: float) -> str:
     return f"{minutes / 1440:,.0f} days"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def content(value: Any, indent: int | None = 2) -> str:
     """Text as it is, anything else as JSON, and neither so long that it stalls a browser."""
     if not isinstance(value, str):
@@ -74,10 +73,3 @@ def left_out(text: str) -> str:
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def _dollars(amount: float) -> str:
-    if amount >= 0.1 or amount == 0:
-        return f"{amount:,.2f}"
-    amount = float(f"{amount:.2g}")
-    return f"{amount:.{1 - math.floor(math.log10(amount))}f}"

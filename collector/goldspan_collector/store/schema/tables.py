@@ -210,13 +210,14 @@ RUNS = Table(
         `steps.error` Array(Bool),
         input {_TEXT},
         output {_TEXT},
+        search_words {_TEXT},
         failures_known Bool,
         {FAILURE_COLUMNS}
     """,
     version="written",
     partition_by="toMonday(arrived)",
     order_by="time, trace_id, root_id",
-    content=("input", "output", "failure_texts"),
+    content=("input", "output", "search_words", "failure_texts"),
     granularity=2048,
 )
 

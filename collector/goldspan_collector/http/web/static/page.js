@@ -1,6 +1,6 @@
 // Charts, steps, keys and copying. Without this script every page still shows its figures and works.
 
-const TICKS = { share: { tickformat: ".2~%" }, usd: { tickprefix: "$", tickformat: ",.6~f" }, ms: { ticksuffix: " ms", tickformat: ",~f" }, seconds: { ticksuffix: " s" } };
+const TICKS = { share: { tickformat: ".2~%" }, usd: { tickprefix: "$" }, ms: { ticksuffix: " ms", tickformat: ",~f" }, seconds: { ticksuffix: " s" } };
 
 const style = (name) => getComputedStyle(document.body).getPropertyValue(name).trim();
 // Plotly takes a time without a zone as it is, so its axes stay in UTC.
@@ -36,16 +36,41 @@ function shade(x, [low, high], color, legendgroup) {
   return { x: outline(x, x), y: outline(low, high), mode: "lines", fill: "toself", fillcolor: `${color}30`, line, legendgroup, showlegend: false, hoverinfo: "skip" };
 }
 
-function layout({ range, unit, events, legend }) {
+// Releases that are too close for a label each share the first one's, and hovering lists them.
+function releaseLabels({ range: [since, until], events }, width) {
+  const groups = [];
+  for (const { start, text } of events.filter(({ end }) => !end).sort((one, other) => one.start - other.start)) {
+    const at = (width * (start - since)) / (until - since);
+    const short = text.length > 28 ? `…${text.slice(-27)}` : text;
+    const room = 6.5 * (short.length + 4); // In pixels, roughly, with the count of the others.
+    const left = Math.max(0, Math.min(at, width - room));
+    if (left < groups.at(-1)?.right) groups.at(-1).texts.push(text);
+    else groups.push({ start, short, texts: [text], shift: left - at, right: left + room });
+  }
+  return groups.map(({ start, short, texts, shift }) => ({
+    text: texts.length > 1 ? `${short} +${texts.length - 1}` : short, hovertext: texts.slice(0, 20).join("<br>"),
+    x: utc(start), xanchor: "left", xshift: shift, y: 1, yref: "paper", yanchor: "bottom", showarrow: false, font: { size: 10 },
+  }));
+}
+
+// Left to itself, Plotly gives zeros an axis from -1 to 1, and one run ticks at half a run.
+function scale({ unit, lines, stacked }) {
+  const values = lines.flatMap(({ y, band }) => [...y, ...band.flat()]).filter((value) => value !== null);
+  if (values.every((value) => value === 0)) return { range: [-0.05, 1], tickvals: [0] };
+  const sums = lines[0].y.map((_, at) => lines.reduce((sum, { y }) => sum + y[at], 0));
+  const most = Math.max(...(stacked ? sums : values));
+  if (unit === "usd") return { tickformat: `,.${Math.max(2, 1 - Math.floor(Math.log10(most) + 0.01))}f` };
+  return unit === "count" && most < 5 ? { dtick: 1 } : {};
+}
+
+function layout(chart, width) {
+  const { range, unit, events, legend } = chart;
   const [muted, rule] = [style("--muted"), style("--line")];
   const shapes = events.map(({ start, end }) => ({
     x0: utc(start), x1: utc(end ?? start), y0: 0, y1: 1, yref: "paper", layer: "below",
     ...(end ? { type: "rect", fillcolor: `${style("--bad")}14`, line: { width: 0 } } : { type: "line", line: { color: muted, width: 1 } }),
   }));
-  const annotations = events.filter(({ end }) => !end).slice(0, 3).map(({ start, text }, number) => ({
-    text, x: utc(start), y: 1, yref: "paper", yanchor: "top", yshift: 16 - 13 * number, showarrow: false, font: { size: 10 },
-    xanchor: start > (range[0] + range[1]) / 2 ? "right" : "left",
-  }));
+  const annotations = releaseLabels(chart, width - 70);
   return {
     shapes, annotations, barmode: "relative", hovermode: "x unified", dragmode: matchMedia("(pointer: coarse)").matches ? false : "select", selectdirection: "h",
     paper_bgcolor: style("--card"), plot_bgcolor: style("--card"), margin: { t: 18, r: 6, b: 0, l: 0, pad: 4 },
@@ -53,7 +78,7 @@ function layout({ range, unit, events, legend }) {
     hoverlabel: { bgcolor: style("--card"), bordercolor: rule, namelength: 40, font: { color: style("--ink") } },
     showlegend: legend, legend: { orientation: "h", traceorder: "normal", x: 0, y: 0, yref: "container", yanchor: "bottom" },
     xaxis: { type: "date", range: range.map(utc), showgrid: false, automargin: true, nticks: 7, tickangle: 0, tickformat: range[1] - range[0] < 30 * 3600e3 ? "%H:%M" : "", hoverformat: "%Y-%m-%d %H:%M UTC", spikecolor: muted, spikethickness: 1 },
-    yaxis: { rangemode: "tozero", gridcolor: rule, zerolinecolor: rule, automargin: true, fixedrange: true, nticks: 5, ...TICKS[unit] },
+    yaxis: { rangemode: "tozero", gridcolor: rule, zerolinecolor: rule, automargin: true, fixedrange: true, nticks: 5, ...TICKS[unit], ...scale(chart) },
   };
 }
 
@@ -70,7 +95,7 @@ async function draw(element) {
   const entry = 50 + 6.5 * Math.max(...chart.lines.map(({ name }) => name.length)); // In pixels, roughly.
   const rows = Math.ceil(chart.lines.length / Math.max(1, Math.floor(element.clientWidth / entry)));
   element.style.setProperty("--legend-rows", Math.min(rows, 6));
-  await Plotly.newPlot(element, traces(chart), layout(chart), { displayModeBar: false, responsive: true, showTips: false });
+  await Plotly.newPlot(element, traces(chart), layout(chart, element.clientWidth), { displayModeBar: false, responsive: true, showTips: false });
   element.on("plotly_click", ({ points: [{ pointIndex }] }) => showRuns(...chart.intervals[pointIndex]));
   element.on("plotly_selected", (chosen) => chosen?.range && showRuns(...chosen.range.x.map(fromUtc)));
 }
