@@ -13,7 +13,7 @@ from goldspan_replay.playback.recording import NO_CONTENT, TRUNCATED, RecordedCa
 from goldspan_traces import Message
 from goldspan_traces.assembly.input_output import final_text, last_user_index
 from goldspan_traces.run import ModelCall, ToolCall, ToolDefinition
-from goldspan_traces.values import is_cut_json, text
+from goldspan_traces.values import is_cut_json, parsed, text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class ToolLoop:
                 result = next(by_id, None if in_order and in_order.call_id else in_order)
                 words = (result.text or "") if result else _result_in_span(call, recording)
                 unusable = NO_CONTENT if words is None and later else None
-                if words and (MARK in words or is_cut_json(words)):
+                if words and (MARK in words or is_cut_json(parsed(words))):
                     unusable = TRUNCATED
                 yield RecordedCall(
                     kind="tool",
