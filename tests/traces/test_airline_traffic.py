@@ -37,5 +37,7 @@ def test_runs_are_the_true_turns_with_their_tool_calls_and_all_73_errors(framewo
         ]
         is_whole = (run.input_tokens, run.output_tokens) == (turn.input_tokens, turn.output_tokens)
         assert is_whole != run.lacks("usage")
+        assert not run.lacks("input", "output", "history", "tool_results")
+        assert all(call.output for call in run.model_calls)
         errors += sum(call.error for call in run.tool_calls)
     assert errors == 73

@@ -42,7 +42,8 @@ def test_dropped_attributes_name_what_is_missing_and_the_variable_to_raise():
 
     assert run.input == "Yes, let's go with the economy class for this option, please."
     assert run.output.startswith("To proceed with updating your reservation")
-    assert run.truncated_parts == ("system_prompt", "history")
+    assert run.truncated_parts == ("system_prompt",)
+    assert run.history[0].role == "user"  # The graph's node has the messages that the call lost.
     assert run.cost_usd > 0  # The span above the call has its reply, and the counts in it.
     assert run.truncated_by == ("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT",)
 

@@ -85,6 +85,29 @@ def test_a_request_that_survived_whole_replaces_the_messages_that_did_not():
     assert (run.truncated, run.truncated_parts) == (True, ())
 
 
+@pytest.mark.parametrize(("first", "is_whole"), [("Question 0", True), ("Another prompt", False)])
+def test_a_graphs_node_supplies_the_messages_that_its_model_span_lost(first, is_whole):
+    def state(*pairs):
+        return json.dumps({"messages": [{"role": role, "content": said} for role, said in pairs]})
+
+    earlier = [("user", first), *(("user", f"Question {turn}") for turn in range(1, 30))]
+    node = span(
+        "model",
+        {
+            "openinference.span.kind": "CHAIN",
+            "input.value": state(*earlier, ("user", "And now?")),
+            "output.value": state(("assistant", "Done.")),
+        },
+    )
+    kept = dict(list((KIND | TOKENS | history(30)).items())[:128])
+
+    run = run_of(node, span("call", kept, parent=node, dropped_attributes_count=99))
+
+    assert (run.truncated, run.model_calls[0].output[0].text) == (True, "Done.")
+    assert run.lacks("history") != is_whole
+    assert (run.model_calls[0].input[-1].text == "And now?") == is_whole
+
+
 def test_a_length_limit_is_found_by_the_json_that_it_cut():
     messages = json.dumps([{"role": "user", "content": "Hello " * 99}])
     attributes = KIND | TOKENS | REPLY | {"gen_ai.input.messages": messages}

@@ -41,7 +41,7 @@ def graph(
 def _edges(files: list[Path]) -> Iterator[tuple[str, str]]:
     from goldspan_replay.results.evaluation import read_results
     from goldspan_replay.results.workflow import edges_of
-    from goldspan_traces.assembly.assemble import assemble_runs
+    from goldspan_traces.assembly.copies import distinct_runs
     from goldspan_traces.otlp.files import is_trace_file, read_records
     from goldspan_traces.otlp.span import read_trace
     from goldspan_traces.prices import Prices
@@ -54,7 +54,5 @@ def _edges(files: list[Path]) -> Iterator[tuple[str, str]]:
         else:
             runs = (run for result in read_results(file) for run in result.attempts)
             yield from (edge for run in runs for edge in run.edges)
-    prices = Prices()
-    for records in traces.values():
-        for run in assemble_runs(read_trace(records), prices):
-            yield from edges_of(run)
+    for run in distinct_runs(map(read_trace, traces.values()), Prices()):
+        yield from edges_of(run)

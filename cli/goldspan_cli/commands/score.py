@@ -77,7 +77,7 @@ def _read(
     file: Path, scorers: list["Scorer"], config: "ScoringConfig"
 ) -> list[tuple[str, Run, "Case | None"]]:
     from goldspan_cli.offline.scoring import rows_for
-    from goldspan_traces.assembly.assemble import assemble_runs
+    from goldspan_traces.assembly.copies import distinct_runs
     from goldspan_traces.otlp.files import is_trace_file, read_traces
     from goldspan_traces.prices import Prices
 
@@ -85,11 +85,12 @@ def _read(
         return [(row.id, row.run, row.case) for row in rows_for(scorers, file, labels=False)]
     prices = Prices(config.prices)
     traces = read_traces(file)
-    runs = [run for trace in traces for run in assemble_runs(trace, prices)]
+    runs = distinct_runs(traces, prices)
     if not runs:
         raise InputError(f"{file}: None of its {len(traces)} traces is a run of an agent or model.")
     if others := len(traces) - len({run.trace_id for run in runs}):
-        print(f"Left out {counted(others, 'trace')} with no agent or model call.", file=sys.stderr)
+        left_out = f"{counted(others, 'trace')} with no agent or model call of its own"
+        print(f"Left out {left_out}.", file=sys.stderr)
     return [(run.id, run, None) for run in runs]
 
 

@@ -11,6 +11,7 @@ from goldspan_collector.limits import Limits
 from goldspan_collector.pipeline.batch import TraceRead, read_batch, read_whole, refuse
 from goldspan_collector.pipeline.cardinality import CardinalityLimit
 from goldspan_collector.pipeline.changes import Changes, deleted, find_changes, locate, revision
+from goldspan_collector.pipeline.copies import find_copies
 from goldspan_collector.pipeline.gaps import Gaps
 from goldspan_collector.pipeline.scoring import Scoring
 from goldspan_collector.pipeline.writing import RunWriter
@@ -72,7 +73,9 @@ class Worker:
         if not waiting:
             return self._until_one_can_settle()
         reads = read_batch(self.store, waiting, self.limits)
-        self._store([self._described(self._assemble(read)) for read in reads])
+        batch = [self._described(self._assemble(read)) for read in reads]
+        self._drop_copies(batch)
+        self._store(batch)
         more = len(waiting) == BATCH_TRACES or len(reads) < len(waiting)
         more = more or any(read.has_more or read.postponed for read in reads)
         return 0 if more else max(started + POLL_SECONDS - time.monotonic(), 0)
@@ -136,6 +139,19 @@ class Worker:
             refuse(read)
             return Changes()
         return changes
+
+    def _drop_copies(self, batch: Sequence[_TraceWork]) -> None:
+        """A model call that two traces record counts once, in the framework's run."""
+        spans = {r.spans.trace.run_id: r.spans.trace for work in batch for r in work.changes.ready}
+        runs = [(spans[at.run_id], each.run) for work in batch for at, each in work.runs]
+        copies = find_copies(self.store, self.prices, runs)
+        gone = copies.stored
+        for work in batch:
+            work.runs[:] = [pair for pair in work.runs if pair[0].run_id not in copies.in_batch]
+            gone += [each for each in work.read.stored if each.run_id in copies.in_batch]
+        now = time.time_ns()
+        gone = [replace(each, deleted=True, written=max(now, each.written + 1)) for each in gone]
+        RunWriter(self.store, self.scoring).delete(gone, {})
 
     def _limit_cardinality(self, pending: PendingRun) -> PendingRun:
         columns = rows.dimension_columns(pending)

@@ -3,26 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from goldspan_replay.playback.recording import RecordedCall, Recording
+from goldspan_replay.playback.recording import Recording
+from goldspan_traces.assembly.copies import copies_among
 from goldspan_traces.prices import Prices
 
 
 def without_copies(recordings: Sequence[Recording]) -> list[Recording]:
     """Drops each bare model call that a framework has also recorded within an agent's run."""
-    in_agents = [c for each in recordings if each.entry.span for c in each.calls if c.model_call]
-    return [
-        each
-        for each in recordings
-        if each.entry.span or not any(_is_copy(c, of) for c in each.calls[-1:] for of in in_agents)
-    ]
-
-
-def _is_copy(call: RecordedCall, of: RecordedCall) -> bool:
-    if not (call.span and of.span and call.model_call and of.model_call):
-        return False
-    within = of.span.start_ns <= call.span.start_ns and call.span.end_ns <= of.span.end_ns
-    same = call.model_call.usage.output_tokens == of.model_call.usage.output_tokens
-    return within and same and call.span.scope != of.span.scope
+    copies = copies_among((each.trace, each.run) for each in recordings)
+    return [each for each in recordings if each.run.id not in copies]
 
 
 def with_loops_joined(recordings: Sequence[Recording], prices: Prices) -> list[Recording]:

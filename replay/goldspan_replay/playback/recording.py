@@ -9,11 +9,6 @@ from typing import Any
 
 from goldspan import attributes
 from goldspan.values import MARK
-from goldspan_replay.playback.dropped_messages import (
-    ModelCalls,
-    with_dropped_history,
-    with_dropped_messages,
-)
 from goldspan_traces import InputError, Run
 from goldspan_traces.assembly.assemble import assemble
 from goldspan_traces.assembly.input_output import documents_in
@@ -26,6 +21,8 @@ from goldspan_traces.otlp.span import Span, Trace, read_trace
 from goldspan_traces.prices import Prices
 from goldspan_traces.run import ModelCall, ToolCall
 from goldspan_traces.values import first, is_cut_json, label, parsed
+
+ModelCalls = Sequence[tuple[Node, ModelCall]]
 
 ANSWERED_KINDS = ("tool", "retriever", "llm")  # Agents and steps always run.
 NO_CONTENT = "the trace holds no content for it, as when content is turned off"
@@ -92,8 +89,7 @@ class Recording:
         run = assemble(trace, prices)
         if run is None:
             return None
-        models = with_dropped_messages(model_calls(nodes, prices))
-        run = with_dropped_history(run, models)
+        models = model_calls(nodes, prices)
         calls = sorted(_calls(nodes, run, models), key=lambda call: call.start_ns)
         entry = _sdk_call(root, nodes) if root else _third_party_entry(nodes, run)
         return cls(trace, run, entry, tuple(calls))
@@ -181,10 +177,11 @@ def _calls(nodes: list[Node], run: Run, models: ModelCalls) -> Iterator[Recorded
             yield _third_party_retriever(node, nodes)
     for node, model in models:
         if not (model.embedding or repeats_ours(node)):
+            lost = node.fields.get("partial_input") or node.fields.get("recovered_input")
             yield replace(
                 _third_party(node, nodes, kind="llm", name=model.model or "a model"),
                 model_call=model,
-                partial_input=bool(node.fields.get("partial_input")) or run.lacks("history"),
+                partial_input=bool(lost) or run.lacks("history"),
                 unusable=None if model.output or node.failed else NO_CONTENT,
             )
 

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from goldspan.attributes import KIND
+from goldspan_traces.assembly.dropped_messages import recover_messages
 from goldspan_traces.assembly.failures import error_message, error_type
 from goldspan_traces.assembly.messages import call_messages
 from goldspan_traces.assembly.tool_definitions import tool_definitions
@@ -21,11 +22,11 @@ from goldspan_traces.run import Billing, Message, ModelCall, Usage
 from goldspan_traces.values import first, label, mapping, parsed
 
 _CANDIDATES = 16  # How many earlier calls with the same figures one call is compared with.
-_OUTPUT_SLACK = 8  # Tokens.
+OUTPUT_SLACK = 8  # Tokens.
 _MAX_ANCESTORS = 32  # How far up a call without a model looks for its name.
 _SEARCH_TOOLS = ("web_search", "file_search")
 _PAGE_ACTIONS = ("open_page", "find", "find_in_page")  # A web search tool does these for free.
-_CLOCK_SLACK_NS = 2_000_000  # Some libraries round times to the millisecond.
+CLOCK_SLACK_NS = 2_000_000  # Some libraries round times to the millisecond.
 
 
 @dataclass(slots=True, eq=False)
@@ -48,6 +49,7 @@ class MergedCall:
 
 def model_calls(nodes: list[Node], prices: Prices) -> list[tuple[Node, ModelCall]]:
     """The calls by start time, each with the span that stands for it."""
+    recover_messages(nodes)
     calls = _merge_siblings(_merge_nested(nodes))
     if not calls or any(call.usage is None for call in calls):
         calls = _with_usage_of_parents(calls, nodes)
@@ -118,7 +120,7 @@ def nearly_equal_output(one: Usage, other: Usage) -> bool:
     """A library may add the placeholder count at the start of a stream to the final count."""
     if one.output_tokens is None or other.output_tokens is None:
         return one.output_tokens == other.output_tokens
-    slack = _OUTPUT_SLACK if one.input_tokens == other.input_tokens else 0
+    slack = OUTPUT_SLACK if one.input_tokens == other.input_tokens else 0
     return abs(one.output_tokens - other.output_tokens) <= slack
 
 
@@ -129,7 +131,7 @@ def _absorb(call: MergedCall, copy: MergedCall) -> None:
         counts = [max((n for n in pair if n is not None), default=None) for pair in pairs]
         if nearly_equal_output(call.usage, copy.usage) and call.usage.output_tokens:
             lower = min(call.usage.output_tokens, copy.usage.output_tokens or 0)
-            counts[1] = lower if lower > _OUTPUT_SLACK else counts[1]
+            counts[1] = lower if lower > OUTPUT_SLACK else counts[1]
         call.usage = make_usage(*counts)
     else:
         call.usage = call.usage or copy.usage
@@ -168,7 +170,7 @@ def _same(earlier: MergedCall, call: MergedCall) -> bool:
         if ids[0] != ids[1] or not _usage_agrees(earlier, call):
             return ids[0] == ids[1] and two_libraries and at_once
         return two_libraries or (at_once and _may_repeat(earlier, call))
-    within = two.end_ns <= one.end_ns + _CLOCK_SLACK_NS or two.start_ns == one.start_ns
+    within = two.end_ns <= one.end_ns + CLOCK_SLACK_NS or two.start_ns == one.start_ns
     if earlier.usage and call.usage:
         agree = earlier.usage.input_tokens == call.usage.input_tokens and _usage_agrees(
             earlier, call
@@ -286,9 +288,18 @@ def _billing(call: MergedCall, output: tuple[Message, ...]) -> Billing:
 def _content(call: MergedCall, side: str) -> tuple[Message, ...]:
     """The fullest version: one library may record only the messages that are new."""
     own = [node for node in (*call.nodes, *call.wrappers) if node.kind == "llm"] or call.nodes
-    if side == "input":
-        return max((call_messages(node.fields.get("input"), "user") for node in own), key=len)
-    versions = (call_messages(node.fields.get("output"), "assistant") for node in own)
+    return max(map(_sent, own), key=len) if side == "input" else _first_reply(own)
+
+
+def _sent(node: Node) -> tuple[Message, ...]:
+    return node.fields.get("recovered_input") or call_messages(node.fields.get("input"), "user")
+
+
+def _first_reply(nodes: list[Node]) -> tuple[Message, ...]:
+    versions = (
+        node.fields.get("recovered_output") or call_messages(node.fields.get("output"), "assistant")
+        for node in nodes
+    )
     return next(filter(None, versions), ())
 
 

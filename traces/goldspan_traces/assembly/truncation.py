@@ -77,6 +77,8 @@ class _Losses:
             if _has_gaps(node):
                 self._add("history", not self._has_history)
                 self._lost_prompt()
+            elif "recovered_input" in node.fields:  # A graph's state seldom has the instructions.
+                self._add("system_prompt", self._content.system_prompt is None)
             self._add("output", self._content.output is None and not node.failed)
 
     def cut(self, node: Node, key: str, setting: str | None) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any, TypedDict
 
-from goldspan_traces.run import StepKind, Usage
+from goldspan_traces.run import Message, StepKind, Usage
 
 
 class SpanFields(TypedDict, total=False):
@@ -14,6 +14,9 @@ class SpanFields(TypedDict, total=False):
     prompt: str | None  # The user's words, where the span states them outright.
     partial_input: bool | None  # The span dropped attributes, and `input` may have gaps.
     output: Any
+    # The messages of a model span that lost them, as the span around it has them.
+    recovered_input: tuple[Message, ...]
+    recovered_output: tuple[Message, ...]
     system: Any
     documents: Any
     tools: Any  # The definitions of the tools that the model was offered.
