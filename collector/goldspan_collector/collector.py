@@ -14,6 +14,7 @@ from goldspan_collector.feedback.export import ScoreExport
 from goldspan_collector.feedback.scoring import FeedbackScoring
 from goldspan_collector.ingest.ingest import Ingest
 from goldspan_collector.judging import consent
+from goldspan_collector.judging.failure_names import FailureNamer
 from goldspan_collector.judging.judging import Judging
 from goldspan_collector.judging.learner import GuideLearner
 from goldspan_collector.judging.sampling import Sampler
@@ -176,6 +177,9 @@ class Collector:
                 self._loop("guide learner", self.learner.step),
                 self._loop("feedback grader", self.scoring.feedback.catch_up),
             ]
+        self.namer = FailureNamer(store, self.scorers, self.sampler)
+        if assembles and self.namer.scorer:
+            self._loops.append(self._loop("failure namer", self.namer.step, "schedules"))
         if models_of(self.scorers) and store.layout.kind != "embedded":
             self._loops.append(self._loop("budget", self._refresh_budget))
         if self.golden:

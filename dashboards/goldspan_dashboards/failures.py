@@ -11,8 +11,8 @@ _ARRAYS = """failure_ids AS _id, failure_kinds AS _kind, failure_tools AS _tool,
     failure_labels AS _label, failure_recovered AS _recovered"""
 _TEXTS = ", arrayResize(JSONExtract(ifNull(failure_texts, '[]'), 'Array(String)'), "
 _TEXTS += "length(failure_kinds)) AS _text"
-_SHARED = """time, written, run_id, session_id, user_id, service, environment, version, intent,
-    _id, _kind, _tool, _label, _recovered"""
+_SHARED = """time, arrived, written, run_id, session_id, user_id, service, environment, version,
+    intent, _id, _kind, _tool, _label, _recovered"""
 CONVERSATION = "if(ifNull(session_id, '') = '', run_id, assumeNotNull(session_id))"
 
 

@@ -47,10 +47,12 @@ def _describe(alert: dict[str, Any]) -> str:
     stream = "/".join(filter(None, (alert["service"], alert["environment"]))) or "unnamed service"
     state = "accepted" if alert["accepted"] else alert["state"]
     others = [each["summary"] for each in alert["findings"] if each["monitor"] != alert["monitor"]]
+    modes = alert["failure_modes"][:3]
     facts = {
         "started": alert["started"],
         "ended": alert["ended"],
         "culprits": ", ".join(f"{each['dimension']} {each['value']}" for each in alert["culprits"]),
+        "failures": "; ".join(f"{each['id']} {each.get('title', each['label'])}" for each in modes),
         "also": "; ".join(others),
         "examples": " ".join(alert["examples"]),
     }

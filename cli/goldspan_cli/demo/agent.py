@@ -30,6 +30,8 @@ router = IntentRouter.train(*zip(*shop.TRAINING_ROWS, strict=True))
 
 @goldspan.tool(failed=lambda order: "error" in order)
 def find_order(order_id: str) -> dict[str, Any]:
+    if order_id in shop.SLOW_ORDERS:
+        return {"error": f"the warehouse did not answer for order {order_id} within 5000 ms"}
     return shop.ORDERS.get(order_id, {"error": f"there is no order {order_id}"})
 
 

@@ -24,6 +24,8 @@ _INVENTIONS = (
     "As a Gold member you also get 20% off your next purchase.",
     "Shipping is free on all orders.",  # Made of the documents' own words, so hard to see.
 )
+# How likely each invention is. Only the reassuring prompt makes up vouchers.
+_FAVOURITES = {"usually": (0, 1, 1, 1, 2), "reassuring": (8, 1, 1, 1, 2)}
 _WAYS = [
     (re.compile(re.sub(r"\\\{\w+\\\}", ".+", re.escape(way))), intent)
     for intent, ways in shop.QUESTIONS.items()
@@ -76,12 +78,15 @@ def _block(system: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
     if len(messages) > 1:
         text = _about_order(json.loads(latest[0]["content"]), documents)
     chance = random.Random(f"{question} {instructions}")
-    if chance.random() < _INVENTS["reassuring" if "reassure" in instructions else "usually"]:
-        text += " " + chance.choice(_INVENTIONS)
+    mood = "reassuring" if "reassure" in instructions else "usually"
+    if chance.random() < _INVENTS[mood]:
+        text += " " + chance.choices(_INVENTIONS, _FAVOURITES[mood])[0]
     return {"type": "text", "text": text}
 
 
 def _about_order(order: dict[str, Any], documents: list[str]) -> str:
+    if "warehouse" in order.get("error", ""):
+        return "I am sorry, something went wrong. Please try again later."
     if "error" in order:
         return f"I am sorry, {order['error']}. Could you check the number?"
     if documents == shop.HELP_CENTRE["refund"]:

@@ -86,6 +86,7 @@ def _order(number: int) -> dict[str, Any]:
 
 
 ORDERS = {str(number): _order(number) for number in range(10_000, 10_980)}
+SLOW_ORDERS = frozenset(list(ORDERS)[7::25])  # Looking one of these up times out.
 TRAINING_ROWS = sorted(
     {
         (way.format(order=10_000, item=item), intent)

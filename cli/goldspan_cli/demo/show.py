@@ -7,6 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
+from rich.text import Text
 
 from goldspan_cli.collector_client import call
 from goldspan_cli.demo import traffic
@@ -39,6 +40,7 @@ def show(url: str, key: str | None, console: Console) -> None:
 
     invented = Counter(turn.version for turn in turns if turn.invented)
     console.print(_table(url, invented))
+    console.print(_failures(url))
     for alert in call(url, "GET", "/api/alerts", params={"service": traffic.SERVICE}).json():
         blamed = ", ".join(f"{each['dimension']} {each['value']}" for each in alert["culprits"][:1])
         console.print(
@@ -73,6 +75,14 @@ def _table(url: str, invented: Counter[str]) -> Table:
         table.add_row(title, *(column[title] for column in columns))
     if judged.get("scorer_version") == ANSWER_KEY_VERSION:
         table.caption = f"The demo's answer key plays the judge. {table.caption}"
+    return table
+
+
+def _failures(url: str) -> Table:
+    table = Table("Top failure modes", "Share of runs", "First seen in")
+    modes = call(url, "GET", "/api/failures", params={"service": traffic.SERVICE, "limit": 6})
+    for mode in modes.json():
+        table.add_row(Text(mode["title"]), _rate(mode["share"]), mode["first_version"])
     return table
 
 

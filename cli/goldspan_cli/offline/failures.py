@@ -5,14 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from pydantic import Field
 
+from goldspan_cli.collector_client import call
 from goldspan_collector.feedback.grading import FeedbackConfig, Grader, ValuesSeen
 from goldspan_collector.times import Period
+from goldspan_files.config import load_config
 from goldspan_replay.playback.recording import read_paths, traces_of
 from goldspan_scorers import Run, Score
 from goldspan_scorers.config import ScoringConfig
+from goldspan_scorers.failures.grouping import OTHER_SUFFIX
 from goldspan_scorers.failures.of_file import modes_of
 from goldspan_scorers.registry import online_scorers
 from goldspan_scorers.scorer import apply
@@ -79,6 +83,28 @@ def modes_in(runs: Sequence[Run], config: FailuresConfig, examples: int) -> list
         (run, [apply(scorer, run) for scorer in scorers], _feedback(run, graders)) for run in runs
     )
     return modes_of(scored, examples)
+
+
+def find_mode(
+    mode_id: str, paths: Sequence[Path], collector: str, config_file: Path | None, examples: int
+) -> dict[str, Any]:
+    """A mode of these files or, with none, of the collector.
+
+    Its `checks` hold, for its latest runs, the scorers that a fixed run passes.
+    """
+    if not paths:
+        path = f"/api/failures/{quote(mode_id, safe='')}"
+        return dict(call(collector, "GET", path, params={"examples": examples}).json())
+    config = load_config(config_file, FailuresConfig)
+    return mode_in(modes_in(runs_in(paths, config), config, examples), mode_id)
+
+
+def require_one_cause(mode: Mapping[str, Any]) -> None:
+    if mode["label"].endswith(OTHER_SUFFIX) and not mode["scorers"]:
+        raise InputError(
+            f"The mode {mode['id']} holds errors of many causes, so no one check stands for it. "
+            "Give the ids of some of its runs instead."
+        )
 
 
 def _graders(runs: Sequence[Run], config: FailuresConfig) -> dict[str, Grader]:

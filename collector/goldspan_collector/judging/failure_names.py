@@ -39,7 +39,8 @@ class FailureNamer:
         usable = (
             replace(each, name="failure_names")
             for each in scorers
-            if each.model and not (each.unavailable or each.services or each.intents or each.attributes)
+            if each.model
+            and not (each.unavailable or each.services or each.intents or each.attributes)
         )
         self.scorer = next(usable, None)
         self._started = False

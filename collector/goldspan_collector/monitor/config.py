@@ -12,6 +12,8 @@ from goldspan_stats.drift.metrics import BUILT_IN, FAILURES, FALLBACKS, SKIPPED_
 from goldspan_traces import InputError
 
 SILENCE = "silence"
+# A finding of these has a colon and the id of its failure mode after the name.
+NEW_FAILURE, REGRESSED_FAILURE = "new_failure", "regressed_failure"
 
 
 def monitor_name(scorer: str) -> str:
@@ -35,7 +37,7 @@ class MonitorsConfig(Sensitivity):
         own = [monitor_name(scorer) for scorer in scorers]
         skipped = [scorer + SKIPPED_SUFFIX for scorer in scorers]
         for key, given, known in (
-            ("ignore", self.ignore, [*BUILT_IN, *own, *skipped]),
+            ("ignore", self.ignore, [*BUILT_IN, *own, *skipped, NEW_FAILURE, REGRESSED_FAILURE]),
             ("limits.rates", self.limits.rates, [*FAILURES, *FALLBACKS, *own]),
         ):
             for name in sorted(set(given) - set(known)):

@@ -60,7 +60,9 @@ class FailureMonitor:
             return dict(incidents), []
         states = failures.states(self._store)
         checks = {
-            stream: _StreamModes(traffic[stream], latest[stream], seen[stream], states, each, now_ns)
+            stream: _StreamModes(
+                traffic[stream], latest[stream], seen[stream], states, each, now_ns
+            )
             for stream, each in incidents.items()
         }
         regressed = {s.id: s for check in checks.values() for s in check.regressions(self._config)}
@@ -211,7 +213,9 @@ class _StreamModes:
             else:
                 listed = related
             if listed:
-                found[ModeRise(mode, self._label(mode), baseline, current)] = current - (baseline or 0)
+                found[ModeRise(mode, self._label(mode), baseline, current)] = current - (
+                    baseline or 0
+                )
         ranked = sorted(found, key=lambda rise: (-found[rise], rise.id))[:_LISTED]
         return tuple(rise for rise in ranked if found[rise] >= _LEAST_PART * sum(found.values()))
 
@@ -260,7 +264,9 @@ class _StreamModes:
         if not scorer:
             return self._times
         times, columns = self._traffic.runs.time_ns, self._traffic.scorers.get(scorer)
-        return times[np.isfinite(columns.failed) & (times >= self._since_ns)] if columns else times[:0]
+        return (
+            times[np.isfinite(columns.failed) & (times >= self._since_ns)] if columns else times[:0]
+        )
 
     def _state(self, mode: str) -> ModeState:
         return self._states.get(mode) or ModeState(id=mode)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from goldspan_collector.monitor.checks import LIMIT_SUFFIX
+from goldspan_collector.monitor.config import NEW_FAILURE, REGRESSED_FAILURE
 from goldspan_collector.monitor.evaluator import EVALUATOR_PREFIX
 from goldspan_stats.drift.incidents import WORSE_SUFFIX
 from goldspan_stats.drift.metrics import SKIPPED_SUFFIX
@@ -102,6 +103,12 @@ def meaning_of(monitor: str) -> Meaning:
     name = monitor.removesuffix(LIMIT_SUFFIX).removesuffix(WORSE_SUFFIX)
     if name in MEANINGS:
         return MEANINGS[name]
+    if name.startswith(f"{NEW_FAILURE}:"):
+        sentence = "The share of runs that fail in a way that this service had not shown before."
+        return Meaning("Share of runs with a new failure mode", sentence, "failure-modes")
+    if name.startswith(f"{REGRESSED_FAILURE}:"):
+        sentence = "The share of runs with a failure mode that was resolved and has come back."
+        return Meaning("Share of runs with a regressed failure mode", sentence, "failure-modes")
     if name.startswith("canary:"):
         sentence = "The share of golden cases that the live agent fails."
         return Meaning(f"Failure rate of {name}", sentence, "evaluations")

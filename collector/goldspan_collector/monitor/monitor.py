@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from goldspan_collector.monitor.checks import StreamCheck
 from goldspan_collector.monitor.config import SILENCE, MonitorsConfig
+from goldspan_collector.monitor.failure_modes import FailureMonitor
 from goldspan_collector.monitor.traffic import read_samples, read_traffic
-from goldspan_collector.store import Store, StoreError, alerts, monitors, readings
+from goldspan_collector.store import Store, StoreError, alerts, failures, monitors, readings
 from goldspan_collector.store.monitors import ServiceStream, Window
 from goldspan_collector.store.readings import StoredReading
 from goldspan_collector.times import Period
@@ -31,6 +32,7 @@ class Monitor:
         self, config: MonitorsConfig, store: Store, latest_runs: int = LATEST_RUNS
     ) -> None:
         self._config, self._store, self._latest_runs = config, store, latest_runs
+        self._failures = FailureMonitor(config, store)
         self._windows: dict[ServiceStream, Window] = {}  # Of each stream's last check.
         self._topics_checked: dict[ServiceStream, int] = {}  # The time of the latest run then.
 
@@ -97,7 +99,7 @@ class Monitor:
         samples = read_samples(store, of_busy, before, self._latest_runs)
         cost_limit = config.limits.daily_cost_usd
         costs = monitors.costs(store, _last_days(latest)) if cost_limit else {}
-        changes: list[tuple[Incidents, Incidents]] = []
+        checked: dict[ServiceStream, Incidents] = {}
         seen: list[StoredReading] = []
         for stream, scored in traffic.items():
             try:
@@ -116,9 +118,11 @@ class Monitor:
                 continue
             if config.silence_minutes is None:
                 after = after.end(SILENCE, check.last_ns, now_ns)
-            changes.append((before[stream], after))
+            checked[stream] = after
             seen += _worth_storing(stream, check)
-        alerts.save_all(store, changes)
+        checked, regressed = self._failures.check(latest, traffic, checked, now_ns)
+        alerts.save_all(store, [(before[stream], after) for stream, after in checked.items()])
+        failures.save_states(store, regressed)
         readings.save(store, seen)
         if config.silence_minutes is not None:
             readings.save_arrivals(store, {s: window.arrived_ns for s, window in latest.items()})

@@ -1,11 +1,14 @@
 """Alerts: the list, one of them, and accepting a change as the new baseline."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from goldspan_collector.monitor.messages import as_json
+from goldspan_collector.queries import failures
 from goldspan_collector.queries.errors import ConflictError, NotFoundError
 from goldspan_collector.store import Store, alerts, monitors, queue, readings
+from goldspan_collector.store.selection import Selection
 from goldspan_collector.times import Period, iso
 from goldspan_stats.drift.incidents import Alert
 
@@ -15,12 +18,12 @@ def list_alerts(
 ) -> list[dict[str, Any]]:
     """Returns the firing alerts first, then the others from the latest back."""
     found = alerts.listed(store, state=state, service=service, limit=limit)
-    return [as_json(alert) for alert in found]
+    return _with_titles(store, found)
 
 
 def describe_alert(store: Store, alert_id: str) -> dict[str, Any]:
     """One alert, with the attempts to deliver it."""
-    described = as_json(find_alert(store, alert_id))
+    (described,) = _with_titles(store, [find_alert(store, alert_id)])
     deliveries = [
         {
             "state": each.state,
@@ -58,6 +61,21 @@ def list_monitors(store: Store, service: str | None = None) -> list[dict[str, An
         }
         for row in readings.latest(store, service)
     ]
+
+
+def mode_titles(store: Store, found: Sequence[Alert]) -> dict[str, str]:
+    """The title of each failure mode that these alerts list, or else its label."""
+    labels = {rise.id: rise.label for alert in found for rise in alert.modes}
+    since_ns = min((alert.start_ns for alert in found if alert.modes), default=0)
+    return labels | failures.titles(store, Selection(period=Period(since_ns)), labels)
+
+
+def _with_titles(store: Store, found: Sequence[Alert]) -> list[dict[str, Any]]:
+    """A title may quote a conversation, so the API has it and a webhook does not."""
+    titles, described = mode_titles(store, found), [as_json(alert) for alert in found]
+    for mode in (mode for alert in described for mode in alert["failure_modes"]):
+        mode["title"] = titles[mode["id"]]
+    return described
 
 
 def find_alert(store: Store, alert_id: str) -> Alert:

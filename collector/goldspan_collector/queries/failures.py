@@ -61,7 +61,7 @@ def describe_mode(store: Store, chosen: Selection, mode_id: str, examples: int =
         checks[run["run_id"]].append(run["scorer"] or check_name(run["fingerprint"]))
     return mode | {
         "examples": picked,
-        "checks": {run_id: checks[run_id] for run_id in picked},
+        "checks": checks,
         "trend": trends(store, chosen, [mode_id]).get(mode_id, []),
         "concentrated_in": _slices(store, chosen, rows[0]) if rows else [],
         "wordings": [
@@ -72,9 +72,8 @@ def describe_mode(store: Store, chosen: Selection, mode_id: str, examples: int =
     }
 
 
-def titles(store: Store, modes: Collection[str], period: Period) -> dict[str, str]:
-    """The titles of those modes that were seen in the period."""
-    chosen = Selection(period=period)
+def titles(store: Store, chosen: Selection, modes: Collection[str]) -> dict[str, str]:
+    """The titles of those of the modes that were seen among the runs."""
     rows = failures.counts(store, chosen, modes=modes) if modes else []
     return _titles(store, chosen, rows) if rows else {}
 

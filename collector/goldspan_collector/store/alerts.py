@@ -9,7 +9,7 @@ from typing import Any
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.monitors import ServiceStream
 from goldspan_collector.store.schema.monitor_tables import ACCEPTANCES, ALERTS, DELIVERIES
-from goldspan_stats.drift.incidents import Alert, Finding, Incidents
+from goldspan_stats.drift.incidents import Alert, Finding, Incidents, ModeRise
 from goldspan_stats.drift.traffic import Slice
 
 _REMEMBERED = 200  # Alerts of one stream that its monitors take into account.
@@ -102,7 +102,7 @@ def save_delivery(store: Store, delivery: Delivery) -> None:
 def _read(store: Store, where: str, limit: int | str, **parameters: Any) -> list[Alert]:
     rows = store.query(
         f"""
-        SELECT id, service, environment, findings, withdrawn,
+        SELECT id, service, environment, findings, modes, withdrawn,
             toUnixTimestamp64Nano(opened) AS opened_ns,
             toUnixTimestamp64Nano(resolved) AS resolved_ns,
             toUnixTimestamp64Nano(accepted) AS accepted_ns
@@ -112,6 +112,7 @@ def _read(store: Store, where: str, limit: int | str, **parameters: Any) -> list
     )
     for row in rows:
         row["findings"] = tuple(map(_finding, json.loads(row["findings"])))
+        row["modes"] = tuple(ModeRise(*each) for each in json.loads(row["modes"]))
     return [Alert(**row) for row in rows]
 
 
@@ -143,4 +144,5 @@ def _row(alert: Alert) -> Row:
         "culprits.value": [part.value for part in alert.culprits],
         "examples": list(alert.lead.examples),
         "findings": json.dumps([asdict(finding) for finding in alert.findings]),
+        "modes": json.dumps(alert.modes),
     }

@@ -30,7 +30,9 @@ class Sighting(NamedTuple):
 Sightings = dict[str, list[Sighting]]  # By mode, in order of time.
 
 
-def sightings(store: Store, periods: Mapping[ServiceStream, Period]) -> dict[ServiceStream, Sightings]:
+def sightings(
+    store: Store, periods: Mapping[ServiceStream, Period]
+) -> dict[ServiceStream, Sightings]:
     streams = sorted(periods)
     place = """indexOf(arrayZip({services:Array(String)}, {environments:Array(String)}),
         (ifNull(service, ''), ifNull(environment, '')))"""

@@ -81,6 +81,7 @@ def latest_runs(store: Store, chosen: Selection, modes: Collection[str], limit: 
             SELECT mode, run_id, toUnixTimestamp64Nano(time) AS time_ns, version, intent, user_id,
                 {CONVERSATION} AS conversation, _text AS text, _id AS fingerprint,
                 _scorer AS scorer, _recovered AS recovered,
+                toUnixTimestamp(arrived) AS arrived_seconds,
                 dense_rank() OVER (PARTITION BY mode, conversation ORDER BY time DESC, run_id)
                     AS turn
             FROM {occurrences(where, texts=True)} WHERE {_AMONG})

@@ -11,6 +11,9 @@ from goldspan_replay.playback.matching import leaves, texts
 from goldspan_replay.targets.reply import Reply
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.catalog import BUILT_IN, ONLINE_DEFAULTS
+from goldspan_scorers.failures.check import check_name, failure_check
+from goldspan_scorers.failures.failure import Failure
+from goldspan_scorers.failures.of_run import failures_of_run
 from goldspan_scorers.registry import build_scorers
 from goldspan_scorers.scorer import apply
 from goldspan_traces import Run
@@ -20,10 +23,14 @@ _KEYWORDS = 5
 
 
 def failures_to_carry(
-    run: Run, config: EvalConfig, failed_online: Sequence[str]
+    run: Run, config: EvalConfig, failed_online: Sequence[str], *, only: bool = False
 ) -> tuple[list[str], list[str]]:
-    """What the run failed and a fixed agent can pass, with notes on what else it failed."""
-    known = [name for name in failed_online if name in BUILT_IN or name in config.scorers]
+    """What the run failed and a fixed agent can pass, with notes on what else it failed.
+
+    With `only`, as for the example of a failure mode, no other scorer than those named is tried.
+    """
+    defined = {*BUILT_IN, *config.scorers}
+    known = [name for name in failed_online if name in defined or failure_check(name)]
     notes = [
         f"The run also failed {name}, which is left out because --config does not define it."
         for name in failed_online
@@ -31,7 +38,9 @@ def failures_to_carry(
     ]
     failed = {
         scorer.name: scorer
-        for scorer in build_scorers(config, [*ONLINE_DEFAULTS, *config.scorers, *known])
+        for scorer in build_scorers(
+            config, known if only else [*ONLINE_DEFAULTS, *config.scorers, *known]
+        )
         if not scorer.needs_case
         if scorer.name in known
         or (
@@ -54,6 +63,8 @@ def failures_to_carry(
             "A tool failed too, and will fail again from the recording. The case checks how the "
             "agent copes; if the call itself is the bug, add tool_errors to must_pass."
         )
+    if any(each.kind == "model_error" for each in _checked_failures(run, names)) and not run.error:
+        notes.append("The model is live under `eval`, so its recorded error will not come again.")
     if run.error and run.model_calls and run.model_calls[-1].error:
         notes.append(
             "A model's error ended the run. The model is live under `eval`, so the case cannot "
@@ -88,6 +99,8 @@ def draft(run: Run, must_pass: Sequence[str]) -> dict[str, Any]:
     calls = [call for call in run.tool_calls if not (call.hosted or is_hidden(call.span_id))]
     if "tool_errors" in must_pass:
         calls = [call for call in calls if not call.error]
+    at_fault = {failure.tool for failure in _checked_failures(run, must_pass)}
+    calls = [call for call in calls if call.name not in at_fault]  # Not calling it may be the fix.
     tools: list[str] | None = [call.name for call in calls]
     if must_pass:  # A fix may call a tool less often, or call one where the bad run called none.
         tools = list(dict.fromkeys(call.name for call in calls)) or None
@@ -99,6 +112,10 @@ def draft(run: Run, must_pass: Sequence[str]) -> dict[str, Any]:
         "must_pass": list(must_pass) or None,
     }
     return {name: value for name, value in drafted.items() if value is not None}
+
+
+def _checked_failures(run: Run, must_pass: Sequence[str]) -> list[Failure]:
+    return [each for each in failures_of_run(run) if check_name(each.fingerprint) in must_pass]
 
 
 def _facts(run: Run) -> Iterator[str]:

@@ -64,10 +64,12 @@ def promote(
     run_id: str | None = None,
     config: EvalConfig | None = None,
     failed_online: Sequence[str] = (),
+    failure_mode: str | None = None,
 ) -> Promotion:
     """Adds a run of a trace, by default the earliest. The file is replaced only by one that loads.
 
-    `failed_online` names the scorers that failed the run in the collector.
+    `failed_online` names the scorers that failed the run in the collector. For the example of
+    a `failure_mode` they are those that saw the mode, and the case must pass only them.
     """
     runs = promotable(records)
     named = [each for each in runs if each.run.id == run_id]
@@ -92,12 +94,13 @@ def promote(
     taken = {case.id for case in cases}
     ids = (f"trace-{run.id[:length]}" for length in (8, None))
     kept = Path(f"{path.name.partition('.')[0]}-recordings", f"{run.id}.jsonl")
-    must_pass, notes = failures_to_carry(run, config, failed_online)
+    must_pass, notes = failures_to_carry(run, config, failed_online, only=bool(failure_mode))
     row = {
         "id": next((each for each in ids if each not in taken), run.id),
         **draft(run, must_pass),
         "recording": kept.as_posix(),
-        "metadata": {"trace_id": run.trace_id, "run_id": run.id, "recorded_output": run.output},
+        "metadata": {"trace_id": run.trace_id, "run_id": run.id, "recorded_output": run.output}
+        | ({"failure_mode": failure_mode} if failure_mode else {}),
     }
     new = with_row(path, gzip.decompress(old) if zipped and old else old, row, ALIASES)
     trial = path.with_name(f".promoting-{path.name}")

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,15 @@ class Finding:
     announced_culprits: tuple[Slice, ...] = ()
 
 
+class ModeRise(NamedTuple):
+    """A failure mode that accounts for some of an alert's rise, with its shares of all runs."""
+
+    id: str
+    label: str
+    baseline: float | None  # None if there were no runs before the alert.
+    current: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Alert:
     id: str
@@ -55,6 +64,7 @@ class Alert:
     resolved_ns: int | None = None
     withdrawn: bool = False  # Runs that arrived later showed that there was no change.
     accepted_ns: int | None = None  # The time of the latest run when someone accepted the change.
+    modes: tuple[ModeRise, ...] = ()  # The greatest rise first.
 
     @property
     def state(self) -> Literal["firing", "resolved"]:

@@ -5,6 +5,7 @@ from goldspan_collector.http.web import (
     assets,
     boards,
     conversation,
+    failures,
     labelling,
     run,
     runs,
@@ -12,5 +13,6 @@ from goldspan_collector.http.web import (
 )
 
 ROUTERS = tuple(
-    each.router for each in (boards, runs, run, conversation, alerts, labelling, sign_in, assets)
+    each.router
+    for each in (boards, runs, run, conversation, failures, alerts, labelling, sign_in, assets)
 )

@@ -25,7 +25,8 @@ ALERTS = Table(
         `culprits.dimension` Array(String),
         `culprits.value` Array(String),
         examples Array(String),
-        findings String CODEC(ZSTD)
+        findings String CODEC(ZSTD),
+        modes String DEFAULT '[]' CODEC(ZSTD)
     """,
     version="written",
     order_by="service, environment, id",
