@@ -178,7 +178,7 @@ class Collector:
                 self._loop("feedback grader", self.scoring.feedback.catch_up),
             ]
         self.namer = FailureNamer(store, self.scorers, self.sampler)
-        if assembles and self.namer.scorer:
+        if self.role != "receiver" and self.namer.scorer:
             self._loops.append(self._loop("failure namer", self.namer.step, "schedules"))
         if models_of(self.scorers) and store.layout.kind != "embedded":
             self._loops.append(self._loop("budget", self._refresh_budget))

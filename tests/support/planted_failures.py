@@ -32,7 +32,8 @@ def plant(store, services, runs, seed=0):
 
     def found(judged):
         tests = [
-            f"{uniform('intDiv(number, 3)', name)} < {share / 0.6} AND {uniform('number', name * 2)} < 0.6"
+            f"{uniform('intDiv(number, 3)', name)} < {share / 0.6} "
+            f"AND {uniform('number', name * 2)} < 0.6"
             if at % 2 == 0
             else f"{uniform('number', name)} < {share}"
             for at, (name, (share, _)) in enumerate(MODES.items())

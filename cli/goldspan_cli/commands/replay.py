@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +12,7 @@ from goldspan_cli.terminal.console import progress_bar, say
 from goldspan_cli.terminal.margin import Margin, parse_margin
 from goldspan_cli.terminal.paths import check_outputs
 from goldspan_traces import InputError
+from goldspan_traces.run_ids import trace_id_of
 
 if TYPE_CHECKING:
     from goldspan_replay.config import EvalConfig
@@ -23,6 +24,7 @@ _FILTERS = (
     *("since", "until", "service", "version", "environment"),
     *("intent", "user", "failed", "failure"),
 )
+_RUNS_OF_A_MODE = 50
 _OF_BACKTESTS = ("base_url", "seed", "workers", "resume")
 
 
@@ -69,7 +71,7 @@ def replay(
         str | None, typer.Option(metavar="SCORER", help="Only runs that failed this scorer.")
     ] = None,
     failure: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only runs with this failure mode.")
+        str | None, typer.Option(metavar="ID", help="The runs with this failure mode.")
     ] = None,
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="Conversations at a time. Default: 4.")
@@ -113,11 +115,12 @@ def replay(
     config = configured(config_file, context)
     filters = {name: context.params[name] for name in _FILTERS if context.params[name]}
     filters |= {"slice": slices} if slices else {}
+    is_backtest = any(each is not None for each in (sample, model, system_prompt, margin))
+    filters = {name: value for name, value in filters.items() if is_backtest or name != "failure"}
     if filters and sources:
         raise InputError(
             f"--{next(iter(filters))} chooses runs in a collector, so it cannot go with TRACES."
         )
-    is_backtest = any(each is not None for each in (sample, model, system_prompt, margin))
     if is_backtest:
         if expect_fixed:
             raise InputError("--expect-fixed is for a replay. A backtest compares failure rates.")
@@ -126,10 +129,10 @@ def replay(
         config = backtesting.with_defaults(
             config, config_file, sample=sample, workers=workers, draws=not sources
         )
-    elif not (sources and agent):
+    elif not ((sources or failure) and agent):
         raise InputError(
-            "To replay, give TRACES and --agent. To backtest, give --sample N and a candidate: "
-            "--agent, --model or --system-prompt."
+            "To replay, give TRACES and --agent, or --failure ID in the place of TRACES. To "
+            "backtest, give --sample N and a candidate: --agent, --model or --system-prompt."
         )
     elif only := [name for name in _OF_BACKTESTS if context.params[name] not in (None, False)]:
         flag = f"--{only[0].replace('_', '-')}"
@@ -139,7 +142,12 @@ def replay(
         os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
     with agent_process() if agent else own_stdout() as out:
         report: Replay
-        if agent and not is_backtest:
+        if agent and failure and not is_backtest:
+            from goldspan_cli.offline.failures import find_mode
+
+            mode = find_mode(failure, [*map(Path, sources)], collector, config_file, 1, filters)
+            report = _replay_mode(mode, sources, agent, config, expect_fixed or (), collector)
+        elif agent and not is_backtest:
             report = _replay(sources, agent, config, expect_fixed or (), collector)
         else:
             report = backtesting.backtest(
@@ -156,12 +164,33 @@ def replay(
         raise typer.Exit(0 if report.ok else 1)
 
 
+def _replay_mode(
+    mode: dict[str, Any],
+    sources: Sequence[str],
+    agent: str,
+    config: "EvalConfig",
+    expect_fixed: Sequence[str],
+    collector: str,
+) -> "Replay":
+    """Replays a failure mode's latest runs, and says what share of them is cured."""
+    from goldspan_replay.playback.cures import usable_checks, with_cure_rate
+
+    checks = usable_checks((name for names in mode["checks"].values() for name in names), config)
+    run_ids = [key for key, names in mode["checks"].items() if set(names) & set(checks)]
+    run_ids = run_ids[:_RUNS_OF_A_MODE]
+    say(f"Replaying {len(run_ids)} of the {mode['runs']} runs with: {mode['title']}")
+    fixed = [*checks, *expect_fixed]
+    report = _replay(sources or run_ids, agent, config, fixed, collector, only=run_ids)
+    return with_cure_rate(report, mode["id"], run_ids, checks)
+
+
 def _replay(
     sources: Sequence[str],
     agent: str,
     config: "EvalConfig",
     expect_fixed: Sequence[str],
     collector: str,
+    only: Sequence[str] = (),
 ) -> "Replay":
     from goldspan_cli.offline.process import for_good
     from goldspan_cli.offline.sources import read_sources
@@ -171,6 +200,8 @@ def _replay(
     from goldspan_scorers.registry import judge_notice
 
     traces = traces_of(read_sources(sources, collector))
+    if wanted := set(map(trace_id_of, only)):
+        traces = [trace for trace in traces if trace.trace_id in wanted]
     replayer = Replayer(config, expect_fixed=expect_fixed)
     if any(scorer.paid for scorer in replayer.scorers):
         say(judge_notice(replayer.scorers))

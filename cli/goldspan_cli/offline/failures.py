@@ -86,7 +86,12 @@ def modes_in(runs: Sequence[Run], config: FailuresConfig, examples: int) -> list
 
 
 def find_mode(
-    mode_id: str, paths: Sequence[Path], collector: str, config_file: Path | None, examples: int
+    mode_id: str,
+    paths: Sequence[Path],
+    collector: str,
+    config_file: Path | None,
+    examples: int = 1,
+    filters: Mapping[str, Any] = {},
 ) -> dict[str, Any]:
     """A mode of these files or, with none, of the collector.
 
@@ -94,17 +99,18 @@ def find_mode(
     """
     if not paths:
         path = f"/api/failures/{quote(mode_id, safe='')}"
-        return dict(call(collector, "GET", path, params={"examples": examples}).json())
-    config = load_config(config_file, FailuresConfig)
-    return mode_in(modes_in(runs_in(paths, config), config, examples), mode_id)
-
-
-def require_one_cause(mode: Mapping[str, Any]) -> None:
+        mode = dict(call(collector, "GET", path, params={**filters, "examples": examples}).json())
+    else:
+        config = load_config(config_file, FailuresConfig)
+        mode = mode_in(modes_in(runs_in(paths, config), config, examples), mode_id)
+    if not mode["examples"]:
+        raise InputError(f"None of the chosen runs has the failure mode {mode['id']}.")
     if mode["label"].endswith(OTHER_SUFFIX) and not mode["scorers"]:
         raise InputError(
             f"The mode {mode['id']} holds errors of many causes, so no one check stands for it. "
             "Give the ids of some of its runs instead."
         )
+    return mode
 
 
 def _graders(runs: Sequence[Run], config: FailuresConfig) -> dict[str, Grader]:

@@ -232,7 +232,7 @@ class _StreamModes:
         ]
 
     def _is_reported(self, mode: str, seen: Sequence[Sighting]) -> bool:
-        """Whether it has had an alert of its own, or is listed in that of a rate which counts it."""
+        """Whether it has had an alert, or is listed in that of a rate which counts it."""
         monitors = _monitors_of(seen)
         return any(
             finding.monitor == f"{NEW_FAILURE}:{mode}"

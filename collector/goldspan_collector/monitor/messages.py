@@ -20,6 +20,7 @@ def as_json(alert: Alert) -> dict[str, Any]:
         "environment": alert.environment or None,
         **_finding(alert.lead),
         "culprits": _culprits(alert.culprits),
+        "failure_modes": [rise._asdict() for rise in alert.modes],
         "started": iso(alert.start_ns),
         "ended": _moment(alert.end_ns),
         "opened": iso(alert.opened_ns),
@@ -51,6 +52,10 @@ def as_slack(alert: Alert, public_url: str | None, told_ns: int | None = None) -
     if alert.culprits:
         named = ", ".join(f"{part.dimension} {part.value}" for part in alert.culprits[:5])
         lines.append(f"Likeliest culprits: {plain(named)}")
+    for rise in alert.modes[:3]:
+        before = "" if rise.baseline is None else f"{rise.baseline:.1%} to "
+        share = f"{before}{rise.current:.1%} of runs"
+        lines.append(f"Failure mode {link(rise.id, 'failures')}: {plain(rise.label)}, {share}")
     for finding in alert.findings:
         if finding is not alert.lead:
             label = "Ended" if finding.end_ns else "New" if finding in news else "Also"

@@ -58,7 +58,7 @@ def sightings(
 def first_sightings(
     store: Store, services: Collection[str], modes: Collection[str]
 ) -> dict[tuple[ServiceStream, str], int]:
-    """When each mode was first seen in each stream. Under '' is the first run that could show one."""
+    """When each mode was first seen in each stream. '' is the first run that could show one."""
     rows = store.tuples(
         f"""SELECT {_STREAM}, mode, toUnixTimestamp64Nano(min(time))
         FROM {occurrences(_OF_SERVICES)} WHERE mode IN {{modes:Array(String)}} GROUP BY ALL
