@@ -32,6 +32,12 @@ def promote(
             "--from", metavar="TRACES", help="A file or folder. With no id, all of its runs."
         ),
     ] = None,
+    failure: Annotated[
+        str | None, typer.Option(metavar="ID", help="Varied examples of this failure mode.")
+    ] = None,
+    examples: Annotated[
+        int, typer.Option(metavar="N", min=1, max=200, help="How many, with --failure.")
+    ] = 5,
     collector: CollectorUrl = LOCAL_COLLECTOR,
     config_file: ConfigFile = None,
     as_json: AsJson = False,
@@ -53,24 +59,39 @@ def promote(
             raise InputError(
                 f"{each!r} is not a run or trace id. To read a file, give it with --from."
             )
+    mode = None
+    if failure:
+        from goldspan_cli.offline.failures import find_mode
+
+        if wanted:
+            raise InputError("Give either ids of runs or --failure, which chooses the runs.")
+        mode = find_mode(failure, [source] if source else [], collector, config_file, examples)
+        wanted = mode["examples"]
     if source:
         traces = by_trace(read_paths([source]))
     elif wanted:
         traces = by_trace(record for each in wanted for record in fetch(each, collector))
     else:
-        raise InputError("Give a run or trace id, or a file of traces with --from.")
+        raise InputError("Give a run or trace id, a file of traces with --from, or --failure ID.")
     for each in {trace_id_of(each) for each in wanted} - traces.keys():
         raise InputError(f"There is no trace {each} in {source or collector}.")
     found = (each for records in traces.values() for each in promotion.promotable(records))
     if not (run_ids := wanted or [each.run.id for each in without_copies(list(found))]):
         raise InputError(f"{source}: No trace holds a user's message, so no case can be made.")
+
+    def failed_scorers(run_id: str) -> list[str]:
+        if mode:
+            return list(mode["checks"][run_id])
+        return [] if source else _failed_scorers(run_id, collector)
+
     done = [
         promotion.promote(
             traces[trace_id_of(each)],
             path,
             run_id=each,
             config=config,
-            failed_online=() if source else _failed_scorers(each, collector),
+            failed_online=failed_scorers(each),
+            failure_mode=mode["id"] if mode else None,
         )
         for each in run_ids
     ]

@@ -105,10 +105,10 @@ def meaning_of(monitor: str) -> Meaning:
         return MEANINGS[name]
     if name.startswith(f"{NEW_FAILURE}:"):
         sentence = "The share of runs that fail in a way that this service had not shown before."
-        return Meaning("Share of runs with a new failure mode", sentence, "failure-modes")
+        return Meaning("Share of runs with a new failure mode", sentence, "errors")
     if name.startswith(f"{REGRESSED_FAILURE}:"):
         sentence = "The share of runs with a failure mode that was resolved and has come back."
-        return Meaning("Share of runs with a regressed failure mode", sentence, "failure-modes")
+        return Meaning("Share of runs with a regressed failure mode", sentence, "errors")
     if name.startswith("canary:"):
         sentence = "The share of golden cases that the live agent fails."
         return Meaning(f"Failure rate of {name}", sentence, "evaluations")

@@ -83,7 +83,7 @@ def _describe(mode_id: str, seen: list[_Occurrence], runs: int, examples: int) -
         "last_seen": _iso(last.start_ns),
         "last_version": last.version,
         "examples": picked,
-        "checks": dict(list(checks.items())[::-1][: max(200, examples)]),
+        "checks": {run_id: checks[run_id] for run_id in features},
     }
 
 
