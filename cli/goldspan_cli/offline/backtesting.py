@@ -1,6 +1,7 @@
 """The backtest of `goldspan replay`: drawing the sample, asking first, and resuming."""
 
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -97,6 +98,8 @@ def backtest(
         records = read_sources(sources, collector)
     else:
         period, records = _draw(collector, {**filters, **period}, config)
+    # The agent's own instrumentation would warn of each attribute that a long turn drops.
+    logging.getLogger("opentelemetry.attributes").setLevel(logging.ERROR)
     journal = Journal(path, resume) if os.access(".", os.W_OK) else None
     backtester = Backtester(traces_of(records), candidate, config, journal)
     _ask(backtester, config, yes=yes)

@@ -13,7 +13,7 @@ from goldspan_replay.playback.recording import Recording
 from goldspan_replay.targets.function import FunctionTarget
 from goldspan_replay.targets.reply import Reply
 from goldspan_scorers.cases.case import Case
-from goldspan_traces import InputError
+from goldspan_traces import InputError, Run
 from goldspan_traces.assembly.messages import call_messages
 
 _SYSTEM_ROLES = ("system", "developer")
@@ -41,6 +41,7 @@ class AgentPlayer:
             own = {loop.system, *(system_prompt_of(call.input) for call in loop.calls)}
             self._other_prompts = {system_prompt_of(call.input) for call in loop.others} - own
         reply, player = self._conversation.play(recording, Case(id=old.id, input=old.input or ""))
+        reply = replace(reply, run=_without_copies(reply.run))
         seen = sum(call.kind == "llm" for call in player.played)
         if reply.run.llm_calls > seen and not (player.miss or reply.error):
             raise InputError(
@@ -92,6 +93,21 @@ class AgentPlayer:
             body = body | {"model": model}
         prompt = self._candidate.system_prompt
         return with_system_prompt(api, body, prompt) if prompt else body
+
+
+def _without_copies(run: Run) -> Run:
+    """Drops a framework's record of a call if it has lost the usage that would join the two."""
+    steps = {step.span_id: step for step in run.steps}
+    spans = [(call, steps.get(call.span_id or "")) for call in run.model_calls]
+    counted = [step for call, step in spans if step and call.usage.output_tokens is not None]
+    kept = [
+        call
+        for call, step in spans
+        if step is None
+        or step in counted
+        or not any(step.start_ns <= x.start_ns and x.end_ns <= step.end_ns for x in counted)
+    ]
+    return replace(run, model_calls=tuple(kept))
 
 
 def with_system_prompt(api: str, body: Json, prompt: str) -> Json:
