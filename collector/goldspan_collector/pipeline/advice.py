@@ -13,7 +13,7 @@ _CONTENT_SWITCHES = {
     "OTEL_LOGS_EXPORTER=otlp",
     "com.anthropic.sdk": "set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content",
     "gemini-cli": "set GEMINI_TELEMETRY_TRACES_ENABLED=true",
-    "codex": "set log_user_prompt = true under [otel]; Codex does not send its answers",
+    "codex": "set log_user_prompt = true and log_agent_responses = true under [otel]",
     "openinference": "unset the OPENINFERENCE_HIDE_* variables",
     "traceloop": "set TRACELOOP_TRACE_CONTENT=true",
     "pydantic-ai": "give its InstrumentationSettings include_content=True",

@@ -88,7 +88,8 @@ def _answer(nodes: list[Node], chats: _Calls, failed: bool) -> str | None:
 
     It is "" where an empty answer was recorded, and None where none was.
     """
-    reply = _last_reply(chats)
+    stated = (node.fields.get("answer") for node in reversed(nodes) if not node.within_tool)
+    reply = next(filter(None, stated), None) or _last_reply(chats)
     level = [node for node in nodes if node.parent is None]
     while level := [
         node for node in level if node.has_activity and node.kind in _CONVERSATION_KINDS

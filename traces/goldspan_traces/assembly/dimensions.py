@@ -28,6 +28,7 @@ _SESSION_NAMES = (
 _SESSION_KEYS = (
     *("gen_ai.conversation.id", "session.id", "langfuse.session.id"),
     *("gcp.vertex.agent.session_id", "mlflow.trace.session", "session_id", "conversation.id"),
+    "spring.ai.chat.client.conversation.id",
     *(prefix + name for prefix in _METADATA for name in _SESSION_NAMES),
 )
 _USER_KEYS = (

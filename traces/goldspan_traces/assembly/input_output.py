@@ -25,6 +25,8 @@ _NO_WORDS = re.compile(
     r"(null|\[object \w+\]|<\w(?!.*</).*>|[A-Z]\w+\(\)|)\Z"
     r"|\[?[A-Z]\w+[(\[{]\w+="  # A dataclass, or a Java record.
     r"|([a-z]\w*\.)+[A-Z][\w$]*@[0-9a-f]{5,8}\Z"  # A Java object.
+    r"|[\w.]*[(\[{][^\n]{0,300}?(<[\w. ]+ at 0x[0-9a-f]+>|\b[A-Z]\w+\([a-z_]+=)"  # Held in a value.
+    r"|namespace\(\w+=|#<[A-Z]|&\{|System(\.[A-Z]\w+){2}\S*\Z|[A-Z]\w+ \{ \w+: "  # Other languages.
     # A pydantic model, which prints as `name='value' other=None`.
     r"|[a-z_]\w*=('[^']*'|\"[^\"]*\"|[A-Z]\w*\([^)]*\)|\[[^\]]*\]+|None|True|False) [a-z_]\w*=\S"
     r"|[a-z_]\w*=([\d.]+ [a-z_]\w*=)+['\"\[{A-Z]|[a-z_]\w*=\[?[A-Z]\w+\(\w+="

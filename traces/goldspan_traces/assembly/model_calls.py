@@ -23,6 +23,7 @@ from goldspan_traces.values import first, label, mapping, parsed
 
 _CANDIDATES = 16  # How many earlier calls with the same figures one call is compared with.
 OUTPUT_SLACK = 8  # Tokens.
+_LOST_USAGE = ("lost",)
 _MAX_ANCESTORS = 32  # How far up a call without a model looks for its name.
 _SEARCH_TOOLS = ("web_search", "file_search")
 _PAGE_ACTIONS = ("open_page", "find", "find_in_page")  # A web search tool does these for free.
@@ -51,6 +52,7 @@ def model_calls(nodes: list[Node], prices: Prices) -> list[tuple[Node, ModelCall
     """The calls by start time, each with the span that stands for it."""
     recover_messages(nodes)
     calls = _merge_siblings(_merge_nested(nodes))
+    _subtract_running_totals(calls)
     if not calls or any(call.usage is None for call in calls):
         calls = _with_usage_of_parents(calls, nodes)
     return [(call.node, _finish(call, prices)) for call in sorted(calls, key=_order)]
@@ -146,8 +148,10 @@ def _merge_siblings(calls: list[MergedCall]) -> list[MergedCall]:
         usage = call.usage or NO_USAGE
         keys = [label(call.get("response_id")), ("output", usage.output_tokens)]
         keys.append(("input", usage.input_tokens) if call.usage else None)
+        keys.append(_LOST_USAGE if _lost_usage(call) else None)
         groups = [alike.setdefault(key, []) for key in keys if key is not None]
-        earlier = (other for group in groups for other in group[-_CANDIDATES:])
+        searched = (*groups, alike.get(_LOST_USAGE, []), kept if _lost_usage(call) else [])
+        earlier = (other for group in searched for other in group[-_CANDIDATES:])
         if twin := next((other for other in earlier if _same(other, call)), None):
             _absorb(twin, call)
         else:
@@ -171,13 +175,30 @@ def _same(earlier: MergedCall, call: MergedCall) -> bool:
             return ids[0] == ids[1] and two_libraries and at_once
         return two_libraries or (at_once and _may_repeat(earlier, call))
     within = two.end_ns <= one.end_ns + CLOCK_SLACK_NS or two.start_ns == one.start_ns
-    if earlier.usage and call.usage:
+    if earlier.usage and call.usage and not (_lost_usage(earlier) or _lost_usage(call)):
         agree = earlier.usage.input_tokens == call.usage.input_tokens and _usage_agrees(
             earlier, call
         )
     else:
         agree = earlier.failed == call.failed
     return two_libraries and at_once and within and agree
+
+
+def _lost_usage(call: MergedCall) -> bool:
+    usage = call.usage or NO_USAGE
+    lacks = None in (usage.input_tokens, usage.output_tokens)
+    return lacks and bool(call.node.span.dropped_attributes)
+
+
+def _subtract_running_totals(calls: list[MergedCall]) -> None:
+    totals: dict[Node, Usage] = {}
+    for call in calls:
+        parent, total = call.node.parent, call.usage
+        if total and parent and parent.fields.get("running_totals") and call.node.kind == "llm":
+            pairs = list(zip(astuple(total), astuple(totals.get(parent, NO_USAGE)), strict=True))
+            if all((now or 0) > (before or 0) for now, before in pairs[:2]):
+                call.usage = make_usage(*(now and now - (before or 0) for now, before in pairs))
+            totals[parent] = total
 
 
 def _may_repeat(earlier: MergedCall, call: MergedCall) -> bool:

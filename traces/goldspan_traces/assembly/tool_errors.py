@@ -9,7 +9,7 @@ from typing import Any
 
 from goldspan_traces.assembly.failures import MAX_MESSAGE_CHARACTERS
 from goldspan_traces.assembly.tool_results import is_marked_as_error, tool_result
-from goldspan_traces.values import first, python_literal, text
+from goldspan_traces.values import first, flag, mapping, python_literal, text
 
 _DECORATION = r"[\s*_⚠️❌🚨⛔]{0,8}"
 # Openings that only an error message has, however long the rest of it is.
@@ -18,7 +18,12 @@ _ERROR_OPENING = re.compile(
     r"|database|execution|connection|runtime) )?(?:error|exception)\**[:!]"
     r"|(?-i:(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?::|\(['\"{]))"
     r"|an? (?:\w+ )?(?:error|exception) (?:has |was )?(?:occurr?ed|raised|encountered)"
-    r"|error (?:executing|invoking|calling|running) (?:\w+ )?(?:tool|function)"
+    r"|(?:i )?encountered (?:an )?error(?::| (?:in|while) (?:trying to use the )?tool)"
+    r"|error (?:when |while )?(?:executing|invoking|calling|running) (?:\w+ )?(?:tool|function)"
+    r"|error (?:while|when|during|(?:fetch|process|retriev|connect|pars|read|send)ing)"
+    r" [^:.\n]{1,80}:"
+    r"|\d+ validation errors?(?: for \w|:)|(?:in|out)put validation error:"
+    r"|unknown tool(?: name)?:|\S+ is not a valid tool\b|tool \S+ not found\b"
     r"|traceback \(most recent call last\)|<(?:tool_use_)?error>|mcp error -?\d"
     r"|(?:tool|function)(?: \S+)?(?: call| execution)? failed\b)",
     re.IGNORECASE,
@@ -45,16 +50,29 @@ _ERROR_ENDING = re.compile(
 )
 _ONE_LINE = 500
 
-_ERROR_KEYS = ("error", "errors", "errormessage", "errormsg", "errmsg", "err", "exception")
+_ERROR_KEYS = (
+    *("error", "errors", "errormessage", "errormsg", "errmsg", "err", "exception"),
+    *("errordetail", "errordetails"),
+)
 _MESSAGE_KEYS = ("message", "msg", "detail", "errordescription", "description", "reason")
 _WRAPPER_KEYS = frozenset({"result", "output", "response", "content", "text", "value"})
+_LABEL_KEYS = frozenset({"type", "jsonrpc", "id", "toolname", "rawinput", "rawoutput"})
 # The keys that an error's envelope may have. Any others are data.
 _ENVELOPE_KEYS = frozenset(
     (
         *(*_ERROR_KEYS, *_MESSAGE_KEYS, "details", "status", "statuscode", "code", "type", "ok"),
-        *("success", "errorcode", "errortype", "hint", "suggestion", "retryable", "retryafter"),
+        *(
+            "success",
+            "successful",
+            "errorcode",
+            "errortype",
+            "hint",
+            "suggestion",
+            "retryable",
+            "retryafter",
+        ),
         *("requestid", "traceid", "timestamp", "traceback", "stack", "stacktrace", "jsonrpc"),
-        *("path", "url", "tool", "documentationurl", "body"),
+        *("path", "url", "tool", "documentationurl", "body", "instance", "metadata"),
     )
 )
 _MAX_DATA_KEYS = 2  # A result with more data than this is a record that has an error field.
@@ -77,9 +95,10 @@ def _error_in(result: Any, arguments: dict[str, Any]) -> str | None:
         result = python_literal(result) or result  # A dictionary that was passed to `str`.
     if isinstance(result, str):
         return result if _is_error_text(result) else None
-    if isinstance(result, list) and len(result) == 1 and isinstance(result[0], dict):
+    if isinstance(result, list) and len(result) == 1:
         # A list of one is more often a search's only hit, so it must hold nothing else.
-        return _error_in(result[0], {}) if result[0].keys() == {"error"} else None
+        is_bare = isinstance(result[0], str) or mapping(result[0]).keys() == {"error"}
+        return _error_in(result[0], {}) if is_bare else None
     return _error_in_object(result, arguments) if isinstance(result, dict) else None
 
 
@@ -97,25 +116,41 @@ def _error_in_object(result: dict[str, Any], arguments: dict[str, Any]) -> str |
     fields = {_plain_key(key): value for key, value in result.items()}
     if is_marked_as_error(result):
         return _describe(tool_result(result.get("content")) or fields) or text(result)
-    if len(result) == 1 and fields.keys() <= _WRAPPER_KEYS:
-        return _error_in(tool_result(*result.values()), arguments)
+    if len(held := fields.keys() - _LABEL_KEYS) == 1 and held <= _WRAPPER_KEYS:
+        is_record = "id" in fields and "jsonrpc" not in fields
+        inner = None if is_record else _error_in(tool_result(fields[held.pop()]), arguments)
+        if inner or len(fields) == 1:
+            return inner
     if "iserror" in fields and "content" in fields:  # MCP's flag is false unless the tool raised.
         return _error_in(tool_result(fields["content"]), arguments)
     status = str(fields.get("status")).lower()
-    succeeded = first(fields, "success", "ok")
+    succeeded = flag(first(fields, "success", "ok", "successful"))
     if succeeded is True or status in ("ok", "success"):
         return None
     known = _ENVELOPE_KEYS.union(map(_plain_key, arguments))
     data_keys = sum(key not in known and _is_set(value) for key, value in fields.items())
-    code = first(fields, "statuscode", "status")
-    failed = (
+    failed = data_keys <= _MAX_DATA_KEYS and (
         succeeded is False
         or any(_is_error_value(key, fields.get(key)) for key in _ERROR_KEYS)
         or status == "error"
-    ) and data_keys <= _MAX_DATA_KEYS
-    failed_request = type(code) is int and 400 <= code < 600 and not data_keys
+    )
+    # A record that has an error field does not begin with it.
+    leads = next(iter(fields), None) == "error" and bool(_describe(fields["error"]))
     typed = str(fields.get("type")).endswith("_tool_result_error")  # Anthropic's server tools.
-    return (_describe(fields) or text(result)) if failed or failed_request or typed else None
+    if failed or leads or typed or _is_failure_notice(fields, data_keys):
+        return _describe(fields) or text(result)
+    return None
+
+
+def _is_failure_notice(fields: dict[str, Any], data_keys: int) -> bool:
+    """A failed status or an error code, with no record that it could be the status of."""
+    explained = any(fields.get(key) for key in _MESSAGE_KEYS)
+    code = first(fields, "statuscode", "status", *(["code"] if explained else []))
+    if type(code) is int and 400 <= code < 600:
+        return data_keys <= sum(_is_set(fields.get(key)) for key in ("title", "text"))
+    status = str(fields.get("status")).lower()
+    failed = status in ("failed", "failure", "fail") or fields.get("type") == "error"
+    return explained and not data_keys and (failed or _is_set(fields.get("errorcode")))
 
 
 def _plain_key(key: str) -> str:

@@ -31,7 +31,7 @@ def is_marked_as_error(value: Any) -> bool:
 
 def _tool_message(value: dict[str, Any]) -> dict[str, Any] | None:
     """LangChain's ToolMessage, in either of its serialisations, or Bedrock's toolResult."""
-    inner = first(value, "data", "kwargs")
+    inner = first(value, "data", "kwargs", "toolResult")
     inner = inner if isinstance(inner, dict) else value
     is_message = "content" in inner and ("tool_call_id" in inner or "toolUseId" in inner)
     return inner if is_message else None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from goldspan_traces.dialects import gemini_cli
 from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.genai_events import CALL_EVENT
 from goldspan_traces.dialects.registry import inferred_kind, read_span
@@ -73,8 +74,10 @@ def walk(trace: Trace) -> list[Node]:
 
 def _read(trace: Trace) -> Iterator[Node]:
     logs: dict[str | None, list[Event]] = {}
+    streams = [s for s in trace.spans if s.scope == gemini_cli.SCOPE and s.name == "llm_call"]
     for log in trace.logs:
-        logs.setdefault(log.span_id, []).append(log)
+        span_id = gemini_cli.span_of_log(log, streams) if streams else log.span_id
+        logs.setdefault(span_id, []).append(log)
     for span in trace.spans:
         own = logs.get(span.span_id, [])
         if own and read_span(span).get("kind") not in MODEL_KINDS:

@@ -137,8 +137,9 @@ def _lost_usage(node: Node, call: ModelCall) -> bool:
 
 
 def _cut_by_library(node: Node) -> Iterator[str]:
-    """The attributes that goldspan's SDK or Anthropic's client says it cut."""
+    """The attributes that the tracing library says it cut."""
     attributes = node.span.attributes
+    yield from node.fields.get("cut") or ()
     if named := attributes.get(TRUNCATED):
         yield from map(str, named) if isinstance(named, list) else ("input", "output")
     if attributes.get("anthropic.content.truncated"):

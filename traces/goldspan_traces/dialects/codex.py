@@ -14,6 +14,12 @@ _REDACTED = "[REDACTED]"
 
 
 def read(span: Span, events: Sequence[Event]) -> SpanFields:
+    fields = _activity(span, events)
+    fields["answer"] = label(_event(events, "codex.agent_response").get("response"))
+    return fields
+
+
+def _activity(span: Span, events: Sequence[Event]) -> SpanFields:
     get = span.attributes.get
     if span.name == "session_task.turn" or f"{_TURN_USAGE}input_tokens" in span.attributes:
         counts = ("input", "output", "cached_input", "cache_write_input")
@@ -31,6 +37,7 @@ def read(span: Span, events: Sequence[Event]) -> SpanFields:
             "input": result.get("arguments"),
             "output": result.get("output"),
             "failed": flag(result.get("success")) is False or None,
+            "cut": ("output",) if flag(result.get("output_truncated")) else None,
         }
     request = _event(events, "codex.api_request")
     if request.get("error.message") or (count(request.get("http.response.status_code")) or 0) > 399:

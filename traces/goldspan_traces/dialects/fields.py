@@ -12,6 +12,8 @@ class SpanFields(TypedDict, total=False):
     name: Any
     input: Any  # Messages, a function's arguments, or text.
     prompt: str | None  # The user's words, where the span states them outright.
+    answer: str | None  # The agent's answer, where the span states it outright.
+    cut: tuple[str, ...] | None  # The attributes that the library cut short.
     partial_input: bool | None  # The span dropped attributes, and `input` may have gaps.
     output: Any
     # The messages of a model span that lost them, as the span around it has them.
@@ -28,6 +30,7 @@ class SpanFields(TypedDict, total=False):
     stop_reason: Any
     usage: Usage | None
     response: Any  # The provider's own response, for what it says of the price.
+    running_totals: bool | None  # Each model call just below it adds the earlier ones' usage.
     inferred: bool | None  # It is a model call only if no agent or model call is below it.
     part_of_parent: bool | None  # A stage of the tool call above it, not a call of its own.
     arguments_by_call: dict[str, Any] | None  # The arguments of tools below it, by call id.

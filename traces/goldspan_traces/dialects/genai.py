@@ -29,6 +29,7 @@ _REASONING = (
     "gen_ai.usage.reasoning_tokens",
     "gen_ai.usage.output_tokens.reasoning",
     "gen_ai.usage.thoughts_tokens",
+    "gen_ai.usage.thoughts_token_count",
     "gen_ai.usage.details.reasoning_tokens",
     "gen_ai.usage.details.thoughts_tokens",
     "gen_ai.usage.experimental.reasoning_tokens",
@@ -36,7 +37,15 @@ _REASONING = (
     "codex.usage.reasoning_output_tokens",
 )
 # OpenLLMetry passes on Bedrock's input count, which leaves the cache out.
-_CACHE_APART_SCOPE = "opentelemetry.instrumentation.bedrock"
+_CACHE_APART_SCOPES = (
+    "opentelemetry.instrumentation.bedrock",
+    "@traceloop/instrumentation-bedrock",
+)
+_INPUT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.usage.prompt_tokens")
+_OUTPUT = (
+    *("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    "llm.usage.completion_tokens",
+)
 _CACHE_READ = (
     "gen_ai.usage.cache_read.input_tokens",
     "gen_ai.usage.cache_read_input_tokens",
@@ -87,8 +96,8 @@ def read(attributes: dict[str, Any], span: Span) -> SpanFields:
         "tools": get("gen_ai.tool.definitions") or _functions(attributes, dropped),
         "system": get("gen_ai.system_instructions"),
         "documents": get("gen_ai.retrieval.documents"),
-        "model": get("gen_ai.response.model"),
-        "requested_model": get("gen_ai.request.model"),
+        "model": get("gen_ai.response.model") or get("llm.response.model"),
+        "requested_model": get("gen_ai.request.model") or get("llm.request.model"),
         "provider": get("gen_ai.provider.name") or get("gen_ai.system"),
         "response_id": get("gen_ai.response.id"),
         "stop_reason": get("gen_ai.response.finish_reasons"),
@@ -117,8 +126,7 @@ def _functions(attributes: dict[str, Any], dropped: bool) -> Any:
 
 
 def _usage(attributes: dict[str, Any], scope: str) -> Usage | None:
-    given = first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
-    output = first(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
+    given, output = first(attributes, *_INPUT), first(attributes, *_OUTPUT)
     if given is None and output is None:
         return None
     return make_usage(
@@ -133,6 +141,6 @@ def _usage(attributes: dict[str, Any], scope: str) -> Usage | None:
         ),
         first(attributes, *_REASONING),
         total=first(attributes, "gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
-        cache_apart=scope == _CACHE_APART_SCOPE,
+        cache_apart=scope in _CACHE_APART_SCOPES,
         model=first(attributes, "gen_ai.response.model", "gen_ai.request.model"),
     )

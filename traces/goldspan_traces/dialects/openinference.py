@@ -8,7 +8,9 @@ from goldspan_traces.dialects.usage import make_usage, provider_usage
 from goldspan_traces.run import StepKind, Usage
 from goldspan_traces.values import first, mapping, unflatten
 
-MARKER_KEYS = frozenset({"openinference.span.kind", "input.value", "output.value"})
+MARKER_KEYS = frozenset(
+    {"openinference.span.kind", "input.value", "output.value", "llm.token_count.prompt"}
+)
 _INPUT = "llm.input_messages."
 _KINDS: dict[str, StepKind] = {
     "AGENT": "agent",
@@ -79,7 +81,7 @@ def _model_call(attributes: dict[str, Any], dropped: bool) -> SpanFields:
     listed = _messages(attributes, _INPUT) or _prompts(attributes)
     # A full span drops its oldest attributes, its newest, or both: any message may be missing.
     request = get("input.value") if not dropped or _is_whole_request(get("input.value")) else None
-    output = _messages(attributes, "llm.output_messages.")
+    output = _messages(attributes, "llm.output_messages.") or get("llm.choices.0.completion.text")
     return {
         "input": (request or listed) if dropped else (listed or request),
         "partial_input": (dropped and not request) or None,

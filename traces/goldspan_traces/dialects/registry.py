@@ -1,5 +1,6 @@
 """Reads a span with every dialect whose attributes it has. Many libraries mix two dialects."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
@@ -43,6 +44,8 @@ _READERS: tuple[tuple[frozenset[str], Callable[[dict[str, Any]], SpanFields]], .
     (spring_ai.MARKER_KEYS, spring_ai.read),
     (livekit.MARKER_KEYS, livekit.read),
 )
+# How a library that names no operation calls the span of a request, as in "openai.chat".
+_CALL_NAME = re.compile(r"(\A|\.)(chat|completions?|generate\w*|llm\w*)( \S+)?\Z", re.IGNORECASE)
 _ALL_MARKER_KEYS = frozenset[str]().union(*(marks for marks, _ in _READERS))
 
 
@@ -65,8 +68,10 @@ def read_span(span: Span, logs: Sequence[Event] = ()) -> SpanFields:
     elif merged.get("kind", "step") == "step" and not labelled:
         # A span with a model or token counts is a call, whatever it calls its operation.
         operation = str(attributes.get("gen_ai.operation.name") or "")
-        named = bool(operation) and ("model" in merged or "requested_model" in merged)
-        if "usage" in merged or (named and genai.may_call_a_model(operation)):
+        has_model = "model" in merged or "requested_model" in merged
+        named = has_model and bool(operation or _CALL_NAME.search(span.name))
+        counted = "usage" in merged or "gen_ai.usage.total_tokens" in attributes
+        if counted or (named and genai.may_call_a_model(operation or span.name)):
             merged["inferred"] = True
     return merged
 
@@ -94,7 +99,7 @@ def _read_dialects(
     elif span.scope.startswith(codex.SCOPE_PREFIX):
         yield codex.read(span, events)
     elif span.scope == gemini_cli.SCOPE:
-        yield gemini_cli.read(span)
+        yield gemini_cli.read(span, events)
     elif span.scope == livekit.SCOPE and span.name == livekit.SESSION_SPAN:
         yield {"kind": "step"}
 

@@ -20,6 +20,8 @@ def read(attributes: dict[str, Any]) -> SpanFields:
             }
         case "chat_client":
             return {"kind": "agent", "name": "chat_client"}
+        case "advisor":  # Version 1 runs the tools within one call of the model's class.
+            return {"kind": "step", "running_totals": True}
         case "vector_store" if get("db.operation.name") == "query":
             return {"kind": "retriever"}
     return {"kind": "step"}
