@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from goldspan_dashboards.sql import CHANGE, CULPRITS, NONE, PERIOD, STREAM, named
+from goldspan_dashboards.dimensions import BUILT_IN, MODELS, NONE, named
+from goldspan_dashboards.sql import BY_VARIABLE, CHANGE, CULPRITS, PERIOD, SLICE_VARIABLE, STREAM, chosen
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,16 +15,41 @@ class Annotation:
     sql: str
 
 
-def choices(column: str) -> str:
-    """The commonest values of a filter: `value` as `macros.escape` writes it, and `text`."""
+def choices(variable: str) -> str:
+    """A variable's commonest values: `value` as `macros.escape` writes it, and `text`.
+
+    Apart from the services themselves, they are those of the chosen services.
+    """
+    runs = f"runs WHERE origin = 'production' AND {PERIOD}"
+    runs += "" if variable == "service" else f" AND {chosen('service')}"
+    if variable == BY_VARIABLE:
+        found = f"""SELECT DISTINCT text FROM (
+            SELECT DISTINCT toString(arrayJoin(mapKeys(dimensions))) AS text FROM {runs} LIMIT 500
+            UNION ALL SELECT arrayJoin({list(BUILT_IN)}))"""
+    elif variable == SLICE_VARIABLE:
+        found = _slices(runs)
+    else:
+        text = f"arrayJoin({MODELS})" if variable == "model" else named(variable)
+        found = f"SELECT {text} AS text FROM {runs} GROUP BY text ORDER BY count() DESC, text"
+        found += " LIMIT 500"
     return rf"""
         SELECT replaceAll(replaceAll(text, char(92), '\\x5C'), char(36), '\\x24') AS value, text
+        FROM ({found}) ORDER BY text"""
+
+
+def _slices(runs: str) -> str:
+    """Each custom dimension's commonest values, and "(none)" where some runs lack one."""
+    return f"""
+        SELECT concat(name, '=', arrayJoin(if(covered < (SELECT count() FROM {runs}),
+            arrayPushBack(held, '{NONE}'), held))) AS text
         FROM (
-            SELECT {named(column)} AS text, count() OVER () AS distinct_values FROM runs
-            WHERE origin = 'production' AND {PERIOD}
-            GROUP BY text ORDER BY count() DESC, text LIMIT 500)
-        WHERE text != '{NONE}' OR distinct_values > 1
-        ORDER BY text"""
+            SELECT name, sum(size) AS covered,
+                arrayMap(pair -> pair.2, groupArraySorted(200)((-toInt64(size), one))) AS held
+            FROM (
+                SELECT toString((arrayJoin(CAST(dimensions, 'Array(Tuple(String, String))'))
+                    AS entry).1) AS name, entry.2 AS one, count() AS size
+                FROM {runs} AND one != '' GROUP BY name, one)
+            GROUP BY name ORDER BY covered DESC, name LIMIT 100)"""
 
 
 # Looking back a day, and no further, keeps the cost the same however long the history is.

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from goldspan_dashboards.sql import FILTER_VARIABLES
+
 # stat:      at most one row. Its first value is the figure, with `low` and `high` as its interval;
 #            further values go beside it. A label, if there is one, names the figure.
 # series:    rows in order of time, and a line for each value; with a label, for each label.
@@ -41,6 +43,14 @@ class Panel:
 
     def having(self, role: Role) -> list[Column]:
         return [column for column in self.columns if column.role == role]
+
+    def takes(self, variable: str) -> bool:
+        return f"${{{variable}:" in self.sql
+
+    @property
+    def ignored_filters(self) -> list[str]:
+        """The filters that the panel cannot obey, since its rows do not belong to single runs."""
+        return [name for name in FILTER_VARIABLES if not self.takes(name)]
 
     @property
     def unit(self) -> Unit:

@@ -6,6 +6,7 @@ from goldspan_dashboards.rates import rate_query
 TOOL_FAILED = "if(tools.error = [], NULL, has(tools.error, true))"
 MODEL_FAILED = "if(calls.error = [], NULL, has(calls.error, true))"
 
+WENT_WRONG = "went_wrong"
 _FROM_RUNS = {"errors": "error", "model_errors": MODEL_FAILED, "tool_errors": TOOL_FAILED}
 _FROM_SCORES = ("no_answer", "loops")
 PROBLEMS = {
@@ -22,16 +23,20 @@ def went_wrong_query(where: str) -> str:
 
     `where` is trusted SQL over the columns that the views `runs` and `scores` share.
     """
+    return rate_query(source=f"({went_wrong_scores(where)})")
+
+
+def went_wrong_scores(where: str) -> str:
+    """A SELECT of a score for each run, which fails if the run had any problem."""
     failed = " OR ".join(f"ifNull({sql}, false)" for sql in _FROM_RUNS.values())
-    source = f"""(
-        SELECT time, run_id, session_id, 'went_wrong' AS name, '' AS scorer_version,
+    return f"""
+        SELECT time, run_id, session_id, '{WENT_WRONG}' AS name, '' AS scorer_version,
             toFloat64(1) AS probability, true AS drawn, 'ok' AS status, '' AS cause,
             CAST(NULL AS Nullable(Float64)) AS prediction,
             NOT ({failed} OR run_id IN (
                 SELECT run_id FROM scores AS s WHERE {where}
                     AND s.name IN {_FROM_SCORES} AND s.status = 'ok' AND NOT s.passed)) AS passed
-        FROM runs WHERE {where})"""
-    return rate_query(source=source)
+        FROM runs WHERE {where}"""
 
 
 def problems_query(where: str) -> str:

@@ -1,23 +1,24 @@
 """The pieces from which panels' queries are made."""
 
+from goldspan_dashboards.dimensions import MODELS, in_slices, of_runs, with_usage_of
+from goldspan_dashboards.dimensions import NONE as NONE
+from goldspan_dashboards.dimensions import named as named
 from goldspan_dashboards.rates import rate_query
 
-# What every dashboard can be narrowed by. Each is a column of `runs` and `scores`.
+# What every dashboard can be narrowed by: these from a list each, then a user, then any slices.
 FILTERS = ("service", "environment", "version", "model", "intent")
-NONE = "(none)"  # As a label, and as a filter's value: the runs that have no value.
+USER_VARIABLE = "user"
+SLICE_VARIABLE = "slice"  # Its values are written DIMENSION=VALUE.
+FILTER_VARIABLES = (*FILTERS, USER_VARIABLE, SLICE_VARIABLE)
+BY_VARIABLE = "by"  # The dimension of a breakdown.
 TRACE_VARIABLE = "trace"
 BUDGET_VARIABLE = "budget"  # Dollars a day. The configuration is not in the database.
-VARIABLES = (*FILTERS, TRACE_VARIABLE, BUDGET_VARIABLE)
+VARIABLES = (*FILTER_VARIABLES, BY_VARIABLE, TRACE_VARIABLE, BUDGET_VARIABLE)
 
 GROUNDEDNESS = ("hallucination", "grounding")
 LACKS_USAGE = "has(truncated_parts, 'usage')"  # Its tokens and cost are lower bounds.
 # A cost that leaves out some calls would read as a saving.
 FULLY_PRICED = f"if(unpriced_calls = 0 AND NOT {LACKS_USAGE}, cost_usd, NULL)"
-
-
-def named(column: str) -> str:
-    """A dimension as a label, which cannot be NULL."""
-    return f"toString(ifNull(nullIf({column}, ''), '{NONE}'))"
 
 
 def chosen_as(column: str, variable: str) -> str:
@@ -28,12 +29,25 @@ def chosen(*filters: str) -> str:
     return " AND ".join(chosen_as(named(name), name) for name in filters)
 
 
+def is_chosen_model(model: str) -> str:
+    return chosen_as(model, "model")
+
+
 # Not `$__timeFilter`, which rounds to seconds and includes its end, unlike the API.
 PERIOD = "time >= $__fromTime_ms AND time < $__toTime_ms"
-PRODUCTION = f"origin = 'production' AND {PERIOD} AND {chosen(*FILTERS)}"
+EVERY_MODEL = "$__conditionalAll(0, $model)"
+_CALLED_MODEL = of_runs(f"hasAny({MODELS}, [${{model:singlequote}}])", PERIOD)
+_IN_SLICES = of_runs(in_slices(f"${{{SLICE_VARIABLE}:singlequote}}"), PERIOD)
+PRODUCTION = f"""origin = 'production' AND {PERIOD}
+    AND {chosen(*(name for name in FILTERS if name != "model"))}
+    AND {chosen_as(named("user_id"), USER_VARIABLE)}
+    AND $__conditionalAll({_CALLED_MODEL}, $model)
+    AND $__conditionalAll({_IN_SLICES}, ${SLICE_VARIABLE})"""
 # Monitors and alerts belong to a service and an environment, and to nothing narrower.
 STREAM = chosen("service", "environment")
 RUNS = f"runs WHERE {PRODUCTION}"
+# For figures of calls, tokens and cost, which under a model filter are that model's own.
+USAGE = f"{with_usage_of(is_chosen_model, EVERY_MODEL)} WHERE {PRODUCTION}"
 SCORES = f"scores WHERE {PRODUCTION}"
 
 

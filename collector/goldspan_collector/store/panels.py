@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.filters import as_query
 from goldspan_collector.times import Period
 from goldspan_dashboards import context, macros
 from goldspan_dashboards.panel import Panel
@@ -39,15 +40,19 @@ def events(
     return _query(store, annotation.sql, period, filters)
 
 
-def choices(store: Store, column: str, period: Period) -> list[str]:
-    """The values that a filter's column has in the period."""
-    return [row["text"] for row in _query(store, context.choices(column), period, {})]
+def choices(store: Store, variable: str, period: Period, filters: Mapping[str, str]) -> list[str]:
+    """The values that a variable has in the period, for the chosen service."""
+    return [row["text"] for row in _query(store, context.choices(variable), period, filters)]
 
 
 def _query(
     store: Store, sql: str, period: Period, filters: Mapping[str, str], interval: int = 1
 ) -> list[Row]:
-    variables = {name: [macros.escape(filters.get(name) or "")] for name in VARIABLES}
+    given = dict.fromkeys(VARIABLES, "") | as_query(filters)
+    variables = {
+        name: list(map(macros.escape, [value] if isinstance(value, str) else value))
+        for name, value in given.items()
+    }
     # The end is rounded up, so that a period which ends just after a run holds it.
     from_ms, to_ms = period.since_ns // 10**6, -(-period.until_ns // 10**6)
     to_ms = min(to_ms, Period().until_ns // 10**6)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.queue import Shard
 from goldspan_collector.store.schema.tables import SPEND
+from goldspan_collector.store.filters import usage
 from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
 from goldspan_traces.run_ids import trace_id_of
@@ -90,7 +91,7 @@ def traffic(store: Store, period: Period, filters: Mapping[str, str]) -> Row:
             sum(1 / upstream_rate) AS runs, sum(r.cost_usd / upstream_rate) AS cost_usd,
             sum(r.input_tokens / upstream_rate) AS input_tokens,
             sum(r.output_tokens / upstream_rate) AS output_tokens
-        FROM runs AS r WHERE {production(period, filters)}
+        FROM {usage(filters)} AS r WHERE {production(period, filters)}
         """,
         **filters,
     )

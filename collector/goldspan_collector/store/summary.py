@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.selection import equalities
+from goldspan_collector.store.filters import conditions, usage
 from goldspan_collector.times import Period
 from goldspan_dashboards.problems import problems_query, went_wrong_query
 from goldspan_dashboards.rates import rate_query
@@ -18,7 +18,7 @@ def totals(store: Store, period: Period, filters: Mapping[str, str]) -> Row:
             sum(r.cache_read_tokens) AS cache_read_tokens,
             sum(r.cost_usd) AS cost_usd, sum(r.unpriced_calls) AS unpriced_calls,
             countIf(truncated) AS truncated_runs, countIf({LACKS_USAGE}) AS incomplete_runs
-        FROM runs AS r WHERE {production(period, filters)}
+        FROM {usage(filters)} AS r WHERE {production(period, filters)}
         """,
         **filters,
     )
@@ -42,5 +42,5 @@ def went_wrong(store: Store, period: Period, filters: Mapping[str, str]) -> Row 
 
 
 def production(period: Period, filters: Mapping[str, str]) -> str:
-    """`filters` has our own column names as keys; its values are bound as parameters."""
-    return " AND ".join(["origin = 'production'", period.sql, *equalities(filters)])
+    """A condition on runs or on scores. Pass `filters` to the query as its parameters."""
+    return " AND ".join(["origin = 'production'", *conditions(period, filters)])

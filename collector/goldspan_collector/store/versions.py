@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.filters import usage
 from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
 from goldspan_dashboards.problems import TOOL_FAILED
@@ -47,7 +48,8 @@ def totals(
 ) -> dict[str, tuple[Floats, Floats]]:
     """For each figure (name -> SQL), its sum and its count in each group of conversations."""
     columns = ", ".join(f"ifNull(sum(toFloat64({f})), 0), count({f})" for f in figures.values())
-    sql = f"SELECT {columns} FROM runs WHERE {production(period, filters)} GROUP BY {GROUP}"
+    where = production(period, filters)
+    sql = f"SELECT {columns} FROM {usage(filters)} WHERE {where} GROUP BY {GROUP}"
     table = np.array(store.tuples(sql, **filters), dtype=np.float64).reshape(-1, len(figures), 2)
     return {name: (table[:, at, 0], table[:, at, 1]) for at, name in enumerate(figures)}
 

@@ -5,15 +5,16 @@ from goldspan_dashboards.panel import TIME, Column, Dashboard, Panel, label
 from goldspan_dashboards.sql import (
     BUDGET_VARIABLE,
     FULLY_PRICED,
-    RUNS,
+    USAGE,
     each,
+    is_chosen_model,
     named,
     over_time,
     ratio,
     stacked,
 )
 
-_CALLS = each(
+_ALL_CALLS = each(
     call_model="calls.model",
     call_error="calls.error",
     call_input="calls.input_tokens",
@@ -21,6 +22,7 @@ _CALLS = each(
     call_cached="calls.cache_read_tokens",
     call_cost="calls.cost_usd",
 )
+_CALLS = f"{_ALL_CALLS} AND {is_chosen_model(named('call_model'))}"
 # Together they are `Run.unpriced_calls`. A call that failed without usage costs nothing.
 _UNPRICED_CALL = "call_cost IS NULL AND coalesce(call_input, call_output) IS NOT NULL"
 _UNCOUNTED_CALL = (
@@ -43,7 +45,7 @@ def _cost_by(column: str) -> Panel:
         sql=f"""
             SELECT {named(column)} AS slice, count() AS received, sum(cost_usd) AS cost,
                 avg({FULLY_PRICED}) AS per_run, sum(unpriced_calls) AS unpriced
-            FROM {RUNS} GROUP BY slice ORDER BY cost DESC NULLS LAST, slice LIMIT 50""",
+            FROM {USAGE} GROUP BY slice ORDER BY cost DESC NULLS LAST, slice LIMIT 50""",
         columns=(
             Column("slice", column.capitalize()),
             Column("received", "Runs", "count"),
@@ -65,7 +67,7 @@ UNIT_COST = Panel(
         FROM (
             SELECT session_id, sum({FULLY_PRICED}) AS priced_cost,
                 count({FULLY_PRICED}) AS priced_runs, sum(unpriced_calls) AS unpriced
-            FROM {RUNS} GROUP BY service, session_id)""",
+            FROM {USAGE} GROUP BY service, session_id)""",
     columns=(_PER_RUN, Column("per_conversation", "Per conversation", "usd")),
 )
 
@@ -79,7 +81,7 @@ TOKENS = Panel(
     sql=f"""
         SELECT sum(input_tokens) AS input, sum(output_tokens) AS output,
             {ratio("sum(cache_read_tokens)", "input")} AS cached, avg(cache_hit) AS hits
-        FROM {RUNS}""",
+        FROM {USAGE}""",
     columns=(_INPUT, _OUTPUT, _CACHED, Column("hits", "Cache hits", "share")),
 )
 
@@ -96,7 +98,7 @@ ROUTER_SAVINGS = Panel(
             SELECT countIf(NOT llm_fallback) AS routed,
                 avgIf({FULLY_PRICED}, llm_fallback) AS dear,
                 avgIf(if(calls.model = [], 0, {FULLY_PRICED}), NOT llm_fallback) AS cheap
-            FROM {RUNS} GROUP BY service HAVING dear IS NOT NULL AND cheap IS NOT NULL)
+            FROM {USAGE} GROUP BY service HAVING dear IS NOT NULL AND cheap IS NOT NULL)
         HAVING count() > 0""",
     columns=(Column("saved", "Estimated", "usd"), Column("cheap_runs", "Routed runs", "count")),
 )
@@ -117,7 +119,8 @@ TOKENS_OVER_TIME = Panel(
     description="Tokens in each interval; those read from the cache are part of the input.",
     kind="series",
     sql=over_time(
-        "sum(input_tokens) AS input, sum(cache_read_tokens) AS read, sum(output_tokens) AS output"
+        "sum(input_tokens) AS input, sum(cache_read_tokens) AS read, sum(output_tokens) AS output",
+        USAGE,
     ),
     columns=(TIME, _INPUT, Column("read", "Read from cache", "count"), _OUTPUT),
 )

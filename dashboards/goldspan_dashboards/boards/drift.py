@@ -9,6 +9,7 @@ from goldspan_dashboards.sql import (
     RUNS,
     STREAM,
     UNSUPPORTED,
+    USAGE,
     figure,
     named,
     over_time,
@@ -144,7 +145,7 @@ VERSIONS = Panel(
                 {ERROR_RATE} AS error_rate, avg(llm_fallback) AS fallback,
                 avg(confidence) AS mean_confidence, quantileExact(0.95)(latency_ms) AS p95,
                 avg({FULLY_PRICED}) AS cost_per_run
-            FROM {RUNS} GROUP BY service_name, release
+            FROM {USAGE} GROUP BY service_name, release
         ) AS figures LEFT JOIN (
             SELECT service_name, release, {UNSUPPORTED}
             FROM {_BY_VERSION} AS r

@@ -18,6 +18,7 @@ from goldspan_dashboards.sql import (
     RUNS,
     STREAM,
     UNSUPPORTED,
+    USAGE,
     named,
     over_time,
     rates,
@@ -128,7 +129,7 @@ COST = Panel(
     sql=f"""
         SELECT sum(cost_usd) AS cost, sum(unpriced_calls) AS unpriced,
             countIf({LACKS_USAGE}) AS incomplete
-        FROM {RUNS}""",
+        FROM {USAGE}""",
     columns=(
         Column("cost", "Cost", "usd"),
         Column("unpriced", "Unpriced calls", "count"),
@@ -214,7 +215,7 @@ COST_OVER_TIME = Panel(
     kind="series",
     width=4,
     stacked=True,
-    sql=over_time("sum(cost_usd) AS cost"),
+    sql=over_time("sum(cost_usd) AS cost", USAGE),
     columns=(TIME, Column("cost", "Cost", "usd")),
 )
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from goldspan_dashboards import context
+from goldspan_dashboards.boards.breakdown import DEFAULT_DIMENSION
 from goldspan_dashboards.grafana.panels import panel_json
 from goldspan_dashboards.grafana.setup import DATA_SOURCE, Json, Setup, query, tidy
 from goldspan_dashboards.macros import ALL
 from goldspan_dashboards.panel import Dashboard
-from goldspan_dashboards.sql import BUDGET_VARIABLE, FILTERS, TRACE_VARIABLE
+from goldspan_dashboards.sql import BUDGET_VARIABLE, BY_VARIABLE, FILTER_VARIABLES, FILTERS, SLICE_VARIABLE, TRACE_VARIABLE, USER_VARIABLE
 
 _TAG = "goldspan"
 _HEIGHTS = {"stat": 5, "series": 8, "bars": 8, "table": 8, "waterfall": 14}
@@ -44,24 +45,32 @@ def _laid_out(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
 
 
 def _variables(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
-    for name in FILTERS:
+    def taken(name: str) -> bool:
+        return name in FILTER_VARIABLES or any(panel.takes(name) for panel in dashboard.panels)
+
+    labels = {SLICE_VARIABLE: "Custom dimensions", BY_VARIABLE: "Group by"}
+    for name in filter(taken, (*FILTERS, SLICE_VARIABLE, BY_VARIABLE)):
+        one = name == BY_VARIABLE
         yield {
             "type": "query",
             "name": name,
-            "label": name.capitalize(),
+            "label": labels.get(name, name.capitalize()),
             "datasource": DATA_SOURCE,
             "query": tidy(context.choices(name)),
             "refresh": 2,  # Whenever the period changes.
-            "multi": True,
-            "includeAll": True,
-            "current": {"text": ["All"], "value": [ALL]},
+            "multi": not one,
+            "includeAll": not one,
+            "current": dict.fromkeys(("text", "value"), DEFAULT_DIMENSION)
+            if one
+            else {"text": ["All"], "value": [ALL]},
         }
     typed = (
+        (USER_VARIABLE, "User", ""),
         (TRACE_VARIABLE, "Run or trace id", ""),
         (BUDGET_VARIABLE, "Daily budget (USD)", str(setup.daily_budget_usd)),
     )
     for name, label, value in typed:
-        if any(f"${{{name}:" in panel.sql for panel in dashboard.panels):
+        if taken(name):
             current = {"text": value, "value": value}
             yield {
                 "type": "textbox",

@@ -4,7 +4,7 @@ import re
 
 from goldspan_dashboards.grafana.setup import DATA_SOURCE, Json, Setup, query
 from goldspan_dashboards.panel import Column, Panel
-from goldspan_dashboards.sql import FILTERS, TRACE_VARIABLE
+from goldspan_dashboards.sql import FILTER_VARIABLES, TRACE_VARIABLE
 
 _UNITS = {
     "count": "short",
@@ -23,7 +23,7 @@ _TYPES = {
     "waterfall": "traces",
 }
 _BLUE = {"mode": "fixed", "fixedColor": "blue"}
-_RUNS = "/d/goldspan-tools?" + "&".join(f"${{{name}:queryparam}}" for name in FILTERS)
+_RUNS = "/d/goldspan-tools?" + "&".join(f"${{{name}:queryparam}}" for name in FILTER_VARIABLES)
 
 # A link can name a window only by its centre, so each point stands in the middle of its interval.
 _CENTRED = """
@@ -37,7 +37,7 @@ def panel_json(panel: Panel, setup: Setup) -> Json:
     drawn: Json = {
         "type": _TYPES[panel.kind],
         "title": panel.title,
-        "description": panel.description,
+        "description": _description(panel),
         "datasource": DATA_SOURCE,
         "targets": [query(panel.sql)],
         "fieldConfig": {"defaults": defaults, "overrides": []},
@@ -72,6 +72,11 @@ def panel_json(panel: Panel, setup: Setup) -> Json:
         return drawn | {"options": rows | {"orientation": "horizontal", "displayMode": "basic"}}
     plain = {"colorMode": "none", "graphMode": "none", "textMode": "value_and_name"}
     return drawn | {"options": rows | plain | {"orientation": "horizontal"}}
+
+
+def _description(panel: Panel) -> str:
+    ignored = ", ".join(panel.ignored_filters)
+    return panel.description + (f" These filters do not apply to it: {ignored}." if ignored else "")
 
 
 def _with_gaps(panel: Panel) -> str:
@@ -135,6 +140,8 @@ def _band_settings(panel: Panel, column: Column) -> Json:
 
 def _links(link: str, setup: Setup) -> list[Json]:
     path = re.sub(r"\{(\w+)\}", r"${__data.fields.\1}", link)
+    if "?" in path:  # It lists runs by a value, which may be any text.
+        path = path.replace("}", ":percentencode}") + "&since=${__from}&until=${__to}"
     links: list[Json] = [{"title": "Its page", "url": setup.page(path), "targetBlank": True}]
     if path.startswith("/runs/"):
         trace = f"var-{TRACE_VARIABLE}={path.removeprefix('/runs/')}"

@@ -49,7 +49,7 @@ def whole_minutes(since_ns: int, until_ns: int) -> Period:
 def choices(store: Store, period: Period, filters: dict[str, str]) -> dict[str, list[str]]:
     """Each filter's values in the period, with the chosen one even if it has no runs there."""
     return {
-        name: sorted({*panels.choices(store, name, period), filters.get(name, "")} - {""})
+        name: sorted({*panels.choices(store, name, period, filters), filters.get(name, "")} - {""})
         for name in FILTERS
     }
 
