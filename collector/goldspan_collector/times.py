@@ -12,6 +12,7 @@ DAY_SECONDS = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_NS = 2**63 - 1
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY_SECONDS, "w": 7 * DAY_SECONDS}
+_AMOUNT = r"(\d{1,9}(?:,\d{3}){0,2}(?:\.\d{1,3})?) ?(min|days?|[smhdw])"
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,13 @@ class ArrivalPeriod(Period):
 
 
 def parse_time(text: str) -> int:
-    """Nanoseconds, from ISO 8601 (UTC unless it says otherwise), Unix time or an age like `6h`."""
-    text = text.strip()
-    if age := re.fullmatch(r"(?:now-|-)?(\d{1,9})([smhdw])|now", text):
-        time_ns = time.time_ns() - int(age[1] or 0) * _UNITS[age[2] or "s"] * 10**9
+    """Nanoseconds, from ISO 8601 (UTC unless it says otherwise), Unix time or an age like `6h`.
+
+    It also reads times and ages as the pages print them: "2026-03-18 09:00 UTC (2 h 5 min ago)".
+    """
+    text = " ".join(text.split())
+    if (seconds := _age(text.lower())) is not None:
+        time_ns = time.time_ns() - round(seconds * 10**9)
     elif re.fullmatch(r"\d{1,12}(\.\d+)?", text):
         time_ns = round(float(text) * 1e6) * 1000
     elif re.fullmatch(r"\d{13}", text):  # Milliseconds, as Grafana writes them.
@@ -76,10 +80,22 @@ def iso(time_ns: int) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def _age(text: str) -> float | None:
+    if text in ("now", "just now"):
+        return 0
+    age = re.fullmatch(rf"\(?(?:now-|-)?(?P<parts>(?:{_AMOUNT} ?){{1,4}})(ago|ahead)?\)?", text)
+    if not age:
+        return None
+    parts = re.findall(_AMOUNT, age["parts"])
+    seconds = sum(float(number.replace(",", "")) * _UNITS[unit[0]] for number, unit in parts)
+    return -seconds if "ahead" in text else seconds
+
+
 def _moment(text: str) -> datetime:
+    bare = re.sub(r" ?UTC( \(.*\))?$", "", text, flags=re.IGNORECASE)
     try:
         # In an address, the "+" before an offset reads as a space.
-        moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text))
+        moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", bare))
     except ValueError:
         raise InputError(
             f"{text[:60]!r} is not a time; write 2026-03-18T09:00Z, Unix seconds or an age like 6h"

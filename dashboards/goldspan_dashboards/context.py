@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 
 from goldspan_dashboards.dimensions import BUILT_IN, MODELS, NONE, named
-from goldspan_dashboards.sql import BY_VARIABLE, CHANGE, CULPRITS, PERIOD, SLICE_VARIABLE, STREAM, chosen
+from goldspan_dashboards.sql import (
+    BY_VARIABLE,
+    CHANGE,
+    CULPRITS,
+    PERIOD,
+    SLICE_VARIABLE,
+    STREAM,
+    chosen,
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
@@ -14,6 +14,7 @@ from goldspan_collector.collector import Collector
 from goldspan_collector.http import web
 from goldspan_collector.http.api import (
     alerts,
+    breakdown,
     coverage,
     description,
     erasure,
@@ -34,6 +35,7 @@ from goldspan_collector.http.api import (
 )
 from goldspan_collector.http.api.metrics import Metrics, Timing
 from goldspan_collector.http.guard import Guard
+from goldspan_collector.http.parameters import check_api_request
 from goldspan_collector.http.web import sign_in
 from goldspan_collector.ingest import http_receiver
 from goldspan_collector.ingest.ingest import RETRY_AFTER_SECONDS
@@ -75,13 +77,14 @@ def create_app(collector: Collector, access: Access) -> FastAPI:
         alerts.router,
         failures.router,
         summary.router,
+        breakdown.router,
         usage.router,
         labels.router,
         versions.router,
         coverage.router,
         *web.ROUTERS,
     ):
-        app.include_router(router)
+        app.include_router(router, dependencies=[Depends(check_api_request)])
 
     @cache
     def openapi() -> dict[str, Any]:

@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Path, Query, Request
 
 from goldspan_collector.collector import Collector
+from goldspan_collector.store.filters import with_slices
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_collector.times import Period
-from goldspan_stats.drift.traffic import Slice
 from goldspan_traces import InputError, run_ids
 from goldspan_traces.run import PRODUCTION
 
@@ -28,6 +28,11 @@ def _filters(
     version: str | None = None,
     model: str | None = None,
     intent: str | None = None,
+    user: str | None = None,
+    slice: Annotated[
+        list[str] | None,
+        Query(max_length=100, description="DIMENSION=VALUE, such as tenant=acme or tool=search."),
+    ] = None,
 ) -> dict[str, str]:
     given = {
         "service": service,
@@ -35,8 +40,19 @@ def _filters(
         "version": version,
         "model": model,
         "intent": intent,
+        "user": user,
     }
-    return {column: value for column, value in given.items() if value}
+    filters = {name: value for name, value in given.items() if value}
+    others = []
+    for each in filter(None, dict.fromkeys(slice or ())):
+        name, _, value = each.partition("=")
+        if not (name and value):
+            raise InputError(f"Write a slice as DIMENSION=VALUE, not {each[:60]!r}.")
+        if name not in given:
+            others.append(each)
+        elif filters.setdefault(name, value) != value:
+            raise InputError(f"The filter {name!r} takes one value, but was given several.")
+    return with_slices(filters, others)
 
 
 def _run_id(id: Annotated[str, Path(description="A run's id, or a trace id.")]) -> str:
@@ -66,9 +82,7 @@ class _SearchParameters:
     errors: Annotated[bool, Query(description="The run, or one of its tools, failed.")] = False
     raised: Annotated[bool, Query(description="The run itself ended in an error.")] = False
     text: Annotated[str, Query(max_length=200, description="Words that must all occur.")] = ""
-    slice: Annotated[str, Query(description="As a culprit is named: tool=search, plan=pro.")] = ""
     session: str = ""
-    user: str = ""
     case: str = ""
     origin: str = ""
     trace_id: Annotated[str, Query(description="Only the runs of this trace.")] = ""
@@ -77,10 +91,7 @@ class _SearchParameters:
 def _search(
     period: PeriodDep, filters: FiltersDep, asked: Annotated[_SearchParameters, Depends()]
 ) -> Selection:
-    key, _, value = asked.slice.partition("=")
-    if asked.slice and not (key and value):
-        raise InputError(f"Write a slice as DIMENSION=VALUE, not {asked.slice[:60]!r}.")
-    columns = {"session_id": asked.session, "user_id": asked.user, "case_id": asked.case}
+    columns = {"session_id": asked.session, "case_id": asked.case}
     columns["trace_id"] = run_ids.trace_id_of(asked.trace_id).lower()
     return Selection(
         period=period,
@@ -90,7 +101,6 @@ def _search(
         failure=asked.failure.strip().lower(),
         errors=asked.errors,
         raised=asked.raised,
-        part=Slice(key, value) if key else None,
         text=asked.text,
     )
 

@@ -13,7 +13,7 @@ from goldspan_traces import InputError
 def refuse_unknown(request: Request) -> None:
     """A route takes only the parameters that it declares, and only a list more than once."""
     given = request.query_params
-    repeats = dict(_declared(request.scope["route"].dependant)) if given else {}
+    repeats = declared(request) if given else {}
     for name in given:
         if name not in repeats:
             close = "".join(f" Did you mean {n}?" for n in get_close_matches(name, repeats, 1))
@@ -30,6 +30,11 @@ async def check_api_request(request: Request) -> None:
     """Exporters, probes and links from other sites may add what they like to other addresses."""
     if request.scope["route"].path.startswith("/api/"):
         refuse_unknown(request)
+
+
+def declared(request: Request) -> dict[str, bool]:
+    """The route's query parameters, each with whether it may be repeated."""
+    return dict(_declared(request.scope["route"].dependant))
 
 
 def _declared(dependant: Dependant) -> Iterator[tuple[str, bool]]:

@@ -23,7 +23,7 @@ def as_query(filters: Mapping[str, str]) -> dict[str, str | list[str]]:
     return query | ({SLICE_VARIABLE: [filters[key] for key in keys]} if keys else {})
 
 
-def conditions(period: Period, filters: Mapping[str, str]) -> list[str]:
+def filter_conditions(period: Period, filters: Mapping[str, str]) -> list[str]:
     """They hold for the runs that match, and for those runs' scores."""
     found, keys = [period.sql], _slice_keys(filters)
     for key, value in filters.items():

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.selection import SLICES
 from goldspan_collector.times import Period
+from goldspan_dashboards.dimensions import SLICES
 from goldspan_dashboards.problems import MODEL_FAILED, TOOL_FAILED
 from goldspan_dashboards.rates import IS_FEEDBACK
 from goldspan_stats.drift.metrics import UNRECOVERED_SUFFIX

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.filters import usage
 from goldspan_collector.store.queue import Shard
 from goldspan_collector.store.schema.tables import SPEND
-from goldspan_collector.store.filters import usage
 from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
 from goldspan_traces.run_ids import trace_id_of

@@ -5,35 +5,26 @@ from dataclasses import dataclass, field
 
 from goldspan_collector.store import search
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.filters import filter_conditions
 from goldspan_collector.times import Period
 from goldspan_dashboards.failures import occurrences
-from goldspan_dashboards.sql import NONE, named
-from goldspan_stats.drift.traffic import Slice
 from goldspan_traces.run import PRODUCTION
 
 Key = tuple[int, str]  # A run's time and id.
 
 FAILED = "status = 'ok' AND NOT passed"
-# A run's values in each dimension by which a culprit is named: any model called, say.
-SLICES = {
-    **{name: f"[{name}]" for name in ("version", "prompt_version", "intent")},
-    "model": "calls.model",
-    "tool": "tools.name",
-    "agent": "arrayFilter((name, kind) -> kind = 'agent', steps.name, steps.kind)",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
     period: Period
-    filters: Mapping[str, str] = field(default_factory=dict)  # By our own column names.
+    filters: Mapping[str, str] = field(default_factory=dict)  # As in `store.filters`.
     origin: str | None = PRODUCTION  # None for any.
     failed: str | None = None  # Only runs that failed this scorer.
     failure: str | None = None  # Only runs in which this failure mode was seen.
     lacking: tuple[str, str] | None = None  # Only runs with no outcome of this scorer and version.
     errors: bool = False  # The run or one of its tools failed.
     raised: bool = False  # The run itself ended in an error.
-    part: Slice | None = None
     text: str = ""  # Each word is in the input or the output, or is one of the run's ids.
     among: Mapping[str, Collection[str]] = field(default_factory=dict)  # Values, by column name.
     one_in: int = 1  # Only a fixed random sample.
@@ -66,14 +57,6 @@ def count(store: Store, selection: Selection) -> Row:
     return store.query(sql, **parameters)[0]
 
 
-def equalities(filters: Mapping[str, str]) -> list[str]:
-    """A condition for each filter, with its value as a parameter of the same name."""
-    return [
-        f"{named(column) if value == NONE else column} = {{{column}:String}}"
-        for column, value in filters.items()
-    ]
-
-
 def shared_where(selection: Selection) -> tuple[str, Row]:
     """The selection as a condition that holds for rows of `runs` and of `scores` alike."""
     where, parameters = _where(selection)
@@ -87,7 +70,7 @@ def _where(selection: Selection) -> tuple[str, Row]:
     parameters: Row = dict(selection.filters)
     if selection.origin:
         parameters["origin"] = selection.origin
-    conditions = [selection.period.sql, *equalities(parameters)]
+    conditions = filter_conditions(selection.period, parameters)
     scored = f"SELECT run_id FROM scores WHERE {selection.period.sql}"
     if selection.failed:
         conditions.append(f"run_id IN ({scored} AND name = {{failed:String}} AND {FAILED})")
@@ -108,12 +91,6 @@ def _where(selection: Selection) -> tuple[str, Row]:
         conditions.append("(error OR has(tools.error, true))")
     if selection.raised:
         conditions.append("error")
-    if selection.part:
-        held = SLICES.get(selection.part.dimension, "[]")
-        conditions.append(
-            f"(has({held}, {{value:String}}) OR dimensions[{{key:String}}] = {{value:String}})"
-        )
-        parameters["key"], parameters["value"] = selection.part
     for column, values in selection.among.items():
         conditions.append(f"has({{among_{column}:Array(String)}}, {column})")
         parameters[f"among_{column}"] = list(values)

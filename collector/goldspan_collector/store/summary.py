@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.filters import conditions, usage
+from goldspan_collector.store.filters import filter_conditions, usage
 from goldspan_collector.times import Period
 from goldspan_dashboards.problems import problems_query, went_wrong_query
 from goldspan_dashboards.rates import rate_query
@@ -43,4 +43,4 @@ def went_wrong(store: Store, period: Period, filters: Mapping[str, str]) -> Row 
 
 def production(period: Period, filters: Mapping[str, str]) -> str:
     """A condition on runs or on scores. Pass `filters` to the query as its parameters."""
-    return " AND ".join(["origin = 'production'", *conditions(period, filters)])
+    return " AND ".join(["origin = 'production'", *filter_conditions(period, filters)])

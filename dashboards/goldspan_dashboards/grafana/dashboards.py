@@ -8,7 +8,15 @@ from goldspan_dashboards.grafana.panels import panel_json
 from goldspan_dashboards.grafana.setup import DATA_SOURCE, Json, Setup, query, tidy
 from goldspan_dashboards.macros import ALL
 from goldspan_dashboards.panel import Dashboard
-from goldspan_dashboards.sql import BUDGET_VARIABLE, BY_VARIABLE, FILTER_VARIABLES, FILTERS, SLICE_VARIABLE, TRACE_VARIABLE, USER_VARIABLE
+from goldspan_dashboards.sql import (
+    BUDGET_VARIABLE,
+    BY_VARIABLE,
+    FILTER_VARIABLES,
+    FILTERS,
+    SLICE_VARIABLE,
+    TRACE_VARIABLE,
+    USER_VARIABLE,
+)
 
 _TAG = "goldspan"
 _HEIGHTS = {"stat": 5, "series": 8, "bars": 8, "table": 8, "waterfall": 14}

@@ -3,8 +3,8 @@
 from goldspan_collector.monitor.checks import LIMIT_SUFFIX
 from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.store.monitors import FIGURES, SHOWN
-from goldspan_collector.store.selection import SLICES
 from goldspan_dashboards.boards import DASHBOARDS
+from goldspan_dashboards.dimensions import SLICES
 from goldspan_dashboards.panel import TIME, Column, Panel, Unit
 from goldspan_dashboards.rates import rate_query
 from goldspan_dashboards.sql import PERIOD, PRODUCTION, RUNS, STREAM, over_time

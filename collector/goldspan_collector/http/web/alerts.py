@@ -24,10 +24,12 @@ from goldspan_collector.monitor.messages import summary
 from goldspan_collector.queries.alerts import accept_alert, find_alert, list_alerts
 from goldspan_collector.queries.lookup import look_up
 from goldspan_collector.store import Store, alerts, browse, monitors, selection
+from goldspan_collector.store.filters import with_slices
 from goldspan_collector.store.selection import Selection
 from goldspan_collector.times import Period
 from goldspan_dashboards.sql import NONE
 from goldspan_stats.drift.incidents import Alert
+from goldspan_stats.drift.traffic import Slice
 
 router = page_router()
 
@@ -75,7 +77,7 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
         scope=scope,
         drawn=draw(store, shown, scope),
         traffic=selection.count(store, traffic),
-        culprits=[(part, selection.count(store, replace(traffic, part=part))) for part in culprits],
+        culprits=[(part, selection.count(store, _within(traffic, part))) for part in culprits],
         examples=[(found[k].row, exchange(found[k])) for k in examples if k in found],
         during=query,
         symptom=_symptom(monitor, scorers),
@@ -87,6 +89,10 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
 @router.post("/alerts/{alert_id}/accept")
 def accept(collector: CollectorDep, alert_id: str) -> Response:
     return RedirectResponse(f"/alerts/{accept_alert(collector.store, alert_id)['id']}", 303)
+
+
+def _within(traffic: Selection, part: Slice) -> Selection:
+    return replace(traffic, filters=with_slices(traffic.filters, ["=".join(part)]))
 
 
 def _around(store: Store, alert: Alert) -> Period:

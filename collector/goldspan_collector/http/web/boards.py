@@ -9,11 +9,12 @@ from goldspan_collector.http.web.drawing import draw
 from goldspan_collector.http.web.pages import page_router, render
 from goldspan_collector.http.web.scope import PageScope, ScopeDep, choices, is_scripted
 from goldspan_collector.queries.coverage import coverage
+from goldspan_collector.queries.dimensions import check_dimension, list_dimensions
 from goldspan_collector.queries.notices import notices
 from goldspan_collector.store import Store, queue
 from goldspan_collector.times import Period, parse_time
 from goldspan_dashboards.boards import DASHBOARDS
-from goldspan_dashboards.sql import BUDGET_VARIABLE, TRACE_VARIABLE
+from goldspan_dashboards.sql import BUDGET_VARIABLE, BY_VARIABLE, TRACE_VARIABLE
 
 _BOARDS_WITH_VERDICTS = ("overview", "quality")
 _BOARDS_WITH_NOTICES = ("overview", "quality", "cost", "health")
@@ -28,7 +29,12 @@ def overview(request: Request, collector: CollectorDep, scope: ScopeDep) -> Resp
 
 @router.get("/dashboards/{board_id}")
 def dashboard(
-    request: Request, collector: CollectorDep, scope: ScopeDep, board_id: str
+    request: Request,
+    collector: CollectorDep,
+    scope: ScopeDep,
+    board_id: str,
+    trace: str = "",
+    by: str = "",
 ) -> Response:
     board = next((each for each in DASHBOARDS if each.id == board_id), None)
     if board is None:
@@ -36,11 +42,16 @@ def dashboard(
     store = collector.store
     takes_trace = any(panel.kind == "waterfall" for panel in board.panels)
     variables = {
-        TRACE_VARIABLE: request.query_params.get("trace", "").strip().lower(),
+        TRACE_VARIABLE: trace.strip().lower(),
         BUDGET_VARIABLE: str(collector.config.sampling.daily_budget_usd),
     }
-    drawn = draw(store, board.panels, scope, **variables)
     context = _context(store, scope)
+    if any(panel.takes(BY_VARIABLE) for panel in board.panels):
+        names = list_dimensions(store, scope.period, scope.filters)
+        check_dimension(store, by := by or names[0])
+        variables[BY_VARIABLE] = by
+        context |= {"by": by, "dimensions": list(dict.fromkeys([*names, by]))}
+    drawn = draw(store, board.panels, scope, **variables)
     if board.id in _BOARDS_WITH_NOTICES:
         arrival = _arrival(request, scope)
         context["notices"] = notices(collector, scope.period, arrival, scope.filters)

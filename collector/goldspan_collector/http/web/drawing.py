@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from html import escape
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlencode
 
 from goldspan_collector.http.web import formats
 from goldspan_collector.http.web.scope import PageScope
@@ -19,6 +19,7 @@ from goldspan_collector.store.client import Row
 from goldspan_collector.times import Period
 from goldspan_dashboards.context import ANNOTATIONS
 from goldspan_dashboards.panel import Column, Panel
+from goldspan_dashboards.sql import SLICE_VARIABLE
 from goldspan_traces.run import Step
 
 logger = logging.getLogger(__name__)
@@ -34,13 +35,30 @@ class Drawn:
     rows: list[Row] | None  # None if the query failed.
     events: list[Row]
 
+    @property
+    def ignored(self) -> list[str]:
+        """The page's filters that this panel cannot obey."""
+        return [
+            each.partition("=")[0] if name == SLICE_VARIABLE else name
+            for name, each in self.scope.pairs
+            if name in self.panel.ignored_filters
+        ]
+
     def first(self, role: Any) -> Column | None:
         return next(iter(self.panel.having(role)), None)
 
     def link(self, column: Column, row: Row) -> str | None:
         if not column.link or any(row[name] is None for name in _PLACEHOLDER.findall(column.link)):
             return None
-        return _PLACEHOLDER.sub(lambda found: quote(str(row[found[1]]), safe=""), column.link)
+        link = _PLACEHOLDER.sub(lambda found: quote(str(row[found[1]]), safe=""), column.link)
+        if "?slice=" not in link:
+            return link
+        # The row's own slice takes the place of any others of its dimension.
+        own = unquote(link).split("=")[1]
+        query = {name: value for name, value in self.scope.query.items() if name != own}
+        slices = query.get(SLICE_VARIABLE, ())
+        query[SLICE_VARIABLE] = [each for each in slices if each.partition("=")[0] != own]
+        return f"{link}&{urlencode(query, doseq=True, safe=':')}"
 
     def percent(self, value: float | None) -> float:
         """The length of a bar, against the longest."""
@@ -87,7 +105,7 @@ class Drawn:
             "lines": lines,
             "legend": bool(label) or len(values) > 1,
             "events": self.events,
-            "runs": self.scope.filters,
+            "runs": self.scope.pairs,
         }
 
 

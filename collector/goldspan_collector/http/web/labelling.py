@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep, RunIdDep
 from goldspan_collector.http.web.claims import exchange
-from goldspan_collector.http.web.pages import SCOPE, FormDep, address, page_router, render
+from goldspan_collector.http.web.pages import SCOPE, FormDep, address, page_router, query_of, render
 from goldspan_collector.http.web.scope import any_scripted, is_scripted
 from goldspan_collector.queries import labels
 from goldspan_collector.queries.labels import JUDGE, Label
@@ -113,5 +113,5 @@ def _label(store: Store, run_id: str | None, scorer: str) -> Row | None:
 
 
 def _queue(request: Request, **more: str) -> str:
-    place = {name: request.query_params.get(name) for name in (*SCOPE, "scorer", "skip")}
+    place = {name: query_of(request).get(name) for name in (*SCOPE, "scorer", "skip")}
     return address("/labels", place, **more)

@@ -1,7 +1,7 @@
 """The traffic that a page is about: a period and filters, both from the address."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,13 +10,15 @@ from fastapi import Depends
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep
 from goldspan_collector.queries.lookup import StoredRun
 from goldspan_collector.store import Store, browse, panels
+from goldspan_collector.store.filters import as_query
 from goldspan_collector.times import Period, iso, parse_time
-from goldspan_dashboards.sql import FILTERS
+from goldspan_dashboards.sql import FILTERS, SLICE_VARIABLE, USER_VARIABLE
 from goldspan_traces import InputError
 
 MINUTE_NS = 60 * 10**9
 _DAY_NS = 24 * 60 * MINUTE_NS
 _LEAST_NS = 15 * MINUTE_NS
+_CUSTOM_MENUS = 8  # Further dimensions are chosen from their breakdown.
 
 # What marks the demo's data, which no page may pass off as a real agent's or a real judge's.
 _SCRIPTED = {"service": "scripted-demo", "scorer_version": "scripted-answer-key"}
@@ -30,10 +32,33 @@ class PageScope:
     moved_back: bool = False  # No period was asked for, and the last day had no runs.
 
     @property
-    def query(self) -> dict[str, str]:
+    def query(self) -> dict[str, str | list[str]]:
         """The same traffic, for an address that means the same tomorrow."""
         since, until = (stamp(each) for each in (self.period.since_ns, self.period.until_ns))
-        return {"since": since, "until": until, **self.filters}
+        return {"since": since, "until": until, **as_query(self.filters)}
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The filters as an address's parameters."""
+        return [
+            (name, each)
+            for name, value in as_query(self.filters).items()
+            for each in ([value] if isinstance(value, str) else value)
+        ]
+
+
+@dataclass(frozen=True)
+class FilterMenu:
+    name: str  # Of the parameter.
+    title: str
+    options: dict[str, str]  # From the parameter's value to its text.
+    chosen: str
+
+
+@dataclass(frozen=True)
+class FilterForm:
+    menus: list[FilterMenu]
+    user: str
 
 
 def stamp(time_ns: int) -> str:
@@ -46,12 +71,29 @@ def whole_minutes(since_ns: int, until_ns: int) -> Period:
     return Period(max(since_ns - since_ns % MINUTE_NS, 0), min(until_ns, Period().until_ns))
 
 
-def choices(store: Store, period: Period, filters: dict[str, str]) -> dict[str, list[str]]:
-    """Each filter's values in the period, with the chosen one even if it has no runs there."""
-    return {
-        name: sorted({*panels.choices(store, name, period, filters), filters.get(name, "")} - {""})
-        for name in FILTERS
-    }
+def choices(store: Store, period: Period, filters: dict[str, str]) -> FilterForm:
+    """The form, with each filter's values in the period and for the chosen service."""
+    names = (*FILTERS, SLICE_VARIABLE)
+    return filter_form(filters, {n: panels.choices(store, n, period, filters) for n in names})
+
+
+def filter_form(filters: dict[str, str], offered: Mapping[str, list[str]]) -> FilterForm:
+    """A value that is chosen is in its menu even if it has no runs."""
+    menus = []
+    for name in FILTERS:
+        chosen = filters.get(name, "")
+        values = sorted({*offered.get(name, ()), chosen} - {""})
+        menus.append(FilterMenu(name, name.capitalize(), {each: each for each in values}, chosen))
+    slices = as_query(filters).get(SLICE_VARIABLE, [])
+    options: dict[str, dict[str, str]] = {}
+    for each in sorted({*offered.get(SLICE_VARIABLE, ()), *slices}):
+        name, _, value = each.partition("=")
+        options.setdefault(name, {})[each] = value
+    for place, (name, known) in enumerate(options.items()):
+        shown = [each for each in slices if each in known] or [""] * (place < _CUSTOM_MENUS)
+        title = name[:1].upper() + name[1:]
+        menus += [FilterMenu(SLICE_VARIABLE, title, known, each) for each in shown]
+    return FilterForm(menus, filters.get(USER_VARIABLE, ""))
 
 
 def is_scripted(store: Store, period: Period, filters: dict[str, str]) -> bool:

@@ -90,7 +90,7 @@ async function draw(element) {
   }
   const showRuns = (since, until) => {
     const times = { since: `${utc(since).slice(0, 19)}Z`, until: `${utc(until).slice(0, 19)}Z` };
-    location.assign(`/runs?${new URLSearchParams({ ...chart.runs, ...times })}`);
+    location.assign(`/runs?${new URLSearchParams([...chart.runs, ...Object.entries(times)])}`);
   };
   const entry = 50 + 6.5 * Math.max(...chart.lines.map(({ name }) => name.length)); // In pixels, roughly.
   const rows = Math.ceil(chart.lines.length / Math.max(1, Math.floor(element.clientWidth / entry)));
