@@ -57,7 +57,7 @@ def test_the_user_filter_is_exact(collector):
         ("/api/summary?service=shop&service=billing", "'service' takes one value"),
         ("/api/summary?service=shop&slice=service=billing", "'service' takes one value"),
         ("/api/summary?slice=acme", "DIMENSION=VALUE"),
-        ("/api/breakdown?by=tenat", "'tenat'. The dimensions are tenant, plan, service"),
+        ("/api/breakdown?by=tenat", "'tenat'. The dimensions are plan, tenant, service"),
     ],
 )
 def test_what_would_be_ignored_is_refused_by_name(collector, address, named):

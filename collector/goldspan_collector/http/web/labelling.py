@@ -34,6 +34,7 @@ def queue_page(
     skip: Annotated[int, Query(ge=0)] = 0,
     saved: _RunId = "",
     again: _RunId = "",
+    drawn: bool = False,
 ) -> Response:
     store = collector.store
     scorers = browse.scorers(store, period)
@@ -59,6 +60,7 @@ def queue_page(
         no_verdict=lacks_verdicts and labels.why_no_verdict(store, scorer, period, filters),
         has_judge=JUDGE in scorers,
         draw=_DRAW,
+        just_drawn=drawn,
         scripted=any_scripted([found]) if found else is_scripted(store, period, filters),
     )
 

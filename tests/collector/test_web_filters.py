@@ -1,0 +1,101 @@
+"""The filter form and the breakdown, in a browser."""
+
+import time
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from goldspan_collector.http.web import formats
+from goldspan_collector.times import parse_time
+from support.otlp import EPOCH_NS
+from support.tenants import AWKWARD, tenants
+
+
+@pytest.fixture(scope="module")
+def collector():
+    with tenants() as running:
+        yield running
+
+
+def menu(page, title):
+    return page.locator(f"form.filters label:text-matches('^{title}') > select")
+
+
+def choose(page, title, text):
+    with page.expect_navigation():
+        menu(page, title).select_option(label=text)
+
+
+def query(page):
+    return parse_qs(urlsplit(page.url).query)
+
+
+def test_the_form_offers_custom_dimensions_and_only_the_services_values(collector, page):
+    page.goto(f"{collector.url}/runs")
+    expect(menu(page, "Version").locator("option")).to_have_text(["All", "(none)", "a1", "a2"])
+    choose(page, "Tenant", "(none)")
+    expect(page.locator("#total")).to_have_text("3")
+    choose(page, "Tenant", "acme")
+    choose(page, "Plan", "pro")
+    choose(page, "Service", "shop")
+    expect(page.locator("#total")).to_have_text("20")
+    expect(menu(page, "Version").locator("option")).to_have_text(["All", "a1", "a2"])
+    assert query(page) == {"service": ["shop"], "slice": ["plan=pro", "tenant=acme"]}
+
+    page.get_by_role("link", name="Reset").click()
+    page.get_by_label("User").fill("1042")
+    page.keyboard.press("Enter")
+    expect(page.locator("#total")).to_have_text("40")
+
+
+def test_the_breakdown_leads_to_a_values_runs(collector, page):
+    page.goto(f"{collector.url}/dashboards/breakdown?by=tenant&service=shop")
+    expect(page.locator("#breakdown td a").first).to_have_text("acme")
+    expect(page.locator(".empty.bad")).to_have_count(0)
+    page.locator("#breakdown").get_by_role("link", name=AWKWARD).click()
+    expect(page.locator("#total")).to_have_text("2")
+    assert query(page)["service"] == ["shop"]
+
+
+def test_a_panel_says_which_filters_it_cannot_obey(collector, page):
+    page.goto(f"{collector.url}/dashboards/drift?service=shop&version=a1&slice=tenant=acme")
+    expect(page.locator("#monitors .ignored")).to_contain_text("Not filtered by version or tenant")
+    expect(page.locator("#versions .ignored")).to_have_count(0)
+
+
+def test_presets_keep_the_filters_and_a_pin_fixes_the_period(collector, page):
+    page.goto(f"{collector.url}/runs?slice=tenant=acme&slice=plan=pro&until=1h")
+    page.get_by_role("link", name="7 days").click()
+    assert query(page) == {"slice": ["tenant=acme", "plan=pro"], "since": ["7d"]}
+    page.get_by_role("link", name="Pin this period").click()
+    expect(page.get_by_text("This period is pinned.")).to_be_visible()
+    since, until = (parse_time(query(page)[name][0]) for name in ("since", "until"))
+    assert query(page)["since"][0].endswith("Z")
+    assert (until - since) / 10**9 == pytest.approx(7 * 86_400, abs=60)
+
+
+def test_a_wrong_time_keeps_the_form(collector, browser):
+    with browser.new_page() as page:  # The fixture would count the 400 as a fault.
+        reply = page.goto(f"{collector.url}/runs?since=yestreday&slice=tenant=acme&errors=true")
+        assert reply.status == 400
+        expect(page.get_by_text("'yestreday' is not a time")).to_be_visible()
+        expect(page.get_by_label("Since")).to_have_value("yestreday")
+        page.get_by_label("Since").fill(formats.show(EPOCH_NS + 50 * 10**9, "time"))
+        page.keyboard.press("Enter")
+        expect(page.locator("#total")).to_have_text("5")
+
+
+def test_a_page_names_a_parameter_that_it_does_not_know(collector):
+    reply = collector.http.get("/?servce=shop")
+    assert (reply.status_code, "servce" in reply.text) == (400, True)
+
+
+@pytest.mark.parametrize("seconds", [5, 75.3, 300, 7380, 86_400 * 3, 86_400 * 1200, -7200])
+def test_every_time_that_a_page_prints_is_accepted(seconds):
+    time_ns = (time.time_ns() // 10**9 - round(seconds)) * 10**9
+    shown, ago = formats.show(time_ns, "time"), formats.ago(time_ns)
+    for text in (shown, f" {shown[:-4]} ", f"{shown} ({ago})"):
+        assert parse_time(text) == time_ns
+    assert parse_time(f"{shown[:16]} UTC") == time_ns - time_ns % (60 * 10**9)
+    assert parse_time(ago) == pytest.approx(time_ns, abs=90 * 10**9)
