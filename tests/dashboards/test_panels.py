@@ -87,9 +87,9 @@ def column_types(store, sql):
 
 
 def test_every_query_finds_something_and_no_figure_is_nan(shown):
-    # The demo names no environment, and its evaluator is well.
+    # The demo has no custom dimension, and its evaluator is well.
     assert {title for title, rows in shown.items() if not rows} == {
-        "environment",
+        "slice",
         "goldspan-evaluator",
     }
     values = [value for rows in shown.values() for row in rows for value in row.values()]

@@ -16,7 +16,9 @@ def refuse_unknown(request: Request) -> None:
     repeats = declared(request) if given else {}
     for name in given:
         if name not in repeats:
-            close = "".join(f" Did you mean {n}?" for n in get_close_matches(name, repeats, 1, 0.75))
+            close = "".join(
+                f" Did you mean {n}?" for n in get_close_matches(name, repeats, 1, 0.75)
+            )
             custom = " Write a custom dimension as slice=NAME=VALUE." if "slice" in repeats else ""
             raise InputError(
                 f"The parameter {name[:60]!r} is unknown.{close or custom} "

@@ -114,7 +114,9 @@ document.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest",
 for (const form of document.querySelectorAll("form.filters")) {
   form.addEventListener("change", ({ target }) => target.matches("select, .check input") && form.requestSubmit());
   form.addEventListener("formdata", ({ formData }) => {
-    for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+    const entries = [...formData]; // Several menus share the name `slice`.
+    for (const [name] of entries) formData.delete(name);
+    for (const [name, value] of entries) if (value) formData.append(name, value);
   });
 }
 
