@@ -1,5 +1,7 @@
 """Thumbs, ratings and categories become scores, whichever way they arrive."""
 
+import time
+
 import pytest
 
 from goldspan_collector.feedback.grading import FeedbackConfig, Grader, ValuesSeen
@@ -129,3 +131,32 @@ def test_an_event_with_only_a_response_id_finds_its_run_before_or_after_it():
         failed = collector.get("/api/runs", failed="relevance")["runs"]
         assert {run["id"] for run in failed} == {key(0), key(1)}
         eventually(lambda: not collector.store.tuples("SELECT 1 FROM waiting_feedback"))
+
+
+@pytest.mark.slow
+def test_a_release_that_users_dislike_shows_in_the_comparison_and_opens_an_alert():
+    start_ns, items = time.time_ns() - 3600 * 10**9, []
+    with running() as collector:
+        for version, numbers in (("1", range(900)), ("2", range(900, 1200))):
+            roots = [
+                agent(
+                    f"Order {n}?",
+                    f"Order {n} is sent.",
+                    trace_id=key(n),
+                    epoch_ns=start_ns,
+                    start=n,
+                )
+                for n in numbers
+            ]
+            collector.send(*roots, resource={"service.version": version})
+            disliked = 10 if version == "1" else 2  # One in so many of the fifth who answer.
+            items += [{"run_id": key(n), "value": n // 5 % disliked > 0} for n in numbers[::5]]
+        collector.drain()
+        assert collector.get("/api/alerts") == []
+        collector.http.post("/api/feedback", json=items).raise_for_status()
+        collector.drain()
+        assert (
+            collector.get("/api/versions/compare")["rates"]["user_feedback"]["change"] == "higher"
+        )
+        (alert,) = collector.get("/api/alerts")
+        assert alert["monitor"] == "user_feedback"

@@ -24,7 +24,7 @@ def rows(store: Store, panel: Panel, period: Period, filters: Mapping[str, str])
 
     Pass "budget", the configuration's `sampling.daily_budget_usd`, or that column stays unknown.
     """
-    return _query(store, panel.sql, period, filters, interval_seconds(panel, period))
+    return run(store, panel.sql, period, filters, interval_seconds(panel, period))
 
 
 def interval_seconds(panel: Panel, period: Period) -> int:
@@ -37,20 +37,26 @@ def interval_seconds(panel: Panel, period: Period) -> int:
 def events(
     store: Store, annotation: context.Annotation, period: Period, filters: Mapping[str, str]
 ) -> list[Row]:
-    return _query(store, annotation.sql, period, filters)
+    return run(store, annotation.sql, period, filters)
 
 
 def choices(store: Store, variable: str, period: Period, filters: Mapping[str, str]) -> list[str]:
     """The values that a variable has in the period, for the chosen service."""
-    return [row["text"] for row in _query(store, context.choices(variable), period, filters)]
+    return [row["text"] for row in run(store, context.choices(variable), period, filters)]
 
 
-def _query(
-    store: Store, sql: str, period: Period, filters: Mapping[str, str], interval: int = 1
+def run(
+    store: Store,
+    sql: str,
+    period: Period,
+    filters: Mapping[str, str],
+    interval: int = 1,
+    chosen: Mapping[str, list[str]] = {},
 ) -> list[Row]:
-    given = dict.fromkeys(VARIABLES, "") | as_query(filters)
+    """`chosen` gives variables several values, as Grafana does, in place of those in `filters`."""
+    given = dict.fromkeys(VARIABLES, "") | as_query(filters) | dict(chosen)
     variables = {
-        name: list(map(macros.escape, [value] if isinstance(value, str) else value))
+        name: list(map(_escaped, [value] if isinstance(value, str) else value))
         for name, value in given.items()
     }
     # The end is rounded up, so that a period which ends just after a run holds it.
@@ -58,3 +64,7 @@ def _query(
     to_ms = min(to_ms, Period().until_ns // 10**6)
     sql = macros.expand_variables(sql, variables)
     return store.query(macros.expand_times(sql, from_ms, to_ms, interval))
+
+
+def _escaped(value: str) -> str:
+    return value if value == macros.ALL else macros.escape(value)

@@ -2,7 +2,8 @@
 
 from goldspan_dashboards.boards.overview import HALLUCINATIONS
 from goldspan_dashboards.panel import HIGH, LOST, LOW, RUN, TIME, Column, Dashboard, Panel, label
-from goldspan_dashboards.sql import PERIOD, RUNS, SCORES, chosen, named, rates
+from goldspan_dashboards.rates import IS_FEEDBACK, rate_query
+from goldspan_dashboards.sql import PERIOD, PRODUCTION, RUNS, SCORES, chosen, named, rates
 
 _OF_CASES = ("expected_intent", "expected_tools", "forbidden_tools", "golden_output", "rubric")
 _PASSING = "1 - r.estimate AS passing, 1 - r.high AS low, 1 - r.low AS high, n, lost_share AS lost"
@@ -59,6 +60,28 @@ SCORERS = Panel(
         Column("missing_share", "Missing", "share"),
         Column("method", "Method"),
         Column("scorer_version", "Scorer version"),
+    ),
+)
+
+FEEDBACK = Panel(
+    id="feedback",
+    title="Feedback",
+    description="Of the runs with feedback from users or outside evaluators, the share that is "
+    "negative; those who answer are no random sample of all runs.",
+    kind="table",
+    width=12,
+    empty="No run has feedback in this period.",
+    sql=f"""
+        SELECT name, estimate, low, high, runs AS answered,
+            answered / nullIf((SELECT count() FROM {RUNS}), 0) AS covered, lost_share AS lost
+        FROM ({rate_query(f"{PRODUCTION} AND {IS_FEEDBACK}")}) ORDER BY answered DESC, name""",
+    columns=(
+        Column("name", "Feedback"),
+        Column("estimate", "Negative", "share"),
+        *(LOW, HIGH),
+        Column("answered", "Runs with it", "count"),
+        Column("covered", "Of all runs", "share"),
+        Column("lost", "Not graded", "share"),
     ),
 )
 
@@ -208,6 +231,7 @@ QUALITY = Dashboard(
     panels=(
         *(HALLUCINATIONS, SCORERS_OVER_TIME),
         SCORERS,
+        FEEDBACK,
         *(_rates_by("version"), _rates_by("intent")),
         *(COVERAGE, CONVERSATION_SUCCESS),
         *(GOLDEN, COVERAGE_BY_INTENT),

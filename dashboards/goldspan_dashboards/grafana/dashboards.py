@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from goldspan_dashboards import context
 from goldspan_dashboards.boards.breakdown import DEFAULT_DIMENSION
+from goldspan_dashboards.grafana import queries
 from goldspan_dashboards.grafana.panels import panel_json
-from goldspan_dashboards.grafana.setup import DATA_SOURCE, Json, Setup, query, tidy
+from goldspan_dashboards.grafana.setup import Json, Setup
 from goldspan_dashboards.macros import ALL
 from goldspan_dashboards.panel import Dashboard
 from goldspan_dashboards.sql import (
     BUDGET_VARIABLE,
     BY_VARIABLE,
     FILTER_VARIABLES,
-    FILTERS,
     SLICE_VARIABLE,
     TRACE_VARIABLE,
     USER_VARIABLE,
@@ -36,7 +36,7 @@ def dashboard_json(dashboard: Dashboard, setup: Setup) -> Json:
         "refresh": "1m",
         "links": _links(setup),
         "templating": {"list": list(_variables(dashboard, setup))},
-        "annotations": {"list": [_annotation(each) for each in context.ANNOTATIONS]},
+        "annotations": {"list": [_annotation(each, setup) for each in context.ANNOTATIONS]},
         "panels": list(_laid_out(dashboard, setup)),
     }
 
@@ -57,14 +57,14 @@ def _variables(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
         return name in FILTER_VARIABLES or any(panel.takes(name) for panel in dashboard.panels)
 
     labels = {SLICE_VARIABLE: "Custom dimensions", BY_VARIABLE: "Group by"}
-    for name in filter(taken, (*FILTERS, SLICE_VARIABLE, BY_VARIABLE)):
+    for name in filter(taken, queries.LISTED_VARIABLES):
         one = name == BY_VARIABLE
         yield {
             "type": "query",
             "name": name,
             "label": labels.get(name, name.capitalize()),
-            "datasource": DATA_SOURCE,
-            "query": tidy(context.choices(name)),
+            "datasource": setup.source,
+            "query": setup.variable_query(queries.of_variable(name)),
             "refresh": 2,  # Whenever the period changes.
             "multi": not one,
             "includeAll": not one,
@@ -78,7 +78,7 @@ def _variables(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
         (BUDGET_VARIABLE, "Daily budget (USD)", str(setup.daily_budget_usd)),
     )
     for name, label, value in typed:
-        if taken(name):
+        if taken(name) and not (name == BUDGET_VARIABLE and setup.collector):  # It knows its own.
             current = {"text": value, "value": value}
             yield {
                 "type": "textbox",
@@ -89,13 +89,13 @@ def _variables(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
             }
 
 
-def _annotation(annotation: context.Annotation) -> Json:
+def _annotation(annotation: context.Annotation, setup: Setup) -> Json:
     return {
         "name": annotation.name,
-        "datasource": DATA_SOURCE,
+        "datasource": setup.source,
         "enable": True,
         "iconColor": annotation.colour,
-        "target": query(annotation.sql),
+        "target": setup.target(queries.of_annotation(annotation)),
     }
 
 

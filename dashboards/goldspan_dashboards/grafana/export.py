@@ -8,7 +8,7 @@ import yaml
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.grafana.dashboards import dashboard_json
 from goldspan_dashboards.grafana.rules import GROUP, rules
-from goldspan_dashboards.grafana.setup import FOLDER, PASSWORD_VARIABLE, Json, Setup
+from goldspan_dashboards.grafana.setup import FOLDER, Json, Setup
 from goldspan_traces import InputError
 
 _HEADER = "# Written by `goldspan dashboards export`, which overwrites any edits.\n"
@@ -30,8 +30,10 @@ def export(folder: Path, setup: Setup) -> list[Path]:
 
 
 def _files(setup: Setup) -> dict[str, str]:
-    # Grafana fills the password in from its own environment, so that no file holds it.
-    source = setup.data_source() | {"secureJsonData": {"password": f"${PASSWORD_VARIABLE}"}}
+    source = setup.data_source()
+    if setup.secret:  # Grafana fills it in from its own environment, so that no file holds it.
+        name, variable = setup.secret
+        source["secureJsonData"] = {name: f"${variable}"}
     provider = {
         "name": "goldspan",
         "folder": FOLDER,

@@ -2,7 +2,8 @@
 
 import re
 
-from goldspan_dashboards.grafana.setup import DATA_SOURCE, Json, Setup, query
+from goldspan_dashboards.grafana import infinity, queries
+from goldspan_dashboards.grafana.setup import Json, Setup
 from goldspan_dashboards.panel import Column, Panel
 from goldspan_dashboards.sql import FILTER_VARIABLES, TRACE_VARIABLE
 
@@ -25,25 +26,22 @@ _TYPES = {
 _BLUE = {"mode": "fixed", "fixedColor": "blue"}
 _RUNS = "/d/goldspan-tools?" + "&".join(f"${{{name}:queryparam}}" for name in FILTER_VARIABLES)
 
-# A link can name a window only by its centre, so each point stands in the middle of its interval.
-_CENTRED = """
-    SELECT * REPLACE (toTimeZone(greatest($__fromTime_ms, least($__toTime_ms,
-        toDateTime64(time, 3) + toIntervalMillisecond($__interval_s * 500))), 'UTC') AS time)
-    FROM ({}) ORDER BY time"""
-
 
 def panel_json(panel: Panel, setup: Setup) -> Json:
     defaults: Json = {"noValue": panel.empty}
+    query = queries.of_panel(panel)
     drawn: Json = {
         "type": _TYPES[panel.kind],
         "title": panel.title,
         "description": _description(panel),
-        "datasource": DATA_SOURCE,
-        "targets": [query(panel.sql)],
+        "datasource": setup.source,
+        "targets": [setup.target(query)],
         "fieldConfig": {"defaults": defaults, "overrides": []},
     }
     if panel.kind == "waterfall":
-        return drawn | {"targets": [query(panel.sql, "traces")]}
+        return drawn
+    if setup.collector and panel.kind != "series":
+        drawn["transformations"] = infinity.transformations(query)
     drawn["fieldConfig"]["overrides"] = [
         {
             "matcher": {"id": "byName", "options": column.name},
@@ -55,7 +53,6 @@ def panel_json(panel: Panel, setup: Setup) -> Json:
     if panel.kind == "series":
         defaults |= _series_defaults(panel)
         return drawn | {
-            "targets": [query(_CENTRED.format(_with_gaps(panel)), "timeseries")],
             "maxDataPoints": panel.points,
             "interval": "1s",
             "options": {
@@ -77,20 +74,6 @@ def panel_json(panel: Panel, setup: Setup) -> Json:
 def _description(panel: Panel) -> str:
     ignored = ", ".join(panel.ignored_filters)
     return panel.description + (f" These filters do not apply to it: {ignored}." if ignored else "")
-
-
-def _with_gaps(panel: Panel) -> str:
-    """Grafana breaks a line only at a NULL, so each interval without runs gets a row of them."""
-    if panel.stacked:
-        return panel.sql
-    labels = [column.name for column in panel.having("label")]
-    values = [c.name for c in panel.columns if c.role not in ("time", "label")]
-    nullable = ", ".join(f"toNullable({name}) AS {name}" for name in values)
-    # An added row takes the label of the row before it, or it would start a line of its own.
-    interpolate = f" INTERPOLATE ({', '.join(labels)})" if labels else ""
-    return f"""
-        SELECT * FROM (SELECT * REPLACE ({nullable}) FROM ({panel.sql}))
-        ORDER BY time WITH FILL STEP $__interval_s{interpolate}"""
 
 
 def _series_defaults(panel: Panel) -> Json:

@@ -12,14 +12,14 @@ from grafana_client.client import GrafanaException, GrafanaTimeoutError
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.grafana.dashboards import dashboard_json
 from goldspan_dashboards.grafana.rules import GROUP, rules
-from goldspan_dashboards.grafana.setup import FOLDER, PASSWORD_VARIABLE, PLUGIN, Setup, split_url
+from goldspan_dashboards.grafana.setup import FOLDER, Setup, split_url
 from goldspan_traces import InputError
 
 TOKEN_VARIABLE = "GRAFANA_TOKEN"
 
 
 def push(url: str, setup: Setup, *, token: str | None, password: str | None) -> Iterator[str]:
-    """Yields a line for each thing done. Without a password, a data source keeps its own."""
+    """Yields a line for each thing done. `password` is the data source's, or it keeps its own."""
     try:
         yield from _push(url, setup, token, password)
     except InputError as error:  # Grafana, or a proxy before it, may quote what it was sent.
@@ -31,15 +31,17 @@ def push(url: str, setup: Setup, *, token: str | None, password: str | None) -> 
 
 def _push(url: str, setup: Setup, token: str | None, password: str | None) -> Iterator[str]:
     grafana, address = _connect(url, token)
+    kind, read = ("Infinity", "the collector") if setup.collector else ("ClickHouse", "ClickHouse")
+    needed = setup.source["type"]
     with grafana.client.s:
         with _step(address, "list its plugins"):
             plugins = grafana.plugin.list()
         if not isinstance(plugins, list):
             raise InputError(f"{address} did not answer as Grafana does; check --url")
-        if not any(plugin.get("id") == PLUGIN for plugin in plugins):
+        if not any(plugin.get("id") == needed for plugin in plugins):
             raise InputError(
-                f"Grafana at {address} lacks the ClickHouse plugin; run "
-                f"`grafana cli plugins install {PLUGIN}` there, and restart it"
+                f"Grafana at {address} lacks the {kind} plugin; run "
+                f"`grafana cli plugins install {needed}` there, and restart it"
             )
         with _step(address, "save the data source"):
             yield _push_data_source(grafana, setup, password)
@@ -53,9 +55,9 @@ def _push(url: str, setup: Setup, token: str | None, password: str | None) -> It
             yield f"Saved the dashboard {dashboard.title}"
         with _step(address, "save the alert rules"):
             yield from _push_rules(grafana, setup)
-        with _step(address, "reach ClickHouse with the data source, though everything is saved"):
+        with _step(address, f"reach {read} with the data source, though everything is saved"):
             grafana.datasource.health(setup.data_source()["uid"])
-        yield f"Grafana reaches ClickHouse. The dashboards are at {address}/dashboards/f/{FOLDER}"
+        yield f"Grafana reaches {read}. The dashboards are at {address}/dashboards/f/{FOLDER}"
 
 
 def _connect(url: str, token: str | None) -> tuple[Any, str]:
@@ -77,13 +79,15 @@ def _connect(url: str, token: str | None) -> tuple[Any, str]:
 
 def _push_data_source(grafana: Any, setup: Setup, password: str | None) -> str:
     source = setup.data_source()
-    if password is not None:
-        source["secureJsonData"] = {"password": password}
+    if setup.secret and password is not None:
+        source["secureJsonData"] = {setup.secret[0]: password}
     if _exists(grafana.datasource.get_datasource_by_uid, source["uid"]):
         grafana.datasource.update_datasource_by_uid(source["uid"], source)
         return "Updated the data source"
-    if password is None:
-        raise InputError(f"set {PASSWORD_VARIABLE} to the password of Grafana's ClickHouse user")
+    if setup.secret and password is None:
+        what = "the password of Grafana's ClickHouse user"
+        what = "the collector's key for figures, or pass --no-key" if setup.collector else what
+        raise InputError(f"set {setup.secret[1]} to {what}")
     grafana.datasource.create_datasource(source)
     return "Created the data source"
 

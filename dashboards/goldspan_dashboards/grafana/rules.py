@@ -1,7 +1,8 @@
 """Grafana's alert rules. They run on its server, where a dashboard's variables do not exist."""
 
 from goldspan_dashboards.boards.health import SILENT_SECONDS
-from goldspan_dashboards.grafana.setup import DATA_SOURCE, Json, Setup, query
+from goldspan_dashboards.grafana.queries import of_rule
+from goldspan_dashboards.grafana.setup import Json, Setup
 from goldspan_dashboards.sql import named
 
 GROUP = "goldspan"
@@ -40,12 +41,21 @@ _STALLED = f"""
     WHERE seconds > 60 * limit_minutes"""
 
 
+QUERIES = (
+    of_rule(
+        "alerts", _FIRING, "id monitor service_name environment_name culprit findings", "firing"
+    ),
+    of_rule("evaluator", _STALLED, "problem", "minutes"),
+)
+
+
 def rules(setup: Setup) -> list[Json]:
+    firing, stalled = map(setup.target, QUERIES)
     return [
         _rule(
             uid="goldspan-alerts",
             title="goldspan alert",
-            sql=_FIRING,
+            query=firing,
             wait="0s",  # The monitors have weighed the evidence already.
             on_error="KeepLast",  # The other rule reports a database that is down.
             summary="{{ $labels.findings }} changed in {{ $labels.service_name }}. "
@@ -55,7 +65,7 @@ def rules(setup: Setup) -> list[Json]:
         _rule(
             uid="goldspan-evaluator",
             title="goldspan is silent or lagging",
-            sql=_STALLED,
+            query=stalled,
             wait="2m",
             on_error="Error",
             summary="The evaluator has been {{ $labels.problem }} for at least "
@@ -69,7 +79,7 @@ def rules(setup: Setup) -> list[Json]:
 
 
 def _rule(
-    *, uid: str, title: str, sql: str, wait: str, on_error: str, summary: str, description: str
+    *, uid: str, title: str, query: Json, wait: str, on_error: str, summary: str, description: str
 ) -> Json:
     above_zero = [{"evaluator": {"type": "gt", "params": [0]}}]
     return {
@@ -79,9 +89,9 @@ def _rule(
         "data": [
             {
                 "refId": "A",
-                "datasourceUid": DATA_SOURCE["uid"],
+                "datasourceUid": query["datasource"]["uid"],
                 "relativeTimeRange": {"from": 600, "to": 0},
-                "model": query(sql),
+                "model": query,
             },
             _expression("B", type="reduce", expression="A", reducer="last"),
             _expression("C", type="threshold", expression="B", conditions=above_zero),

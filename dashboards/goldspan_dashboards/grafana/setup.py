@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from goldspan_dashboards.grafana import infinity
+from goldspan_dashboards.grafana.queries import GrafanaQuery
 from goldspan_traces import InputError
 
 Json = dict[str, Any]
@@ -29,18 +31,46 @@ class Setup:
     clickhouse: str  # A DSN, as Grafana's server reaches it.
     page_url: str  # The collector, as a browser reaches it.
     daily_budget_usd: float
+    collector: str | None = (
+        None  # As Grafana's server reaches it. It is read in ClickHouse's place.
+    )
+    with_key: bool = True  # Whether that collector needs a key.
 
     def __post_init__(self) -> None:
-        split_url(self.page_url, "--page-url", "http://127.0.0.1:4318")
-        if re.search(r"[\s$?#@{}]", self.page_url):
-            raise InputError("--page-url takes a plain address, with no password, query or space")
+        for option, url in (("--collector", self.collector), ("--page-url", self.page_url)):
+            if url is not None:
+                split_url(url, option, "http://127.0.0.1:4318")
+                if re.search(r"[\s$?#@{}]", url):
+                    raise InputError(
+                        f"{option} takes a plain address, with no password, query or space"
+                    )
         self.data_source()
 
     def page(self, path: str) -> str:
         return self.page_url.rstrip("/") + path
 
+    @property
+    def source(self) -> Json:
+        """How a panel or a rule refers to the data source."""
+        return infinity.DATA_SOURCE if self.collector else DATA_SOURCE
+
+    @property
+    def secret(self) -> tuple[str, str] | None:
+        """The name of the data source's secret, and the environment variable that holds it."""
+        if not self.collector:
+            return "password", PASSWORD_VARIABLE
+        return ("bearerToken", infinity.KEY_VARIABLE) if self.with_key else None
+
+    def target(self, query: GrafanaQuery) -> Json:
+        return infinity.target(query) if self.collector else _sql_target(query.sql, query.shape)
+
+    def variable_query(self, query: GrafanaQuery) -> Json | str:
+        return infinity.variable_query(query) if self.collector else _tidy(query.sql)
+
     def data_source(self) -> Json:
-        """Without its password."""
+        """Without its secret."""
+        if self.collector:
+            return infinity.data_source(self.collector.rstrip("/"), with_key=self.with_key)
         example = "clickhouse://grafana@host:9000/goldspan"
         dsn = split_url(self.clickhouse, "--clickhouse", example, tuple(_SCHEMES))
         if dsn.password is not None:
@@ -75,7 +105,7 @@ def split_url(
     raise InputError(f"{option} takes an address such as {example}")  # Ours may hold a password.
 
 
-def query(sql: str, shape: str = "table") -> Json:
+def _sql_target(sql: str, shape: str) -> Json:
     """A query of the plugin. Its editor reads `queryType`, and its server `format`."""
     return {
         "refId": "A",
@@ -84,10 +114,10 @@ def query(sql: str, shape: str = "table") -> Json:
         "editorType": "sql",
         "queryType": shape,
         "format": {"timeseries": 0, "table": 1, "traces": 3}[shape],
-        "rawSql": tidy(sql),
+        "rawSql": _tidy(sql),
     }
 
 
-def tidy(sql: str) -> str:
+def _tidy(sql: str) -> str:
     """Pieces from several places have no common indentation, so none is kept."""
     return "\n".join(line.strip() for line in sql.splitlines() if line.strip())
