@@ -60,6 +60,33 @@ def test_real_changes_are_found_with_their_size(result):
         assert figures[name]["difference"]["low"] < truth < figures[name]["difference"]["high"]
 
 
+def test_the_verdict_depends_on_the_margin(store, result):
+    assert (result["verdict"], result["rates"]["hallucination"]["verdict"]) == ("worse", "worse")
+    assert result["metrics"]["error_rate"]["verdict"] == "no_worse"
+    assert result["metrics"]["latency_ms"]["verdict"] == "worse"
+
+    wide = compare(store, None, None, Period(), {"service": "support"}, margin=0.3)
+    assert wide["rates"]["hallucination"]["verdict"] == "no_worse"
+    assert (wide["verdict"], wide["runs_needed"]) == ("unclear", None)  # `tone` has a new judge.
+
+
+@pytest.mark.parametrize("by", ["model", "prompt_version"])
+def test_models_and_prompt_versions_are_compared_as_versions_are(by):
+    with new_store() as store:
+        for at, (name, failing) in enumerate([("old", 30), ("new", 30), ("best", 0)]):
+            place = {"first": 300 * at, by: name}
+            write_runs(store, 300, **place)
+            write_scores(store, census([1] * failing + [0] * (300 - failing)), **place)
+
+        newest = compare(store, None, None, Period(), {}, by)
+        alike = compare(store, "old", "new", Period(), {}, by, margin=0.02)
+        loose = compare(store, "old", "new", Period(), {}, by, margin=0.1)
+
+    assert (newest["before"][by], newest["after"][by]) == ("new", "best")
+    assert [each["verdict"] for each in (newest, alike, loose)] == ["better", "unclear", "no_worse"]
+    assert 1500 < alike["runs_needed"] < 2500  # By the usual formula, 1,729.
+
+
 def test_what_did_not_change_is_not_called_a_change(result):
     metrics = result["metrics"]
     for name in ("error_rate", "tool_error_rate", "cost_usd"):
@@ -88,7 +115,7 @@ def test_one_run_is_not_enough(store):
         ("1.9", "1.11", {}, "unknown version '1.11'; did you mean '1.10'"),
         ("1.9", "1.9", {}, "two different"),
         ("0.1", "1.9", {}, "Name one of sales, support"),
-        (None, "0.1", {"service": "sales"}, "no version came before"),
+        (None, "0.1", {"service": "sales"}, "No version came before"),
         (None, None, {"service": "o'brien"}, "no production run"),
     ],
 )

@@ -1,12 +1,14 @@
 """`goldspan versions`: an agent's versions as a running collector has seen them."""
 
 import json
+import sys
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from goldspan_cli.terminal.console import plain
+from goldspan_cli.terminal.margin import Margin, parse_margin
 from goldspan_cli.terminal.options import (
     LOCAL_COLLECTOR,
     AsJson,
@@ -19,10 +21,14 @@ from goldspan_cli.terminal.options import (
 app = typer.Typer(name="versions", help="List and compare an agent's versions in production.")
 
 Environment = Annotated[str | None, typer.Option(help="Only this environment.")]
+By = Annotated[
+    Literal["version", "model", "prompt_version"], typer.Option(help="What tells the runs apart.")
+]
 
 
 @app.command("list")
 def list_versions(
+    by: By = "version",
     service: Service = None,
     environment: Environment = None,
     since: Since = None,
@@ -34,20 +40,23 @@ def list_versions(
     from goldspan_cli.collector_client import call
 
     params = {"service": service, "environment": environment, "since": since, "until": until}
-    rows = call(collector, "GET", "/api/versions", params=params).json()
+    rows = call(collector, "GET", "/api/versions", params=params | {"by": by}).json()
     if as_json:
         print(json.dumps(rows))
     elif rows:
-        columns = ["service", "version", "runs", "first", "last"]
+        columns = ["service", by, "runs", "first", "last"]
         _print(columns, [[str(row[column] or "") for column in columns] for row in rows])
     else:
-        print("No production run with a version (service.version) matches.")
+        source = " (service.version)" if by == "version" else ""
+        print(f"No production run with a {by.replace('_', ' ')}{source} matches.")
 
 
 @app.command()
 def compare(
     before: Annotated[str | None, typer.Argument(help="Default: the one before AFTER.")] = None,
     after: Annotated[str | None, typer.Argument(help="Default: the newest.")] = None,
+    by: By = "version",
+    margin: Margin = None,
     service: Service = None,
     environment: Environment = None,
     intent: Annotated[str | None, typer.Option(help="Only this intent.")] = None,
@@ -56,23 +65,40 @@ def compare(
     collector: CollectorUrl = LOCAL_COLLECTOR,
     as_json: AsJson = False,
 ) -> None:
-    """Show two versions side by side, with a 95% interval on each difference."""
+    """Show two versions, models or prompt versions side by side, with intervals and a verdict.
+
+    With --margin, it exits 1 unless AFTER is better or no worse.
+    """
     from goldspan_cli.collector_client import call
 
     params = {"service": service, "environment": environment, "since": since, "until": until}
-    params |= {"before": before, "after": after, "intent": intent}
+    params |= {"before": before, "after": after, "intent": intent, "by": by}
+    params["margin"] = None if margin is None else str(parse_margin(margin))
     result = call(collector, "GET", "/api/versions/compare", params=params).json()
     if as_json:
         print(json.dumps(result))
-        return
+    else:
+        _print_comparison(result)
+    if margin is not None and result["verdict"] in ("worse", "unclear"):
+        raise typer.Exit(1)
+
+
+def _print_comparison(result: Mapping[str, Any]) -> None:
     old, new = result["before"], result["after"]
-    rows = [["runs", f"{old['runs']:,}", f"{new['runs']:,}", "", ""]]
+    rows = [["runs", f"{old['runs']:,}", f"{new['runs']:,}", "", "", ""]]
     rows += [_row(f"{name} fails", each, share=True) for name, each in result["rates"].items()]
     rows += [
         _row(name, each, share=name.endswith("_rate")) for name, each in result["metrics"].items()
     ]
-    heads = [new["service"] or "", old["version"], new["version"], "difference (95%)", "change"]
-    _print(heads, rows)
+    names = [new["service"] or "", old[result["by"]], new[result["by"]]]
+    _print([*names, "difference (95%)", "verdict", "change"], rows)
+    verdict = result["verdict"].replace("_", " ")
+    line = f"Verdict: {verdict}, at a margin of {100 * result['margin']:g}%."
+    if runs := result["runs_needed"]:
+        line += f" About {runs:,} runs of each would settle it."
+    elif result["verdict"] == "unclear":
+        line += " An unclear figure lacks data on one side, has a new scorer or is at the margin."
+    print(f"\n{line}")
 
 
 def _row(name: str, figure: Mapping[str, Any], *, share: bool) -> list[str]:
@@ -91,6 +117,7 @@ def _row(name: str, figure: Mapping[str, Any], *, share: bool) -> list[str]:
         show(figure["before"]["estimate"]),
         show(figure["after"]["estimate"]),
         "{} ({} to {})".format(*(show(value, "+") for value in gap.values())) if gap else "-",
+        figure.get("verdict", "").replace("_", " "),
         figure["change"].replace("_", " "),
     ]
 
@@ -105,4 +132,4 @@ def _print(heads: list[str], rows: list[list[str]]) -> None:
         table.add_column(Text(plain(head)), overflow="fold")
     for row in rows:
         table.add_row(*(Text(plain(cell)) for cell in row))
-    Console().print(table)
+    Console(width=None if sys.stdout.isatty() else 120).print(table)

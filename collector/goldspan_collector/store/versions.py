@@ -1,6 +1,8 @@
-"""An agent's versions, and the totals from which two of them are compared."""
+"""An agent's versions, models or prompt versions, and the totals by which two are compared."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +14,9 @@ from goldspan_dashboards.problems import TOOL_FAILED
 from goldspan_dashboards.rates import GROUP, rate_query
 from goldspan_dashboards.sql import FULLY_PRICED
 from goldspan_stats.clustered import Floats
+
+# A run's model is the one that gave its answer, so that no run is on both sides.
+ComparedBy = Literal["version", "model", "prompt_version"]
 
 # A run for which a figure is NULL is outside it.
 SHARES = {
@@ -30,40 +35,57 @@ MEANS = {
 }
 
 
-def versions(store: Store, period: Period, filters: Mapping[str, str]) -> list[Row]:
+@dataclass(frozen=True)
+class VersionRuns:
+    """One side of a comparison: the runs that match, and have this value in the column `by`."""
+
+    period: Period
+    filters: Mapping[str, str]
+    by: ComparedBy
+    value: str
+
+    @property
+    def where(self) -> str:
+        return f"{production(self.period, self.filters)} AND {self.by} = {{compared:String}}"
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {**self.filters, "compared": self.value}
+
+
+def versions(store: Store, period: Period, filters: Mapping[str, str], by: ComparedBy) -> list[Row]:
     """Newest first, by their first run."""
     return store.query(
         f"""
-        SELECT service, version, count() AS runs, toUnixTimestamp64Nano(min(time)) AS first_ns,
+        SELECT service, {by}, count() AS runs, toUnixTimestamp64Nano(min(time)) AS first_ns,
             toUnixTimestamp64Nano(max(time)) AS last_ns
-        FROM runs WHERE {production(period, filters)} AND version IS NOT NULL
-        GROUP BY service, version ORDER BY first_ns DESC, version DESC
+        FROM runs WHERE {production(period, filters)} AND {by} IS NOT NULL
+        GROUP BY service, {by} ORDER BY first_ns DESC, {by} DESC
         """,
         **filters,
     )
 
 
 def totals(
-    store: Store, period: Period, filters: Mapping[str, str], figures: Mapping[str, str]
+    store: Store, side: VersionRuns, figures: Mapping[str, str]
 ) -> dict[str, tuple[Floats, Floats]]:
     """For each figure (name -> SQL), its sum and its count in each group of conversations."""
     columns = ", ".join(f"ifNull(sum(toFloat64({f})), 0), count({f})" for f in figures.values())
-    where = production(period, filters)
-    sql = f"SELECT {columns} FROM {usage(filters)} WHERE {where} GROUP BY {GROUP}"
-    table = np.array(store.tuples(sql, **filters), dtype=np.float64).reshape(-1, len(figures), 2)
+    sql = f"SELECT {columns} FROM {usage(side.filters)} WHERE {side.where} GROUP BY {GROUP}"
+    table = np.array(store.tuples(sql, **side.parameters), dtype=np.float64).reshape(
+        -1, len(figures), 2
+    )
     return {name: (table[:, at, 0], table[:, at, 1]) for at, name in enumerate(figures)}
 
 
-def latency_quantiles(
-    store: Store, period: Period, filters: Mapping[str, str], *levels: float
-) -> list[float]:
+def latency_quantiles(store: Store, side: VersionRuns, *levels: float) -> list[float]:
     """Empty where no run has a latency."""
     rows = store.tuples(
         f"""
         SELECT quantilesExact({", ".join(map(str, levels))})(assumeNotNull(latency_ms)) FROM runs
-        WHERE {production(period, filters)} AND latency_ms IS NOT NULL HAVING count() > 0
+        WHERE {side.where} AND latency_ms IS NOT NULL HAVING count() > 0
         """,
-        **filters,
+        **side.parameters,
     )
     return list(rows[0][0]) if rows else []
 
@@ -72,7 +94,7 @@ def slower_than(latency_ms: float) -> str:
     return f"latency_ms > {latency_ms}"
 
 
-def rates(store: Store, period: Period, filters: Mapping[str, str]) -> list[Row]:
+def rates(store: Store, side: VersionRuns) -> list[Row]:
     """A rate for each version of each scorer."""
-    sql = rate_query(production(period, filters), {"scorer_version": "scorer_version"})
-    return store.query(sql, **filters)
+    sql = rate_query(side.where, {"scorer_version": "scorer_version"})
+    return store.query(sql, **side.parameters)
