@@ -55,6 +55,10 @@ def failed(name="find", message="nope", **fields):
         ),
         (failed(message="database is down", arguments={}), "find: database is down"),
         (failed(message="", error_type="httpx.ReadTimeout"), "find raised ReadTimeout"),
+        (
+            failed(message=None, error_type="failed_result", result={"error": "no order 7"}),
+            "find: no order <n>",
+        ),
         (ToolCall(name="find", arguments={"id": 1}), None),
         (ToolCall(name="web_search", hosted=True), None),
         (ToolCall(name="transfer_to_billing", span_id="1", result="ok"), None),

@@ -1,5 +1,6 @@
 """What broke, since when and for whom."""
 
+from goldspan_dashboards.boards.failures import TOP_FAILURES
 from goldspan_dashboards.panel import HIGH, LOST, LOW, TIME, Column, Dashboard, Panel, hidden, label
 from goldspan_dashboards.problems import (
     MODEL_FAILED,
@@ -227,6 +228,7 @@ OVERVIEW = Dashboard(
         WENT_WRONG,
         HOW_IT_WENT_WRONG,
         FIRING,
+        TOP_FAILURES,
         HEADLINE,
         VOLUME,
         COST,

@@ -10,12 +10,16 @@ from goldspan_scorers.failures.failure import Failure
 from goldspan_scorers.failures.schemas import violation
 from goldspan_text.templates import cause_of, signature, template
 from goldspan_traces import Run, ToolCall
+from goldspan_traces.assembly.tool_errors import message_of
 
 MAX_FAILURES = 20  # Distinct ones in a run.
 _MAX_ARGUMENT_VALUES = 200
-# Classes that only carry a tool's message, and differ by framework.
+# Types that only carry a tool's message, and differ by framework.
 _PLAIN_TYPES = frozenset(
-    ("Exception", "Error", "ToolException", "ToolError", "ModelRetry", "ToolRetryError", "_OTHER")
+    (
+        *("Exception", "Error", "ToolException", "ToolError", "ModelRetry", "ToolRetryError"),
+        *("_OTHER", "error", "tool_error", "failed_result"),
+    )
 )
 _UNKNOWN_TOOL = re.compile(
     r"is not a valid tool|\bunknown tool\b|no such tool|\btool \S+ (?:not found|does not exist)",
@@ -40,7 +44,7 @@ def failures_of_run(run: Run) -> list[Failure]:
 def _error(kind: str | None, message: str | None, arguments: Any = None) -> tuple[str | None, str]:
     named, line = cause_of(message or "")
     name = (kind or "").rpartition(".")[2][:80] or None
-    name = None if name in _PLAIN_TYPES or name in ("tool_error", "error") else name
+    name = None if name in _PLAIN_TYPES else name
     text = template(line, islice(_values(arguments), _MAX_ARGUMENT_VALUES))
     if named and named != name and named not in _PLAIN_TYPES:
         text = f"{named}: {text}" if text else named
@@ -111,7 +115,8 @@ def _of_tools(run: Run) -> Iterator[Failure]:
 def _of_call(
     call: ToolCall, fault: str | None, *, unoffered: bool, cancelled: bool
 ) -> Failure | None:
-    tool, message = call.name[:120], call.error_message or ""
+    tool = call.name[:120]
+    message = call.error_message or (call.error and call.result and message_of(call.result)) or ""
     never_ran = call.span_id is None and call.result is None
     said_unknown = call.error and call.name in message and _UNKNOWN_TOOL.search(message[:300])
     if said_unknown or (unoffered and (call.error or never_ran)):

@@ -1,9 +1,11 @@
 """The chart on an alert's page: the alert's own figure, over the runs that its monitor counts."""
 
 from goldspan_collector.monitor.checks import LIMIT_SUFFIX
+from goldspan_collector.monitor.config import NEW_FAILURE, REGRESSED_FAILURE
 from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.store.monitors import FIGURES, SHOWN
 from goldspan_dashboards.boards import DASHBOARDS
+from goldspan_dashboards.boards.failures import share_over_time
 from goldspan_dashboards.dimensions import SLICES
 from goldspan_dashboards.panel import TIME, Column, Panel, Unit
 from goldspan_dashboards.rates import rate_query
@@ -23,6 +25,9 @@ def watched_by(finding: Finding) -> str:
 
 def chart_of(finding: Finding, scorers: list[str]) -> Panel:
     """`scorers` are those that gave verdicts during the finding."""
+    monitor, _, mode_id = finding.monitor.partition(":")
+    if monitor in (NEW_FAILURE, REGRESSED_FAILURE):
+        return share_over_time(mode_id)
     meaning, sql = meaning_of(finding.monitor), _query(finding, scorers)
     if sql is None:
         return PANELS[meaning.panel]

@@ -18,10 +18,11 @@ from goldspan_collector.http.web.scope import (
     stamp,
     whole_minutes,
 )
+from goldspan_collector.monitor.config import NEW_FAILURE, REGRESSED_FAILURE
 from goldspan_collector.monitor.evaluator import EVALUATOR_PREFIX
 from goldspan_collector.monitor.meanings import meaning_of
 from goldspan_collector.monitor.messages import summary
-from goldspan_collector.queries.alerts import accept_alert, find_alert, list_alerts
+from goldspan_collector.queries.alerts import accept_alert, find_alert, list_alerts, mode_titles
 from goldspan_collector.queries.lookup import look_up
 from goldspan_collector.store import Store, alerts, browse, monitors, selection
 from goldspan_collector.store.filters import with_slices
@@ -74,6 +75,7 @@ def alert_page(request: Request, collector: CollectorDep, alert_id: str) -> Resp
         alert=alert,
         findings=[summary(each) for each in (alert.lead, *others)],
         meaning=meaning.sentence,
+        titles=mode_titles(store, [alert]),
         scope=scope,
         drawn=draw(store, shown, scope),
         traffic=selection.count(store, traffic),
@@ -110,6 +112,9 @@ def _around(store: Store, alert: Alert) -> Period:
 
 def _symptom(monitor: str, scorers: list[str]) -> dict[str, str]:
     """The filter of the run list that leaves the runs which the monitor counts as bad."""
+    name, _, mode_id = monitor.partition(":")
+    if name in (NEW_FAILURE, REGRESSED_FAILURE):
+        return {"failure": mode_id}
     if monitor == "errors":
         return {"raised": "true"}
     if (scorer := monitor.removesuffix("_scorer")) in scorers:

@@ -6,6 +6,7 @@ from fastapi import HTTPException, Request, Response
 
 from goldspan_collector.http.dependencies import CollectorDep
 from goldspan_collector.http.web.drawing import draw
+from goldspan_collector.http.web.failures import with_titles
 from goldspan_collector.http.web.pages import page_router, render
 from goldspan_collector.http.web.scope import PageScope, ScopeDep, choices, is_scripted
 from goldspan_collector.queries.coverage import coverage
@@ -51,7 +52,7 @@ def dashboard(
         check_dimension(store, by := by or names[0])
         variables[BY_VARIABLE] = by
         context |= {"by": by, "dimensions": list(dict.fromkeys([*names, by]))}
-    drawn = draw(store, board.panels, scope, **variables)
+    drawn = with_titles(store, draw(store, board.panels, scope, **variables))
     if board.id in _BOARDS_WITH_NOTICES:
         arrival = _arrival(request, scope)
         context["notices"] = notices(collector, scope.period, arrival, scope.filters)
