@@ -18,6 +18,7 @@ from support import SHARED
 
 CASES = SHARED / "cases/files"
 CHAT = [{"role": "user", "content": "Q"}]
+REPLY = {"role": "assistant", "content": "A"}
 
 
 @pytest.fixture
@@ -42,6 +43,15 @@ def saved(tmp_path):
         {"inputs": {"question": "Q"}, "outputs": {"answer": "A"}, "created_at": "2026-01-02"},
         {"inputs": {"topic": "Q"}, "outputs": {"summary": "A"}},
         {"inputs": {"messages": CHAT}, "outputs": {"output": "B"}, "reference_outputs": {"x": "A"}},
+        {"input": [{"role": "system", "content": "Q"}], "ideal": "A"},
+        {"question": "Q", "ground_truth": "A", "metadata": [{"source": "a.pdf"}]},
+        {"inputs": {"messages": CHAT, "tools": []}, "outputs": {"message": REPLY}, "split": "base"},
+        {"inputs": {"messages": CHAT}, "outputs": {"messages": [*CHAT, REPLY]}},
+        {
+            "inputs": {"input": [{"type": "human", "data": {"content": "Q"}}]},
+            "outputs": {"output": {"type": "ai", "data": {"content": "A"}}},
+        },
+        {"inputs": {"question": "Q"}, "outputs": {"expected": "A", "expected_tools": ["find"]}},
         "input_question,output_answer\nQ,A",
         "inputs.topic,outputs.summary\nQ,A",
         "city,__expected,__description\nQ,A,the first",
@@ -238,3 +248,45 @@ def test_a_reported_row_file_is_scored(goldspan, name, scorer, verdicts):
 def test_a_reported_intent_file_has_two_intents(goldspan):
     done = goldspan("intent train --out m.model", CASES / "intent-label-spelling/rows.csv")
     assert "2 intents" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "question,answers\nQ,\"['A'\n 'B']\"",  # As numpy prints an array.
+        {"question": "Q", "answers": {"text": ["A", "B"], "answer_start": [1, 9]}},
+        {"question": "Q", "answers": [{"text": each, "answer_start": 1} for each in "AB"]},
+    ],
+    ids=str,
+)
+def test_data_sets_list_accepted_answers_in_their_own_ways(saved, content):
+    assert load_cases(saved(content)).cases[0].accepted_answers == ("A", "B")
+
+
+def test_a_ragas_conversation_has_its_tool_calls_and_their_errors(saved):
+    chat = [
+        {"type": "human", "content": "Where is A-7?"},
+        {"type": "ai", "content": "", "tool_calls": [{"name": "find", "args": {"id": "A-7"}}]},
+        {"type": "tool", "content": "Error: no such order"},
+        {"type": "human", "content": "Thanks"},
+        {"type": "ai", "content": "Sorry."},
+    ]
+
+    [row] = read_labelled(saved({"user_input": chat}))
+
+    assert [(c.name, c.arguments, c.error) for c in row.run.tool_calls] == [
+        ("find", {"id": "A-7"}, True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("test", "cause"),
+    [
+        ({"vars": {"question": ["Q", "R"]}}, "'question' is a list"),
+        ({"vars": {"question": "file://q.txt"}}, "'question' refers to a file"),
+        ({"vars": {"question": "Q"}, "options": {"transform": "output.trim()"}}, "'transform'"),
+    ],
+)
+def test_what_promptfoo_would_expand_or_transform_is_refused(saved, test, cause):
+    with pytest.raises(InputError, match=cause):
+        load_cases(saved(test | {"assert": [{"type": "contains", "value": "A"}]}))

@@ -3,6 +3,8 @@
 import json
 import logging
 
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+
 from goldspan_cli.doctor_checks import examine
 from support import otlp
 from support.collector import running
@@ -85,3 +87,21 @@ def test_a_body_that_is_not_otlp_gets_400():
 
     assert (refused.status_code, wrong.status_code) == (400, 400)
     assert "expected resourceSpans" in refused.json()["message"]
+
+
+def test_log_records_without_a_trace_id_are_not_dropped_in_silence():
+    event = otlp.log("claude_code.api_request", parent=span())
+    event.trace_id = event.span_id = b""
+    with running() as collector:
+        for service in ("claude-code", "support"):
+            request = otlp.request(event, event, resource={"service.name": service})
+            reply = collector.post(request.SerializeToString(), "/v1/logs")
+        collector.send(chat("Hi", "Hello", tokens=(9, 9)))
+        collector.drain()
+        collector.collector.ingest.store_counts()
+
+        (notice,) = collector.get("/api/notices")
+
+    assert ExportLogsServiceResponse.FromString(reply.content).partial_success.rejected_log_records
+    assert (notice["kind"], notice["service"], notice["count"]) == ("only_logs", "claude-code", 2)
+    assert "OTEL_TRACES_EXPORTER" in notice["message"]

@@ -14,10 +14,13 @@ app = typer.Typer()
 
 @app.command("import")
 def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Traces in OTLP.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Traces in OTLP, or Jaeger's or Tempo's JSON."),
+    ],
     collector: CollectorUrl = LOCAL_COLLECTOR,
 ) -> None:
-    """Load OTLP files into a collector. Loading one twice changes nothing."""
+    """Load trace files into a collector. Loading one twice changes nothing."""
     from goldspan_cli.collector_client import call
     from goldspan_traces.otlp.codec import encode_json
     from goldspan_traces.otlp.files import read_records

@@ -13,7 +13,8 @@ from goldspan_collector.feedback import responses
 from goldspan_collector.ingest.backpressure import Backpressure
 from goldspan_collector.ingest.drop_reports import drop_reports
 from goldspan_collector.limits import Limits
-from goldspan_collector.store import Store, records
+from goldspan_collector.store import Store, records, rows
+from goldspan_collector.store.gaps import NO_TRACE_ID
 from goldspan_collector.store.group_commit import GroupCommit
 from goldspan_collector.store.schema.tables import INGEST
 from goldspan_traces.otlp import codec
@@ -22,6 +23,8 @@ from goldspan_traces.redaction.redactor import Redactor
 MAX_BODY_BYTES = 64 * 2**20  # Before and after decompression, as OTLP recommends.
 RETRY_AFTER_SECONDS = 1  # Exporters drop a batch at once if told to wait past their deadline.
 _COUNTED = ("accepted", "rejected", "refused_requests")
+_UNTRACED = "an event without a trace id belongs to no run, and is not stored"
+_MAX_SERVICES = 1000  # Whose log records without a trace id are counted by name between writes.
 
 
 class Ingest:
@@ -30,6 +33,7 @@ class Ingest:
         self.redactor = redactor
         self._counts: Counter[tuple[str | None, str]] = Counter()  # By reason and column.
         self._stored: Counter[tuple[str | None, str]] = Counter()
+        self._untraced: Counter[str | None] = Counter()  # By service, since they were stored.
         self._counting = threading.Lock()
         self._records = GroupCommit("the received spans", partial(records.write, store))
         self.backpressure = Backpressure(limits)  # A request is admitted before its body is read.
@@ -55,9 +59,10 @@ class Ingest:
         self._count("invalid", "rejected", batch.rejected)
         if kind == "logs":
             logs = ExportLogsServiceResponse()
-            if batch.rejected:
-                logs.partial_success.rejected_log_records = batch.rejected
-                logs.partial_success.error_message = batch.message
+            self._count_untraced(batch.untraced)
+            if rejected := batch.rejected + batch.untraced_events:
+                logs.partial_success.rejected_log_records = rejected
+                logs.partial_success.error_message = batch.message or _UNTRACED
             return logs
         traces = ExportTraceServiceResponse()
         if batch.rejected:
@@ -76,12 +81,28 @@ class Ingest:
 
     def store_counts(self) -> None:
         counts = self.totals() - self._stored
-        rows = [
+        with self._counting:
+            untraced = +self._untraced
+        by_reason = [
             {"reason": reason, **{column: counts[reason, column] for column in _COUNTED}}
-            for reason in {reason for reason, _ in counts}
+            for reason in {reason for reason, _ in counts} - {NO_TRACE_ID}
         ]
-        self._store.insert(INGEST, rows)
+        nothing = dict.fromkeys(_COUNTED, 0)
+        by_service = [
+            nothing | {"reason": NO_TRACE_ID, "rejected": count, "service": service}
+            for service, count in untraced.items()
+        ]
+        self._store.insert(INGEST, [row | {"service": None} for row in by_reason] + by_service)
         self._stored += counts
+        with self._counting:
+            self._untraced -= untraced
+
+    def _count_untraced(self, by_service: Counter[str]) -> None:
+        for service, count in by_service.items():
+            self._count(NO_TRACE_ID, "rejected", count)
+            with self._counting:
+                has_room = len(self._untraced) < _MAX_SERVICES
+                self._untraced[rows.label(service or None) if has_room else None] += count
 
     def _count(self, reason: str | None, column: str, count: int) -> None:
         with self._counting:

@@ -35,6 +35,10 @@ FOR_NO_RUNS = (
     "A run needs an agent span or a model call: turn on your framework's GenAI instrumentation "
     "(see docs/frameworks.md), or put @goldspan.agent on the function that answers."
 )
+FOR_ONLY_LOGS = (
+    "Export traces as well as logs: for Claude Code, set CLAUDE_CODE_ENHANCED_TELEMETRY_BETA=1 and "
+    "OTEL_TRACES_EXPORTER=otlp, and for Codex, trace_exporter (see docs/frameworks.md)."
+)
 FOR_NO_MODEL_CALLS = (
     "If the agent calls a model, pass its client to goldspan.wrap, or turn on that client's "
     "instrumentation."

@@ -13,7 +13,14 @@ from goldspan_collector.times import Period
 from goldspan_text.quantities import counted
 
 NoticeKind = Literal[
-    "left_out", "no_runs", "truncated", "no_text", "no_usage", "no_model_calls", "no_price"
+    "left_out",
+    "no_runs",
+    "only_logs",
+    "truncated",
+    "no_text",
+    "no_usage",
+    "no_model_calls",
+    "no_price",
 ]
 
 _MAX_EXAMPLES = 10  # Runs that are read to learn their libraries. The rest get general advice.
@@ -27,7 +34,7 @@ _WITHOUT_USAGE = 0.05
 class Notice:
     kind: NoticeKind
     service: str | None
-    count: int  # Traces for "left_out" and "no_runs", and otherwise runs.
+    count: int  # Traces for "left_out" and "no_runs", records for "only_logs", else runs.
     message: str
     example: str | None = None  # A run's id.
 
@@ -43,6 +50,7 @@ def notices(
     ]
     wait = collector.config.runs.orphan_seconds
     found += [_no_runs(row) for row in gaps.without_runs(store, arrival, service, wait)]
+    found += [_only_logs(row) for row in gaps.only_logs(store, arrival, service, wait)]
     services = gaps.by_service(store, period, filters)
     examples = [row["no_text_example"] for row in services if _lacks_text(row)]
     examples += [row["no_usage_example"] for row in services if _lacks_usage(row)]
@@ -72,6 +80,14 @@ def _no_runs(row: Row) -> Notice:
         f"as {row['sample']}, but none became a run. {advice.FOR_NO_RUNS}"
     )
     return Notice("no_runs", row["service"], row["traces"], message)
+
+
+def _only_logs(row: Row) -> Notice:
+    message = (
+        f"{advice.name_of(row['service'])} sent {counted(row['records'], 'log record')} without a "
+        f"trace id, and has no run. Such records are not stored. {advice.FOR_ONLY_LOGS}"
+    )
+    return Notice("only_logs", row["service"], row["records"], message)
 
 
 def _of_runs(row: Row, scopes: Callable[[str], list[str]]) -> Iterator[Notice]:

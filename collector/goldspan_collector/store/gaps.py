@@ -7,6 +7,8 @@ from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
 from goldspan_dashboards.sql import LACKS_USAGE
 
+NO_TRACE_ID = "no_trace_id"  # Why a log record was rejected, in the ingest table.
+
 _ENDED_WELL = "NOT error AND NOT cancelled AND NOT truncated"
 _NO_TEXT = f"{_ENDED_WELL} AND lacks_output"
 _NO_USAGE = f"{_ENDED_WELL} AND llm_calls > 0 AND coalesce(input_tokens, output_tokens) IS NULL"
@@ -62,6 +64,27 @@ def without_runs(
         service=service or "",
         wait=orphan_seconds,
     )
+    return _of_services_without_runs(store, found, arrival, orphan_seconds)
+
+
+def only_logs(
+    store: Store, arrival: Period, service: str | None, orphan_seconds: float
+) -> list[Row]:
+    """The services that sent log records without a trace id in this time, and made no run."""
+    found = store.query(
+        f"""
+        SELECT service, sum(rejected) AS records FROM ingest
+        WHERE reason = '{NO_TRACE_ID}' AND {arrival.of("toDateTime64(time, 9)")} AND {_of(service)}
+        GROUP BY service ORDER BY records DESC, service LIMIT 1000
+        """,
+        service=service or "",
+    )
+    return _of_services_without_runs(store, found, arrival, orphan_seconds)
+
+
+def _of_services_without_runs(
+    store: Store, found: list[Row], arrival: Period, orphan_seconds: float
+) -> list[Row]:
     if not found:
         return []
     # A run's first spans may have come just before this time.

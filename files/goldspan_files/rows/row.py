@@ -10,6 +10,10 @@ from typing import Any
 
 from goldspan_traces import InputError
 
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+# numpy prints an array without commas, and Python would read its texts as a single one.
+_TEXT_ARRAY = re.compile(rf"\s*\[(?:\s*+(?:{_QUOTED.pattern})){{2,}}+\s*\]\s*")
+
 
 @dataclass(frozen=True)
 class Row:
@@ -73,9 +77,10 @@ def require_columns(where: str, keys: Sequence[str], required: Sequence[str]) ->
 def unpacked(value: Any) -> Any:
     """The list or object that a cell spells in JSON, or in Python as pandas saves it."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        cell = f"[{','.join(_QUOTED.findall(value))}]" if _TEXT_ARRAY.fullmatch(value) else value
         for parse in (json.loads, lambda text: json.loads(json.dumps(ast.literal_eval(text)))):
             try:
-                return parse(value.strip())
+                return parse(cell.strip())
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
     return value

@@ -5,7 +5,7 @@ from typing import Any
 from unicodedata import normalize
 
 from goldspan_files.rows.row import Row, snake_case, unpacked
-from goldspan_traces import InputError, Message
+from goldspan_traces import InputError, Message, ToolCall
 from goldspan_traces.run import Role
 
 _ROLES: dict[str, Role] = {
@@ -52,19 +52,40 @@ def split_chat(value: Any) -> tuple[list[Message], str, list[Message]] | None:
 
     None for any other value, and for a chat with an image or a file, which text cannot stand for.
     """
-    items = unpacked(value)
+    messages = _messages(unpacked(value))
+    if not messages:
+        return None
+    asked = [i for i, message in enumerate(messages) if message.role == "user"]
+    if not asked and any(message.role != "system" for message in messages):
+        return None
+    last = asked[-1] if asked else len(messages) - 1  # OpenAI's evals may ask as the system.
+    return messages[:last], messages[last].text or "", messages[last + 1 :]
+
+
+def reply_text(value: Any) -> Any:
+    """The text of an assistant's message, or of a chat that ends with one. Else the value."""
+    given = unpacked(value)
+    messages = _messages([given] if isinstance(given, dict) else given)
+    is_reply = messages and messages[-1].role == "assistant" and messages[-1].text
+    return is_reply or value
+
+
+def _messages(items: Any) -> list[Message] | None:
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         return None
     messages = []
-    for item in items:
-        role = _ROLES.get(str(item.get("role") or item.get("type")).lower())
+    for given in items:
+        role = _ROLES.get(str(given.get("role") or given.get("type")).lower())
+        item = given["data"] if isinstance(given.get("data"), dict) else given  # LangChain's form.
         content = item.get("content") or ""
         parts = content if isinstance(content, list) else [content]
         texts: list[Any] = [part.get("text") if isinstance(part, dict) else part for part in parts]
         if not role or not all(isinstance(text, str) for text in texts):
             return None
-        messages.append(Message(role=role, text="\n".join(texts)))
-    last = max((i for i, message in enumerate(messages) if message.role == "user"), default=None)
-    if last is None:
-        return None
-    return messages[:last], messages[last].text or "", messages[last + 1 :]
+        listed = item.get("tool_calls")
+        calls = tuple(
+            ToolCall(name=str(call.get("name")), arguments=unpacked(call.get("arguments")))
+            for call in map(tool_fields, listed if isinstance(listed, list) else ())
+        )
+        messages.append(Message(role=role, text="\n".join(texts), tool_calls=calls))
+    return messages

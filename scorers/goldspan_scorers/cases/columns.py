@@ -9,6 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from goldspan_files.rows.row import Row, snake_case, unpacked
+from goldspan_scorers.cases.case import EXPECTATIONS
+from goldspan_scorers.cases.cells import reply_text
 from goldspan_traces import InputError
 
 # For each field, groups of names in order of precedence. The first group that a row has is read,
@@ -30,7 +32,7 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
         *("ideal", "reference"),
     ),
     "context": (
-        "retrieval_context retrieved_contexts context contexts documents",
+        "retrieval_context retrieved_contexts context contexts documents source_documents",
         "reference_contexts",
     ),
     "document_ids": ("document_ids", "retrieved_context_ids"),
@@ -64,6 +66,10 @@ def _names_of(key: str) -> list[str]:
     return [name for group in _GROUPS[key] for name in group]
 
 
+# In an example's outputs, the keys that hold the answer, and those that are columns of their own.
+_ANSWERS = {"answer", "expected", *_names_of("output"), *_names_of("golden_output")}
+_ANSWERS -= {"reference"}
+_LIFTED = {*EXPECTATIONS, "tool_calls"} - {"golden_output"}
 # The patterns by which a header is recognised.
 ANY_INPUT = "|".join([*_names_of("input"), r"inputs?_\w+|item|vars|__expected\d*"])
 ANY_OUTPUT = "|".join([*_names_of("output"), *_ANSWER_COLUMNS])
@@ -95,6 +101,9 @@ def standardise(row: Row, *, has_output: bool) -> Row:
                 break
     if needs_input and "input" not in values:
         _read_variables(row, values)
+    if needs_input and not has_output and "input" not in values:
+        found = ", ".join(map(repr, values))[:200]
+        raise InputError(f"{row.where}: There is no 'input'; found {found}.")
     return replace(row, values=values)
 
 
@@ -128,16 +137,19 @@ def _read_langsmith(values: dict[str, Any]) -> None:
             continue
         inner = {}
         for key, value in given.items():
-            if ALIASES.get(snake_case(key)) == "context" and len(given) > 1:
+            column = ALIASES.get(snake_case(key), snake_case(key))
+            if (column == "context" and len(given) > 1) or (name != "inputs" and column in _LIFTED):
                 values.setdefault(snake_case(key), value)
-            else:
+            elif not (key == "tools" and not value):  # A chat's inputs have this key, used or not.
                 inner[key] = value
-        answers = [key for key in inner if key == "answer" or ALIASES.get(key) == "output"]
+        answers = [key for key in inner if key in _ANSWERS]
         if name != "inputs" and answers:
             values[name] = inner.pop(answers[0])
             values.update({f"{name}_{key}": value for key, value in inner.items()})
         else:
-            values[name] = next(iter(inner.values())) if len(inner) == 1 else inner
+            values[name] = next(iter(inner.values())) if len(inner) == 1 else inner or None
+        if name != "inputs":
+            values[name] = reply_text(values[name])
 
 
 def _place_answer(row: Row, values: dict[str, Any], has_output: bool) -> None:

@@ -18,8 +18,9 @@ from goldspan_files.rows.row import Row, snake_case, unpacked
 from goldspan_scorers.cases.case import EXPECTATIONS, Case, ExpectedTool
 from goldspan_scorers.cases.cells import label, list_items, split_chat, tool_fields
 from goldspan_scorers.cases.columns import ANY_INPUT, standardise, unread_columns
-from goldspan_scorers.cases.promptfoo import with_assertions
+from goldspan_scorers.cases.promptfoo import refuse_indirect_variables, with_assertions
 from goldspan_traces import InputError
+from goldspan_traces.values import mapping
 
 _DERIVED = ("structured_input", "accepted_answers")
 _FIELDS = [field.name for field in fields(Case) if field.name not in _DERIVED]
@@ -105,6 +106,7 @@ class CaseReader:
         return [*self._warnings, *unread_columns(self._unread)]
 
     def read(self, given: Row) -> Case:
+        refuse_indirect_variables(given)
         row = with_assertions(standardise(given, has_output=False))
         # A list under goldspan's own `input` is passed to the agent as it is.
         if "ideal" in given.values or not given.values.keys() & {"input", "question", "query"}:
@@ -141,7 +143,7 @@ class CaseReader:
             file=file,
             recording=recording,
             turns=turns,
-            metadata=(_object(row, "metadata") or {}) | extras,
+            metadata=_metadata(row) | extras,
         )
 
     def _read_chat(self, row: Row) -> None:
@@ -190,6 +192,10 @@ class CaseReader:
 def read_golden_output(row: Row) -> tuple[str | None, tuple[str, ...]]:
     """The golden output and, where it is a list of texts or numbers, the accepted answers."""
     items = unpacked(row.values.get("golden_output"))
+    if isinstance(items, dict) and items.keys() == {"text", "answer_start"}:  # SQuAD's two forms.
+        items = items["text"]
+    elif isinstance(items, list) and all("answer_start" in mapping(item) for item in items):
+        items = [mapping(item).get("text") for item in items]
     if not isinstance(items, list) or any(isinstance(item, dict | list) for item in items):
         return row.text("golden_output"), ()
     texts = (Row({"item": item}, row.where).text("item") for item in items)
@@ -204,7 +210,9 @@ def _context(row: Row) -> str | None:
 
 
 def _split(row: Row) -> str | None:
-    split = label(row, "split")
+    # LangSmith lists an example's splits, and calls that of one without any "base".
+    named = [str(each).strip() for each in list_items(row, "split") if each != "base"]
+    split = ", ".join(named) or None
     if split and split.lower() not in _SPLITS:
         raise InputError(f"{row.where}: {unknown('split', split, ['train', 'dev', 'test'])}")
     return split and _SPLITS[split.lower()]
@@ -255,6 +263,11 @@ def _names(row: Row, key: str) -> tuple[str, ...]:
     ):
         raise InputError(f"{row.where}: {key!r} must be a list of words, none of them empty.")
     return tuple(map(str, items))
+
+
+def _metadata(row: Row) -> dict[str, Any]:
+    listed = unpacked(row.values.get("metadata"))  # ragas has an object for each source.
+    return {"sources": listed} if isinstance(listed, list) else _object(row, "metadata") or {}
 
 
 def _object(row: Row, key: str) -> dict[str, Any] | None:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from goldspan_files.rows.row import Row, unpacked
+from goldspan_files.rows.row import Row, snake_case, unpacked
 from goldspan_scorers.cases.case import Assertion
+from goldspan_scorers.cases.columns import ALIASES
 from goldspan_scorers.checks.assertions import TYPES, compile_assertion
 from goldspan_traces import InputError
 
@@ -50,6 +51,22 @@ def with_assertions(row: Row) -> Row:
     return replace(row, values=values | {"assertions": tuple(assertions)})
 
 
+def refuse_indirect_variables(row: Row) -> None:
+    """promptfoo reads a variable from the file that it names, and repeats a test for a list."""
+    variables = row.values.get("vars")
+    if not isinstance(variables, dict):
+        return
+    for name, value in variables.items():
+        is_input = len(variables) == 1 or ALIASES.get(snake_case(str(name))) == "input"
+        if is_input and isinstance(value, list) and all(isinstance(each, str) for each in value):
+            problem = "is a list. Write a test for each of its values"
+        elif isinstance(value, str) and value.startswith("file://"):
+            problem = "refers to a file. Write its value out"
+        else:
+            continue
+        raise InputError(f"{row.where}: The promptfoo variable {str(name)[:40]!r} {problem}.")
+
+
 def _items(row: Row) -> Iterator[dict[str, Any]]:
     defaults = row.wrapper.get("defaultTest") or {}
     if not isinstance(defaults, dict) or defaults.keys() - {"assert", "description", "metadata"}:
@@ -57,6 +74,9 @@ def _items(row: Row) -> Iterator[dict[str, Any]]:
             f"{row.where}: Of promptfoo's defaultTest, only `assert` is read. "
             "Move its variables into the tests, and remove its other settings."
         )
+    options = row.values.get("options")
+    if row.values.get("assertions") and isinstance(options, dict) and options.get("transform"):
+        raise InputError(f"{row.where}: promptfoo's 'transform' is not supported. Remove it.")
     for given in (unpacked(row.values.get("assertions")), defaults.get("assert")):
         for item in given if isinstance(given, list) else [given] if given else []:
             yield item if isinstance(item, dict) else _parse_cell(str(item))

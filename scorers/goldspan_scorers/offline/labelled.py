@@ -14,7 +14,9 @@ from goldspan_scorers.cases.cells import label, list_items, split_chat, tool_fie
 from goldspan_scorers.cases.columns import ANY_INPUT, ANY_OUTPUT, standardise, unread_columns
 from goldspan_scorers.cases.load import CaseReader, read_golden_output
 from goldspan_scorers.checks.base import as_text
-from goldspan_traces import Document, InputError, Run, ToolCall
+from goldspan_traces import Document, InputError, Message, Run, ToolCall
+from goldspan_traces.assembly.tool_errors import returned_error
+from goldspan_traces.assembly.tool_results import tool_result
 
 _YES_NO = {
     **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "1,0", "1.00", "1,00"), True),
@@ -121,6 +123,10 @@ def _run(row: Row, latency_ms: float | None) -> Run:
     if not (chat := split_chat(row.values.get("input"))):
         return run
     before, question, after = chat
+    if not run.tool_calls:
+        # ragas expects the tools of the whole conversation, and its messages have no `role`.
+        is_ragas = "role" not in unpacked(row.values["input"])[0]
+        run = replace(run, tool_calls=_calls_in([*before, *after] if is_ragas else after))
     if run.output is None and after and after[-1].role == "assistant":
         run = replace(run, output=after.pop().text)
     prompts = [run.system_prompt, *(each.text for each in before if each.role == "system")]
@@ -189,12 +195,29 @@ def _tool_calls(row: Row) -> Iterator[ToolCall]:
                 f"{row.where}: 'tool_calls' must be a list of names, "
                 "or of objects with 'name', 'arguments' and 'result'."
             )
-        yield ToolCall(
-            name=call["name"],
-            arguments=unpacked(call.get("arguments")),
-            result=call.get("result"),
-            error=bool(call.get("error")),
-        )
+        arguments, failed = unpacked(call.get("arguments")), bool(call.get("error"))
+        asked = ToolCall(name=call["name"], arguments=arguments, error=failed)
+        yield _with_result(asked, call.get("result"))
+
+
+def _calls_in(messages: list[Message]) -> tuple[ToolCall, ...]:
+    """The calls that the messages ask for. Results follow their calls in order."""
+    calls: list[ToolCall] = []
+    waiting = 0
+    for message in messages:
+        if message.tool_calls:
+            waiting = len(calls)
+            calls += message.tool_calls
+        elif message.role == "tool" and waiting < len(calls):
+            calls[waiting] = _with_result(calls[waiting], message.text)
+            waiting += 1
+    return tuple(calls)
+
+
+def _with_result(call: ToolCall, result: Any) -> ToolCall:
+    if not call.error and (message := returned_error(tool_result(result), call.arguments)):
+        call = replace(call, error=True, error_returned=True, error_message=message)
+    return replace(call, result=result)
 
 
 def _label(row: Row) -> bool | None:

@@ -1,5 +1,6 @@
 """OTLP requests to records and back."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -57,6 +58,9 @@ class DecodedRequest:
     records: list[Record] = field(default_factory=list)
     rejected: int = 0
     message: str = ""
+    # By service, the log records that have no trace id, and so can belong to no run.
+    untraced: Counter[str] = field(default_factory=Counter)
+    untraced_events: int = 0  # Those of them that are named events, and no ordinary log lines.
 
     def reject(self, why: str, count: int = 1) -> None:
         self.rejected += count
@@ -248,11 +252,14 @@ def _add_spans(spans: Iterable[Span], resource: bytes, scope: bytes, batch: Deco
 def _add_logs(
     logs: Iterable[LogRecord], resource: bytes, scope: bytes, batch: DecodedRequest
 ) -> None:
+    untraced = 0
     for log in logs:
         trace_id = b"" if log.trace_id == _NO_TRACE else log.trace_id
         signal: Signal = "feedback_log" if event_name(log) == EVALUATION_EVENT else "log"
         if not trace_id and signal == "log":
-            continue  # An ordinary log line, which belongs to no run.
+            untraced += 1
+            batch.untraced_events += bool(event_name(log))
+            continue
         if signal == "feedback_log":
             keys = {pair.key for pair in log.attributes if pair.value.string_value}
             if SCORER_VERSION in keys:
@@ -271,6 +278,10 @@ def _add_logs(
         batch.records.append(
             Record(trace_id.hex(), digest, signal, time_ns, resource, scope, payload)
         )
+    if untraced:
+        pairs = ResourceLogs.FromString(resource).resource.attributes
+        names = (pair.value.string_value for pair in pairs if pair.key == "service.name")
+        batch.untraced[next(names, "")] += untraced
 
 
 def event_name(log: LogRecord) -> str:
