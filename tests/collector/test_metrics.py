@@ -60,7 +60,6 @@ def test_metrics_count_what_came_in_what_was_spent_and_what_fires(monkeypatch):
         ("store_pending_traces",): 0,
         ("store_unworked_shards",): 0,
         ("stalled_loops",): 0,
-        ("config_in_use",): 1,
         ("store_firing_alerts",): 1,
         ("store_judge_spent_today_usd",): pytest.approx(usage["evaluator"]["today_usd"]),
     }
@@ -68,6 +67,7 @@ def test_metrics_count_what_came_in_what_was_spent_and_what_fires(monkeypatch):
     assert {key: after[key] for key in expected} == expected
     assert 0 < after["store_judge_spent_today_usd",] < after["judge_daily_budget_usd",] == 3
     assert ("store_oldest_pending_seconds",) not in after
+    assert after["config_in_use",] == 1
     assert (("process_resident_memory_bytes",) in after) == (sys.platform == "linux")
 
 

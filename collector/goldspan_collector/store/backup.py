@@ -12,7 +12,6 @@ from goldspan_collector.store.client import Store, StoreError
 from goldspan_collector.store.connect import (
     DATABASE,
     FORMAT_MARK,
-    is_in_use,
     open_folder,
     start_engine,
 )
@@ -35,7 +34,7 @@ def back_up(folder: Path, backup: Path) -> None:
     """Nothing is migrated, so that the backup is of the version that wrote the folder."""
     check_folder(folder)
     with _filling(backup):
-        if is_in_use(folder):
+        if live_backup.is_served(folder):
             live_backup.ask(folder, backup)
             return
         with _engine(folder, backup) as (engine, file):

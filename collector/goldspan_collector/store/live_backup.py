@@ -5,10 +5,12 @@ suffix says how far the backup is: `.asked`, `.running`, then `.done`, which hol
 """
 
 import logging
+import os
 import re
 import secrets
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from goldspan_collector.store.client import Store, StoreError
@@ -22,6 +24,17 @@ _ARCHIVE = re.compile(r"\.(zip|zipx|tgz|tzst|tar(\.(gz|bz2|lzma|xz|zst))?)$")
 _NAME = re.compile(r"[0-9a-f]{16}[.a-z2]*")
 _ANSWER_SECONDS = 60
 _POLL_SECONDS = 1
+_UNCLAIMED_SECONDS = 3600  # A backup whose command was interrupted is deleted after this long.
+_SERVED_BY = BACKUPS.with_suffix(".pid")
+
+
+def is_served(folder: Path) -> bool:
+    """Whether the process that holds the folder is a collector, and not another command."""
+    try:
+        holder = (folder / BACKUPS.parent / "status").read_text(encoding="utf-8").split()[:2]
+        return is_in_use(folder) and holder == ["PID:", (folder / _SERVED_BY).read_text()]
+    except OSError:
+        return False
 
 
 def ask(folder: Path, backup: Path) -> None:
@@ -58,8 +71,9 @@ class BackupService:
         store.execute(f"DROP DATABASE IF EXISTS {self._snapshot} SYNC")
         self._folder.mkdir(exist_ok=True)
         for path in self._folder.iterdir():
-            if path.suffix != ".asked":
-                _remove(path)
+            _remove(path)
+        with suppress(OSError):  # A full disk must not stop the start.
+            (folder / _SERVED_BY).write_text(str(os.getpid()))
 
     def step(self) -> float:
         for asked in self._folder.glob("*.asked"):
@@ -72,7 +86,13 @@ class BackupService:
                     _remove(self._folder / name)
                     running.write_text(str(error), encoding="utf-8")
                 finally:
+                    running.touch()
                     running.replace(asked.with_suffix(".done"))
+        for done in self._folder.glob("*.done"):
+            with suppress(FileNotFoundError):
+                if time.time() - done.stat().st_mtime > _UNCLAIMED_SECONDS:
+                    _remove(done.with_suffix(""))
+                    done.unlink()
         return _POLL_SECONDS
 
     def _write(self, name: str) -> None:
