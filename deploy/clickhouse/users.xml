@@ -33,6 +33,7 @@
                 <query>GRANT SELECT ON goldspan.heartbeats</query>
                 <query>GRANT SELECT ON goldspan.ingest</query>
                 <query>GRANT SELECT ON goldspan.labels</query>
+                <query>GRANT SELECT ON goldspan.left_out</query>
                 <query>GRANT SELECT ON goldspan.monitor_readings</query>
                 <query>GRANT SELECT ON goldspan.runs</query>
                 <query>GRANT SELECT ON goldspan.scores</query>
@@ -60,6 +61,7 @@
                 <query>GRANT SELECT ON goldspan.score_rows</query>
                 <query>REVOKE SELECT(reason, details, features, failure_texts) ON goldspan.score_rows</query>
                 <query>GRANT SELECT ON goldspan.spend_rows</query>
+                <query>GRANT SELECT(trace_id, arrived, written, fault, service) ON goldspan.traces</query>
 
                 <!-- The same for each server's own share, which only a cluster has. -->
                 <query>GRANT SELECT ON goldspan.evaluations_local</query>
@@ -90,6 +92,7 @@
                 <query>GRANT SELECT ON goldspan.score_rows_local</query>
                 <query>REVOKE SELECT(reason, details, features, failure_texts) ON goldspan.score_rows_local</query>
                 <query>GRANT SELECT ON goldspan.spend_rows_local</query>
+                <query>GRANT SELECT(trace_id, arrived, written, fault, service) ON goldspan.traces_local</query>
             </grants>
         </grafana>
     </users>

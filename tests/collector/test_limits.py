@@ -8,7 +8,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from goldspan_collector.limits import Limits
 from goldspan_collector.pipeline.cardinality import OTHER, CardinalityLimit
+from goldspan_collector.store import panels
 from goldspan_collector.store.rows import SLICED
+from goldspan_collector.times import Period
+from goldspan_dashboards.boards.overview import VOLUME
 from goldspan_traces import InputError
 from goldspan_traces.otlp import codec
 from support.collector import running
@@ -75,6 +78,7 @@ def test_a_trace_that_outgrows_its_limit_keeps_its_spans_and_its_last_run(limit,
         assert collector.run(TRACE_ID)["span_count"] == 2
         assert collector.get("/api/summary", service="other")["left_out_traces"] == 0
         assert "The service support has 2 traces left out" in collector.http.get("/").text
+        assert panels.rows(collector.store, VOLUME, Period(), {})[0]["unread"] == 2
 
     assert (summary["spans"], summary["runs"], summary["input_tokens"]) == (44, 2, 7)
     assert (refusal.status_code, f"{limits.trace_spans:,} spans" in refusal.text) == (404, True)

@@ -135,9 +135,11 @@ def test_grafanas_user_reads_only_the_columns_of_the_figure_views(seoul):
         if seoul["answers"][f"{table} {name}"] == [{"result": 1}]:
             granted[table].add(name)
     views = {view for view in granted if view in {each.name for each in VIEWS}}
-    behind = {view.removesuffix("s") + "_rows": view for view in views - {"backlog", "shards"}}
+    derived = {"backlog", "shards", "left_out"}
+    behind = {view.removesuffix("s") + "_rows": view for view in views - derived}
 
-    assert set(granted) - views - set(behind) == {"alert_acceptances", "receipts"}
+    assert set(granted) - views - set(behind) == {"alert_acceptances", "receipts", "traces"}
+    assert "arrival" not in granted["traces"]  # It has the names of spans.
     assert not any(view.endswith("_texts") for view in views)
     assert not {"input", "output"} & granted["runs"]
     for table, view in behind.items():

@@ -40,9 +40,8 @@ def left_out(store: Store, arrival: Period, service: str | None = None) -> list[
     """The traces that are stored but could not be read, by service and cause."""
     return store.query(
         f"""
-        SELECT service, fault, count() AS traces, any(trace_id) AS example FROM traces FINAL
-        WHERE trace_id GLOBAL IN (SELECT trace_id FROM traces WHERE fault IS NOT NULL)
-            AND fault IS NOT NULL AND {arrival.of("arrived")} AND {_of(service)}
+        SELECT service, fault, count() AS traces, any(trace_id) AS example FROM left_out
+        WHERE {arrival.of("time")} AND {_of(service)}
         GROUP BY service, fault ORDER BY traces DESC, service, fault LIMIT 1000
         """,
         service=service or "",

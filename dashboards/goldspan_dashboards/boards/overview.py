@@ -15,11 +15,13 @@ from goldspan_dashboards.sql import (
     ERROR_RATE,
     GROUNDEDNESS,
     LACKS_USAGE,
+    PERIOD,
     PRODUCTION,
     RUNS,
     STREAM,
     UNSUPPORTED,
     USAGE,
+    chosen,
     named,
     over_time,
     rates,
@@ -113,11 +115,19 @@ HEADLINE = Panel(
 VOLUME = Panel(
     id="volume",
     title="Runs",
-    description="Production runs received, and the share that ended in an error.",
+    description="Production runs received, the share that ended in an error, and the service's "
+    "traces that are in no figure because they were past a limit or could not be read.",
     kind="stat",
     width=3,
-    sql=f"SELECT count() AS received, {ERROR_RATE} AS error_rate FROM {RUNS}",
-    columns=(Column("received", "Runs", "count"), Column("error_rate", "Errors", "share")),
+    sql=f"""
+        SELECT count() AS received, {ERROR_RATE} AS error_rate,
+            (SELECT count() FROM left_out WHERE {PERIOD} AND {chosen("service")}) AS unread
+        FROM {RUNS}""",
+    columns=(
+        Column("received", "Runs", "count"),
+        Column("error_rate", "Errors", "share"),
+        Column("unread", "Traces left out", "count"),
+    ),
 )
 
 COST = Panel(

@@ -445,6 +445,12 @@ VIEWS = (
     View(name="spend", query="SELECT * FROM spend_rows FINAL"),
     View(name="ingest", query="SELECT * FROM ingest_rows"),
     View(
+        name="left_out",  # The traces that are stored but could not be read, by time of arrival.
+        query="""SELECT arrived AS time, trace_id, service, fault FROM traces FINAL
+            WHERE trace_id GLOBAL IN (SELECT trace_id FROM traces WHERE fault IS NOT NULL)
+                AND fault IS NOT NULL""",
+    ),
+    View(
         name="evaluations",
         query="SELECT * EXCEPT ('^(results\\\\.|document)') FROM evaluation_rows FINAL",
     ),
