@@ -17,6 +17,12 @@ from goldspan_traces.redaction.redactor import Redaction, Redactor
 from goldspan_user_code.worker_pool import WorkerPool
 
 
+BUILT_IN_DIMENSIONS = (
+    *("service", "environment", "version", "prompt_version", "intent"),
+    *("model", "tool", "agent", "user", "session"),
+)
+
+
 class ScorerConfig(Section):
     """A table `[scorers.NAME]`. Its other keys are the settings of the scorer that it uses."""
 
@@ -58,6 +64,19 @@ class ScoringConfig(Section):
     scorers: dict[str, ScorerConfig] = Field(default_factory=dict)
     intent: IntentConfig = IntentConfig()
     redaction: Redaction = Redaction()
+    dimensions: dict[str, OneOrMore[str]] = Field(default_factory=dict)
+
+    @field_validator("dimensions")
+    @classmethod
+    def _check_dimensions(cls, table: dict[str, Any]) -> dict[str, Any]:
+        for name, keys in table.items():
+            if name in BUILT_IN_DIMENSIONS:
+                raise ValueError(f"{name!r} is a built-in dimension, so choose another name")
+            if not name or "=" in name:
+                raise ValueError(f"a dimension's name cannot be empty or hold '=', as {name!r} does")
+            if not (keys and all(keys)):
+                raise ValueError(f"{name!r} needs the name of an attribute or of a metadata key")
+        return table
 
     @cached_property
     def redactor(self) -> Redactor:

@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from goldspan_collector.http.web import formats
+from goldspan_collector.store import alerts
 from goldspan_collector.times import parse_time
+from goldspan_stats.drift.incidents import Alert, Finding, Incidents
 from support.otlp import EPOCH_NS
 from support.tenants import AWKWARD, tenants
 
@@ -62,6 +64,20 @@ def test_a_panel_says_which_filters_it_cannot_obey(collector, page):
     page.goto(f"{collector.url}/dashboards/drift?service=shop&version=a1&slice=tenant=acme")
     expect(page.locator("#monitors .ignored")).to_contain_text("Not filtered by version or tenant")
     expect(page.locator("#versions .ignored")).to_have_count(0)
+
+
+def test_filters_carry_over_to_alerts(collector, page):
+    finding = Finding(monitor="errors", unit="share", baseline=0.1, current=0.4, start_ns=EPOCH_NS)
+    for name in ("shop", "billing"):
+        alert = Alert(id=name, service=name, environment="", findings=(finding,), opened_ns=1)
+        alerts.save(collector.store, Incidents(name, ""), Incidents(name, "", (alert,)))
+    page.goto(f"{collector.url}/runs?service=shop&environment=(none)&slice=tenant=acme")
+    page.get_by_role("link", name="Alerts").click()
+    expect(page.locator("td[data-title=Service]")).to_have_text(["shop"])
+    expect(page.locator(".ignored")).to_contain_text("Not filtered by tenant.")
+    expect(menu(page, "Tenant")).to_have_value("tenant=acme")
+    assert len(collector.get("/api/alerts", since=EPOCH_NS // 10**9 + 60)) == 2
+    assert collector.get("/api/alerts", until=EPOCH_NS // 10**9 - 60) == []
 
 
 def test_presets_keep_the_filters_and_a_pin_fixes_the_period(collector, page):

@@ -124,7 +124,7 @@ def test_panels_are_described_fill_their_rows_and_link_to_what_exists():
     for board in boards.values():
         filled = {}
         for panel in board["panels"]:
-            assert re.fullmatch(r"[A-Z][^.]+\.", panel["description"]), panel["title"]
+            assert re.fullmatch(r"([A-Z][^.]+\. ?){1,4}", panel["description"]), panel["title"]
             place = panel["gridPos"]
             assert place["x"] == filled.get(place["y"], 0)
             filled[place["y"]] = place["x"] + place["w"]

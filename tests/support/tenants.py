@@ -2,9 +2,11 @@
 
 acme has 40 runs of version a1 for user 1042, of which 10 fail; globex 60 good ones of a2 for user
 10427; tiny one, which fails. The service `billing` has 3 runs with no tenant and no version.
+The tenant is a framework's metadata, which [dimensions] maps; the plan is set by the agent.
 """
 
 import itertools
+import json
 from contextlib import contextmanager
 
 from support import otlp
@@ -16,7 +18,7 @@ _PRICES = {"dear": {"input": 10.0, "output": 0.0}, "cheap": {"input": 1.0, "outp
 
 def _run(number, tenant=None, user=None, *, error=False):
     known = {
-        "goldspan.dimension.tenant": tenant,
+        "metadata": tenant and json.dumps({"org": tenant}),
         "goldspan.dimension.plan": tenant and ("pro", "free")[number % 2],
         "user.id": user,
     }
@@ -41,7 +43,7 @@ def tenants():
     a1 = [_run(n, "acme", "1042", error=n < 10) for n in range(40)]
     a2 = [_run(n, "globex", "10427") for n in range(40, 100)]
     a2 += [_run(100, "tiny", error=True), _run(101, AWKWARD), _run(102, AWKWARD)]
-    with running(prices=_PRICES) as collector:
+    with running(prices=_PRICES, dimensions={"tenant": "org"}) as collector:
         for runs, resource in (
             (a1, {"service.name": "shop", "service.version": "a1"}),
             (a2, {"service.name": "shop", "service.version": "a2"}),

@@ -16,13 +16,14 @@ app = typer.Typer(name="alerts", help="List alerts, or accept a change as the ne
 def list_alerts(
     firing: Annotated[bool, typer.Option("--firing", help="Leave out resolved alerts.")] = False,
     service: Annotated[str | None, typer.Option(help="Only those of this service.")] = None,
+    environment: Annotated[str | None, typer.Option(help="Only those of this environment.")] = None,
     collector: CollectorUrl = LOCAL_COLLECTOR,
     as_json: AsJson = False,
 ) -> None:
     """List alerts: those that fire first, then the latest first."""
     from goldspan_cli.collector_client import call
 
-    params = {"state": "firing" if firing else None, "service": service}
+    params = {"state": "firing" if firing else None, "service": service, "environment": environment}
     alerts = call(collector, "GET", "/api/alerts", params=params).json()
     if as_json:
         print(json.dumps(alerts, indent=2))

@@ -5,14 +5,7 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli.terminal.options import (
-    LOCAL_COLLECTOR,
-    CollectorUrl,
-    Service,
-    Since,
-    Until,
-    Version,
-)
+from goldspan_cli.terminal import options
 from goldspan_cli.terminal.paths import check_outputs, whole_output
 from goldspan_traces import InputError
 
@@ -21,6 +14,7 @@ app = typer.Typer()
 
 @app.command()
 def export(
+    context: typer.Context,
     trace_ids: Annotated[
         list[str] | None,
         typer.Argument(metavar="[ID]...", help="These runs or traces. Or search with the options."),
@@ -29,28 +23,27 @@ def export(
     failed: Annotated[
         str | None, typer.Option(metavar="SCORER", help="Runs that failed this scorer.")
     ] = None,
-    since: Since = None,
-    until: Until = None,
-    service: Service = None,
-    version: Version = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    service: options.Service = None,
+    environment: options.Environment = None,
+    version: options.Version = None,
+    model: options.Model = None,
+    intent: options.Intent = None,
+    user: options.User = None,
+    slice: options.Slices = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only this many, the latest.")] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Instead of standard output; may end in .gz."),
     ] = None,
-    collector: CollectorUrl = LOCAL_COLLECTOR,
+    collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
 ) -> None:
     """Write runs from a collector as OTLP/JSON lines."""
     from goldspan_cli.collector_client import stream
 
     check_outputs(out)
-    search = {
-        "failed": failed,
-        "since": since,
-        "until": until,
-        "service": service,
-        "version": version,
-    }
+    search = {"failed": failed, **options.filters_of(context)}
     if (trace_ids or alert) and any(search.values()):
         raise InputError("Give ids or --alert, or search with the other options, but not both.")
     params = {"trace_id": trace_ids or None, "alert": alert, "limit": limit, **search}

@@ -19,6 +19,7 @@ _SHOWN = 20
 
 @app.command()
 def failures(
+    context: typer.Context,
     file: Annotated[
         Path | None,
         typer.Argument(
@@ -28,10 +29,12 @@ def failures(
     since: options.Since = None,
     until: options.Until = None,
     service: options.Service = None,
+    environment: options.Environment = None,
     version: options.Version = None,
-    part: Annotated[
-        str | None, typer.Option("--slice", metavar="DIMENSION=VALUE", help="Only this slice.")
-    ] = None,
+    model: options.Model = None,
+    intent: options.Intent = None,
+    user: options.User = None,
+    slice: options.Slices = None,
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Default: 20, or all with --json.")
     ] = None,
@@ -58,7 +61,7 @@ def failures(
     changes = [(mode_id, {"state": state}) for state, mode_id in states.items() if mode_id]
     changes += [(rename[0], {"title": rename[1]})] if rename else []
     changes += [(merge[0], {"merge_into": merge[1]})] if merge else []
-    chosen = {"since": since, "until": until, "service": service, "version": version, "slice": part}
+    chosen = options.filters_of(context)
     found: Any
     if file:
         if changes:
@@ -82,7 +85,7 @@ def _path(mode_id: str | None) -> str:
 
 
 def _of_file(
-    file: Path, config_file: Path | None, chosen: dict[str, str | None], show: str | None
+    file: Path, config_file: Path | None, chosen: dict[str, Any], show: str | None
 ) -> list[Mode] | Mode:
     from goldspan_cli.offline.failures import (
         FailuresConfig,

@@ -60,9 +60,9 @@ def replay(
     until: options.Until = None,
     service: options.Service = None,
     version: options.Version = None,
-    environment: Annotated[str | None, typer.Option(help="Only this environment's runs.")] = None,
-    intent: Annotated[str | None, typer.Option(help="Only runs with this intent.")] = None,
-    user: Annotated[str | None, typer.Option(help="Only this user's runs.")] = None,
+    environment: options.Environment = None,
+    intent: options.Intent = None,
+    user: options.User = None,
     slices: Annotated[
         list[str] | None,
         typer.Option("--slice", metavar="DIMENSION=VALUE", help="Only such runs: model=gpt-4o."),

@@ -5,22 +5,29 @@ from collections import defaultdict
 import typer
 
 from goldspan_cli.terminal.console import progress_bar
-from goldspan_cli.terminal.options import LOCAL_COLLECTOR, CollectorUrl, Service, Since, Until
+from goldspan_cli.terminal import options
 
 app = typer.Typer()
 
 
 @app.command()
 def reprice(
-    since: Since = None,
-    until: Until = None,
-    service: Service = None,
-    collector: CollectorUrl = LOCAL_COLLECTOR,
+    context: typer.Context,
+    since: options.Since = None,
+    until: options.Until = None,
+    service: options.Service = None,
+    environment: options.Environment = None,
+    version: options.Version = None,
+    model: options.Model = None,
+    intent: options.Intent = None,
+    user: options.User = None,
+    slice: options.Slices = None,
+    collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
 ) -> None:
     """Apply the collector's current prices to stored runs. If interrupted, run it again."""
     from goldspan_cli.collector_client import call
 
-    params = {"since": since, "until": until, "service": service}
+    params = options.filters_of(context)
     sums: dict[str, float] = defaultdict(int)
     with progress_bar("Pricing") as advance:
         while (page := call(collector, "POST", "/api/reprice", params=params).json())["next"]:

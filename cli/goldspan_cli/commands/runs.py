@@ -8,14 +8,7 @@ from typing import IO, Annotated, Literal
 import typer
 
 from goldspan_cli.terminal.console import counted, say
-from goldspan_cli.terminal.options import (
-    LOCAL_COLLECTOR,
-    CollectorUrl,
-    Service,
-    Since,
-    Until,
-    Version,
-)
+from goldspan_cli.terminal import options
 from goldspan_cli.terminal.paths import check_outputs, whole_output
 from goldspan_traces import InputError
 
@@ -27,13 +20,19 @@ _TABLE_RUNS = 50
 
 @app.command()
 def runs(
+    context: typer.Context,
     failed: Annotated[
         str | None, typer.Option(metavar="SCORER", help="Runs that failed this scorer.")
     ] = None,
-    since: Since = None,
-    until: Until = None,
-    service: Service = None,
-    version: Version = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    service: options.Service = None,
+    environment: options.Environment = None,
+    version: options.Version = None,
+    model: options.Model = None,
+    intent: options.Intent = None,
+    user: options.User = None,
+    slice: options.Slices = None,
     limit: Annotated[
         int | None,
         typer.Option(min=1, help=f"Only this many, the latest. A table shows {_TABLE_RUNS}."),
@@ -45,7 +44,7 @@ def runs(
     form: Annotated[
         Literal["table", "jsonl", "csv"], typer.Option("--format", help="For standard output.")
     ] = "table",
-    collector: CollectorUrl = LOCAL_COLLECTOR,
+    collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
 ) -> None:
     """List a collector's runs with their tokens, cost, dimensions and scores."""
     from goldspan_cli.collector_client import stream
@@ -53,14 +52,7 @@ def runs(
     check_outputs(out)
     kind = _kind_of(out) if out else form
     shown = limit or (_TABLE_RUNS if kind == "table" else None)
-    params = {
-        "failed": failed,
-        "since": since,
-        "until": until,
-        "service": service,
-        "version": version,
-        "limit": shown,
-    }
+    params = {"failed": failed, "limit": shown, **options.filters_of(context)}
     with stream(collector, "GET", "/api/results", params=params) as response:
         lines = _Lines(response.iter_bytes())
         if not (first := next(iter(lines), None)):

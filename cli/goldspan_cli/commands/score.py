@@ -85,7 +85,7 @@ def _read(
         return [(row.id, row.run, row.case) for row in rows_for(scorers, file, labels=False)]
     prices = Prices(config.prices)
     traces = read_traces(file)
-    runs = distinct_runs(traces, prices)
+    runs = distinct_runs(traces, prices, config.dimensions)
     if not runs:
         raise InputError(f"{file}: None of its {len(traces)} traces is a run of an agent or model.")
     if others := len(traces) - len({run.trace_id for run in runs}):

@@ -11,7 +11,10 @@ from pydantic import Field
 
 from goldspan_cli.collector_client import call
 from goldspan_collector.feedback.grading import FeedbackConfig, Grader, ValuesSeen
+from goldspan_collector.store.filters import parse_slice
 from goldspan_collector.times import Period
+from goldspan_dashboards.dimensions import NONE
+from goldspan_dashboards.sql import FILTERS
 from goldspan_files.config import load_config
 from goldspan_replay.playback.recording import read_paths, traces_of
 from goldspan_scorers import Run, Score
@@ -24,7 +27,7 @@ from goldspan_traces import InputError
 from goldspan_traces.assembly.assemble import assemble_runs
 from goldspan_traces.prices import Prices
 
-_NAMED = ("service", "environment", "version", "prompt_version", "intent", "agent")
+_NAMED = ("service", "environment", "version", "prompt_version", "intent")
 
 
 class FailuresConfig(ScoringConfig):
@@ -33,37 +36,36 @@ class FailuresConfig(ScoringConfig):
 
 def runs_in(paths: Iterable[Path], config: ScoringConfig) -> list[Run]:
     prices, traces = Prices(config.prices), traces_of(read_paths(paths))
-    runs = [run for trace in traces for run in assemble_runs(trace, prices)]
+    runs = [run for trace in traces for run in assemble_runs(trace, prices, config.dimensions)]
     if not runs:
         raise InputError(f"None of the {len(traces)} traces is a run of an agent or a model.")
     return runs
 
 
-def chosen_runs(runs: Iterable[Run], chosen: Mapping[str, str | None]) -> list[Run]:
-    """Applies `since`, `until`, `service`, `version` and `slice`, as the collector's API does."""
-    period = Period.parse(chosen["since"], chosen["until"])
-    wanted = [(name, chosen[name]) for name in ("service", "version") if chosen[name]]
-    if part := chosen["slice"]:
-        dimension, _, value = part.partition("=")
-        if not (dimension and value):
-            raise InputError(f"Write a slice as DIMENSION=VALUE, not {part[:60]!r}.")
-        wanted.append((dimension, value))
+def chosen_runs(runs: Iterable[Run], chosen: Mapping[str, Any]) -> list[Run]:
+    """Applies a command's period and filters, as the collector's API does."""
+    period = Period.parse(chosen.get("since"), chosen.get("until"))
+    wanted = {name: {chosen[name]} for name in (*FILTERS, "user") if chosen.get(name)}
+    for dimension, value in map(parse_slice, chosen.get("slice", ())):
+        wanted.setdefault(dimension, set()).add(value)
     return [
         run
         for run in runs
         if period.since_ns <= run.start_ns < period.until_ns
-        and all(value in _values(run, dimension) for dimension, value in wanted)
+        and all(values & _values(run, dimension) for dimension, values in wanted.items())
     ]
 
 
-def _values(run: Run, dimension: str) -> list[str | None]:
+def _values(run: Run, dimension: str) -> set[str]:
     own: dict[str, list[str | None]] = {
         **{name: [getattr(run, name)] for name in _NAMED},
         "user": [run.user_id],
-        "model": [call.model for call in run.model_calls],
+        "session": [run.session_id],
+        "model": [call.model or NONE for call in run.model_calls],
         "tool": [call.name for call in run.tool_calls],
+        "agent": [step.name for step in run.steps if step.kind == "agent"],
     }
-    return [*own.get(dimension, ()), run.dimensions.get(dimension)]
+    return set(filter(None, (*own.get(dimension, ()), run.dimensions.get(dimension)))) or {NONE}
 
 
 def mode_in(modes: Iterable[dict[str, Any]], mode_id: str) -> dict[str, Any]:

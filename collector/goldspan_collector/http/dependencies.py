@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Path, Query, Request
 
 from goldspan_collector.collector import Collector
-from goldspan_collector.store.filters import with_slices
+from goldspan_collector.store.filters import parse_slice, with_slices
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_collector.times import Period
 from goldspan_traces import InputError, run_ids
@@ -45,9 +45,7 @@ def _filters(
     filters = {name: value for name, value in given.items() if value}
     others = []
     for each in filter(None, dict.fromkeys(slice or ())):
-        name, _, value = each.partition("=")
-        if not (name and value):
-            raise InputError(f"Write a slice as DIMENSION=VALUE, not {each[:60]!r}.")
+        name, value = parse_slice(each)
         if name not in given:
             others.append(each)
         elif filters.setdefault(name, value) != value:

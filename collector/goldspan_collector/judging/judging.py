@@ -239,6 +239,7 @@ class Judging:
             run = assemble(run_locations.spans_of(source.location, source.records), self._prices)
         if run is None:
             return Score.error("the run's spans are no longer stored", cause="expired")
+        run = replace(run, dimensions={**row.run["dimensions"], **run.dimensions})
         if scorer.per_conversation and known.went_on(row.time_ns, run):
             reason = "the conversation went on, and is judged at its last turn"
             return Score.skipped(reason, cause="not_last_turn")

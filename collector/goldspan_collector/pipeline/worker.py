@@ -100,7 +100,7 @@ class Worker:
         stored = {each.run_id: each for each in read.stored}
         for ready in work.changes.ready:
             try:
-                if run := assemble(ready.spans.trace, self.prices):
+                if run := assemble(ready.spans.trace, self.prices, self.config.dimensions):
                     self._gaps.check(run, ready.spans.trace)
                     location = locate(read, ready, run, stored.get(run.id))
                     pending = PendingRun(

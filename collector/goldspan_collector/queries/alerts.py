@@ -1,6 +1,7 @@
 """Alerts: the list, one of them, and accepting a change as the new baseline."""
 
 import time
+from collections.abc import Mapping
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,10 +15,14 @@ from goldspan_stats.drift.incidents import Alert
 
 
 def list_alerts(
-    store: Store, *, state: str | None = None, service: str | None = None, limit: int = 200
+    store: Store,
+    period: Period,
+    filters: Mapping[str, str],
+    state: str | None = None,
+    limit: int = 200,
 ) -> list[dict[str, Any]]:
     """Returns the firing alerts first, then the others from the latest back."""
-    found = alerts.listed(store, state=state, service=service, limit=limit)
+    found = alerts.listed(store, state=state, period=period, filters=filters, limit=limit)
     return _with_titles(store, found)
 
 

@@ -1,7 +1,7 @@
 """Stored runs, read back whole. Their content lives only in their spans, so it is stored once."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from goldspan_collector.store import Store, run_locations, runs, scores
 from goldspan_collector.store.client import Row
@@ -43,7 +43,8 @@ def look_up(
             unread = held is None or has_expired(held)
             spans = None if unread else run_locations.spans_of(location, stored[location.run_id])
             own = sorted(by_run[location.run_id].values(), key=lambda score: score.name)
-            found[key] = StoredRun(
-                row, own, assemble(spans, prices) if spans else None, spans, location
-            )
+            run = assemble(spans, prices) if spans else None
+            # Only the row has the dimensions that [dimensions] mapped when the run arrived.
+            run = run and replace(run, dimensions={**row["dimensions"], **run.dimensions})
+            found[key] = StoredRun(row, own, run, spans, location)
     return found

@@ -6,6 +6,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from goldspan_collector.store.filters import filter_conditions
+from goldspan_collector.times import Period
+from collections.abc import Mapping
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.monitors import ServiceStream
 from goldspan_collector.store.schema.monitor_tables import ACCEPTANCES, ALERTS, DELIVERIES
@@ -49,12 +52,23 @@ def incidents_of(
 
 
 def listed(
-    store: Store, *, state: str | None = None, service: str | None = None, limit: int
+    store: Store,
+    *,
+    state: str | None = None,
+    period: Period | None = None,
+    filters: Mapping[str, str] = {},
+    limit: int,
 ) -> list[Alert]:
-    """Those that fire first, then the latest first."""
-    where = """NOT withdrawn AND ({state:String} = '' OR state = {state:String})
-        AND ({service:String} = '' OR service = {service:String})"""
-    return _read(store, where, limit, state=state or "", service=service or "")
+    """Those that fire first, then the latest first. `filters` may name a service or environment.
+
+    With a period, they are those that fired at some time in it.
+    """
+    period = period or Period()
+    where = f"""NOT withdrawn AND ({{state:String}} = '' OR state = {{state:String}})
+        AND {Period(0, period.until_ns).of("started")}
+        AND (resolved IS NULL OR {Period(period.since_ns).of("ifNull(ended, resolved)")})
+        AND {" AND ".join(filter_conditions(Period(), filters))}"""
+    return _read(store, where, limit, state=state or "", **filters)
 
 
 def find(store: Store, alert_id: str) -> Alert | None:

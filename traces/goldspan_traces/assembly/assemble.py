@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from goldspan.attributes import CANCELLED
 from goldspan_traces.assembly.conversation import read_conversation
-from goldspan_traces.assembly.dimensions import read_context, read_feedback
+from goldspan_traces.assembly.dimensions import DimensionKeys, read_context, read_feedback
 from goldspan_traces.assembly.failures import error_message, error_type
 from goldspan_traces.assembly.input_output import documents_in
 from goldspan_traces.assembly.model_calls import model_calls
@@ -22,12 +22,12 @@ _CANCELLATIONS = ("CancelledError", "GeneratorExit", "AbortError", "ClientDiscon
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "ParentCommand")
 
 
-def assemble_runs(trace: Trace, prices: Prices) -> list[Run]:
+def assemble_runs(trace: Trace, prices: Prices, dimensions: DimensionKeys = {}) -> list[Run]:
     """Builds every run of a trace, the earliest first."""
-    return [run for each in split(trace) if (run := assemble(each, prices))]
+    return [run for each in split(trace) if (run := assemble(each, prices, dimensions))]
 
 
-def assemble(trace: Trace, prices: Prices) -> Run | None:
+def assemble(trace: Trace, prices: Prices, dimensions: DimensionKeys = {}) -> Run | None:
     """Builds one run from its spans, or returns None if they hold no agent and no model call."""
     nodes = walk(trace)
     roots = [node for node in nodes if node.parent is None and node.has_activity]
@@ -66,7 +66,7 @@ def assemble(trace: Trace, prices: Prices) -> Run | None:
         error_message=_failure_message(failure, calls) if failure else None,
         cancelled=cancelled,
         **read_truncation(nodes, calls, conversation),
-        **read_context(nodes, root, trace.above),
+        **read_context(nodes, root, trace.above, dimensions),
     )
 
 

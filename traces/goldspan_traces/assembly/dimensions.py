@@ -12,6 +12,9 @@ from goldspan_traces.values import first, flag, label, mapping, number, parsed, 
 
 Identity = tuple[str | None, str | None]  # A conversation and a user.
 
+# From a custom dimension's name to the attributes or metadata keys that may hold its value.
+DimensionKeys = Mapping[str, Sequence[str]]
+
 # Where libraries put what the application passes them as metadata.
 _METADATA = (
     "traceloop.association.properties.",
@@ -21,6 +24,7 @@ _METADATA = (
     "langfuse.trace.metadata.",
     "metadata.",
 )
+_METADATA_OBJECTS = ("metadata", "logfire.metadata", "langfuse.trace.metadata")  # Each is JSON.
 _SESSION_NAMES = (
     *("session_id", "sessionId", "conversation_id", "conversationId"),
     *("thread_id", "threadId", "chat_id", "chatId"),
@@ -80,7 +84,9 @@ def identity_of(attributes: Mapping[str, Any]) -> Identity:
     return _id(found.get("session_id")), _id(found.get("user_id"))
 
 
-def read_context(nodes: list[Node], root: Node, above: Sequence[Span] = ()) -> dict[str, Any]:
+def read_context(
+    nodes: list[Node], root: Node, above: Sequence[Span] = (), mapped: DimensionKeys = {}
+) -> dict[str, Any]:
     """Returns the run's dimensions as keyword arguments for `Run`.
 
     The spans `above` the run, such as a job's or a caller's, only fill in what its own leave out.
@@ -101,6 +107,11 @@ def read_context(nodes: list[Node], root: Node, above: Sequence[Span] = ()) -> d
         for key in [key for key in source if key.startswith(names.DIMENSION_PREFIX)]:
             if (value := text(source[key])) is not None:
                 dimensions.setdefault(key.removeprefix(names.DIMENSION_PREFIX), value)
+    for name, keys in mapped.items():
+        spans = (*(node.span for node in outermost_first), *above)
+        holders = (*(span.attributes for span in spans), resource)
+        if name not in dimensions and (value := _first_value(holders, keys)):
+            dimensions[name] = value
     attributes = dict(resource)
     for node in (root, *root.ancestors()):
         attributes |= node.span.attributes
@@ -120,6 +131,31 @@ def read_context(nodes: list[Node], root: Node, above: Sequence[Span] = ()) -> d
         "attributes": attributes,
         "upstream_rate": _upstream_rate(outermost_first),
     }
+
+
+def _first_value(holders: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> str | None:
+    """The value of the first key that any holder has, as an attribute or as metadata."""
+    for key in keys:
+        bare = key.removeprefix("metadata.")
+        spellings = (key, *(prefix + bare for prefix in _METADATA))
+        # Parsing is spared where the key cannot be in the text. JSON may escape other characters.
+        hint = last if (last := bare.rpartition(".")[2]).isascii() and "/" not in last else ""
+        for holder in holders:
+            found = first(holder, *spellings)
+            for held in map(holder.get, _METADATA_OBJECTS):
+                if found is None and held and (not isinstance(held, str) or hint in held):
+                    found = _at(mapping(held), bare)
+            if value := _id(found):
+                return value
+    return None
+
+
+def _at(values: Mapping[str, Any], path: str) -> Any:
+    """The value of a key, whose dots may also lead into nested objects."""
+    head, dot, rest = path.partition(".")
+    if path in values or not dot:
+        return values.get(path)
+    return _at(mapping(values.get(head)), rest)
 
 
 def _inherited(span: Span, resource: Mapping[str, Any]) -> Mapping[str, Any]:

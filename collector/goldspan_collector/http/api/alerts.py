@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 
-from goldspan_collector.http.dependencies import CollectorDep
+from goldspan_collector.http.dependencies import CollectorDep, PeriodDep
 from goldspan_collector.queries import alerts
 
 router = APIRouter(prefix="/api", tags=["alerts"])
@@ -13,12 +13,16 @@ router = APIRouter(prefix="/api", tags=["alerts"])
 @router.get("/alerts")
 def list_alerts(
     collector: CollectorDep,
+    period: PeriodDep,
     state: Literal["firing", "resolved"] | None = None,
     service: str | None = None,
+    environment: str | None = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 200,
 ) -> list[dict[str, Any]]:
     """Those that fire first, then the latest first."""
-    return alerts.list_alerts(collector.store, state=state, service=service, limit=limit)
+    given = {"service": service, "environment": environment}
+    filters = {name: value for name, value in given.items() if value}
+    return alerts.list_alerts(collector.store, period, filters, state, limit)
 
 
 @router.get("/alerts/{alert_id}")

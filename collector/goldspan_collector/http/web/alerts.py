@@ -6,7 +6,7 @@ from dataclasses import replace
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
-from goldspan_collector.http.dependencies import CollectorDep
+from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep
 from goldspan_collector.http.web.alert_chart import PANELS, chart_of, watched_by
 from goldspan_collector.http.web.claims import exchange
 from goldspan_collector.http.web.drawing import draw
@@ -14,6 +14,7 @@ from goldspan_collector.http.web.pages import page_router, render
 from goldspan_collector.http.web.scope import (
     MINUTE_NS,
     PageScope,
+    choices,
     is_scripted,
     stamp,
     whole_minutes,
@@ -25,7 +26,7 @@ from goldspan_collector.monitor.messages import summary
 from goldspan_collector.queries.alerts import accept_alert, find_alert, list_alerts, mode_titles
 from goldspan_collector.queries.lookup import look_up
 from goldspan_collector.store import Store, alerts, browse, monitors, selection
-from goldspan_collector.store.filters import with_slices
+from goldspan_collector.store.filters import dimensions_of, with_slices
 from goldspan_collector.store.selection import Selection
 from goldspan_collector.times import Period
 from goldspan_dashboards.sql import NONE
@@ -39,11 +40,21 @@ _MAX_EXAMPLES = 4
 
 
 @router.get("/alerts")
-def alert_list(request: Request, collector: CollectorDep, service: str = "") -> Response:
-    listed = list_alerts(collector.store, service=service)
+def alert_list(
+    request: Request, collector: CollectorDep, period: PeriodDep, filters: FiltersDep
+) -> Response:
+    store = collector.store
+    stream = {name: filters[name] for name in ("service", "environment") if name in filters}
+    listed = list_alerts(store, period, stream)
     services = {alert["service"] for alert in listed} - {None}
-    scripted = any(is_scripted(collector.store, Period(), {"service": s}) for s in services)
-    return render(request, "alerts", alerts=listed, scripted=scripted)
+    return render(
+        request,
+        "alerts",
+        alerts=listed,
+        choices=choices(store, period, filters),
+        ignored=[name for name in dimensions_of(filters) if name not in stream],
+        scripted=any(is_scripted(store, Period(), {"service": each}) for each in services),
+    )
 
 
 @router.get("/alerts/{alert_id}")
