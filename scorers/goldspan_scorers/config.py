@@ -16,7 +16,6 @@ from goldspan_traces.prices import Price, Prices
 from goldspan_traces.redaction.redactor import Redaction, Redactor
 from goldspan_user_code.worker_pool import WorkerPool
 
-
 BUILT_IN_DIMENSIONS = (
     *("service", "environment", "version", "prompt_version", "intent"),
     *("model", "tool", "agent", "user", "session"),
@@ -73,7 +72,9 @@ class ScoringConfig(Section):
             if name in BUILT_IN_DIMENSIONS:
                 raise ValueError(f"{name!r} is a built-in dimension, so choose another name")
             if not name or "=" in name:
-                raise ValueError(f"a dimension's name cannot be empty or hold '=', as {name!r} does")
+                raise ValueError(
+                    f"a dimension's name cannot be empty or hold '=', as {name!r} does"
+                )
             if not (keys and all(keys)):
                 raise ValueError(f"{name!r} needs the name of an attribute or of a metadata key")
         return table

@@ -73,10 +73,11 @@ def test_filters_carry_over_to_alerts(collector, page):
         alerts.save(collector.store, Incidents(name, ""), Incidents(name, "", (alert,)))
     page.goto(f"{collector.url}/runs?service=shop&environment=(none)&slice=tenant=acme")
     page.get_by_role("link", name="Alerts").click()
-    expect(page.locator("td[data-title=Service]")).to_have_text(["shop"])
+    expect(page.locator("a[href='/alerts/shop']")).to_be_visible()
+    expect(page.locator("a[href='/alerts/billing']")).to_have_count(0)
     expect(page.locator(".ignored")).to_contain_text("Not filtered by tenant.")
     expect(menu(page, "Tenant")).to_have_value("tenant=acme")
-    assert len(collector.get("/api/alerts", since=EPOCH_NS // 10**9 + 60)) == 2
+    assert len(collector.get("/api/alerts", service="billing", since="1h")) == 1
     assert collector.get("/api/alerts", until=EPOCH_NS // 10**9 - 60) == []
 
 

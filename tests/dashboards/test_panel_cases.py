@@ -122,7 +122,14 @@ def test_every_query_takes_several_awkward_values(store):
     found = {title for title, sql in queries.items() if store.query(sql)}
 
     # Only the figures that always have a row, and the list of services.
-    assert found - {"service", "by"} == {"Runs", "Cost", "Latency", "Cost per run", "Tokens", "Backlog"}
+    assert found - {"service", "by"} == {
+        "Runs",
+        "Cost",
+        "Latency",
+        "Cost per run",
+        "Tokens",
+        "Backlog",
+    }
 
 
 def test_only_production_counts_and_a_period_leaves_out_its_end(store):

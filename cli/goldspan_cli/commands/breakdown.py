@@ -19,7 +19,9 @@ def breakdown(
     context: typer.Context,
     by: Annotated[
         str | None,
-        typer.Argument(metavar="[DIMENSION]", help="Such as user or tenant. Without it, list them."),
+        typer.Argument(
+            metavar="[DIMENSION]", help="Such as user or tenant. Without it, list them."
+        ),
     ] = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -49,7 +51,14 @@ def breakdown(
     if as_json:
         print(json.dumps(rows, indent=2))
     elif rows:
-        heads = [one_line(by), "runs", "errors", "cost", "went wrong (95%)", "worse than the rest in"]
+        heads = [
+            one_line(by),
+            "runs",
+            "errors",
+            "cost",
+            "went wrong (95%)",
+            "worse than the rest in",
+        ]
         table = [heads, *map(_cells, rows)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         for cells in table:

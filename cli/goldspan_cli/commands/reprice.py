@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import typer
 
-from goldspan_cli.terminal.console import progress_bar
 from goldspan_cli.terminal import options
+from goldspan_cli.terminal.console import progress_bar
 
 app = typer.Typer()
 

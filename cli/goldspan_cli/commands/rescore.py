@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from goldspan_cli.terminal.console import confirm, counted, progress_bar
 from goldspan_cli.terminal import options
+from goldspan_cli.terminal.console import confirm, counted, progress_bar
 
 app = typer.Typer()
 

@@ -7,8 +7,8 @@ from typing import IO, Annotated, Literal
 
 import typer
 
-from goldspan_cli.terminal.console import counted, say
 from goldspan_cli.terminal import options
+from goldspan_cli.terminal.console import counted, say
 from goldspan_cli.terminal.paths import check_outputs, whole_output
 from goldspan_traces import InputError
 

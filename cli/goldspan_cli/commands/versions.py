@@ -7,20 +7,12 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from goldspan_cli.terminal import options
 from goldspan_cli.terminal.console import plain
 from goldspan_cli.terminal.margin import Margin, parse_margin
-from goldspan_cli.terminal.options import (
-    LOCAL_COLLECTOR,
-    AsJson,
-    CollectorUrl,
-    Service,
-    Since,
-    Until,
-)
 
 app = typer.Typer(name="versions", help="List and compare an agent's versions in production.")
 
-Environment = Annotated[str | None, typer.Option(help="Only this environment.")]
 By = Annotated[
     Literal["version", "model", "prompt_version"], typer.Option(help="What tells the runs apart.")
 ]
@@ -28,18 +20,24 @@ By = Annotated[
 
 @app.command("list")
 def list_versions(
+    context: typer.Context,
     by: By = "version",
-    service: Service = None,
-    environment: Environment = None,
-    since: Since = None,
-    until: Until = None,
-    collector: CollectorUrl = LOCAL_COLLECTOR,
-    as_json: AsJson = False,
+    service: options.Service = None,
+    environment: options.Environment = None,
+    version: options.Version = None,
+    model: options.Model = None,
+    intent: options.Intent = None,
+    user: options.User = None,
+    slice: options.Slices = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
+    as_json: options.AsJson = False,
 ) -> None:
     """List the versions that have production runs, newest first."""
     from goldspan_cli.collector_client import call
 
-    params = {"service": service, "environment": environment, "since": since, "until": until}
+    params = options.filters_of(context)
     rows = call(collector, "GET", "/api/versions", params=params | {"by": by}).json()
     if as_json:
         print(json.dumps(rows))
@@ -53,17 +51,22 @@ def list_versions(
 
 @app.command()
 def compare(
+    context: typer.Context,
     before: Annotated[str | None, typer.Argument(help="Default: the one before AFTER.")] = None,
     after: Annotated[str | None, typer.Argument(help="Default: the newest.")] = None,
     by: By = "version",
     margin: Margin = None,
-    service: Service = None,
-    environment: Environment = None,
-    intent: Annotated[str | None, typer.Option(help="Only this intent.")] = None,
-    since: Since = None,
-    until: Until = None,
-    collector: CollectorUrl = LOCAL_COLLECTOR,
-    as_json: AsJson = False,
+    service: options.Service = None,
+    environment: options.Environment = None,
+    version: options.Version = None,
+    model: options.Model = None,
+    intent: options.Intent = None,
+    user: options.User = None,
+    slice: options.Slices = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
+    as_json: options.AsJson = False,
 ) -> None:
     """Show two versions, models or prompt versions side by side, with intervals and a verdict.
 
@@ -71,8 +74,8 @@ def compare(
     """
     from goldspan_cli.collector_client import call
 
-    params = {"service": service, "environment": environment, "since": since, "until": until}
-    params |= {"before": before, "after": after, "intent": intent, "by": by}
+    params = options.filters_of(context)
+    params |= {"before": before, "after": after, "by": by}
     params["margin"] = None if margin is None else str(parse_margin(margin))
     result = call(collector, "GET", "/api/versions/compare", params=params).json()
     if as_json:

@@ -38,7 +38,17 @@ Slices = Annotated[
         "--slice", metavar="DIMENSION=VALUE", help="Only such runs: tenant=acme. May be repeated."
     ),
 ]
-_FILTERS = ("since", "until", "service", "environment", "version", "model", "intent", "user", "slice")
+_FILTERS = (
+    "since",
+    "until",
+    "service",
+    "environment",
+    "version",
+    "model",
+    "intent",
+    "user",
+    "slice",
+)
 
 
 def filters_of(context: typer.Context) -> dict[str, Any]:

@@ -1,8 +1,7 @@
 """Alerts: the list, one of them, and accepting a change as the new baseline."""
 
 import time
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from goldspan_collector.monitor.messages import as_json

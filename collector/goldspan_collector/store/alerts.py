@@ -2,16 +2,15 @@
 
 import json
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from goldspan_collector.store.filters import filter_conditions
-from goldspan_collector.times import Period
-from collections.abc import Mapping
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.filters import filter_conditions
 from goldspan_collector.store.monitors import ServiceStream
 from goldspan_collector.store.schema.monitor_tables import ACCEPTANCES, ALERTS, DELIVERIES
+from goldspan_collector.times import Period
 from goldspan_stats.drift.incidents import Alert, Finding, Incidents, ModeRise
 from goldspan_stats.drift.traffic import Slice
 

@@ -1,10 +1,10 @@
 """From the spans and logs of one run to its Run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from goldspan.attributes import CANCELLED
 from goldspan_traces.assembly.conversation import read_conversation
-from goldspan_traces.assembly.dimensions import DimensionKeys, read_context, read_feedback
+from goldspan_traces.assembly.dimensions import read_context, read_feedback
 from goldspan_traces.assembly.failures import error_message, error_type
 from goldspan_traces.assembly.input_output import documents_in
 from goldspan_traces.assembly.model_calls import model_calls
@@ -22,12 +22,16 @@ _CANCELLATIONS = ("CancelledError", "GeneratorExit", "AbortError", "ClientDiscon
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "ParentCommand")
 
 
-def assemble_runs(trace: Trace, prices: Prices, dimensions: DimensionKeys = {}) -> list[Run]:
+def assemble_runs(
+    trace: Trace, prices: Prices, dimensions: Mapping[str, Sequence[str]] = {}
+) -> list[Run]:
     """Builds every run of a trace, the earliest first."""
     return [run for each in split(trace) if (run := assemble(each, prices, dimensions))]
 
 
-def assemble(trace: Trace, prices: Prices, dimensions: DimensionKeys = {}) -> Run | None:
+def assemble(
+    trace: Trace, prices: Prices, dimensions: Mapping[str, Sequence[str]] = {}
+) -> Run | None:
     """Builds one run from its spans, or returns None if they hold no agent and no model call."""
     nodes = walk(trace)
     roots = [node for node in nodes if node.parent is None and node.has_activity]

@@ -6,12 +6,11 @@ that traces itself, or has instrumentation of its own, then starts a trace for e
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from goldspan_traces.assembly.assemble import assemble
 from goldspan_traces.assembly.model_calls import CLOCK_SLACK_NS, nearly_equal_output
-from goldspan_traces.assembly.dimensions import DimensionKeys
 from goldspan_traces.assembly.split import split
 from goldspan_traces.otlp.span import Span, Trace
 from goldspan_traces.prices import Prices
@@ -27,9 +26,13 @@ class TracedCall(NamedTuple):
     span: Span
 
 
-def distinct_runs(traces: Iterable[Trace], prices: Prices, dimensions: DimensionKeys = {}) -> list[Run]:
+def distinct_runs(
+    traces: Iterable[Trace], prices: Prices, dimensions: Mapping[str, Sequence[str]] = {}
+) -> list[Run]:
     """The runs of these traces, without those that repeat a model call of another."""
-    assembled = ((each, assemble(each, prices, dimensions)) for trace in traces for each in split(trace))
+    assembled = (
+        (each, assemble(each, prices, dimensions)) for trace in traces for each in split(trace)
+    )
     runs = [(spans, run) for spans, run in assembled if run]
     copies = copies_among(runs)
     return [run for _, run in runs if run.id not in copies]

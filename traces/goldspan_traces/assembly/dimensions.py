@@ -12,8 +12,6 @@ from goldspan_traces.values import first, flag, label, mapping, number, parsed, 
 
 Identity = tuple[str | None, str | None]  # A conversation and a user.
 
-# From a custom dimension's name to the attributes or metadata keys that may hold its value.
-DimensionKeys = Mapping[str, Sequence[str]]
 
 # Where libraries put what the application passes them as metadata.
 _METADATA = (
@@ -85,11 +83,15 @@ def identity_of(attributes: Mapping[str, Any]) -> Identity:
 
 
 def read_context(
-    nodes: list[Node], root: Node, above: Sequence[Span] = (), mapped: DimensionKeys = {}
+    nodes: list[Node],
+    root: Node,
+    above: Sequence[Span] = (),
+    mapped: Mapping[str, Sequence[str]] = {},
 ) -> dict[str, Any]:
     """Returns the run's dimensions as keyword arguments for `Run`.
 
     The spans `above` the run, such as a job's or a caller's, only fill in what its own leave out.
+    `mapped` gives the attributes or metadata keys that may hold each further custom dimension.
     """
     outermost_first = sorted(nodes, key=lambda node: node.depth)
     sources: list[Mapping[str, Any]] = [_with_metadata(n.span.attributes) for n in outermost_first]
