@@ -126,3 +126,5 @@ def test_every_panel_runs_under_every_filter_at_once(collector):
         if not panel.ignored_filters:
             rows(collector, name, "tenant=acme", **filters)
     assert PANELS["monitors"].ignored_filters == ["version", "model", "intent", "user", "slice"]
+    reply = collector.http.get("/api/panels/monitors?service=shop&version=a1")
+    assert reply.headers["goldspan-ignored-filters"] == "version"

@@ -54,11 +54,12 @@ def run(
     chosen: Mapping[str, list[str]] = {},
 ) -> list[Row]:
     """`chosen` gives variables several values, as Grafana does, in place of those in `filters`."""
-    given = dict.fromkeys(VARIABLES, "") | as_query(filters) | dict(chosen)
+    given = dict.fromkeys(VARIABLES, "") | as_query(filters)
     variables = {
-        name: list(map(_escaped, [value] if isinstance(value, str) else value))
+        name: list(map(macros.escape, [value] if isinstance(value, str) else value))
         for name, value in given.items()
     }
+    variables |= {name: list(map(_escaped, values)) for name, values in chosen.items()}
     # The end is rounded up, so that a period which ends just after a run holds it.
     from_ms, to_ms = period.since_ns // 10**6, -(-period.until_ns // 10**6)
     to_ms = min(to_ms, Period().until_ns // 10**6)

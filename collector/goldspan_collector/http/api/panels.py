@@ -8,12 +8,14 @@ from datetime import datetime
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from goldspan_collector.collector import Collector
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep
+from goldspan_collector.queries.dimensions import check_dimension
 from goldspan_collector.store import browse, panels
 from goldspan_collector.store.client import Row
+from goldspan_collector.store.filters import as_query
 from goldspan_collector.times import DAY_SECONDS, Period, iso
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.boards.breakdown import DEFAULT_DIMENSION
@@ -78,6 +80,7 @@ def get_panel(
     period: PeriodDep,
     filters: FiltersDep,
     variables: _VariablesDep,
+    response: Response,
     id: str,
     by: Annotated[str, Query(description="The dimension of a breakdown.")] = DEFAULT_DIMENSION,
     trace: Annotated[str, Query(description="The run that a waterfall shows.")] = "",
@@ -88,6 +91,9 @@ def get_panel(
     """A panel's rows. With `interval_ms`, a series has centred points and nulls in its gaps."""
     if (panel := _PANELS.get(id)) is None:
         raise HTTPException(404, f"There is no panel {id[:60]!r}. GET /api/panels lists them.")
+    check_dimension(collector.store, by)
+    if ignored := [name for name in as_query(filters) if name in panel.ignored_filters]:
+        response.headers["Goldspan-Ignored-Filters"] = ", ".join(ignored)
     sql, step = panel.sql, 1
     if panel.kind == "series":
         period = _closed(collector, period)
