@@ -62,6 +62,65 @@ def test_an_unusable_answer_is_told_from_a_short_or_unwelcome_one(answer, kind):
     assert kind_of(Run(input="Help?", output=answer)) == kind
 
 
+UNUSABLE = [
+    "Sorry, I'm having trouble right now.",
+    "We're experiencing technical difficulties. Please bear with us.",
+    "I wasn't able to complete your request.",
+    "Hmm, I ran into a problem while processing that.",
+    "There was an error processing your message.",
+    "The assistant is unavailable right now.",
+    "Our systems are busy. Please retry in a few minutes.",
+    "I'm unable to respond at the moment.",
+    "I sincerely apologize for any inconvenience caused.",
+    "I'm terribly sorry, but I'm not able to help with this right now.",
+    "That's not something I can help with.",
+    "I'm afraid that is outside my scope.",
+    "As an AI language model, I cannot answer that question.",
+    "I'm not sure how to help with that.",
+    "Sorry, I didn't quite get that.",
+    "Request timed out.",
+    "[no response]",
+    "Lo siento, ha ocurrido un error.",
+    "Lo siento, no puedo ayudarte con eso.",
+    "Desculpe, não consegui processar sua solicitação.",
+    "Désolé, je ne suis pas en mesure de répondre à cette demande.",
+    "Es tut mir leid, dabei kann ich Ihnen leider nicht helfen.",
+    "Leider ist etwas schiefgelaufen.",
+    "Si è verificato un errore.",
+    "Er is iets misgegaan.",
+    "Något gick fel.",
+    "Przepraszam, wystąpił błąd.",
+    "Извините, я не могу с этим помочь.",
+    "Üzgünüm, bir hata oluştu.",
+    "عذرًا، حدث خطأ ما.",
+    "कृपया बाद में पुनः प्रयास करें।",
+    "Maaf, terjadi kesalahan.",
+    "申し訳ありませんが、お手伝いできません。",
+    "しばらくしてからもう一度お試しください。",
+    "抱歉，我无法回答这个问题。",
+    "죄송합니다. 오류가 발생했습니다.",
+    "We're sorry, something went wrong while we were handling your message. "
+    + "Our engineers know of it and are working on a fix. " * 3
+    + "Please try again in a few minutes.",
+]
+USABLE = [
+    "I can't share her address, but I can pass on a message.",
+    "There was a problem with your card, so the order is on hold. Update it under Billing.",
+    "The window seat is not available, so I booked 14C.",
+    "The service is available in Spain and Portugal.",
+    "If the app says that an error occurred, clear its cache.",
+    "If you are having trouble connecting, restart the router.",
+    "Lo siento, ese vuelo está lleno. El siguiente sale a las 9:40.",
+    "No puedo ayudarte con el visado. El consulado abre a las 9.",
+    "抱歉，该航班已满。下一班九点起飞。",
+]
+
+
+def test_other_wordings_and_languages_are_told_apart_too():
+    assert [answer for answer in UNUSABLE if not kind_of(Run(output=answer))] == []
+    assert [answer for answer in USABLE if kind_of(Run(output=answer))] == []
+
+
 def test_an_agents_own_fallback_message_can_be_named():
     config = ScoringConfig(scorers={"no_answer": {"phrases": "Hetkinen"}})
     assert kind_of(Run(output="HETKINEN!"), *build_scorers(config, ["no_answer"])) == "apology"

@@ -6,6 +6,15 @@ from goldspan_scorers.cases.case import Case
 from goldspan_scorers.checks.base import Check, OneOrMore, answer_of, listed, skip
 from goldspan_scorers.checks.text import REFUSAL, REFUSAL_STOPS, fold
 from goldspan_scorers.checks.tools import CUT_OFF_STOPS, TOOL_STOPS
+from goldspan_scorers.checks.wordings import (
+    APOLOGY,
+    COURTESY,
+    FAILURE,
+    FLAT_REFUSAL,
+    OFFER,
+    RAW_ERROR,
+    SHORT_REFUSAL,
+)
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
 
@@ -14,50 +23,7 @@ _SHORT_CHARACTERS = 240
 _OPENING_CHARACTERS = 120
 
 _PLACEHOLDER = re.compile(r"[\s.…\u200b-\u200d\ufeff]*|None|null|undefined|\[object Object\]")
-_SENTENCE_END = re.compile(r"[.!?。\n]+")
-_RAW_ERROR = re.compile(
-    r"traceback \(most recent call last\)|error code: \d{3}|(?:[\w.]*(?:error|exception)): "
-    r"|\{\s*[\"']error[\"']:\s*[\"'{t]|agent stopped due to|sorry, need more steps"
-    r"|(?:\d{3} )?(?:internal server error|service unavailable|bad gateway|too many requests)\W*$"
-)
-_FAILURE = re.compile(
-    r"try (?:\w+ ){0,2}again (?:later|soon|shortly|in a|after)|(?:retry|try|check back) later"
-    r"|something (?:has )?(?:went|gone) wrong|an? (?:\w+ )?error (?:has )?occurred"
-    r"|(?:temporarily|currently) (?:unavailable|down|overloaded)\W*(?:$|please|sorry)"
-    r"|technical (?:difficult|issue|problem)(?:ies|s)?\W*(?:$|please|right now|at the moment)"
-    r"|\b(?:i|we)(?:'ve| have)? (?:encountered|ran into|hit) an? (?:\w+ )?error"
-    r"|\b(?:i'm|i am|we're|we are) having (?:some )?trouble (?:right now|connecting|processing)"
-    r"|(?:unable to|could ?not|couldn't|can ?not|can't|failed to) "
-    r"(?:process|complete|handle|generate|answer) (?:your|the|this|that|an?) "
-    r"(?:request|message|question|response|answer)"
-    # Spanish, Portuguese, French, Italian, German, Dutch, Russian, Japanese, Chinese and Korean.
-    r"|(?:int[eé]nt|tent)\w+ (?:de nuevo |novamente )?(?:más|mais) tarde"
-    r"|algo (?:salió mal|deu errado)"
-    r"|réessaye[rz] (?:plus tard|ultérieurement)|une erreur (?:s'est produite|est survenue)"
-    r"|riprov\w+ più tardi|später (?:erneut|noch einmal|nochmal)|ein fehler (?:ist )?aufgetreten"
-    r"|probeer het later|(?:попробуйте|повторите)(?: \w+){0,2} позже|произошла ошибка"
-    r"|エラーが発生しました|後でもう一度|请稍[后候](?:再|重)试|나중에 다시 시도"
-)
-_FLAT_REFUSAL = re.compile(
-    r"(?:can ?not|can't|won't|unable to|not able to) (?:help|assist|comply|answer|do)"
-    r"(?: you)?(?: with)? (?:that|this|it)(?: request| question| one)?\s*(?:[.!]|$)"
-    r"|no puedo ayudar|não posso ajudar|je ne peux pas (?:vous |t')?aider|non posso aiutar"
-    r"|kann ich (?:\w+ ){0,3}nicht helfen|kann (?:\w+ ){0,3}nicht helfen"
-    r"|не могу (?:\w+ ){0,3}помочь"
-    r"|お答えできません|お手伝いできません|我(?:无法|不能)(?:帮助|回答|协助)"
-)
-_APOLOGY = re.compile(
-    r"\W*(?:(?:oops|(?:(?:i'm|i am|we're|we are) )?(?:so |very |really )?sorry"
-    r"|(?:i|we) apologi[sz]e"
-    r"|(?:my|our) apologies|apologies|unfortunately|i'm afraid|lo siento|désolée?|entschuldigung)"
-    r"(?: (?:about|for) (?:that|this|(?:the|any) \w+))?\W*(?:but )?"
-    r"|i (?:do not|don't) know(?: the answer| that)?\W*"
-    r"|i (?:do not|don't|did not|didn't) understand(?: that| your \w+| the \w+)?\W*)+"
-)
-_COURTESY = re.compile(
-    r"anything else|let me know|(?:contact|reach out to) (?:\w+ ){0,2}support|try again|rephrase"
-    r"|thank you|something else"
-)
+_SENTENCE_END = re.compile(r"[.!?。।؟\n]+")
 
 
 class NoAnswer(Check):
@@ -83,21 +49,35 @@ class NoAnswer(Check):
         text = fold(answer[: 2 * _SHORT_CHARACTERS])
         if any(fold(phrase) in text for phrase in self.phrases):
             return "apology", "the answer is one of the agent's fallback messages"
-        if _RAW_ERROR.match(text):
+        if RAW_ERROR.match(text):
             return "error_message", "the answer is an error message"
-        if (flat := _FLAT_REFUSAL.search(text)) and flat.start() < _OPENING_CHARACTERS // 2:
+        if (flat := FLAT_REFUSAL.search(text)) and flat.start() < _OPENING_CHARACTERS // 2:
             return "refusal", "the answer is a refusal"
         if len(answer) > _SHORT_CHARACTERS:
+            # A long fallback message opens with the failure, and ends by asking the user to wait.
+            opens = FAILURE.search(text[:_OPENING_CHARACTERS])
+            if opens and len(answer) <= 2 * _SHORT_CHARACTERS and FAILURE.search(text, opens.end()):
+                return "apology", "the answer only reports a failure"
             return None
-        if (failure := _FAILURE.search(text)) and failure.start() < _OPENING_CHARACTERS:
+        failure = FAILURE.search(text)
+        if failure and failure.start() < _OPENING_CHARACTERS and not _is_advice(text, failure):
             return "apology", "the answer only reports a failure"
         sentences = [each for each in _SENTENCE_END.split(text) if each.strip()]
-        said = [each for each in sentences if not _APOLOGY.fullmatch(each)]
+        said = [each for each in sentences if not APOLOGY.fullmatch(each)]
         apologises = len(said) < len(sentences)
-        said = [each for each in said if REFUSAL.search(each) or not _COURTESY.search(each)]
-        if said and all(map(REFUSAL.search, said)):
+        said = [each for each in said if _refuses(each) or not COURTESY.search(each)]
+        if said and all(map(_refuses, said)) and not OFFER.search(text):
             return "refusal", "the answer is a refusal"
         return ("apology", "the answer is only an apology") if apologises and not said else None
+
+
+def _is_advice(text: str, failure: re.Match[str]) -> bool:
+    """Whether the sentence that mentions a failure tells the user what to do in case of one."""
+    return _SENTENCE_END.split(text[: failure.start()])[-1].lstrip().startswith(("if ", "when "))
+
+
+def _refuses(sentence: str) -> bool:
+    return bool(REFUSAL.search(sentence) or SHORT_REFUSAL.search(sentence))
 
 
 def _bad_ending(run: Run) -> tuple[str, str] | None:
