@@ -25,6 +25,8 @@ from support.outages import (
     broken,
     false_alarms_of,
     first_false_alarm,
+    in_conversations,
+    rise_before_release,
     runs_until_alert,
     small_service,
 )
@@ -133,6 +135,60 @@ def outages(_):
         print(" | ".join([kind, *cells]))
 
 
+def noisy_baselines(_):
+    """Outages after 50 runs of which some failed: median / most bad runs, and trials over 15."""
+    shapes = {
+        "independent turns": ({}, None),
+        "correlated turns": ({"correlated": True}, None),
+        "correlated, one conversation at a time": ({"correlated": True, "overlap": 1}, None),
+        "outage in two conversations": ({}, 2),
+        "outage in one conversation": ({}, 1),
+    }
+    for name, (options, conversations) in shapes.items():
+        cells = []
+        for rate in (0, 0.02, 0.05, 0.1, 0.2):
+            delays = []
+            for seed in range(7_000, 7_040):
+                traffic = simulate(seed, 100, per_day=200, rates={"errors": rate}, **options)
+                if conversations:
+                    traffic = in_conversations(traffic, 50, conversations)
+                traffic = broken(traffic, "every run raises", 50)
+                delays.append(runs_until_alert(traffic, 50, ["errors"])[0])
+            late = sum(runs > 15 for runs in delays)
+            cells.append(f"{rate:.0%}: {np.median(delays):.0f} / {max(delays):.0f} ({late} of 40)")
+        print(" | ".join([name, *cells]))
+
+
+def young(_):
+    """A rise right after the first 50 runs: how often it is found by run 1,000, and how soon."""
+    for (before, after), correlated in product(
+        [(0.001, 0.2), (0.02, 0.2), (0.02, 0.3), (0.05, 0.25), (0.05, 0.4)], (False, True)
+    ):
+        fault, delays = Fault(50, after / before, monitor="errors"), []
+        for seed in range(8_000, 8_040):
+            options = {"rates": {"errors": before}, "correlated": correlated, "fault": fault}
+            traffic = simulate(seed, 1_000, per_day=200, **options)
+            delays.append(first_alert(traffic, 50, 50, "errors")[0])
+        found = [runs for runs in delays if np.isfinite(runs)]
+        print(
+            f"{before:.1%} to {after:.0%}{', correlated' if correlated else ''}: "
+            f"{len(found)} of 40, in a median of {np.median(found or np.inf):.0f} runs"
+        )
+
+
+def releases(_):
+    """How often a release is blamed, by how many runs before it the rise began. At 0 it should."""
+    rises = [(0.05, 0.25), (0.02, 0.5), (0.02, 3)]  # At 3, the easiest intent always fails too.
+    for (before, after), correlated in product(rises, (False, True)):
+        blamed = Counter()
+        for early, seed in product((0, 5, 20, 40), range(9_100, 9_200)):
+            traffic = rise_before_release(seed, early, before, after, correlated=correlated)
+            alerts = look(traffic, Incidents("simulated", ""), ["errors"]).alerts
+            blamed[early] += any(RELEASE in alert.culprits for alert in alerts)
+        kind = f"{before:.0%} to {min(after, 1):.0%}{', correlated' if correlated else ''}"
+        print(f"{kind}, of 100: {dict(blamed)}")
+
+
 def first_alert(traffic, history, every, monitor):
     for seen, incidents in follow(traffic, every=every, first=history, monitors=[monitor]):
         if incidents.alerts:
@@ -215,7 +271,8 @@ def cost(_):
 
 
 def main():
-    functions = false_alarms, small_services, outages, topics, delivered, delay, culprits, cost
+    functions = [false_alarms, small_services, outages, noisy_baselines, young, releases]
+    functions += [topics, delivered, delay, culprits, cost]
     parts = {f.__name__.replace("_", "-"): f for f in functions}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")

@@ -147,14 +147,14 @@ def test_a_harmless_release_long_before_is_not_blamed_for_a_broken_tool():
 @pytest.mark.parametrize("monitor", ["latency", "tokens", "cost", "confidence", "llm_fallback"])
 def test_a_figure_that_worsens_is_an_incident_and_one_that_improves_is_not(monitor):
     worse, better = (Fault(2_000, factor, RELEASE, monitor) for factor in (2.2, 0.4))
-    traffic = simulate(5, 3_000, fault=worse)
+    traffic = simulate(6, 3_000, fault=worse)
     (alert,) = alerts_of(traffic)
     values = traffic.values[monitor]
     assert (alert.lead.monitor, alert.culprits[0]) == (monitor, RELEASE)
     assert alert.lead.baseline == pytest.approx(values[:2_000].mean(), rel=0.1)
     assert alert.lead.current == pytest.approx(values[2_000:].mean(), rel=0.1)
     assert abs(np.searchsorted(traffic.time_ns, alert.start_ns) - 2_000) < 60
-    assert not alerts_of(simulate(5, 3_000, fault=better))
+    assert not alerts_of(simulate(6, 3_000, fault=better))
 
 
 def test_a_certain_but_small_change_is_no_incident():

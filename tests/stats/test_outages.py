@@ -9,7 +9,15 @@ from goldspan_stats.drift.incidents import Finding, Incidents
 from goldspan_stats.drift.monitoring import ServiceCheck
 from goldspan_stats.drift.traffic import MINUTE_NS, Slice
 from support.drifting import METRICS, Fault, follow, look, simulate
-from support.outages import OUTAGES, broken, first_false_alarm, runs_until_alert, small_service
+from support.outages import (
+    OUTAGES,
+    broken,
+    first_false_alarm,
+    in_conversations,
+    rise_before_release,
+    runs_until_alert,
+    small_service,
+)
 
 RELEASE = Slice("version", "1.1")
 NONE = Incidents("simulated", "")
@@ -49,6 +57,39 @@ def test_an_outage_in_long_conversations_is_caught_in_the_second_of_them():
     turns = np.arange(71) // 8
     traffic = broken(replace(traffic, conversation=turns, user=turns), "every run raises", 56)
     assert runs_until_alert(traffic, 56, ["errors"])[0] <= 15
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.1, 0.2])
+def test_an_outage_is_caught_within_15_runs_although_the_baseline_has_clustered_failures(rate):
+    for seed in range(10):
+        traffic = service(65, seed, correlated=True, rates={"errors": rate})
+        assert look(broken(traffic, "every run raises", 50), NONE, ["errors"]).alerts
+
+
+@pytest.mark.parametrize(
+    ("conversations", "per_day", "alerts"), [(2, 200, 1), (2, 10**6, 1), (1, 200, 1), (1, 10**6, 0)]
+)
+def test_one_conversation_is_an_outage_once_nobody_is_served_for_long(
+    conversations, per_day, alerts
+):
+    traffic = in_conversations(simulate(0, 65, per_day=per_day), 50, conversations)
+    assert len(look(broken(traffic, "every run raises", 50), NONE, ["errors"]).alerts) == alerts
+
+
+def test_three_failed_conversations_in_a_row_are_no_outage_where_one_in_four_always_fails():
+    turns = np.arange(115) // 5
+    traffic = replace(service(115), conversation=turns, user=turns)
+    traffic = with_values(traffic, errors=1.0 * ((turns % 4 == 1) | (turns >= 20)))
+    assert not look(traffic, NONE, ["errors"]).alerts
+
+
+def test_a_moderate_rise_right_after_the_first_50_runs_is_found_and_keeps_firing():
+    place = np.arange(2_500)
+    failed = np.where(place < 50, place % 25 == 10, place % 10 % 3 == 1)
+    traffic = with_values(service(2_500), errors=1.0 * failed)
+    checks = dict(follow(traffic, every=250, monitors=["errors"]))
+    assert {tuple(a.state for a in checks[n].alerts) for n in checks if n >= 500} == {("firing",)}
+    assert checks[2_500].alerts[0].lead.baseline < 0.06
 
 
 @pytest.mark.parametrize("good", [0, 3, 20])
@@ -105,6 +146,18 @@ def test_a_version_is_not_blamed_for_what_began_before_its_first_run(monitor, la
     bad = service(1_600, fault=Fault(1_000, 80 if monitor == "errors" else 12, monitor=monitor))
     (alert,) = look(replace(bad, profile=released.profile), NONE, [monitor]).alerts
     assert RELEASE not in alert.culprits
+
+
+def test_a_release_is_seldom_blamed_for_a_moderate_rise_that_began_20_runs_before_it():
+    def blamed(early):
+        found = (
+            look(rise_before_release(seed, early, 0.05, 0.25), NONE, ["errors"]).alerts[0]
+            for seed in range(20)
+        )
+        return sum(RELEASE in alert.culprits for alert in found)
+
+    assert blamed(20) <= 6
+    assert blamed(0) >= 17
 
 
 def test_a_release_that_makes_a_firing_figure_worse_is_news():

@@ -7,8 +7,8 @@ import numpy as np
 from goldspan_stats.drift.incidents import Incidents
 from goldspan_stats.drift.metrics import MIXES
 from goldspan_stats.drift.series import evidence
-from goldspan_stats.drift.traffic import DAY_NS, LATEST_RUNS
-from support.drifting import METRICS, RATES, look, simulate
+from goldspan_stats.drift.traffic import DAY_NS, LATEST_RUNS, Slice
+from support.drifting import METRICS, RATES, Fault, look, simulate
 
 _NO_TOOL = {"tool_errors": np.nan, "empty_results": np.nan, "tool_errors_skipped": 1}
 _NO_CLAIM = {"grounding": np.nan, "grounding_skipped": 1, "hallucination": np.nan}
@@ -37,6 +37,21 @@ def broken(traffic, kind, at, until=None):
         values[name] = values[name].copy()
         values[name][at:until] = value
     return replace(traffic, values=values)
+
+
+def in_conversations(traffic, at, count):
+    """The runs from `at` on belong to `count` new conversations, one after another."""
+    new = 10_000 + np.arange(len(traffic) - at) * count // 15
+    conversation, user = (np.r_[old[:at], new] for old in (traffic.conversation, traffic.user))
+    return replace(traffic, conversation=conversation, user=user)
+
+
+def rise_before_release(seed, early, before, after, **options):
+    """`errors` rises `early` runs before a release at run 1,000, which has 400 runs."""
+    fault = Fault(1_000 - early, after / before, monitor="errors")
+    traffic = simulate(seed, 1_400, fault=fault, rates={"errors": before}, **options)
+    released = simulate(seed, 1_400, fault=Fault(1_000, 1, Slice("version", "1.1")), **options)
+    return replace(traffic, profile=released.profile)
 
 
 def runs_until_alert(traffic, at, monitors=None):
@@ -80,8 +95,9 @@ def first_false_alarm(traffic):
 def false_alarms_of(traffic, every=250):
     """The alerts of a large, steady service that is checked every so many runs.
 
-    All monitors look in every 20th check, and the mixes always. In the other checks a monitor looks
-    if it is firing, or if a plain test of all its runs or of any one slice comes near an alarm.
+    All monitors look in the first 2,000 runs and in every 20th check, and the mixes always. In the
+    other checks a monitor looks if it is firing, or if a plain test of all its runs or of any one
+    slice comes near an alarm.
     """
     ends = np.arange(every, len(traffic) + 1, every)
     slices = [traffic.inside(part) for part in traffic.profiles.slices]
@@ -97,7 +113,8 @@ def false_alarms_of(traffic, every=250):
     spans_a_day = np.ptp(traffic.time_ns) > DAY_NS
     for number, seen in enumerate(ends):
         firing = any(alert.state == "firing" for alert in incidents.alerts)
-        monitors = [name for name in METRICS if near[name][number] or firing or number % 20 == 0]
+        all_look = number % 20 == 0 or seen <= 2_000
+        monitors = [name for name in METRICS if near[name][number] or firing or all_look]
         if monitors := monitors + [*MIXES] * int(spans_a_day):
             incidents = look(traffic.take(slice(seen)), incidents, monitors)
     return incidents.alerts

@@ -13,7 +13,7 @@ from goldspan_stats.drift.series import (
     evidence,
     standardise,
 )
-from goldspan_stats.drift.traffic import Floats, Ints
+from goldspan_stats.drift.traffic import DAY_NS, Floats, Ints
 
 # Log likelihood ratios. benchmarks/drift.py measures the false alarms and delays that they give.
 ALARM = 12.5
@@ -31,6 +31,13 @@ _MIN_WINDOW = int(WINDOWS[0])
 _FEW_RUNS, _CLUSTERING_MARGIN = 600, 0.35
 _RUNS_PER_DEGREE = 20  # Of freedom, where conversations are longer than this.
 _EVIDENCE_WITHOUT_THEM = 0.7  # As a share of the threshold.
+
+_FIRST_RUNS = np.arange(30, 201)
+# A service is young within these limits. Later, retention may have removed its first runs.
+_YOUNG_RUNS, _YOUNG_NS = 2_000, 21 * DAY_NS
+# Shares of the threshold. Where a rate of failures is surely high, a needless alert costs least.
+_FIRST_RUNS_ANY_RATE, _FIRST_RUNS_HIGH_RATE = 0.72, 0.36
+_HIGH_RATE, _SURELY = 0.2, 4.0
 
 
 def threshold_for(series: Series, threshold: float) -> float:
@@ -72,17 +79,37 @@ def detect_at_release(series: Series, *, earliest: int, threshold: float) -> int
     return None
 
 
-def has_risen(
-    series: Series,
-    before: Rows,
-    after: Rows,
-    threshold: float,
-    *,
-    spread: float | None = None,
-    users_left_out: int = 2,
-) -> bool:
+def detect_after_first_runs(series: Series, *, threshold: float) -> int | None:
+    """Returns the end of a young service's first runs, if the rate has been higher since, or None.
+
+    However long a rise lasts, so few runs before it never give the usual evidence. This test asks
+    for less, as it has few starts to try and is made once in the life of a service.
+    """
+    traffic, size = series.traffic, len(series)
+    if series.metric.kind != "rate" or series.metric.intolerable_rate is None:
+        return None
+    if size < 2 * _FIRST_RUNS[0] or traffic.complete_since_ns:
+        return None
+    if series.rows[-1] >= _YOUNG_RUNS or series.time_ns(-1) - traffic.time_ns[0] > _YOUNG_NS:
+        return None
+    splits = _FIRST_RUNS[: np.searchsorted(_FIRST_RUNS, size // 2, "right")]
+    runs, failures = np.cumsum(series.weight), np.cumsum(series.weight * series.x)
+    before = failures[splits - 1] / runs[splits - 1]
+    after = ((failures[-1] - failures[splits - 1]) / (runs[-1] - runs[splits - 1])).clip(max=1)
+    found = evidence(before, after, 1.0 * splits, 1.0 * size - splits)
+    if found.max() < threshold * _FIRST_RUNS_HIGH_RATE:
+        return None
+    split, rate = int(splits[found.argmax()]), float(after[found.argmax()])
+    later = slice(split, None)
+    surely = (size - split) / dispersion(series, later) * divergence(rate, _HIGH_RATE) >= _SURELY
+    high = rate > _HIGH_RATE and surely and series.metric.intolerable_rate <= 0.5
+    threshold *= _FIRST_RUNS_HIGH_RATE if high else _FIRST_RUNS_ANY_RATE
+    return split if has_risen(series, slice(split), later, threshold) else None
+
+
+def has_risen(series: Series, before: Rows, after: Rows, threshold: float) -> bool:
     """Whether a rise is large enough, significant, and not caused by one or two users."""
-    found = contrast(series, before, after, spread)
+    found = contrast(series, before, after)
     if found.evidence < threshold or found.after < series.boundary(found.before):
         return False
     if series.metric.kind != "rate" and found.evidence < _student(series, threshold):
@@ -93,10 +120,10 @@ def has_risen(
     # An account that always made much of the traffic is the service's ordinary user.
     usual = np.bincount(user[before], series.weight[before], size)
     excess[usual > 0.25 * usual.sum()] = 0
-    worst = np.argsort(excess)[-users_left_out:]
+    worst = np.argsort(excess)[-2:]
     others = np.arange(len(series))[after]
     others = others[~np.isin(user[others], worst[excess[worst] > 0])]
-    return contrast(series, before, others, spread).evidence >= _EVIDENCE_WITHOUT_THEM * threshold
+    return contrast(series, before, others).evidence >= _EVIDENCE_WITHOUT_THEM * threshold
 
 
 def locate(series: Series, guess: int, *, earliest: int = 0, latest: int) -> int:

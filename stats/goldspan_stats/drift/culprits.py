@@ -15,7 +15,10 @@ _MAX_CANDIDATES = 40
 _MIN_SHARE_OF_EXCESS = 0.25
 _CLEARLY_BETTER = 1.5  # In log likelihood.
 _AS_GOOD = 5.0  # The start was fitted to the data, so even the true cause falls a little short.
-_BEGAN_EARLIER = 5.0  # The evidence that runs were already worse before a release's first run.
+# A release is cleared if a start before its first run is this much likelier, in log likelihood.
+# Less would clear more of the releases that are at fault. benchmarks/drift.py measures both errors.
+_BEGAN_EARLIER = 2.5
+_SOON_AFTER_RUNS = 200
 
 
 def blame(
@@ -23,25 +26,37 @@ def blame(
 ) -> tuple[int, tuple[Slice, ...]]:
     """Returns the start of a rise, and the slices that explain it, likeliest first.
 
-    A release is never blamed for a change that began before its first run. If the runs between
-    the estimated start and that run are clearly worse already, the release is cleared. If they
-    are not, the estimate was early, and the start moves to the release. `subject` is the slice
-    within which the rise was found, if any.
+    A release is never blamed for a change that began before its first run. If the runs before
+    that one suggest an earlier start, the release is cleared, with all that came with it or after
+    it. Otherwise the start moves to the release. `subject` is the slice within which the rise was
+    found, if any.
     """
     suspects = _suspects(series, start) if start >= MIN_BASELINE_RUNS else stand_out(series, start)
     if subject:
         releases = (part for part in suspects if part.dimension in RELEASES)
         suspects = tuple(dict.fromkeys([*releases, subject, *suspects]))
     culprits: list[Slice] = []
+    cleared = len(series)
     for part in suspects:
-        first = _first_run(series, part) if part.dimension in RELEASES else 0
-        if first > start:
+        first = _first_run(series, part)
+        if first >= cleared:
+            continue
+        if first > start and part.dimension in RELEASES:
             # Only the likeliest culprit may move the start.
-            if culprits or _was_worse(series, start, first):
+            if culprits or _evidence_of_earlier_start(series, start, part) >= _BEGAN_EARLIER:
+                cleared = first
                 continue
             start = first
         culprits.append(part)
     return start, tuple(culprits[:MAX_CULPRITS])
+
+
+def note_on_later_release(series: Series, start: int, culprits: tuple[Slice, ...]) -> str:
+    """Mentions a release that is not blamed, but came so soon that the reader will wonder."""
+    delays = series.traffic.releases(series.rows) - start
+    soon = ((delays > 0) & (delays <= _SOON_AFTER_RUNS)).any()
+    blamed = any(part.dimension in RELEASES for part in culprits)
+    return "it seems to have begun shortly before a release" if soon and not blamed else ""
 
 
 def stand_out(series: Series, start: int) -> tuple[Slice, ...]:
@@ -59,14 +74,27 @@ def stand_out(series: Series, start: int) -> tuple[Slice, ...]:
     return tuple(part for _, part in sorted(ranked))
 
 
-def _was_worse(series: Series, start: int, end: int) -> bool:
-    """Whether the few runs from `start` to `end` are clearly worse than those before them."""
-    if series.metric.kind != "rate":  # By rank, so that one slow run cannot clear a release.
+def _evidence_of_earlier_start(series: Series, start: int, release: Slice) -> float:
+    """How much better a rise of all runs from `start` fits than one that came with a release."""
+    first, place = _first_run(series, release), np.arange(len(series))
+    if series.metric.kind != "rate":  # As a rate of high values, so that one of them counts once.
         residuals = series.residuals(slice(start))
-        high = (residuals > np.quantile(residuals[:start], 0.9)).astype(np.float64)
-        series = replace(series, x=high, metric=replace(series.metric, kind="rate")).pooled()
-    usual = dispersion(series.take(slice(start)), slice(None))
-    return contrast(series, slice(start), slice(start, end), usual).evidence >= _BEGAN_EARLIER
+        between = (np.median(residuals[:start]) + np.median(residuals[first:])) / 2
+        high = residuals > max(np.quantile(residuals[:start], 0.8), between)
+        series = replace(series, x=1.0 * high, metric=replace(series.metric, kind="rate"))
+    series = series.pooled()
+
+    def fit(bad: Mask) -> float:
+        return contrast(series, ~bad, bad, spread=1.0).evidence
+
+    inside = series.traffic.inside(release)[series.rows]
+    found = fit(place >= start) - max(fit(place >= first), fit(inside))
+    # Failures that share a conversation are worth less than as many separate ones.
+    conversation = series.traffic.conversation[series.rows]
+    failed = conversation[start:first][series.x[start:first] > 0]
+    repeats = len(failed) / max(len(np.unique(failed)), 1)
+    spread = dispersion(series, place < start, place >= first)
+    return found / float(np.clip(repeats, 1, spread))
 
 
 def _first_run(series: Series, part: Slice) -> int:

@@ -7,16 +7,16 @@ comparison within intents would then have nothing to compare.
 import numpy as np
 
 from goldspan_stats.drift.changes import MIN_BASELINE_RUNS, WINDOWS, has_risen
-from goldspan_stats.drift.series import Series, dispersion, divergence, evidence
+from goldspan_stats.drift.series import Series, divergence, evidence
+from goldspan_stats.drift.streaks import SHORT_STREAK_FACTOR, detect_streak
 from goldspan_stats.drift.traffic import turn_numbers
 
 # A service without a baseline is compared with one in which this share of the runs fails.
 ASSUMED_BASELINE = 0.25
 
 _SHORT_WINDOWS = np.arange(6, 32)
-_THRESHOLD_FACTOR = 1.4  # So many short windows have more chances to be unlucky.
 _TOTAL_OUTAGE = 0.95
-_PRIOR_CONVERSATIONS = 2
+_BEST_SPLITS = 8
 _MAJORITY_EVIDENCE = 2.0  # Two standard errors.
 # Failures cluster in conversations, by an amount that cannot be measured while all runs fail.
 # A conversation of n turns therefore counts as n to this power independent runs.
@@ -39,32 +39,19 @@ def detect_outage(series: Series, *, earliest: int, threshold: float) -> int | N
     after = ((failures[-1] - failures[splits - 1]) / (runs[-1] - runs[splits - 1])).clip(max=1)
     if after.max() <= level:
         return None
-    threshold *= _THRESHOLD_FACTOR
     found = np.where(after > level, evidence(before, after, 1.0 * splits, 1.0 * size - splits), 0)
-    pooled = series.pooled()
-    for best in np.argsort(-found)[:8]:
-        split = int(splits[best])
-        if found[best] < threshold:
-            break
-        good, bad = slice(split), slice(split, None)
-        if after[best] < _TOTAL_OUTAGE:  # The runs that pass show how failures cluster.
-            risen = has_risen(pooled, good, bad, threshold)
-        else:
-            spread = _clustering(pooled, good)
-            risen = has_risen(pooled, good, bad, threshold, spread=spread, users_left_out=1)
-        if risen:
-            return split
+    best = np.argsort(-found)[:_BEST_SPLITS]
+    best = best[found[best] >= threshold / 2]
+    sampled = series.traffic.probability is not None
+    if not sampled and (split := detect_streak(series, splits[best].tolist(), threshold)):
+        return split
+    # Here the runs that pass show how failures cluster, or the weights of a sample add to that.
+    threshold *= SHORT_STREAK_FACTOR
+    best = best[(found[best] >= threshold) & (sampled | (after[best] < _TOTAL_OUTAGE))]
+    for split in splits[best].tolist():
+        if has_risen(series.pooled(), slice(split), slice(split, None), threshold):
+            return int(split)
     return None
-
-
-def _clustering(series: Series, baseline: slice) -> float:
-    """The baseline's dispersion, shrunk towards 1 while few of its conversations have failed."""
-    failed = series.rows[baseline][series.x[baseline] > 0]
-    seen = len(np.unique(series.traffic.conversation[failed]))
-    measured = dispersion(series, baseline)
-    if series.traffic.probability is not None:  # Unequal weights add to it, and are no guess.
-        return max(measured, dispersion(series, slice(baseline.stop, None)))
-    return (seen * measured + _PRIOR_CONVERSATIONS) / (seen + _PRIOR_CONVERSATIONS)
 
 
 def failing_from_the_start(series: Series, threshold: float) -> int | None:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from goldspan_stats.drift.changes import (
     ALARM,
     detect,
+    detect_after_first_runs,
     detect_at_release,
     locate,
     recovery,
     threshold_for,
 )
-from goldspan_stats.drift.culprits import blame, examples, stand_out
+from goldspan_stats.drift.culprits import blame, examples, note_on_later_release, stand_out
 from goldspan_stats.drift.incidents import Finding, History
 from goldspan_stats.drift.outages import (
     ASSUMED_BASELINE,
@@ -107,7 +108,10 @@ def _detect(
     guess = None if part else detect_outage(first, earliest=earliest, threshold=threshold)
     if guess is not None:
         return series.pooled(), guess
-    return series, detect(first, earliest=earliest, threshold=threshold)
+    guess = detect(first, earliest=earliest, threshold=threshold)
+    if guess is None and not part and not earliest:
+        guess = detect_after_first_runs(first, threshold=threshold)
+    return series, guess
 
 
 def _review(
@@ -153,6 +157,7 @@ def _describe(series: Series, start: int, found_ns: int, part: Slice | None) -> 
     onset = during.take(slice(start + _BLAMED_RUNS))
     start, culprits = blame(onset, start, part)
     found = contrast(during, slice(start), slice(start, None))
+    near = note_on_later_release(onset, start, culprits)
     finding = Finding(
         monitor=metric.name,
         baseline=series.figure(found.before),
@@ -161,7 +166,7 @@ def _describe(series: Series, start: int, found_ns: int, part: Slice | None) -> 
         end_ns=None if end is None else series.time_ns(end),
         culprits=culprits,
         examples=examples(onset, start, culprits),
-        detail=f"among runs with {part.dimension} {part.value}" if part else "",
+        detail=f"among runs with {part.dimension} {part.value}" if part else near,
         unit=metric.unit,
         rank=metric.rank,
         evidence=found.evidence,
