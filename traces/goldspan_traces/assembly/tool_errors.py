@@ -35,7 +35,20 @@ _SHORT_ERROR_OPENING = re.compile(
     r"|error (?:occurred|while|during|when|from)\b|error (?:in|on|at|with) [^:.]{1,60}:"
     r"|error (?!handling|logging|reporting|tracking|monitoring|correcting|budgeting)\w+ing\b"
     r"|http [45]\d\d(?::| (?-i:[A-Z]))|[45]\d\d (?:client|server|internal server) error"
-    r"|(?:request|command|query|operation) (?:failed|timed out)\b)",
+    r"|(?:the )?(?:(?:api|http|database|upstream) )?(?:request|command|query|operation|call|lookup"
+    r"|search|connection) (?:failed|timed out)\b(?! (?:to find|because no))"
+    r"|(?:unable to|could ?not|couldn't|can ?not|can't) (?:connect|reach|fetch|authenticate)\b"
+    r"|(?:erreur|fehler|erro|errore|ошибка|错误|エラー|오류) ?[:：]"
+    r"|(?-i:E(?:CONN[A-Z]+|TIMEDOUT))\b"
+    r"|\[errno -?\d+\]|something went wrong\W*(?:\Z|please|while)"
+    # The whole result is the name of a failure, with at most a code before it and a cause after.
+    r"|(?:[45]\d\d:? )?(?:(?:the )?(?:\w+ )?(?:service|server|database|api|backend|upstream)"
+    r"(?: is)?(?: temporarily| currently)? (?:unavailable|unreachable)|internal (?:server )?error"
+    r"|bad gateway|gateway time-?out|too many requests|unauthori[sz]ed|forbidden"
+    r"|time-?out|timed out"
+    r"|(?:permission|access) denied|connection (?:refused|reset(?: by peer)?)|invalid api key"
+    r"|authentication failed|(?:rate limit|quota|deadline) exceeded)"
+    r"(?: after [\d.]+ ?\w+| \(\w+\))?(?:\W?\Z|:|[.,;] (?:please |try |retry)))",
     re.IGNORECASE,
 )
 _NO_ERROR = re.compile(
@@ -55,7 +68,7 @@ _ERROR_KEYS = (
     *("errordetail", "errordetails"),
 )
 _MESSAGE_KEYS = ("message", "msg", "detail", "errordescription", "description", "reason")
-_WRAPPER_KEYS = frozenset({"result", "output", "response", "content", "text", "value"})
+_WRAPPER_KEYS = frozenset({"result", "output", "response", "content", "text", "value", "detail"})
 _LABEL_KEYS = frozenset({"type", "jsonrpc", "id", "toolname", "rawinput", "rawoutput"})
 # The keys that an error's envelope may have. Any others are data.
 _ENVELOPE_KEYS = frozenset(
