@@ -21,6 +21,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import chdb
 import httpx2
 
 from goldspan_collector.access import Access
@@ -34,6 +35,7 @@ PROTOBUF = {"content-type": "application/x-protobuf"}
 _TLS = ssl.create_default_context()  # Or each client would read the certificates again.
 
 SERVER = os.environ.get("GOLDSPAN_TEST_CLICKHOUSE")  # A DSN, to test on in the folder's place.
+SYNC = "SYNC" if chdb.engine_version >= "26" else ""  # In older ones, DROP ... SYNC never returns.
 # The clusters' servers are all the engine itself, so no connection is ever made.
 _REPLICA = "<replica><host>127.0.0.1</host><port>{port}</port></replica>"
 _ENGINE = f"""<clickhouse><backups><allowed_path>backups</allowed_path></backups>
@@ -85,12 +87,7 @@ def new_store(*, embedded=False):
         if not on_server and _emptied(store, schema):
             _spare.append((database, schema))
         else:
-            store.execute(f"DROP DATABASE {database}{store.layout.on_cluster} {_sync(store)}")
-
-
-def _sync(store):
-    """In embedded engines before 26, DROP ... SYNC never returns."""
-    return "SYNC" if store.tuples("SELECT version()")[0][0] >= "26" else ""
+            store.execute(f"DROP DATABASE {database}{store.layout.on_cluster} {SYNC}")
 
 
 def _emptied(store, schema):
@@ -99,7 +96,7 @@ def _emptied(store, schema):
         return False
     for name, _, has_rows in tables:
         if name not in schema:
-            store.execute(f"DROP TABLE {name} {_sync(store)}")
+            store.execute(f"DROP TABLE {name} {SYNC}")
         elif has_rows and name != "schema_versions":
             store.execute(f"TRUNCATE TABLE {name}")
     return True

@@ -10,6 +10,7 @@ from pathlib import Path
 from goldspan_collector.store.schema.tables import LABELS, RECEIPTS, RECORDS, RUNS, SCORES, TRACES
 from goldspan_collector.store.table import Table
 from goldspan_traces.otlp.record import Record
+from support.collector import SYNC
 
 _ARCHIVE = Path(__file__).parents[1] / "released" / "0.1" / "data.tar.xz"
 _TABLE = re.compile(
@@ -36,7 +37,7 @@ def create_released_tables(store):
     layout = store.layout
     names = "SELECT name FROM system.tables WHERE database = currentDatabase()"
     for (name,) in store.tuples(names):
-        store.execute(f"DROP TABLE {name} SYNC")
+        store.execute(f"DROP TABLE {name} {SYNC}")
     with tarfile.open(_ARCHIVE) as archive:
         for member in (each for each in archive if each.name.endswith(".sql")):
             if found := _TABLE.search(archive.extractfile(member).read().decode()):

@@ -24,7 +24,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 import chdb
 
-from support.collector import folder
+from support.collector import SYNC, folder
 
 USER, PASSWORD = "writer", "s3cret/#pass@word"
 MAX_FIELD_BYTES = 128 * 1024  # The default of http_max_field_value_size.
@@ -116,7 +116,7 @@ class ClickHouseServer(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
-        self.run(f"DROP DATABASE IF EXISTS {self.database} SYNC", {})
+        self.run(f"DROP DATABASE IF EXISTS {self.database} {SYNC}", {})
         for session in self._sessions.values():
             session.close()
 
