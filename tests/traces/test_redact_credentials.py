@@ -36,16 +36,28 @@ CASES = [
         "Authorization: Token @@", '{"Authorization": "Token @@"}',
         "Cookie: a=1; sessionid=@@; b=2",
         '{"Set-Cookie": "sessionid=@@; Path=/account; HttpOnly"}', "private_key: |\n  @@\nnext: 1",
+        "DB_PW=@@", '{"pw": "@@"}', "KEYSTORE_PASS=@@", "DB_PASSWORD_READONLY=@@", "psk=@@",
+        "keytool -storepass @@ -list", "setx API_KEY @@", "redis-cli -a @@ ping", "requirepass @@",
+        "CREATE USER kim WITH PASSWORD '@@';", "ALTER USER kim IDENTIFIED BY '@@';",
+        "get(url, auth=('kim', '@@'))", 'login.setPassword("@@")', 'define("DB_PASSWORD", "@@");',
+        "OrderedDict([('password', '@@')])", "password:\n  @@\nport: 1", 'password = """@@"""',
+        '<wsse:Password Type="text">@@</wsse:Password>', "<pwd><![CDATA[@@]]></pwd>",
+        "next=user%3Dkim%26password%3D@@%26x", "jdbc:oracle:thin:kim/@@@db:1521/shop",
+        "[(b'cookie', b'sessionid=@@')]",
     )),
     *((template, MIXED) for template in (
         "DB_PASSWORD=@@ run", "My password is @@", "Log in with password: @@ and retry",
-        "postgres://app:@@@db/shop", '{"pass": "@@"}', "password=@@",
+        "postgres://app:@@@db/shop", '{"pass": "@@"}', "password=@@", "| password | @@ |",
+        "DB_PASSWORD_BILLING=@@", "SECRET_STRIPE=@@",
     )),
     *((template, HEX) for template in (
         "GITHUB_TOKEN=@@", "AZURE_OPENAI_KEY=@@", '{"token": "@@"}', '{"stripe_key": "@@"}',
         "Ocp-Apim-Subscription-Key: @@", "My API key is @@.", "/maps?key=@@&q=1", "token: @@",
         "https://@@@sentry.example/1", "curl -H 'Authorization: @@' a.example", "use token @@",
         "?X-Amz-Signature=@@", "[('x-api-key', '@@')]", '{"cookies": "sid=@@"}', "apikey=@@",
+        "API_KEY_OPENAI=@@", '{"token_github": "@@"}', '{"secrets": {"db": "@@"}}', "CREDS=@@",
+        "{'cookies': {'theme': 'dark', 'sid': '@@'}}", "curl -b 'sid=@@' a.example", "jwt=@@",
+        "recovery_code: @@",
     )),
     *((template, BASE64) for template in (
         "AWS_SESSION_TOKEN=@@", "aws_secret_access_key = @@", "client-key-data: @@",
@@ -64,6 +76,7 @@ CASES = [
     ("My PIN is @@", "4921"),
     ("I am @@.", "219-09-9999"),
     ('{"ssn": "@@"}', "219099999"),
+    ('{"socialSecurity": "@@"}', "219099999"),
     ("My social security number is @@", "219 09 9999"),
 ]  # fmt: skip
 
@@ -102,6 +115,11 @@ def test_the_value_and_nothing_else_is_replaced(template, secret):
         "DB_PASSWORD=${DB_PASSWORD} API_KEY=<your key> password: ******** PWD=/home/kim",
         "npm_config_user_agent=npm npm_package_devDependencies hf_hub_download_timeout",
         "Order number 219-09-9999, on 2024-05-15, status code 404, zip code 10001",
+        f"API_KEY_ID={HEX} SECRET_ARN={HEX} token_address=0x{HEX} PASSWORD_MIN_LENGTH=12",
+        "TOKEN_LIMIT=100000 password_strength: medium key_points: refund2024 SECRET_SANTA=kim",
+        "fields = ('password', 'username')\n| user | password | email |\ncheck_password('other')",
+        '{"credentials": {"user": "kim_77", "region": "eu-west-1"}} Social Security: 1850 a month',
+        "password:\n  type: string\nThe caller was identified by phone.",
         "Prior authorization: approved. Use --password-stdin, or --token --verbose.",
     ],
 )
@@ -135,7 +153,9 @@ def test_each_kind_can_be_turned_off():
     assert json.loads(Redactor(Redaction(keys=False), b"").text(text))["password"] == "a"
 
 
-@pytest.mark.parametrize("unit", ["token=", "password: ", "key='", "Cookie: ", "curl ", "npm_a-"])
+@pytest.mark.parametrize(
+    "unit", ["token=", "password: ", "key='", "Cookie: ", "curl ", "npm_a-", "secrets:[", "key_"]
+)
 def test_long_repetitive_text_is_no_trouble(unit):
     assert WORD not in REDACTOR.text(unit * (30_000 // len(unit)) + f" -u\n\nDB_PASSWORD={WORD}")
 

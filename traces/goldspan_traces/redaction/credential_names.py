@@ -25,12 +25,16 @@ LAST_WORDS = (
     *("password", "passwd", "passphrase", "passcode", "pass", "pwd", "secret", "token", "key"),
     *("credential", "auth", "authorization", "cookie", "pin", "otp", "pat", "sig", "signature"),
     *("cvv", "cvc", "code", "ssn", "number", "sessionid", "sessid", "phrase", "mnemonic"),
+    *("pw", "pswd", "pword", "passwort", "psk", "cred", "bearer", "jwt", "security", "security_no"),
 )
 _SUFFIX_WORDS = (
     "prod|production|dev|test|staging|live|hash|confirm|confirmation|value|base|b64|base64|old|new"
-    "|string|plain|text|data|pem|again"
+    "|string|plain|text|data|pem|again|admin|root|readonly|ro|rw|primary|secondary|replica"
 )
 SUFFIXES = rf"(?:[_.-]?(?:v?\d{{1,2}}|{_SUFFIX_WORDS})){{0,2}}"
+# Or it goes on to say whose credential it is, as in API_KEY_OPENAI.
+MIDDLE_WORDS = ("password", "secret", "token", "key")
+OWNER = r"(?:_[a-z0-9]{1,20}){1,2}"
 
 
 def _words(text: str) -> frozenset[str]:
@@ -56,17 +60,26 @@ _PLAIN_TOKENS = _words(
     start end special cancellation"""
 )
 _SECRET_PASSES = _words(
-    "db database smtp mail email user admin root mysql pg postgres redis mongo ftp ssh auth proxy"
+    """db database smtp mail email user admin root mysql pg postgres redis mongo ftp ssh auth proxy
+    store keystore truststore key require sql mssql ldap rabbitmq elastic sudo become login vpn"""
+)
+# After a credential's name, these mean a fact about it, as in `api_key_id`.
+_FACTS = _words(
+    """id ids name arn uri url path file dir ref version fingerprint digest sha sha256 prefix hint
+    address contract mint type count counts usage limit length policy algorithm hasher header field
+    env var at expiry expires expiration ttl endpoint manager provider region"""
 )
 _WHOLE_NAMES = {
     NameKind.CARD_CODE: r"cvv|cvc|cv[vc] number|(cv[vc]|security|card|card verification) code",
-    NameKind.SSN: r"ssn|(ssn|social security) number",
+    NameKind.SSN: r"ssn|ssn number|social security( number| no)?",
     NameKind.AUTHORIZATION: r"authorization",
     NameKind.COOKIE: r"cookies?",
     NameKind.PIN: r"pin|otp|pin number|(otp|mfa|2 fa) code",
-    NameKind.PASSWORD: r"\w*(password|passwd|passphrase|passcode|secret)s?|pwd|mnemonic"
+    NameKind.PASSWORD: r"\w*(password|passwd|passphrase|passcode|passwort|secret)s?|mnemonic"
+    r"|pw|pwd|pswd|pword|psk"
     r"|(seed|recovery|pass) phrase|(amz|goog) signature|jsessionid|phpsessid",
-    NameKind.TOKEN: r"credentials?|auth|(github|gh|gitlab|devops) pat",
+    NameKind.TOKEN: r"credentials?|creds|auth|bearer|jwt|(github|gh|gitlab|devops) pat"
+    r"|(recovery|backup) codes?",
 }
 
 _NO_VALUE = re.compile(
@@ -84,6 +97,21 @@ _PATH = re.compile(r"(~|\.{0,2})/[a-z]+(/[\w.-]+)*/?|[\w./-]+\.[a-z]{2,5}|https?
 @lru_cache(maxsize=4096)
 def kind_of_name(name: str) -> NameKind | None:
     """What a name says of its value, however it is spelt: API_KEY, apiKey, x-api-key, API key."""
+    if kind := _kind_by_last_word(name):
+        return kind
+    parts = re.fullmatch(rf"(?i)(.*(?:{'|'.join(MIDDLE_WORDS)}))({OWNER})", name)
+    if not parts or _FACTS.intersection(parts[2].lower().split("_")):
+        return None
+    kind = _kind_by_last_word(parts[1])
+    return NameKind.TOKEN if kind is NameKind.PASSWORD and name.isupper() else kind and NameKind.KEY
+
+
+def holds_secrets(name: str) -> bool:
+    """Whether a name is that of a map or list of credentials, whatever their own names are."""
+    return bool(re.search(r"(?i)(secret|password|credential|cookie|api[_-]?key)s$", name[-16:]))
+
+
+def _kind_by_last_word(name: str) -> NameKind | None:
     name = re.sub(rf"(?i)(?<=[a-z]{{3}}){SUFFIXES}$", "", name, count=1)
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
     text = " ".join(words).replace("s 3", "s3").replace("i 18 n", "i18n")

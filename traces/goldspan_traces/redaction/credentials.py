@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 from goldspan_traces.redaction.credential_names import (
     LAST_WORDS,
+    MIDDLE_WORDS,
+    OWNER,
     SUFFIXES,
     NameKind,
     can_be_secret,
+    holds_secrets,
     kind_of_name,
     looks_random,
 )
@@ -26,31 +29,38 @@ class Secret(NamedTuple):
 
 
 _NAME_END = re.compile(
-    rf"(?:{'|'.join(LAST_WORDS)})s?{SUFFIXES}(?![a-z0-9_])", re.IGNORECASE | re.ASCII
+    rf"(?:(?:{'|'.join(LAST_WORDS)})s?{SUFFIXES}|(?:{'|'.join(MIDDLE_WORDS)}){OWNER})(?![a-z0-9_])",
+    re.IGNORECASE | re.ASCII,
 )
 _NAME = re.compile(
     r"(?:\b(?:api|access|secret|private|license|auth|session|refresh|security|social security|cvv"
-    r"|seed|recovery) )?(?:(?<=\\[nrt])|(?<![\w.\\-]))[\w.-]+\Z",
+    r"|social|seed|recovery|backup) )?(?:(?<=\\[nrt])|(?<![\w.\\-]))[\w.-]+\Z",
     re.IGNORECASE,
 )
 _QUOTE = r"""\\{0,7}["'`]"""
 _SEPARATOR = re.compile(
     rf"""(?P<pair>(?:{_QUOTE})?,?(?:\s|\\n){{0,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?[ ]?[:=][ ]?)
-    | (?P<tag>>)
+    | (?P<tag>(?:[ ][\w:]{{1,20}}=\\?"[^"]{{0,200}}"){{0,3}}>(?:<!\[CDATA\[)?)
+    | (?P<encoded>%3D)
+    | (?P<call>\((?={_QUOTE}))
     | (?:{_QUOTE}|\*\*)?\]?[ \t]{{0,60}}+
       (?:(?P<equals>(?::[ ]?[\w.|\[\] ]{{2,30}}[ ]=[ ]|:=|=>|=(?!=)))|(?P<colon>:(?!:|//)))
       (?:\*\*(?=[ ]))?(?:[ \t]|\\t){{0,60}}+
-    | (?P<verb>[ ](?:is|was)(?:[ ]now)?:?[ ])
+    | (?P<verb>[ ](?:is|was)(?:[ ]now)?:?[ ]|[ ]-[ ]|[ ]{{1,40}}+\|[ ]|\t|[ ]\((?=\d+\)))
     | (?P<listed>{_QUOTE},[ ]?)
     | (?P<space>[ ]{{1,8}}+\#?)""",
     re.VERBOSE | re.IGNORECASE,
 )
 _OPENING = re.compile(
     r"""(?:\w{1,20}\(|\[|\{[\\"']+(?:value|old|new|current)[\\"']+: ?)?[bru]?(\\{0,7})(["'`])"""
+    r"(?:\1\2\1\2)?"
 )
 _LINE_START = re.compile(r"""(?:\A|\n|\\n|":[ ]?")(?:[ \t>#*-]|export[ ])*\Z""")
 _LINE = re.compile(r"""(?:[^\r\n\\]|\\(?![nr"])){0,8192}+""")
 _BLOCK = re.compile(r"[|>][+-]?\r?\n([ ]++)(?P<text>[^\n]++(?:\n\1[^\n]++){0,200}+)")
+_NEXT_LINE = re.compile(r"""\r?\n[ ]++(?:- )?(?P<text>[^\s:#"']++)(?=\r?\n|\Z)""")
+_COLLECTION = re.compile(r"[\[{][^\]}]{0,4096}+")
+_MEMBER = re.compile(r"""["']([^\s"'\\]++)\\*+["'](?!:)""")
 _UNQUOTED = r"""(?:[^{}\\]|\\(?![nrt"']))"""
 _SHELL_WORD = re.compile(_UNQUOTED.format(r"""\s"'`""") + "{1,4096}+")
 _FIELD = re.compile(_UNQUOTED.format(r"""\r\n;"'""") + "{1,512}+")
@@ -71,19 +81,33 @@ _SENTENCE = re.compile(
     r"|you|if|to|too|same|minimum|reset|\d\d?) ",
     re.IGNORECASE,
 )
+_TUPLE_START = re.compile(r"""\(b?\\*["']\Z""")
+_FIELD_NAME = re.compile(r"(?i)[a-z_]*(name|user|mail|pass|key|token|secret|role|login|id)[a-z_]*")
 _LABELS = {NameKind.CARD_CODE: "CARD", NameKind.SSN: "SSN"}
 _NUMBERS = (NameKind.CARD_CODE, NameKind.SSN, NameKind.PIN)
 
 
 def in_text(text: str) -> Iterator[Secret]:
     """The secrets in order. No two overlap."""
-    position = 0
+    done = 0
+    for secret in sorted(_candidates(text)):
+        if secret.start >= done:
+            done = secret.end
+            yield secret
+
+
+def _candidates(text: str) -> Iterator[Secret]:
+    position = searched = 0
     while word := _NAME_END.search(text, position):
         position = word.end()
         if not (separator := _SEPARATOR.match(text, position)):
             continue
         name = _NAME.search(text, max(word.start() - 48, 0), position)
         if name and (kind := kind_of_name(name[0])):
+            is_new = position >= searched and holds_secrets(name[0])
+            if is_new and (collection := _COLLECTION.match(text, separator.end())):
+                searched = collection.end()
+                yield from _members(name[0], collection)
             for secret in _after(name, kind, separator):
                 position = secret.end
                 yield secret
@@ -116,29 +140,47 @@ def _within(kind: NameKind, name: str, value: str, at: int) -> Iterator[Secret]:
 def _after(name: re.Match[str], kind: NameKind, separator: re.Match[str]) -> Iterator[Secret]:
     text, how = name.string, separator.lastgroup
     before = text[max(name.start() - 40, 0) : name.start()]
-    if how == "tag" and not before.endswith("<"):
+    if how == "tag" and not re.search(r"<(\w+:)?\Z", before):
+        return
+    if how == "call" and not name[0].rpartition(".")[2].startswith(("set", "with")):
         return
     if quoted := _quoted(text, separator.end()):
         start, value = quoted
     elif how == "listed":
         return
-    elif block := _BLOCK.match(text, separator.end()):
+    elif block := _BLOCK.match(text, separator.end()) or _NEXT_LINE.match(text, separator.end()):
         start, value = block.start("text"), block["text"]
     else:
         start, value = separator.end(), _unquoted(name[0], kind, before, separator)
-    is_flag = name[0].startswith("-") and not value.startswith("-")
-    is_directive = how == "space" and re.search(r"(?:ENV|login \S+)\s+\Z", before)
-    if how in ("verb", "space", "listed") and not (is_flag or is_directive):
-        # Nothing but the value's own look says that this is an assignment.
-        if kind in _NUMBERS:
-            certain = how != "listed"
-        elif how == "verb" and kind is NameKind.PASSWORD:
-            certain = bool(quoted) or _is_no_word(value)
-        else:
-            certain = kind is not NameKind.KEY and looks_random(value) and len(value) >= 20
-        if not certain:
-            return
-    yield from _within(kind, name[0], value, start)
+    is_certain = how not in ("verb", "space", "listed")
+    if is_certain or _is_assigned(name[0], kind, before, how, value, bool(quoted)):
+        yield from _within(kind, name[0], value, start)
+
+
+def _is_assigned(
+    name: str, kind: NameKind, before: str, how: str | None, value: str, quoted: bool
+) -> bool:
+    """Whether a value that follows a name with no `=` or `:` between them belongs to it."""
+    if name.startswith("-") and not value.startswith("-"):
+        return True
+    if how == "space" and re.search(r"(?:ENV|setx|setenv|login \S+)\s+\Z", before):
+        return True
+    if kind in _NUMBERS:
+        return how != "listed"
+    if how == "listed" and _TUPLE_START.search(before) and not _FIELD_NAME.fullmatch(value):
+        return kind is not NameKind.TOKEN or looks_random(value)
+    if how == "verb" and kind is NameKind.PASSWORD:
+        return quoted or _is_no_word(value)
+    is_sql = quoted and name.lower() == "password" and re.fullmatch(r"\w\S{3,}", value)
+    if how == "space" and (is_sql or name == "requirepass"):
+        return True
+    return kind is not NameKind.KEY and looks_random(value) and len(value) >= 20
+
+
+def _members(name: str, collection: re.Match[str]) -> Iterator[Secret]:
+    """The values in a printed map or list that look like secrets, whatever their names are."""
+    for member in _MEMBER.finditer(collection.string, *collection.span()):
+        yield from _within(NameKind.KEY, name, member[1], member.start(1))
 
 
 def _is_no_word(value: str) -> bool:
@@ -172,7 +214,9 @@ def _unquoted(name: str, kind: NameKind, before: str, separator: re.Match[str]) 
     if kind in (NameKind.COOKIE, NameKind.AUTHORIZATION) and how in ("colon", "equals"):
         return _header_value(kind, take(_LINE))
     if how == "tag":
-        return take(re.compile(r"[^<\n]{1,4096}+(?=</)"))
+        return take(re.compile(r"[^<\n]{1,4096}?(?=</|\]\]>)"))
+    if how == "encoded":
+        return take(_PARAMETER).partition("%26")[0]
     if separator[0] == "=":
         if before.endswith(("?", "&", "&amp;")):
             return take(_PARAMETER)
@@ -226,21 +270,28 @@ def _without_punctuation(word: str) -> str:
 # What may follow a name. \x12 follows an attribute's name in protobuf.
 _THEN_PAIR = r""",?(?:\s|\\n)*+[\\"']*+value"""
 _ASSIGNED = (
-    rf"""s?{SUFFIXES}(?:[\\"'`*\]]*+(?:[ \t]*+[:=>\x12](?! ?null)|{_THEN_PAIR})| is | was )"""
+    rf"""s?{SUFFIXES}(?:[\\"'`*\]]*+(?:[ \t]*+[:=>|\x12](?! ?null)|{_THEN_PAIR})| is | was """
+    r"""|%3d|\(\\*["'])"""
 )
 _THEN_VALUE = rf"""(?:{_ASSIGNED}|{SUFFIXES}(?: +|[\\"']++, ?)[\\"'`]*+[\w+/=.-]{{20}})"""
 _FLAG = r"""(?: |[\\"']++,)"""  # As in `--api-key abc`, also in a list of arguments.
+_THEN_OWNER = rf"""{OWNER}[\\"']*+(?: *+[:=][ \\"']*+|(?s:\x12..?\n..?))[^\s"\\,]{{6}}"""
+_IN_TUPLE = r"""[\\"']++, ?b?[\\"']++[^\s"']++["']\)"""
 _THEN_NUMBER = rf"""(?:{_ASSIGNED}|2? +[#\\"']*+\d)"""
 # Each search starts with fixed letters, which makes it many times faster than one for them all.
 _MARKS = [
     re.compile(pattern.encode()).search
     for pattern in (
-        rf"k(?:ey|en(?<=token)(?<!put_token|rst_token)(?!s)|ie(?<=cookie))(?:{_THEN_VALUE}|(?:(?<=[_-]key)|(?<=[_-]token)){_FLAG})",
-        rf"p(?:ass(?:w|code|phrase)|hrase|hpsessid|(?:ass|wd|at(?<=[_-]pat)){_THEN_VALUE}"
-        rf"|ass(?<=[_-]pass){_FLAG}|(?:in|(?<=otp))(?:{_THEN_NUMBER}|[ _-]?(?:code|number)))",
-        rf"c(?:v[vc]|ret(?<=secret)(?:{_THEN_VALUE}|(?<=[_-]secret){_FLAG})|redential{_THEN_VALUE}"
-        r"|urity[ _-]?(?:code|number)|ode(?<=[dna][_ -]code)|ode(?<=[dna]code)|(?<=mnemonic))",
-        rf"uth(?:orization)?{_THEN_VALUE}",
+        rf"k(?:ey|en(?<=token)(?<!put_token|rst_token)(?!s)|ie(?<=cookie))"
+        rf"(?:{_THEN_VALUE}|{_THEN_OWNER}|{_IN_TUPLE}|(?:(?<=[_-]key)|(?<=[_-]token)){_FLAG})",
+        rf"p(?:ass(?:w|code|phrase)|hrase|hpsessid|swd|word|(?:ass|wd?|sk|at(?<=[_-]pat)){_THEN_VALUE}"
+        rf"|ass(?<=[_ey-]pass){_FLAG}|(?:in|(?<=otp))(?:{_THEN_NUMBER}|[ _-]?(?:code|number)))",
+        rf"c(?:v[vc]|ret(?<=secret)(?:{_THEN_VALUE}|{_THEN_OWNER}|{_IN_TUPLE}|(?<=[_-]secret){_FLAG})"
+        rf"|red(?:ential)?{_THEN_VALUE}|urity[ _-]?(?:code|number)|ial[ _-]?security"
+        r"|ode(?<=[dnayp][_ -]code)|ode(?<=[dnayp]code)|(?<=mnemonic))",
+        rf"uth(?:orization)?(?:{_THEN_VALUE}|{_IN_TUPLE})",
+        rf"jwt{_ASSIGNED}",
+        rf"bearer{_ASSIGNED}",
         r"g(?<=sig)(?:=|nature=)",
         r"ss(?:n|ionid(?<=jsessionid))",
     )

@@ -152,11 +152,26 @@ COMMAND_PASSWORDS = Detector(
     re.compile(
         r"""\b(?:curl\b(?s:.){0,400}?\s(?:-u|--user)[ =]?\\?["']?[^\s:"']{0,64}:"""
         r"""|(?:mysql\w*|mariadb)\b.{0,200}? -p\\?["']?"""
+        r"""|redis-cli\b.{0,200}? -a \\?["']?|curl\b.{0,400}? -b \\?["']?[\w.-]{1,64}="""
         r"""|(?:sshpass|docker login\b.{0,200}?) -p ?\\?["']?)"""
         r"""(?P<it>[^\s"'\\$][^\s"'\\]{2,200})"""
     ),
     as_written,
-    _any_of(rb"-(?:[up](?<= -.)|-user)"),
+    _any_of(rb"-(?:[upab](?<= -.)|-user)"),
 )
 
-DETECTORS = (KEYS, BEARER_TOKENS, URL_PASSWORDS, WEBHOOKS, COMMAND_PASSWORDS)
+# In these, a password is known by its place after the user's name.
+LOGIN_PASSWORDS = Detector(
+    "KEY",
+    re.compile(
+        r"""(?:auth ?(?:= ?)?\(\\*["'][^\s"']{1,64}["'], ?\\*["']"""
+        r"""|identified (?:with \w{1,40} )?by \\*["']"""
+        r"""|jdbc:oracle:\w{1,8}:\w{1,64}/(?=\S{1,200}@))"""
+        r"""(?P<it>(?:[^\s"'\\@]|@(?=[^\s"'\\:/]{0,200}+["'\\@])){3,200})""",
+        re.IGNORECASE,
+    ),
+    as_written,
+    _any_of(rb"uth ?(?:= ?)?\(", rb"fied (?:by [\\\"']|with )", rb"jdbc:oracle"),
+)
+
+DETECTORS = (KEYS, BEARER_TOKENS, URL_PASSWORDS, WEBHOOKS, COMMAND_PASSWORDS, LOGIN_PASSWORDS)

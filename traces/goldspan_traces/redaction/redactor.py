@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from goldspan_traces.otlp.codec import LAYOUTS, kind_of
 from goldspan_traces.otlp.record import Record
 from goldspan_traces.redaction import credentials, detectors, keys
-from goldspan_traces.redaction.credential_names import kind_of_name
+from goldspan_traces.redaction.credential_names import holds_secrets, kind_of_name
 from goldspan_traces.redaction.credentials import Secret
 from goldspan_traces.redaction.detectors import Detector
 from goldspan_traces.values import loads
@@ -279,6 +279,8 @@ def _name_of(key: str, previous: str, outer_key: str) -> str:
     """The name of a member's value, also in {"name": "DB_PASSWORD", "value": "a"}."""
     if key.lower() == "value" and " " not in previous and kind_of_name(previous[-64:]):
         return previous
+    if holds_secrets(outer_key) and not kind_of_name(key[-64:]) and key not in _INHERIT_NAME:
+        return "key"  # Under which a value goes if it looks random.
     return outer_key if key in _INHERIT_NAME and kind_of_name(outer_key[-64:]) else key
 
 
