@@ -186,17 +186,30 @@ def test_spans_wait_for_a_collector_that_is_not_there_yet(caplog):
 
 def test_a_batch_that_always_breaks_the_server_does_not_block_the_rest(receiver):
     goldspan.init(endpoint=receiver.url)
-    receiver.status = 500
+    receiver.poison = b"poison"
     answer("poison")
-    while len(receiver.requests) < sender.LIMITED_ATTEMPTS:
+    while len(receiver.requests) < 2 * sender.LIMITED_ATTEMPTS:
         goldspan.flush(0.01)
     goldspan.flush()
 
-    receiver.status = 200
     answer("next")
 
     assert goldspan.flush()
     assert [span[DROPPED] for span in receiver.spans] == [1]
+
+
+@pytest.mark.parametrize("status", [404, 500])
+def test_a_proxy_that_fails_every_request_for_long_loses_nothing(receiver, status):
+    goldspan.init(endpoint=receiver.url)
+    receiver.status = status
+    answer("hi")
+    while len(receiver.requests) < 3 * sender.LIMITED_ATTEMPTS:
+        goldspan.flush(0.01)
+
+    receiver.status = 200
+
+    assert goldspan.flush()
+    assert len(receiver.spans) == 1
 
 
 def test_a_batch_too_large_for_a_proxy_is_split(receiver):

@@ -54,15 +54,17 @@ def test_a_pool_that_is_terminated_delivers_every_run(run, receiver, method):
     assert len({span["id"] for span in receiver.spans}) == len(receiver.spans) == 41
 
 
-def test_a_script_delivers_and_then_dies_of_the_signal(run, receiver):
-    ended = run("""
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_script_delivers_and_then_dies_of_the_signal(run, receiver, number):
+    ended = run(f"""
+        signal.signal({number:d}, signal.SIG_DFL)  # In case the tests run under nohup.
         answer("hi")
-        print(signal.getsignal(signal.SIGTERM) is signal.SIG_DFL, flush=True)
-        terminate()
+        print(signal.getsignal({number:d}) is signal.SIG_DFL, flush=True)
+        os.kill(os.getpid(), {number:d})
         print("went on", flush=True)
         """)
 
-    assert (ended.returncode, ended.stdout, ended.stderr) == (-signal.SIGTERM, "True\n", "")
+    assert (ended.returncode, ended.stdout, ended.stderr) == (-number, "True\n", "")
     assert len(receiver.spans) == 1
 
 

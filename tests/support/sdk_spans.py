@@ -27,6 +27,7 @@ class Receiver(Loopback):
     status = 200
     hang = False
     max_bytes = float("inf")
+    poison = None  # A request with these bytes gets 500.
 
     def __init__(self, port=0):
         super().__init__(port)
@@ -36,6 +37,8 @@ class Receiver(Loopback):
         if self.hang:
             self.closing.wait()
         status = 413 if len(body) > self.max_bytes else self.status
+        if self.poison and self.poison in body:
+            status = 500
         if status == 200:
             self.accepted.append(body)
         return status, "application/x-protobuf", []

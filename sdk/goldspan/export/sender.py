@@ -21,7 +21,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan import private_apis
 from goldspan.export.destination import Destination, DropReport, ExportError, Retry
-from goldspan.export.termination import TerminationHook
+from goldspan.export.termination import SIGNALS, TerminationHook
 
 log = logging.getLogger("goldspan")
 
@@ -41,7 +41,7 @@ class Sender:
     def __init__(self, connect: Callable[[], Destination]) -> None:
         self._connect = connect
         self._retired = False
-        self._termination = _termination_hook()
+        self._hooks = _termination_hooks()
         self.reset()
         try:
             self._open()  # Here, so that the thread never holds an import lock during a fork.
@@ -76,8 +76,8 @@ class Sender:
         if not self._started.locked():
             self._start()
         # Each time, since a server may have changed the handler, or put it back.
-        if first and self._termination:
-            self._termination.install()
+        for hook in self._hooks if first else ():
+            hook.install()
 
     def drain(self, deadline: float) -> bool:
         """Waits until all that is queued now has been delivered or dropped."""
@@ -169,7 +169,8 @@ class Sender:
         report = DropReport(os.urandom(16).hex(), self._dropped - self._told_collector)
         backoff, limited = FIRST_BACKOFF_SECONDS, 0
         while error := self._attempt(spans, report):
-            limited += error.retry is Retry.LIMITED
+            # The batch is to blame only if a request without it succeeds.
+            limited += error.retry is Retry.LIMITED and not self._attempt([], DropReport("", 0))
             if error.retry is Retry.IN_HALVES and len(spans) > 1:
                 self._deliver(spans[: len(spans) // 2])
                 self._deliver(spans[len(spans) // 2 :])
@@ -235,18 +236,18 @@ def _last_flush() -> None:
 
 
 @functools.cache
-def _termination_hook() -> TerminationHook | None:
+def _termination_hooks() -> list[TerminationHook]:
     try:
-        return TerminationHook(_last_flush)
+        return [TerminationHook(number, _last_flush) for number in SIGNALS]
     except (ImportError, AttributeError):  # A Python without ctypes, or other than CPython.
         log.warning("goldspan cannot flush on SIGTERM here. Call goldspan.flush() before the end.")
-        return None
+        return []
 
 
 def _at_exit() -> None:
     if _senders:
         _last_flush()
-        if hook := _termination_hook():
+        for hook in _termination_hooks():
             hook.wait()
 
 

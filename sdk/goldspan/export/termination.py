@@ -1,6 +1,7 @@
-"""Runs a last flush when SIGTERM is about to end the process, which skips every exit handler.
+"""Runs a last flush when a signal is about to end the process, which skips every exit handler.
 
-That is how `multiprocessing.Pool` ends its workers, and how systemd and Kubernetes end a script.
+SIGTERM is how `multiprocessing.Pool` ends its workers, and how systemd and Kubernetes end a script.
+SIGHUP comes when its terminal closes.
 The process still dies of the signal. A handler of the application's own is left alone, because
 such a process leaves through `sys.exit`, and so runs the exit handlers.
 """
@@ -15,16 +16,17 @@ from typing import Any
 
 from goldspan import private_apis
 
-_SUPPORTED = hasattr(faulthandler, "register")  # On Windows, no process sees its SIGTERM.
+# On Windows, no process sees these.
+SIGNALS = (signal.SIGTERM, signal.SIGHUP) if hasattr(faulthandler, "register") else ()
 
 
 class TerminationHook:
-    def __init__(self, flush: Callable[[], object]) -> None:
+    def __init__(self, number: signal.Signals, flush: Callable[[], object]) -> None:
         # Slow to import. The sending thread must not do it: it would hold a lock during a fork.
         import ctypes
         import socket
 
-        self._flush, self._socketpair = flush, socket.socketpair
+        self._number, self._flush, self._socketpair = number, flush, socket.socketpair
         # These two see handlers that C code has set, and work in any thread.
         self._get_action = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(
             ("PyOS_getsig", ctypes.pythonapi)
@@ -37,19 +39,18 @@ class TerminationHook:
         self._installing = threading.Lock()
         self._dying = threading.RLock()
         self._forking = threading.local()
-        if _SUPPORTED:
-            os.register_at_fork(
-                before=self._before_fork,
-                after_in_parent=self._after_fork,
-                after_in_child=self._after_fork_in_child,
-            )
+        os.register_at_fork(
+            before=self._before_fork,
+            after_in_parent=self._after_fork,
+            after_in_child=self._after_fork_in_child,
+        )
 
     def install(self) -> None:
-        """Takes over SIGTERM if it has its default action. It never waits for a lock."""
-        if not _SUPPORTED or not self._installing.acquire(blocking=False):
+        """Takes over the signal if it has its default action. It never waits for a lock."""
+        if not self._installing.acquire(blocking=False):
             return
         try:
-            if self._get_action(signal.SIGTERM) is None:
+            if self._get_action(self._number) is None:
                 self._replace_default_action()
             else:
                 self._follow_uvicorn()
@@ -59,7 +60,7 @@ class TerminationHook:
             self._installing.release()
 
     def wait(self) -> None:
-        """Keeps a process that has had its SIGTERM from exiting normally in the meantime."""
+        """Keeps a process that has had the signal from exiting normally in the meantime."""
         with self._dying:
             pass
 
@@ -70,18 +71,18 @@ class TerminationHook:
             reader, writer = self._socketpair()
             reader.setblocking(True)
             writer.setblocking(False)
-            name = "goldspan-sigterm"
+            name = f"goldspan-{self._number.name.lower()}"
             threading.Thread(target=self._watch, args=(reader,), name=name, daemon=True).start()
             self._sockets = reader, writer
-        faulthandler.unregister(signal.SIGTERM)  # Or a second `register` would install nothing.
-        self._set_action(signal.SIGTERM, None)
-        in_main_thread = private_apis.set_hidden_signal_handler(signal.SIGTERM, self._die)
-        faulthandler.register(signal.SIGTERM, self._sockets[1].fileno(), chain=in_main_thread)
-        self._action = self._get_action(signal.SIGTERM)
+        faulthandler.unregister(self._number)  # Or a second `register` would install nothing.
+        self._set_action(self._number, None)
+        in_main_thread = private_apis.set_hidden_signal_handler(self._number, self._die)
+        faulthandler.register(self._number, self._sockets[1].fileno(), chain=in_main_thread)
+        self._action = self._get_action(self._number)
 
     def _follow_uvicorn(self) -> None:
         """After its shutdown, uvicorn restores the default action and raises the signal again."""
-        server: Any = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+        server: Any = getattr(signal.getsignal(self._number), "__self__", None)
         libraries = {base.__module__.partition(".")[0] for base in type(server).__mro__}
         if "uvicorn" not in libraries or "shutdown" in vars(server):
             return
@@ -105,13 +106,13 @@ class TerminationHook:
             try:
                 self._flush()
             finally:
-                self._set_action(signal.SIGTERM, None)
-                os.kill(os.getpid(), signal.SIGTERM)
+                self._set_action(self._number, None)
+                os.kill(os.getpid(), self._number)
 
     def _before_fork(self) -> None:
-        """Until a child has dropped our handler, its SIGTERM would wake the parent's thread."""
+        """Until a child has dropped our handler, its signal would wake the parent's thread."""
         if self._sockets:
-            self._forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+            self._forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [self._number])
 
     def _after_fork(self) -> None:
         if (mask := vars(self._forking).pop("mask", None)) is not None:
@@ -119,9 +120,9 @@ class TerminationHook:
 
     def _after_fork_in_child(self) -> None:
         self._installing, self._dying = threading.Lock(), threading.RLock()
-        if self._action and self._get_action(signal.SIGTERM) == self._action:
-            faulthandler.unregister(signal.SIGTERM)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if self._action and self._get_action(self._number) == self._action:
+            faulthandler.unregister(self._number)
+            signal.signal(self._number, signal.SIG_DFL)
         for end in self._sockets or ():
             end.close()
         self._sockets = self._action = None
