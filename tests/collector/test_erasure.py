@@ -3,6 +3,7 @@
 import io
 import re
 import threading
+import time
 
 import pytest
 import typer
@@ -15,6 +16,7 @@ from goldspan_collector.privacy.redaction import redactor_of
 from goldspan_collector.store import StoreError, records
 from goldspan_collector.store import erasure as stored
 from goldspan_collector.store.connect import open_server
+from goldspan_collector.store.failures import save_judge_name
 from goldspan_collector.store.schema.tables import RECORDS
 from goldspan_traces import InputError
 from goldspan_traces.redaction.redactor import Redaction
@@ -30,6 +32,7 @@ IMPERSONAL = {
     *("alert_acceptances", "alert_deliveries", "monitor_reading_rows", "monitored_streams"),
     *("ended_sessions", "expiries", "heartbeat_rows", "ingest_rows", "schema_versions", "secrets"),
     *("exported_scores", "waiting_feedback"),  # Hashes, and what is not yet part of any run.
+    "failure_state_rows",  # What people have decided about a failure mode, by its hash.
 }
 QUICK = Limits(erasure_poll_seconds=0.2)
 
@@ -64,6 +67,7 @@ def test_a_user_is_gone_from_every_file_and_nobody_else_is(monkeypatch):
                 collector.drain()
             evaluations = [label_and_evaluate(collector, each) for each in (kim, other)]
             raise_alert(store, "elsewhere", (kim.traces[0], other.traces[0], kim.traces[1]))
+            save_judge_name(store, "mode", kim.words, kim.traces[:1], int(time.time()))
             store.execute("DELETE FROM feedback_rows WHERE name = 'thumbs'")  # Only a mask.
             spent = collector.get("/api/usage")
             everything = (kim.user, kim.session, kim.words, *kim.traces)
