@@ -59,7 +59,8 @@ def kill_during_a_migration(rig, times):
         return 0
 
     rig.start()
-    rig.check()
+    if rig.ledger.spans:  # Of an earlier scenario, whose folder is about to go.
+        rig.check()
     rig.ledger, landed = Ledger(), 0
     while landed < times:
         rig.kill()
