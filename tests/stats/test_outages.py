@@ -110,6 +110,17 @@ def test_a_service_that_fails_two_runs_in_three_needs_no_baseline():
     assert (alert.lead.monitor, alert.lead.has_baseline) == ("errors", False)
 
 
+def test_an_outage_in_which_some_runs_raise_and_others_apologise_is_one_until_it_is_accepted():
+    kind = np.arange(200) % 3
+    no_answer = np.array([np.nan, 1, 0])[kind]
+    traffic = with_values(service(200), errors=1.0 * (kind == 0), no_answer=no_answer)
+    first = traffic.take(slice(90))
+    incidents = look(first, NONE)
+    assert [alert.lead.monitor for alert in incidents.alerts] == ["unanswered"]
+    assert [a.state for a in look(traffic, incidents).alerts] == ["firing"]
+    assert [a.state for a in look(traffic, accepted(incidents, first)).alerts] == ["resolved"]
+
+
 def test_a_young_baseline_does_not_absorb_a_long_incident():
     traffic = service(2_000, rates={"errors": 0})
     traffic.values["errors"][60:] = np.random.default_rng(0).random(1_940) < 0.45

@@ -36,6 +36,11 @@ MEANINGS = {
         "refusal or only an apology.",
         "errors",
     ),
+    "unanswered": Meaning(
+        "Share of runs left unanswered",
+        "The share of runs that end in an error or give no usable answer.",
+        "errors",
+    ),
     "model_errors": Meaning(
         "Model error rate",
         "Of the runs that call a model, the share in which a call fails, handled or not.",

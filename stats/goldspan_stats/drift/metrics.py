@@ -23,6 +23,7 @@ TOPICS = "topics"
 BUILT_IN = (*FAILURES, *FALLBACKS, *SYMPTOMS, "confidence", *LEVELS, *MIXES, TOPICS)
 
 UNANSWERED = ("errors", "no_answer")  # A run that fails one of these gave the user nothing.
+EITHER_UNANSWERED = "unanswered"  # Both together, for an outage that neither shows alone.
 
 SKIPPED_SUFFIX = "_skipped"  # After a scorer's name: the share of runs that it gives no verdict.
 # After a column's name: only the runs that did not recover from the failure.

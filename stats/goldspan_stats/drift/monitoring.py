@@ -10,8 +10,8 @@ from typing import Literal
 import numpy as np
 
 from goldspan_stats.drift.changes import ALARM
-from goldspan_stats.drift.incidents import WORSE_SUFFIX, Incidents
-from goldspan_stats.drift.metrics import FAILURES, UNANSWERED, UNRECOVERED_SUFFIX
+from goldspan_stats.drift.incidents import WORSE_SUFFIX, History, Incidents
+from goldspan_stats.drift.metrics import EITHER_UNANSWERED, FAILURES, UNANSWERED, UNRECOVERED_SUFFIX
 from goldspan_stats.drift.series import MonitoredMetric
 from goldspan_stats.drift.traffic import Traffic
 from goldspan_stats.drift.watch import CURRENT_RUNS, MonitorReading, watch
@@ -36,6 +36,7 @@ class ServiceCheck:
         """Checks each metric in its traffic, which is all runs or a scorer's sample of them."""
         first = [each for each in metrics if each[0].name in _CAUSES]
         self.add(reading for each in first for reading in self._watch(*each))
+        self.add(self._watch_together([each for each in first if each[0].name in UNANSWERED]))
         others = [each for each in metrics if each[0].name not in _CAUSES]
         self.add(
             reading
@@ -83,6 +84,33 @@ class ServiceCheck:
         )
         if second.finding or history.open:
             yield second
+
+    def _watch_together(
+        self, parts: Sequence[tuple[MonitoredMetric, Traffic]]
+    ) -> Iterator[MonitorReading]:
+        """Finds an outage in which some runs raise and others give no answer, too few of each."""
+        own = self.incidents.history(EITHER_UNANSWERED)
+        histories = [self.incidents.history(metric.name) for metric, _ in parts]
+        if len(parts) < len(UNANSWERED) or any(each is not self._runs for _, each in parts):
+            return
+        failed = [traffic.values[metric.name] == 1 for metric, traffic in parts]
+        if not own.open and (any(each.open for each in histories) or not all(map(np.any, failed))):
+            return
+        histories.append(own)
+        history = History(
+            own.open,
+            max(each.since_ns for each in histories),
+            max(each.accepted_ns for each in histories),
+            tuple(span for each in histories for span in each.incidents),
+        )
+        reading = watch(
+            replace(self._runs, values={EITHER_UNANSWERED: 1.0 * np.any(failed, axis=0)}),
+            replace(parts[0][0], name=EITHER_UNANSWERED, by_slice=False, version="", rank=0),
+            history,
+            self._threshold,
+        )
+        if own.open or (reading.finding and reading.finding.outage):
+            yield reading
 
     def _first_reading(
         self, metric: MonitoredMetric, traffic: Traffic

@@ -11,7 +11,13 @@ from goldspan_dashboards.panel import TIME, Column, Panel, Unit
 from goldspan_dashboards.rates import rate_query
 from goldspan_dashboards.sql import PERIOD, PRODUCTION, RUNS, STREAM, over_time
 from goldspan_stats.drift.incidents import WORSE_SUFFIX, Finding
-from goldspan_stats.drift.metrics import MIXES, SKIPPED_SUFFIX, TOPICS, UNRECOVERED_SUFFIX
+from goldspan_stats.drift.metrics import (
+    EITHER_UNANSWERED,
+    MIXES,
+    SKIPPED_SUFFIX,
+    TOPICS,
+    UNRECOVERED_SUFFIX,
+)
 from goldspan_stats.drift.traffic import Slice
 
 PANELS = {panel.id: panel for board in DASHBOARDS for panel in board.panels}
@@ -54,6 +60,11 @@ def _query(finding: Finding, scorers: list[str]) -> str | None:
         unrecovered = finding.version == UNRECOVERED_SUFFIX
         figure = FIGURES[name + UNRECOVERED_SUFFIX if unrecovered else name]
         return over_time(f"avg({figure}) AS value", f"{RUNS} AND {inside}")
+    if name == EITHER_UNANSWERED:
+        failed = (
+            f"SELECT run_id FROM scores WHERE {PRODUCTION} AND name = 'no_answer' AND NOT passed"
+        )
+        return over_time(f"avg(error OR run_id IN ({failed})) AS value")
     if name == "repeated_answers":  # It depends on the order of the runs.
         readings = f"monitor_readings WHERE {PERIOD} AND {STREAM} AND monitor = '{name}'"
         return over_time("argMax(current, written) AS value", readings)
