@@ -105,11 +105,14 @@ def test_the_latest_label_stands(store):
     labels.add_label(store, trace_id(0), Label(passed=True, comment="fine"))
     labels.add_label(store, trace_id(0), Label(passed=False, author="o'brien"))
     (label,) = labels.labels_of(store, trace_id(0))
-    assert (label["passed"], label["author"], label["comment"]) == (False, "o'brien", None)
+    assert (label["passed"], label["author"], label["comment"]) == (False, "o'brien", "fine")
+    labels.add_label(store, trace_id(0), Label(passed=False, comment=None))
+    assert labels.labels_of(store, trace_id(0))[0]["comment"] is None
 
 
 def test_an_empty_store_has_an_empty_report(store):
-    assert draw(store, 10) == {}
+    with pytest.raises(InputError, match="It needs a judge"):
+        draw(store, 10)
     assert labels.report(store, JUDGE, *ALL)["judge"]["estimate"] is None
     assert not labels.add_label(store, trace_id(0), Label(passed=True))
 

@@ -126,7 +126,7 @@ def test_the_queue_is_worked_by_keyboard_and_hides_every_verdict(demo, page):
     assert label(first) == (False, "not yes")
     assert press("b") == first
     assert press("y") == second
-    assert label(first) == (True, None)
+    assert label(first) == (True, "not yes")
     assert len({skipped, first, second}) == 3
     assert page.locator("#waiting").inner_text() == "49"
 

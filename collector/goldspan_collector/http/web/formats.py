@@ -5,7 +5,6 @@ import math
 from datetime import UTC, datetime
 from typing import Any
 
-from goldspan_text.quantities import counted as counted
 from goldspan_text.quantities import dollars
 
 UNKNOWN = "–"
@@ -20,6 +19,8 @@ def show(value: Any, unit: str = "text") -> str:
             return f"{moment(value):%Y-%m-%d %H:%M:%S} UTC"
         case "share":
             return f"{value:.2%}" if 0 < abs(value) < 0.001 else f"{value:.1%}"
+        case "kappa":
+            return f"{round(value, 2) + 0:.2f}"
         case "count":
             return f"{value:,.0f}"
         case "usd":
@@ -43,7 +44,8 @@ def ago(value: datetime | int | str) -> str:
     seconds = (datetime.now(UTC) - moment(value)).total_seconds()
     if abs(seconds) < 60:
         return "just now"
-    return f"{duration(seconds)} ago" if seconds > 0 else f"{duration(-seconds)} ahead"
+    length = "1 min" if abs(seconds) < 120 else duration(abs(seconds))
+    return f"{length} {'ago' if seconds > 0 else 'ahead'}"
 
 
 def duration(seconds: float) -> str:

@@ -20,6 +20,7 @@ from goldspan_collector.store.filters import with_slices
 from goldspan_collector.times import Period
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_dashboards.sql import FILTER_VARIABLES, FILTERS, SLICE_VARIABLE, USER_VARIABLE
+from goldspan_text.quantities import counted
 from goldspan_traces import InputError
 
 logger = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(show=formats.show, ago=formats.ago, content=formats.content)
-_TEMPLATES.filters.update(counted=formats.counted)
+_TEMPLATES.filters.update(counted=counted)
 _TEMPLATES.globals.update(address=address, assets=assets, boards=DASHBOARDS, board_path=board_path)
 _TEMPLATES.globals.update(meaning_of=meaning_of)
 
