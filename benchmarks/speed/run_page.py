@@ -39,7 +39,7 @@ def main() -> None:
             collector.send(*spans(rng, steps))
         collector.drain()
         for name, suffix, shown in (
-            ("the page", "", "No error message"),
+            ("the page", "", '<p class="error">'),
             ("a model call", f"/steps/{step}", "New since the call before"),
         ):
             spent: dict[int, list[float]] = {steps: [] for steps in STEPS}

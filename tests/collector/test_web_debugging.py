@@ -372,7 +372,7 @@ def test_charts_of_few_runs_invent_no_axis_and_keep_release_labels_apart(collect
 
 def test_counts_and_dollars_are_written_as_people_write_them(collector):
     send_runs(collector, "lonely", 400, ("Hi", "Hello"), attributes={"user.id": "ann"})
-    finding = Finding(monitor="cost", unit="usd", baseline=0.0123, current=4.1, start_ns=EPOCH_NS)
+    finding = Finding(monitor="cost", unit="usd", baseline=0.012, current=4.1, start_ns=EPOCH_NS)
     alert = Alert(id="a1", service="lonely", environment="", findings=(finding,), opened_ns=1)
     alerts.save(collector.store, Incidents("lonely", ""), Incidents("lonely", "", (alert,)))
     page = text_of(collector.http.get("/alerts/a1"))
@@ -422,3 +422,12 @@ def test_a_rescore_is_estimated_for_the_runs_that_the_scorer_allows(collector, l
     chosen = Selection(period=Period(), lacking=(scorer.name, scorer.version))
     found = rescoring.estimate(collector.collector, scorer, chosen)
     assert (found.runs, found.judged) == (3, 3)
+
+
+def test_a_short_id_opens_its_run_unless_several_start_so(collector):
+    assert collector.run("AAAAAAAA")["id"] == FAILED
+    for path in ("/runs/aaaaaaaa", "/dashboards/tools?trace=aaaaaaaa"):
+        assert "refund" in text_of(collector.http.get(path))
+    collector.send(*(agent("Hi", trace_id=f"{'e' * 31}{n}") for n in (1, 2)))
+    collector.drain()
+    assert "Several ids start with" in collector.http.get("/runs/eeeeeeee").text

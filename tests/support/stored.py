@@ -39,6 +39,7 @@ def write_scores(store, sample, first=0, **columns):
     own = {
         "name": "hallucination",
         "scorer_version": "1",
+        "arrived": EPOCH_NS,
         "status": np.select([judged, sample.skipped | ~sample.drawn], ["ok", "skipped"], "error"),
         "cause": np.where(sample.lost, "cut_reply", np.where(outage, "unavailable", None)),
         "passed": np.where(judged, sample.failed == 0, None),

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Path, Query, Request
 
 from goldspan_collector.collector import Collector
+from goldspan_collector.queries.short_ids import full_id
 from goldspan_collector.store.filters import parse_slice, with_slices
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_collector.times import Period
@@ -59,6 +60,13 @@ def _run_id(id: Annotated[str, Path(description="A run's id, or a trace id.")]) 
     return id.lower()
 
 
+def _short_run_id(
+    request: Request,
+    id: Annotated[str, Path(description="A run's id, a trace id, or their first 8 characters.")],
+) -> str:
+    return _run_id(full_id(_collector(request).store, id))
+
+
 def _after(
     after: Annotated[str | None, Query(pattern=rf"^[0-8]?[0-9]{{1,18}}-{run_ids.PATTERN}$")] = None,
 ) -> Key | None:
@@ -71,6 +79,7 @@ CollectorDep = Annotated[Collector, Depends(_collector)]
 PeriodDep = Annotated[Period, Depends(_period)]
 FiltersDep = Annotated[dict[str, str], Depends(_filters)]
 RunIdDep = Annotated[str, Depends(_run_id)]
+ShortRunIdDep = Annotated[str, Depends(_short_run_id)]  # For reading. A change takes a whole id.
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """An alert as JSON, for the API and webhooks, and as a Slack message."""
 
+from decimal import Decimal
 from html import escape
 from typing import Any
 
@@ -109,6 +110,7 @@ def _figure(value: float, unit: str) -> str:
     if unit == "share":
         return f"{value:.1%}"
     if unit == "usd":
-        return dollars(value)
+        # A third digit tells a small amount from the limit that it has just passed.
+        return f"${Decimal(f'{value:.3g}'):f}" if 0 < value < 0.0999 else dollars(value)
     number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return f"{number} {unit}".strip()

@@ -88,6 +88,18 @@ def resolve(store: Store, ids: Collection[str]) -> dict[str, RunLocation]:
     return {key: found[key] for key in ids if key in found}
 
 
+def completions(store: Store, start: str) -> list[str]:
+    """Up to two of the trace ids and run ids that start like this."""
+    rows = store.tuples(
+        """SELECT DISTINCT if(startsWith(trace_id, {start:String}), trace_id, run_id)
+        FROM run_locations FINAL WHERE NOT deleted
+            AND (startsWith(trace_id, {start:String}) OR startsWith(root_id, {start:String}))
+        LIMIT 2""",
+        start=start,
+    )
+    return [key for (key,) in rows]
+
+
 def of_traces(store: Store, trace_ids: Collection[str]) -> dict[str, list[RunLocation]]:
     """All that each trace has had, deleted runs included."""
     chunks = in_chunks(trace_ids)

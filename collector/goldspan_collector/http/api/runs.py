@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from goldspan_collector.http.dependencies import AfterDep, CollectorDep, RunIdDep, SearchDep
+from goldspan_collector.http.dependencies import AfterDep, CollectorDep, SearchDep, ShortRunIdDep
 from goldspan_collector.queries import runs
 
 router = APIRouter(prefix="/api")
@@ -23,7 +23,7 @@ def list_runs(
 
 
 @router.get("/runs/{id}")
-def get_run(collector: CollectorDep, run_id: RunIdDep) -> dict[str, Any]:
+def get_run(collector: CollectorDep, run_id: ShortRunIdDep) -> dict[str, Any]:
     """A run, once it is assembled. A trace id finds the earliest run of its trace."""
     found = runs.find_run(collector, run_id)
     return runs.describe(found) | runs.callees(collector.store, found.row)

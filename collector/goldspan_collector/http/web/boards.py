@@ -12,6 +12,7 @@ from goldspan_collector.http.web.scope import PageScope, ScopeDep, choices, is_s
 from goldspan_collector.queries.coverage import coverage
 from goldspan_collector.queries.dimensions import check_dimension, list_dimensions
 from goldspan_collector.queries.notices import notices
+from goldspan_collector.queries.short_ids import full_id
 from goldspan_collector.store import Store, queue
 from goldspan_collector.times import Period, parse_time
 from goldspan_dashboards.boards import DASHBOARDS
@@ -43,7 +44,7 @@ def dashboard(
     store = collector.store
     takes_trace = any(panel.kind == "waterfall" for panel in board.panels)
     variables = {
-        TRACE_VARIABLE: trace.strip().lower(),
+        TRACE_VARIABLE: full_id(store, trace),
         BUDGET_VARIABLE: str(collector.config.sampling.daily_budget_usd),
     }
     context = _context(store, scope)

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from goldspan_collector.collector import Collector
-from goldspan_collector.http.dependencies import CollectorDep, RunIdDep
+from goldspan_collector.http.dependencies import CollectorDep, ShortRunIdDep
 from goldspan_collector.http.web.claims import exchange
 from goldspan_collector.http.web.pages import page_router, render
 from goldspan_collector.http.web.scope import any_scripted
@@ -25,7 +25,11 @@ _LISTED_STEPS = 100
 
 @router.get("/runs/{id}")
 def run_page(
-    request: Request, collector: CollectorDep, run_id: RunIdDep, step: str = "", whole: bool = False
+    request: Request,
+    collector: CollectorDep,
+    run_id: ShortRunIdDep,
+    step: str = "",
+    whole: bool = False,
 ) -> Response:
     opened = open_run(collector, run_id, step, whole)
     found = opened.found
@@ -53,7 +57,7 @@ def run_page(
 
 @router.get("/runs/{id}/steps/{step}")
 def step_fragment(
-    request: Request, collector: CollectorDep, run_id: RunIdDep, step: str
+    request: Request, collector: CollectorDep, run_id: ShortRunIdDep, step: str
 ) -> Response:
     """What the page's script puts under a step when it is opened."""
     return render(request, "step", opened=open_run(collector, run_id, step))
