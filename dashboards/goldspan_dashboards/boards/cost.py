@@ -128,8 +128,8 @@ TOKENS_OVER_TIME = Panel(
 MODELS = Panel(
     id="models",
     title="Models",
-    description="Calls to each model. After adding or changing a price under [prices] and "
-    "restarting, apply it to stored runs with goldspan reprice. No price helps a call that came "
+    description="Calls to each model. After adding or changing a price under [prices], "
+    "apply it to stored runs with goldspan reprice. No price helps a call that came "
     "without tokens.",
     kind="table",
     width=12,
