@@ -23,6 +23,7 @@ _TYPES = {
     **dict.fromkeys(("latency_ms", "cost_usd", "upstream_rate", "value", "probability"), "double"),
     **dict.fromkeys(("error", "cancelled", "truncated", "passed"), "bool"),
 }
+_ALWAYS_SHOWN = ("tokens in", "tokens out", "cost")
 _ROW_GROUP = 5000
 
 
@@ -59,7 +60,7 @@ def table(runs: Sequence[_Row]) -> Iterator[str]:
     widths = {
         title: max(len(title), *(len(row[title]) for row in rows))
         for title in rows[0]
-        if any(row[title] for row in rows)
+        if title in _ALWAYS_SHOWN or any(row[title] for row in rows)
     }
     for row in ({title: title for title in widths}, *rows):
         yield "  ".join(

@@ -70,6 +70,9 @@ def test_a_file_of_feedback_comes_out_as_scores_in_each_format(collector, goldsp
     ).stdout.splitlines()
     assert IDS[0] in line
     assert line.split()[-2:] == ["stars", "tenant=acme"]
+    for chosen in (("--feedback", "stars=4.5"), (IDS[1],)):
+        listed = goldspan("runs --format jsonl --collector", collector.url, *chosen).stdout
+        assert json.loads(listed)["id"] == IDS[1]
 
 
 def test_pages_hold_each_run_once_where_times_are_equal(collector):
@@ -79,7 +82,11 @@ def test_pages_hold_each_run_once_where_times_are_equal(collector):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(("--out", "runs.xml"), ".parquet"), (("--service", "other"), "No run matches")],
+    [
+        (("--out", "runs.xml"), ".parquet"),
+        (("--service", "other"), "No run matches"),
+        (("f" * 32,), "is stored"),
+    ],
 )
 def test_refusals(collector, goldspan, arguments, message):
     assert message in goldspan("runs", "--collector", collector.url, *arguments).stderr

@@ -102,6 +102,7 @@ def test_an_unknown_category_widens_the_interval():
         summary = collector.settle()
         assert summary["rates"]["kind"]["high"] > 0.5
         assert summary["feedback"]["kind"]["labels"] == {"good": 20, "refund_missing": 20}
+        assert collector.get("/api/runs", feedback="kind=Refund_Missing")["total"] == 20
 
 
 def test_many_at_once_by_run_or_response():

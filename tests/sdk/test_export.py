@@ -289,6 +289,18 @@ def test_importing_loads_only_opentelemetry_and_the_standard_library():
     assert set(run_python(code).split()) <= {"goldspan", "opentelemetry"}
 
 
+@pytest.mark.parametrize(
+    ("value", "key", "kind"), [(4, "value", "double"), ("late", "label", "string")]
+)
+def test_feedback_may_be_a_rating_or_a_category(receiver, value, key, kind):
+    goldspan.init(endpoint=receiver.url)
+    assert goldspan.feedback("a" * 32, value)
+    goldspan.flush()
+    ((event,),) = (span["span"].events for span in receiver.spans)
+    given = {pair.key: getattr(pair.value, f"{kind}_value") for pair in event.attributes}
+    assert given[f"gen_ai.evaluation.score.{key}"] == value
+
+
 def test_feedback_joins_its_trace_later(receiver):
     goldspan.init(endpoint=receiver.url)
     trace_id = answer("hi")

@@ -21,6 +21,13 @@ _TABLE_RUNS = 50
 @app.command()
 def runs(
     context: typer.Context,
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="Only these runs.")
+    ] = None,
+    alert: Annotated[str | None, typer.Option(metavar="ID", help="This alert's examples.")] = None,
+    feedback: Annotated[
+        str | None, typer.Option(metavar="NAME=VALUE", help="Runs with this category or rating.")
+    ] = None,
     failed: Annotated[
         str | None, typer.Option(metavar="SCORER", help="Runs that failed this scorer.")
     ] = None,
@@ -52,7 +59,13 @@ def runs(
     check_outputs(out)
     kind = _kind_of(out) if out else form
     shown = limit or (_TABLE_RUNS if kind == "table" else None)
-    params = {"failed": failed, "limit": shown, **options.filters_of(context)}
+    params: dict[str, object] = {
+        "run_id": ids or None,
+        "alert": alert,
+        "feedback": feedback,
+        "failed": failed,
+    }
+    params |= {"limit": shown, **options.filters_of(context)}
     with stream(collector, "GET", "/api/results", params=params) as response:
         lines = _Lines(response.iter_bytes())
         if not (first := next(iter(lines), None)):

@@ -75,7 +75,8 @@ class FeedbackScoring:
                 name=self.score_name(row["name"]),
                 version=grader.version,
                 reason=row["comment"] or score.reason,
-                details={key: row[key] for key in ("value", "label") if row[key] is not None},
+                details={key: row[key] for key in ("value", "label") if row[key] is not None}
+                | ({"problem": score.reason} if score.reason and row["comment"] else {}),
             )
             shared = {key: row[key] for key in SHARED_COLUMNS}
             yield self._failures.with_failures(StoredScore.of(score, shared, EVERY_RUN))

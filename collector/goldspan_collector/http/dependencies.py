@@ -86,6 +86,7 @@ ShortRunIdDep = Annotated[str, Depends(_short_run_id)]  # For reading. A change 
 class _SearchParameters:
     failed: Annotated[str, Query(description="A scorer that the run failed.")] = ""
     failure: Annotated[str, Query(description="The id of a failure mode of the run.")] = ""
+    feedback: Annotated[str, Query(description="NAME=VALUE: a category or a rating.")] = ""
     errors: Annotated[bool, Query(description="The run, or one of its tools, failed.")] = False
     raised: Annotated[bool, Query(description="The run itself ended in an error.")] = False
     text: Annotated[str, Query(max_length=200, description="Words that must all occur.")] = ""
@@ -98,6 +99,9 @@ class _SearchParameters:
 def _search(
     period: PeriodDep, filters: FiltersDep, asked: Annotated[_SearchParameters, Depends()]
 ) -> Selection:
+    name, _, given = asked.feedback.partition("=")
+    if asked.feedback and not (name and given):
+        raise InputError(f"Write feedback as NAME=VALUE, not {asked.feedback[:60]!r}.")
     columns = {"session_id": asked.session, "case_id": asked.case}
     columns["trace_id"] = run_ids.trace_id_of(asked.trace_id).lower()
     return Selection(
@@ -106,6 +110,7 @@ def _search(
         origin=asked.origin or (None if asked.trace_id else PRODUCTION),
         failed=asked.failed,
         failure=asked.failure.strip().lower(),
+        feedback=(name, given) if name else None,
         errors=asked.errors,
         raised=asked.raised,
         text=asked.text,

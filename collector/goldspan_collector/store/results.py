@@ -26,10 +26,9 @@ def pages(store: Store, chosen: Selection, limit: int, page: int = _PAGE) -> Ite
     while limit > 0 and (keys := selection.keys(store, chosen, min(limit, page), before)):
         period = Period(keys[-1][0], keys[0][0] + 1)
         rows = selection.rows(store, replace(chosen, period=period), _COLUMNS, len(keys), before)
-        if rows:
-            before = rows[-1]["time_ns"], rows[-1]["id"]
-            yield _with_scores(store, period, rows)
+        before = (rows[-1]["time_ns"], rows[-1]["id"]) if rows else keys[-1]
         limit -= len(rows)
+        yield _with_scores(store, period, rows)
 
 
 def _with_scores(store: Store, period: Period, rows: list[Row]) -> list[Row]:

@@ -22,6 +22,7 @@ class Selection:
     origin: str | None = PRODUCTION  # None for any.
     failed: str | None = None  # Only runs that failed this scorer.
     failure: str | None = None  # Only runs in which this failure mode was seen.
+    feedback: tuple[str, str] | None = None  # Only runs with this latest category or rating.
     lacking: tuple[str, str] | None = None  # Only runs with no outcome of this scorer and version.
     errors: bool = False  # The run or one of its tools failed.
     raised: bool = False  # The run itself ended in an error.
@@ -79,6 +80,15 @@ def _where(selection: Selection) -> tuple[str, Row]:
         seen = f"SELECT run_id FROM {occurrences(selection.period.sql)}"
         conditions.append(f"run_id IN ({seen} WHERE mode = {{failure:String}})")
         parameters["failure"] = selection.failure
+    if selection.feedback:
+        conditions.append(
+            f"""run_id IN (
+                SELECT run_id FROM feedback
+                WHERE {selection.period.sql} AND name = {{feedback_name:String}} GROUP BY run_id
+                HAVING argMax(ifNull(lowerUTF8(label) = lowerUTF8({{given:String}}), false)
+                    OR ifNull(value = toFloat64OrNull({{given:String}}), false), given_ns))"""
+        )
+        parameters["feedback_name"], parameters["given"] = selection.feedback
     if selection.lacking:
         # A run that had no chance, say for want of an API key, or an error, has no outcome yet.
         conditions.append(
