@@ -116,3 +116,59 @@ def test_a_span_that_dropped_its_counts_is_the_same_call_as_the_clients_within_i
     run = assemble(read_trace(records(root, framework) + records(client, scope="client")), Prices())
 
     assert (run.llm_calls, run.input_tokens) == (1, 900)
+
+
+def asked(name, call_id):
+    return {"type": "tool_call", "id": call_id, "name": name}
+
+
+ANSWER = {"type": "text", "content": "It sails."}
+
+
+@pytest.mark.parametrize(
+    ("parts", "answer"),
+    [
+        ([asked("web_search", "ws_1"), ANSWER], "It sails."),
+        ([ANSWER, asked("search", "7"), {"type": "tool_call_response", "id": "7"}], "It sails."),
+        ([ANSWER, asked("web_search", "call_1")], None),  # The user's own function.
+    ],
+)
+def test_text_beside_a_tool_is_the_answer_if_the_provider_ran_it(parts, answer):
+    run = run_of(chat("Ferry?", [{"role": "assistant", "parts": parts}]))
+
+    assert (run.output, len(run.tool_calls)) == (answer, 1 if answer else 0)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        [said("assistant", piece) for piece in ("It", " sails", ".")],
+        [json.dumps(said("assistant", "It sails."))],
+        [{"role": "assistant", "content": {"role": "model", "parts": [{"text": "It sails."}]}}],
+    ],
+    ids=["chunks without a finish reason", "JSON strings", "Google's message as the content"],
+)
+def test_other_forms_of_a_reply(reply):
+    assert run_of(chat("Ferry?", reply)).output == "It sails."
+
+
+def with_response(response):
+    attributes = {"openinference.span.kind": "LLM", "output.value": json.dumps(response)}
+    counts = {"llm.token_count.prompt": 100, "llm.token_count.completion": 10}
+    return run_of(span("call", attributes | counts))
+
+
+def test_the_response_supplies_the_counts_that_the_attributes_leave_out():
+    gemini = {"prompt_token_count": 100, "candidates_token_count": 10, "thoughts_token_count": 500}
+    bedrock = {"inputTokens": 100, "outputTokens": 10, "cacheReadInputTokens": 5000}
+
+    assert with_response({"usage_metadata": gemini}).output_tokens == 510
+    assert with_response({"usage": bedrock}).input_tokens == 5100
+
+
+def test_a_streamed_langchain_reply_has_its_service_tier():
+    message = {"kwargs": {"response_metadata": {"service_tier": "flex"}}}
+
+    run = with_response({"generations": [[{"message": message}]], "llm_output": None})
+
+    assert run.model_calls[0].billing.service_tier == "flex"

@@ -14,6 +14,7 @@ from goldspan_collector.ingest.backpressure import Backpressure
 from goldspan_collector.ingest.drop_reports import drop_reports
 from goldspan_collector.limits import Limits
 from goldspan_collector.store import Store, records, rows
+from goldspan_collector.store.client import Row
 from goldspan_collector.store.gaps import NO_TRACE_ID
 from goldspan_collector.store.group_commit import GroupCommit
 from goldspan_collector.store.schema.tables import INGEST
@@ -83,12 +84,12 @@ class Ingest:
         counts = self.totals() - self._stored
         with self._counting:
             untraced = +self._untraced
-        by_reason = [
+        by_reason: list[Row] = [
             {"reason": reason, **{column: counts[reason, column] for column in _COUNTED}}
             for reason in {reason for reason, _ in counts} - {NO_TRACE_ID}
         ]
         nothing = dict.fromkeys(_COUNTED, 0)
-        by_service = [
+        by_service: list[Row] = [
             nothing | {"reason": NO_TRACE_ID, "rejected": count, "service": service}
             for service, count in untraced.items()
         ]

@@ -47,9 +47,13 @@ def last_user_index(messages: Sequence[Message]) -> int:
 
 def final_text(messages: Sequence[Message]) -> str | None:
     """The answer that these messages end with. Text beside a pending tool call is not one."""
-    if not messages or messages[-1].role != "assistant":
+    hosted = {call.call_id for message in messages for call in message.tool_calls if call.hosted}
+    last = next(
+        (m for m in reversed(messages) if m.role != "tool" or m.call_id not in hosted), None
+    )
+    if last is None or last.role != "assistant":
         return None
-    return messages[-1].text if all(call.hosted for call in messages[-1].tool_calls) else None
+    return last.text if all(call.hosted for call in last.tool_calls) else None
 
 
 def conversation_in(value: Any, prompt: str | None, depth: int = 0) -> list[Message]:

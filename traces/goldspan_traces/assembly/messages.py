@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from goldspan_traces.assembly.tool_results import is_marked_as_error, tool_result
@@ -24,6 +25,8 @@ _HOSTED_ITEMS = frozenset(
 )
 _HOSTED_CALLS = _HOSTED_ITEMS | {"server_tool_call", "server_tool_use", "mcp_tool_use"}
 _HOSTED_ID = re.compile(r"(srv|mcp)toolu_|(ws|fs|ci|ig|mcp)_[0-9a-f]{24}")
+# OpenAI's tools under their own names, which a user's function may have too. The id tells.
+_HOSTED_PREFIXES = {"web_search": "ws_", "file_search": "fs_", "code_interpreter": "ci_"}
 _CALL_ITEMS = _HOSTED_ITEMS | {"function_call", "custom_tool_call"}
 _CALLS = _HOSTED_CALLS | _CALL_ITEMS | {"tool_call", "tool-call", "tool_use", "function"}
 _RESULT_ITEMS = frozenset({"function_call_output", "custom_tool_call_output"})
@@ -57,7 +60,9 @@ def find_messages(value: Any, role: Role) -> list[Message]:
         return _from_content(_ROLES[value[0]], value[1], {})
     if are_parts(value) and not any(_is_tool_part(part) for part in value):
         return _from_content(role, value, {})
-    return [message for item in value for message in find_messages(item, role)]
+    # An attribute cannot hold a list of objects, so each message may be JSON of its own.
+    items = (parsed(item) if isinstance(item, str) and item[:1] == "{" else item for item in value)
+    return [message for item in items for message in find_messages(item, role)]
 
 
 def call_messages(value: Any, role: Role) -> tuple[Message, ...]:
@@ -66,7 +71,7 @@ def call_messages(value: Any, role: Role) -> tuple[Message, ...]:
         return ()
     inner = join_chunks(parsed(value)) if role == "assistant" else parsed(value)
     if (found := find_messages(inner, role)) or is_cut_json(inner):
-        return tuple(found)
+        return _with_hosted_calls(found) if role == "assistant" else tuple(found)
     if isinstance(inner, dict):
         keys = (
             ("prompt", "prompts", "input", "args")
@@ -77,6 +82,18 @@ def call_messages(value: Any, role: Role) -> tuple[Message, ...]:
     if isinstance(inner, list) and all(isinstance(item, str) for item in inner):
         inner = "\n".join(inner)
     return (Message(role=role, text=inner),) if inner and isinstance(inner, str) else ()
+
+
+def _with_hosted_calls(reply: list[Message]) -> tuple[Message, ...]:
+    """A call whose result is in the same reply was run by the provider."""
+    answered = {message.call_id for message in reply if message.role == "tool"} - {None}
+    if not answered:
+        return tuple(reply)
+
+    def marked(call: ToolCall) -> ToolCall:
+        return replace(call, hosted=True) if call.call_id in answered else call
+
+    return tuple(replace(each, tool_calls=tuple(map(marked, each.tool_calls))) for each in reply)
 
 
 def _completion(response: dict[str, Any]) -> Any:
@@ -129,7 +146,7 @@ def _message(item: dict[str, Any], default: Role) -> list[Message] | None:
     elif isinstance(kind, str) and (kind in _CALL_ITEMS or kind in _RESULT_ITEMS):
         return _from_content("assistant", [item], {})
     else:
-        role = _role(kind) if kind != "function" else None
+        role = _role(kind) if kind != "function" or "content" in item else None
         item = item["data"] if isinstance(item.get("data"), dict) else item
     if role is None or item.keys().isdisjoint(_MESSAGE_KEYS):
         return None
@@ -149,6 +166,8 @@ def _from_content(role: Role, content: Any, item: dict[str, Any]) -> list[Messag
         and are_parts(inner := parsed(content))
     ):
         content = inner
+    if role != "tool" and isinstance(content, dict) and isinstance(content.get("parts"), list):
+        content = content["parts"]  # Google's libraries put a whole message there.
     parts = content if isinstance(content, list) else [content]
     if role == "tool" and not any(_typed(part)[0] in _RESULTS for part in parts):
         if isinstance(content, dict) and content.get("type") == "function":
@@ -223,6 +242,7 @@ def _call(part: dict[str, Any]) -> list[ToolCall]:
         or name in _HOSTED_ITEMS
         or first(part, "builtin", "providerExecuted") is True
         or _HOSTED_ID.match(call_id or "")
+        or (name in _HOSTED_PREFIXES and (call_id or "").startswith(_HOSTED_PREFIXES[name]))
     )
     if not name:
         return []

@@ -23,7 +23,7 @@ from goldspan_traces.values import first, label, mapping, parsed
 
 _CANDIDATES = 16  # How many earlier calls with the same figures one call is compared with.
 OUTPUT_SLACK = 8  # Tokens.
-_LOST_USAGE = ("lost",)
+_LOST_USAGE = ("lost", None)  # The key of the calls whose spans dropped their counts.
 _MAX_ANCESTORS = 32  # How far up a call without a model looks for its name.
 _SEARCH_TOOLS = ("web_search", "file_search")
 _PAGE_ACTIONS = ("open_page", "find", "find_in_page")  # A web search tool does these for free.

@@ -76,7 +76,7 @@ def from_attributes(attributes: Mapping[str, Any]) -> Billing:
 
 def from_response(response: Mapping[str, Any]) -> Billing:
     """Reads a response of OpenAI, Anthropic or Gemini, or LangChain's summary of one."""
-    response = mapping(response.get("llm_output")) or response
+    response = mapping(response.get("llm_output")) or _metadata_of_stream(response) or response
     usage = mapping(first(response, "usage", "token_usage", "usage_metadata", "usageMetadata"))
     given = mapping(
         first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
@@ -106,6 +106,14 @@ def from_response(response: Mapping[str, Any]) -> Billing:
         compaction=_compaction(_objects(usage.get("iterations"))),
         **found,
     )
+
+
+def _metadata_of_stream(response: Mapping[str, Any]) -> dict[str, Any]:
+    """LangChain has no summary of a streamed response, and keeps the same on its message."""
+    match response.get("generations"):
+        case [[{"message": {"kwargs": {"response_metadata": dict(metadata)}}}, *_], *_]:
+            return metadata
+    return {}
 
 
 def _setting(value: Any) -> str | None:

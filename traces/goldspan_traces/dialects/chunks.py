@@ -1,5 +1,6 @@
 """Joins a streamed reply that was recorded as one message for each chunk."""
 
+from itertools import pairwise
 from typing import Any
 
 from goldspan_traces.values import first
@@ -34,7 +35,11 @@ def _are_chunks(messages: list[Any]) -> bool:
         return False
     if any(map(is_finished, messages[:-1])):
         return False
-    return is_finished(messages[-1]) or all(m["role"] == "model" for m in messages)
+    if is_finished(messages[-1]) or all(m["role"] == "model" for m in messages):
+        return True
+    # Without any finish reason, only a chunk begins or ends with a space.
+    texts = [text for m in messages for text in map(_text, _parts(m)) if text]
+    return any(one.endswith(" ") or other.startswith(" ") for one, other in pairwise(texts))
 
 
 def _parts(message: dict[str, Any]) -> list[Any]:

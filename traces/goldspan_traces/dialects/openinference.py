@@ -76,8 +76,10 @@ def _model_call(attributes: dict[str, Any], dropped: bool) -> SpanFields:
         return {"kind": "step"}  # LlamaIndex also marks the method that only builds the request.
     raw_usage = first(response, "usage", "usage_metadata", "usageMetadata")
     raw_usage = raw_usage or mapping(response.get("llm_output")).get("token_usage")
-    if dropped:  # The response has every count, where the attributes may have lost some.
-        usage = provider_usage(mapping(raw_usage)) or usage
+    reported = provider_usage(mapping(raw_usage))
+    # The response has every count, where the attributes may have lost or left out some.
+    if reported and (dropped or usage is None or _says_more(reported, usage)):
+        usage = reported
     listed = _messages(attributes, _INPUT) or _prompts(attributes)
     # A full span drops its oldest attributes, its newest, or both: any message may be missing.
     request = get("input.value") if not dropped or _is_whole_request(get("input.value")) else None
@@ -97,8 +99,13 @@ def _model_call(attributes: dict[str, Any], dropped: bool) -> SpanFields:
         "provider": first(attributes, "llm.provider", "llm.system"),
         "stop_reason": get("llm.finish_reason"),
         "response_id": response.get("id") if "model" in response else None,
-        "usage": usage or provider_usage(mapping(raw_usage)),
+        "usage": usage,
     }
+
+
+def _says_more(reported: Usage, usage: Usage) -> bool:
+    names = ("cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+    return any(getattr(reported, name) and not getattr(usage, name) for name in names)
 
 
 def _is_whole_request(value: Any) -> bool:
