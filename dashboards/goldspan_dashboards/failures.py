@@ -78,14 +78,13 @@ SELECT mode AS id, _part AS part, _named.1 AS kind, nullIf(_named.2, '') AS tool
     runs, conversations, users, weight, traffic, _share AS estimate,
     checked * greatest(least(_centre - _reach, _poisson_low), 0) AS low,
     greatest(least(_high / checked, 1 - checked * (1 - _high)), _high) AS high,
-    weight * weight / _squares AS evidence, checked, _heavy > 1 AS sampled, scorers, fingerprints,
+    weight * weight / _squares AS evidence, checked, weight > runs AS sampled, scorers,
     first_seen, last_seen, _first.1 AS first_version, _last.1 AS last_version, recovered, retryable
 FROM (
   SELECT mode, _part, argMin(_c_named, _c_order) AS _named, sum(_c_runs) AS runs,
       count() AS conversations, uniqExactArray(_c_users) AS users, sum(_c_weight) AS weight,
       sum(_c_weight * _c_weight) AS _squares, max(_c_heavy) AS _heavy, min(_c_seen) AS checked,
       arraySort(groupUniqArrayArray(_c_scorers)) AS scorers,
-      arraySort(groupUniqArrayArray(_c_ids)) AS fingerprints,
       min(_c_first) AS first_seen, max(_c_last) AS last_seen,
       argMin(_c_first_version, _c_first) AS _first, argMax(_c_last_version, _c_last) AS _last,
       sum(_c_recovered) AS recovered, sum(_c_retryable) AS retryable
@@ -93,7 +92,7 @@ FROM (
     SELECT mode, _part, argMin(_r_named, _r_order) AS _c_named, min(_r_order) AS _c_order,
         count() AS _c_runs, groupUniqArray(_r_user) AS _c_users, sum(_r_weight) AS _c_weight,
         max(_r_heavy) AS _c_heavy, min(_r_seen) AS _c_seen,
-        groupUniqArrayArray(_r_scorers) AS _c_scorers, groupUniqArrayArray(_r_ids) AS _c_ids,
+        groupUniqArrayArray(_r_scorers) AS _c_scorers,
         min(_r_time) AS _c_first, max(_r_time) AS _c_last,
         argMin(_r_version, _r_time) AS _c_first_version,
         argMax(_r_version, _r_time) AS _c_last_version,
@@ -106,7 +105,7 @@ FROM (
           min(if(_name = '', 1, _scale) / _chance) AS _r_weight,
           max(_usual) AS _r_heavy, max(if(_name = '', 1, _seen)) AS _r_seen,
           groupUniqArrayIf(_scorer, _scorer != '') AS _r_scorers,
-          groupUniqArrayIf(toString(_id), _scorer = '') AS _r_ids, min(_recovered) AS _r_recovered
+          min(_recovered) AS _r_recovered
       FROM {occurrences(where, by=by)} AS each
       LEFT JOIN {_scorers(where, by)} AS judges ON _scorer = _name AND _part = _name_part
       WHERE {modes}

@@ -56,7 +56,9 @@ def failed(name="find", message="nope", **fields):
         (failed(message="database is down", arguments={}), "find: database is down"),
         (failed(message="", error_type="httpx.ReadTimeout"), "find raised ReadTimeout"),
         (
-            failed(message=None, error_type="failed_result", result={"error": "no order 7"}),
+            failed(
+                message="failed_result", error_type="failed_result", result={"error": "no order 7"}
+            ),
             "find: no order <n>",
         ),
         (ToolCall(name="find", arguments={"id": 1}), None),

@@ -82,6 +82,21 @@ def test_modes_are_renamed_ignored_merged_and_parted_again(busy):
     assert list(by_title(busy, state="open")) == [PAYMENT, SEATS]
 
 
+def test_a_later_turn_in_which_the_tool_works_is_a_recovery_of_the_conversation(store):
+    with running(store) as collector:
+        turns = {0: ("a", "no seats"), 1: ("a", None), 2: ("b", None), 3: ("b", "no seats")}
+        collector.send(
+            *(
+                span
+                for n, (chat, error) in turns.items()
+                for span in failing.turn(n, error=error, attributes={"session.id": chat})
+            )
+        )
+        collector.drain()
+        mode = collector.get(f"/api/failures/{by_title(collector)['book: no seats']['id']}")
+    assert (mode["recovered"], mode["recovered_in_conversation"]) == (0, 0.5)
+
+
 def complain(collector, comments):
     for number, comment in comments.items():
         body = {"name": "thumbs", "value": 0, "comment": comment}

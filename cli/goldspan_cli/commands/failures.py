@@ -134,7 +134,7 @@ def _description(mode: Mode) -> list[str]:
         return str(mode[f"{end}_seen"]) + (f" in version {version}" if version else "")
 
     counts = [counted(mode[f"{noun}s"], noun) for noun in ("run", "conversation", "user")]
-    recovered = mode["recovered"]
+    recovered = {"runs": mode["recovered"], "conversations": mode.get("recovered_in_conversation")}
     facts = {
         "share": mode["share"] and _percent(mode["share"]),
         "seen in": ", ".join(counts if mode["users"] else counts[:2]),
@@ -145,7 +145,9 @@ def _description(mode: Mode) -> list[str]:
             f"{each['share_elsewhere']:.1%} elsewhere)"
             for each in mode.get("concentrated_in", ())
         ),
-        "recovered": None if recovered is None else f"{recovered:.0%} of its runs",
+        "recovered": ", ".join(
+            f"in {v:.0%} of its {k}" for k, v in recovered.items() if v is not None
+        ),
         "examples": " ".join(mode["examples"]),
     }
     lines = [f"{mode['id']}  {mode['state']}  {mode['title']}"]

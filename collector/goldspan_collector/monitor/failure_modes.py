@@ -115,9 +115,7 @@ class _StreamModes:
         seen = self.seen[mode]
         if len(seen) < NEW_MODE_CONVERSATIONS or self._state(mode).state != "open":
             return False
-        if seen[0].label.endswith(OTHER_SUFFIX) or self._is_reported(mode, seen):
-            return False
-        if self._share(seen) < least_share or self._is_gone(seen):
+        if seen[0].label.endswith(OTHER_SUFFIX) or self._share(seen) < least_share:
             return False
         # Only the runs that a scorer judged could have shown what it sees.
         for scorer in {name for each in seen for name in each.scorers}:
@@ -125,7 +123,7 @@ class _StreamModes:
             start, first = np.searchsorted(times, [known_since_ns, seen[0].time_ns]).tolist()
             conversations, users = {s.conversation for s in own}, {s.user for s in own}
             if is_new(len(conversations), len(users), max(first - start, 0), len(times) - first):
-                return True
+                return not (self._is_gone(seen) or self._is_reported(mode, seen))
         return False
 
     def regressions(self, config: MonitorsConfig) -> Iterator[ModeState]:

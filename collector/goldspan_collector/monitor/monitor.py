@@ -120,7 +120,13 @@ class Monitor:
                 after = after.end(SILENCE, check.last_ns, now_ns)
             checked[stream] = after
             seen += _worth_storing(stream, check)
-        checked, regressed = self._failures.check(latest, traffic, checked, now_ns)
+        regressed: list[failures.ModeState] = []
+        try:
+            checked, regressed = self._failures.check(latest, traffic, checked, now_ns)
+        except StoreError:
+            raise
+        except Exception:  # The other monitors' alerts must still go out.
+            logger.exception("The monitor of failure modes failed on the latest runs.")
         alerts.save_all(store, [(before[stream], after) for stream, after in checked.items()])
         failures.save_states(store, regressed)
         readings.save(store, seen)

@@ -31,6 +31,7 @@ class FailureGrouper:
         self._case_scorers = {scorer.name for scorer in scorers if scorer.needs_case}
         self._index = ModeIndex()
         self._built = self._refreshed = 0.0
+        self._ungrouped_ns: int | None = None
         self._lock = threading.Lock()
 
     def run_columns(self, run: Run) -> Row:
@@ -38,6 +39,10 @@ class FailureGrouper:
 
     def with_failures(self, stored: StoredScore) -> StoredScore:
         if stored.passed is not False or stored.failures["failure_ids"]:
+            return stored
+        if self._ungrouped_ns is None:
+            self._ungrouped_ns = failures.last_ungrouped(self._store)
+        if 0 < stored.arrived_ns <= self._ungrouped_ns:  # Its run is in no share's denominator.
             return stored
         score = Score(
             name=stored.name,

@@ -59,7 +59,12 @@ def describe_mode(store: Store, chosen: Selection, mode_id: str, examples: int =
     checks = defaultdict(list)
     for run in candidates:
         checks[run["run_id"]].append(run["scorer"] or check_name(run["fingerprint"]))
+    recovered_later = None
+    if mode["tool"] and mode["recovered"] is not None and mode["kind"] != "unknown_tool":
+        recovered = failures.recovered_conversations(store, chosen, mode_id, mode["tool"])
+        recovered_later = min(recovered / mode["conversations"], 1)
     return mode | {
+        "recovered_in_conversation": recovered_later,
         "examples": picked,
         "checks": checks,
         "trend": trends(store, chosen, [mode_id]).get(mode_id, []),

@@ -147,3 +147,29 @@ def traffic(store: Store, chosen: Selection, by: str) -> dict[object, int]:
     where, parameters = shared_where(chosen)
     sql = f"SELECT {by} AS _part, count() FROM runs WHERE {where} AND failures_known GROUP BY _part"
     return dict(map(tuple, store.tuples(sql, **parameters)))
+
+
+def last_ungrouped(store: Store) -> int:
+    """When the last run arrived that was stored before failures were grouped, in nanoseconds."""
+    sql = "SELECT toUnixTimestamp64Nano(max(arrived)) FROM runs WHERE NOT failures_known"
+    return int(store.tuples(sql)[0][0])
+
+
+def recovered_conversations(store: Store, chosen: Selection, mode: str, tool: str) -> int:
+    """How many of a mode's conversations saw the tool work after its last failure of this kind."""
+    where, parameters = shared_where(chosen)
+    later = Period(chosen.period.since_ns)
+    sql = f"""
+        SELECT countIf(in_its_run OR worked > failed) FROM (
+            SELECT service AS owner, {CONVERSATION} AS conversation, max(time) AS failed,
+                argMax(ifNull(_recovered, false), time) AS in_its_run
+            FROM {occurrences(where)} WHERE mode = {{mode:String}} GROUP BY ALL) AS failing
+        LEFT JOIN (
+            SELECT service AS _owner, assumeNotNull(session_id) AS _session, max(time) AS worked
+            FROM runs WHERE {later.sql} AND session_id IN (
+                    SELECT session_id FROM {occurrences(where)} WHERE mode = {{mode:String}})
+                AND arrayExists((name, bad) -> name = {{tool:String}} AND NOT bad,
+                    tools.name, tools.error)
+            GROUP BY ALL) AS working
+        ON ifNull(owner, '') = ifNull(_owner, '') AND conversation = _session"""
+    return int(store.tuples(sql, **parameters, mode=mode, tool=tool)[0][0])

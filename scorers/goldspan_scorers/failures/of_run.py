@@ -48,7 +48,7 @@ def _error(kind: str | None, message: str | None, arguments: Any = None) -> tupl
     text = template(line, islice(_values(arguments), _MAX_ARGUMENT_VALUES))
     if named and named != name and named not in _PLAIN_TYPES:
         text = f"{named}: {text}" if text else named
-    return name, "" if text == name else text
+    return name, "" if text == name or message == kind else text
 
 
 def _values(arguments: Any, depth: int = 0) -> Iterator[str]:
@@ -116,7 +116,9 @@ def _of_call(
     call: ToolCall, fault: str | None, *, unoffered: bool, cancelled: bool
 ) -> Failure | None:
     tool = call.name[:120]
-    message = call.error_message or (call.error and call.result and message_of(call.result)) or ""
+    message = call.error_message or ""
+    if call.error and message in ("", call.error_type):  # A status may only repeat the type.
+        message = (message_of(call.result) if call.result else None) or ""
     never_ran = call.span_id is None and call.result is None
     said_unknown = call.error and call.name in message and _UNKNOWN_TOOL.search(message[:300])
     if said_unknown or (unoffered and (call.error or never_ran)):
