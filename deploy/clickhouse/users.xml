@@ -69,7 +69,6 @@
                 <query>GRANT SELECT ON goldspan.feedback_local</query>
                 <query>GRANT SELECT ON goldspan.ingest_local</query>
                 <query>GRANT SELECT ON goldspan.labels_local</query>
-                <query>GRANT SELECT ON goldspan.monitor_readings_local</query>
                 <query>GRANT SELECT ON goldspan.runs_local</query>
                 <query>GRANT SELECT ON goldspan.scores_local</query>
                 <query>GRANT SELECT ON goldspan.spend_local</query>

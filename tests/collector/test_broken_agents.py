@@ -123,6 +123,23 @@ def test_a_handled_outage_shows_in_the_share_of_runs_that_went_wrong(collector):
     )
 
 
+def test_a_handled_outage_is_not_taken_for_missing_token_counts(collector):
+    page = collector.http.get("/", params={"service": "apologises from the start"})
+    assert "Runs that went wrong" in page.text
+    assert "without token counts" not in page.text
+
+
+def test_a_long_model_outage_blames_no_tool_and_its_end_is_no_second_alert():
+    with running() as collector:
+        send(collector, "shop", [*map(run, range(60)), *map(handled_outage, range(60, 350))])
+        collector.drain()
+        (alert,) = collector.get("/api/alerts")
+        assert (monitors_of(alert), alert["culprits"]) == ({"model_errors", "no_answer"}, [])
+        send(collector, "shop", map(run, range(350, 480)))
+        collector.drain()
+        assert [alert["state"] for alert in collector.get("/api/alerts")] == ["resolved"]
+
+
 def test_a_monitor_says_whether_it_is_learning_quiet_or_firing(collector):
     def states(service):
         found = collector.get("/api/monitors", service=service)

@@ -9,7 +9,7 @@ import numpy as np
 from goldspan_stats.drift.changes import ALARM
 from goldspan_stats.drift.incidents import Incidents
 from goldspan_stats.drift.metrics import MIXES, TOPICS, Sensitivity
-from goldspan_stats.drift.mix import watch_mix, watch_topics
+from goldspan_stats.drift.mix import watch_topics
 from goldspan_stats.drift.monitoring import ServiceCheck
 from goldspan_stats.drift.traffic import DAY_NS, EARLIER_RUNS, LATEST_RUNS, Profiles, Slice, Traffic
 
@@ -163,7 +163,7 @@ def look(traffic, incidents, monitors=None, threshold=ALARM):
     for name in monitors:
         metric, history = SETTINGS.mix_metric(name), check.incidents.history(name)
         if name in MIXES:
-            check.add([watch_mix(runs, metric, MIXES[name], history)])
+            check.watch_mix(metric, MIXES[name])
         elif name == TOPICS:
             check.add([watch_topics(runs, metric, questions, history)])
     return check.incidents

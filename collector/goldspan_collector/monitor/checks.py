@@ -10,7 +10,7 @@ from goldspan_collector.store.monitors import ScoredTraffic, ScorerColumns
 from goldspan_stats.drift import limits
 from goldspan_stats.drift.incidents import Finding, Incidents
 from goldspan_stats.drift.metrics import FAILURES, FALLBACKS, MIXES, SKIPPED_SUFFIX, TOPICS
-from goldspan_stats.drift.mix import Texts, watch_mix, watch_topics
+from goldspan_stats.drift.mix import Texts, watch_topics
 from goldspan_stats.drift.monitoring import ServiceCheck
 from goldspan_stats.drift.series import MonitoredMetric
 from goldspan_stats.drift.traffic import Floats, Traffic
@@ -52,11 +52,7 @@ class StreamCheck:
     def watch_mixes(self) -> None:
         for name, dimension in MIXES.items():
             if name not in self._config.ignore:
-                metric, history = (
-                    self._config.mix_metric(name),
-                    self.service.incidents.history(name),
-                )
-                self.service.add([watch_mix(self._runs, metric, dimension, history)])
+                self.service.watch_mix(self._config.mix_metric(name), dimension)
 
     def watch_topics(self, texts: Texts) -> None:
         metric, history = self._config.mix_metric(TOPICS), self.service.incidents.history(TOPICS)

@@ -150,6 +150,7 @@ def _row(alert: Alert) -> Row:
         "started": alert.start_ns,
         "ended": alert.end_ns,
         "monitor": alert.lead.monitor,
+        "monitors": [finding.monitor for finding in alert.findings],
         "baseline": alert.lead.baseline,
         "current": alert.lead.current,
         "unit": alert.lead.unit,

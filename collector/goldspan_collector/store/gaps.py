@@ -11,7 +11,8 @@ NO_TRACE_ID = "no_trace_id"  # Why a log record was rejected, in the ingest tabl
 
 _ENDED_WELL = "NOT error AND NOT cancelled AND NOT truncated"
 _NO_TEXT = f"{_ENDED_WELL} AND lacks_output"
-_NO_USAGE = f"{_ENDED_WELL} AND llm_calls > 0 AND coalesce(input_tokens, output_tokens) IS NULL"
+_NO_USAGE = f"""{_ENDED_WELL} AND llm_calls > 0 AND has(calls.error, false)
+    AND coalesce(input_tokens, output_tokens) IS NULL"""
 _NO_PRICE = """arrayFilter((name, cost, tokens) -> cost IS NULL AND tokens IS NOT NULL,
     calls.model, calls.cost_usd, calls.input_tokens)"""
 

@@ -12,8 +12,9 @@ import numpy as np
 from goldspan_stats.drift.changes import ALARM
 from goldspan_stats.drift.incidents import WORSE_SUFFIX, History, Incidents
 from goldspan_stats.drift.metrics import EITHER_UNANSWERED, FAILURES, UNANSWERED, UNRECOVERED_SUFFIX
+from goldspan_stats.drift.mix import watch_mix
 from goldspan_stats.drift.series import MonitoredMetric
-from goldspan_stats.drift.traffic import Traffic
+from goldspan_stats.drift.traffic import Mask, Traffic
 from goldspan_stats.drift.watch import CURRENT_RUNS, MonitorReading, watch
 
 MonitorState = Literal["learning", "quiet", "firing", "accepted"]
@@ -43,6 +44,12 @@ class ServiceCheck:
             for metric, traffic in others
             for reading in self._watch(metric, self._without_outages(traffic, metric.name))
         )
+
+    def watch_mix(self, metric: MonitoredMetric, dimension: str) -> None:
+        """Checks the mix of a dimension's values. Call it after `watch`, which finds outages."""
+        unanswered = self._unanswered(self._runs)
+        runs = self._runs.take(~unanswered) if 0 < unanswered.mean() < 1 else self._runs
+        self.add([watch_mix(runs, metric, dimension, self.incidents.history(metric.name))])
 
     def add(self, readings: Iterable[MonitorReading]) -> None:
         """Opens, updates and resolves alerts as these readings say."""
@@ -138,21 +145,28 @@ class ServiceCheck:
         return reading, traffic
 
     def _without_outages(self, traffic: Traffic, name: str) -> Traffic:
-        """Blanks a column for the runs that went unanswered in an outage.
-
-        Such runs are fast, cheap and make no claim. In a baseline they would make the recovery
-        look like a regression.
-        """
-        unanswered = np.zeros(len(traffic), dtype=np.bool_)
-        for finding in self.incidents.outages():
-            if finding.monitor in UNANSWERED and finding.monitor in traffic.values:
-                during = traffic.time_ns >= finding.start_ns
-                if finding.end_ns is not None:
-                    during &= traffic.time_ns < finding.end_ns
-                unanswered |= during & (traffic.values[finding.monitor] == 1)
+        """Blanks a column for the runs that went unanswered in an outage."""
+        unanswered = self._unanswered(traffic)
         if not unanswered.any():
             return traffic
         return replace(traffic, values={name: np.where(unanswered, np.nan, traffic.values[name])})
+
+    def _unanswered(self, traffic: Traffic) -> Mask:
+        """The runs that went unanswered in an outage.
+
+        Such runs are fast and cheap, make no claim and call no tool. They would blame the outage
+        on the tools that are no longer called, and in a baseline they would make the recovery look
+        like a regression.
+        """
+        unanswered = np.zeros(len(traffic), dtype=np.bool_)
+        for finding in self.incidents.outages():
+            during = traffic.time_ns >= finding.start_ns
+            if finding.end_ns is not None:
+                during &= traffic.time_ns < finding.end_ns
+            for name in UNANSWERED:
+                if finding.monitor in (name, EITHER_UNANSWERED) and name in traffic.values:
+                    unanswered |= during & (traffic.values[name] == 1)
+        return unanswered
 
 
 def _order(reading: MonitorReading) -> tuple[bool, int]:

@@ -26,7 +26,8 @@ ALERTS = Table(
         `culprits.value` Array(String),
         examples Array(String),
         findings String CODEC(ZSTD),
-        modes String DEFAULT '[]' CODEC(ZSTD)
+        modes String DEFAULT '[]' CODEC(ZSTD),
+        monitors Array(String) DEFAULT [monitor]
     """,
     version="written",
     order_by="service, environment, id",
@@ -100,12 +101,7 @@ MONITOR_VIEWS = (
     ),
     View(
         name="alerts",
-        query="""
-            SELECT * EXCEPT (findings, withdrawn), arrayMap(
-                finding -> JSONExtractString(finding, 'monitor'), JSONExtractArrayRaw(findings)
-            ) AS monitors
-            FROM alert_states WHERE NOT withdrawn
-        """,
+        query="SELECT * EXCEPT (findings, withdrawn) FROM alert_states WHERE NOT withdrawn",
     ),
     View(
         name="monitor_readings",
