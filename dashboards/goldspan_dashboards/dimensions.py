@@ -44,15 +44,19 @@ def values_of(dimension: str) -> str:
         _all -> arrayResize(_all, greatest(length(_all), 1), '{NONE}'), [{found}])[1]"""
 
 
-def in_slices(slices: str) -> str:
-    """Whether a run is in the slices, each written DIMENSION=VALUE and joined by commas.
+def in_slices(slices: str, period: str) -> str:
+    """Whether a run, or a score's run, is in the slices: texts DIMENSION=VALUE, joined by commas.
 
-    It must have one of the values given for each dimension that is named.
+    It must have one of the values given for each dimension that is named. Custom dimensions are on
+    the row itself. The subquery for the others reads nothing unless one of them is named.
     """
-    return f"""arrayAll(
-        _name -> hasAny(
-            arrayMap(_held -> concat(_name, '=', _held), {values_of("_name")}), [{slices}]),
-        arrayMap(_slice -> splitByChar('=', _slice)[1], [{slices}]))"""
+    names = f"arrayMap(_slice -> splitByChar('=', _slice)[1], [{slices}])"
+    custom = f"""arrayAll(_name -> has({list(BUILT_IN)}, _name)
+        OR has([{slices}], concat(_name, '=', {named("dimensions[_name]")})), {names})"""
+    asked = f"match(arrayStringConcat(['', {slices}], ' '), ' ({'|'.join(BUILT_IN)})=')"
+    outside = f"""{asked} AND NOT arrayAll(_name -> hasAny(
+        arrayMap(_held -> concat(_name, '=', _held), {values_of("_name")}), [{slices}]), {names})"""
+    return f"({custom} AND NOT ({of_runs(outside, period)}))"
 
 
 def of_runs(condition: str, period: str) -> str:

@@ -37,7 +37,7 @@ def is_chosen_model(model: str) -> str:
 PERIOD = "time >= $__fromTime_ms AND time < $__toTime_ms"
 EVERY_MODEL = "$__conditionalAll(0, $model)"
 _CALLED_MODEL = of_runs(f"hasAny({MODELS}, [${{model:singlequote}}])", PERIOD)
-_IN_SLICES = of_runs(in_slices(f"${{{SLICE_VARIABLE}:singlequote}}"), PERIOD)
+_IN_SLICES = in_slices(f"${{{SLICE_VARIABLE}:singlequote}}", PERIOD)
 PRODUCTION = f"""origin = 'production' AND {PERIOD}
     AND {chosen(*(name for name in FILTERS if name != "model"))}
     AND {chosen_as(named("user_id"), USER_VARIABLE)}

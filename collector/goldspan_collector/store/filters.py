@@ -49,7 +49,7 @@ def filter_conditions(period: Period, filters: Mapping[str, str]) -> list[str]:
             found.append(f"{named(column) if value == NONE else column} = {{{key}:String}}")
     if keys:
         slices = ", ".join(f"{{{key}:String}}" for key in keys)
-        found.append(of_runs(in_slices(slices), period.sql))
+        found.append(in_slices(slices, period.sql))
     return found
 
 
