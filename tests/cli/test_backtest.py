@@ -277,6 +277,11 @@ def test_an_agent_gets_the_new_model_and_prompt_and_its_tool_never_runs(collecto
     assert report["metrics"]["cost_usd"]["verdict"] == "better"
     assert {json.loads(body)["model"] for *_, body in model.requests} == {"gpt-4o-mini"}
     assert {prompt[0].text for prompt in model.prompts} == {"Be brief."}
+
+    model.answer = lambda *_: (429, "application/json", ['{"error": {"message": "Slow down"}}'])
+    limited = run_goldspan(*words.split(), "--tool", "shop:refund", cwd=tmp_path)
+    assert (limited.returncode, limited.stdout) == (2, "")
+    assert "5 runs in a row got no reply" in limited.stderr
     assert not (tmp_path / "ledger").exists()
 
 

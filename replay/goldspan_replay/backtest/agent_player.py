@@ -54,9 +54,12 @@ class AgentPlayer:
             recording, replace(reply, run=new), player, self._options.ignore
         )
         waited = seconds_in(old, [call.span_id for call in player.answered])
-        # Scorers that are limited to some runs have to choose the same ones on both sides.
+        # Scorers have to choose the same runs on both sides, and see no more of this one's context
+        # than the trace shows of the other's: `grounding` takes a system prompt as evidence.
         new = replace(
             new,
+            system_prompt=new.system_prompt if old.system_prompt else None,
+            history=old.history,
             service=old.service,
             intent=new.intent or old.intent,
             attributes={**old.attributes, **new.attributes},
@@ -76,6 +79,8 @@ class AgentPlayer:
             return error
         if error.startswith(ReplayStopped.__name__):
             return "cannot replay: the agent makes calls from threads of its own. Add --workers 1."
+        if error.startswith("timeout:"):  # The recorded run had no such limit.
+            return f"{error}. To wait longer, raise --timeout."
         wants_edit = self._candidate.model or self._candidate.system_prompt
         if wants_edit and asked_a_model and not (self._edited or error):
             return (

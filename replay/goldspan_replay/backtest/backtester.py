@@ -160,6 +160,8 @@ class Backtester:
             for run in (each.run for group in groups for each in group)
         )
         failed_scoring = any(side.scoring_failed for pair in sides.values() for side in pair)
+        answered = [after for _, after in sides.values() if after.output_tokens]
+        is_priced = not answered or not all(each.unpriced_calls for each in answered)
         rates = compare_rates(results, numbers, margin)
         report = Backtest(
             agent=str(self._candidate),
@@ -170,7 +172,7 @@ class Backtester:
             conversations=numbers,
             rates=rates,
             amounts=compare_amounts(results, numbers, margin),
-            spent_usd=cap.spent,
+            spent_usd=cap.spent if is_priced else None,
             complete=len(self.done) == len(self.recordings) and not failed_scoring,
         )
         notes = [*caveats.of_results(report, self.scorers), *self.warnings]

@@ -62,9 +62,9 @@ class ConversationPlayer(Protocol):
 
 
 def outage_in(run: Run) -> str | None:
-    """The provider's error, if that is what ended the run. It says nothing about the agent."""
+    """The provider's error, if the last call ended in one. It says nothing about the agent."""
     failed: Sequence[str | None] = ()
-    if run.error and run.model_calls and (last := run.model_calls[-1]).error:
+    if run.model_calls and (last := run.model_calls[-1]).error:
         failed = (last.error_type, last.error_message)
     return ": ".join(filter(None, failed)) if any(_OUTAGE.search(x or "") for x in failed) else None
 

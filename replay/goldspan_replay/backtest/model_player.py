@@ -74,16 +74,16 @@ class ModelPlayer:
             return CandidateRun.unplayable(recording, "the trace has no model call.")
         if problem := self._problem(recording, loop):
             return CandidateRun.unplayable(recording, problem)
-        if not (old.error or loop.final_requests):
+        if not (loop.calls[-1].error or loop.final_requests):
             # Whatever the agent's code made of the model's words, both sides go without it.
-            old = replace(old, output=final_text(loop.calls[-1].output) or old.output)
+            old = _answered(old, final_text(loop.calls[-1].output) or old.output)
         player = Player(list(loop.tool_results(recording)), self._options)
         calls: list[ModelCall] = []
         started, failure = time.perf_counter(), None
         try:
             new = self._converse(old, loop, player, calls)
         except ReplayStopped:
-            new = replace(old, output=None, error=False, error_type=None, error_message=None)
+            new = _answered(old, None)
         except ModelError as error:
             failure = error
             new = replace(
@@ -92,7 +92,8 @@ class ModelPlayer:
         waited = time.perf_counter() - started - seconds_in(old, [c.span_id for c in loop.calls])
         new = replace(
             new,
-            system_prompt=self._candidate.system_prompt or old.system_prompt,
+            system_prompt=old.system_prompt
+            and (self._candidate.system_prompt or old.system_prompt),
             model_calls=(*loop.others, *calls),
             tool_calls=_tool_calls(old, player),
             latency_ms=old.latency_ms and max(old.latency_ms + 1000 * waited, 0.0),
@@ -109,7 +110,7 @@ class ModelPlayer:
             return "the trace does not hold the messages that the model was sent."
         if loop.lost_attributes or (loop.requested and not loop.tools):
             return f"the trace has lost the model's system prompt or tools. {_USE_AGENT}."
-        if any(MARK in each for each in sent):
+        if loop.partial_input or any(MARK in each for each in sent):
             return "the messages that the model was sent are truncated in the trace."
         if any(call.hosted for call in recording.run.tool_calls):
             return "the model's provider ran a tool, whose result cannot be given to another model."
@@ -131,7 +132,7 @@ class ModelPlayer:
             output = _structured_output(old, loop, asked) if asked else reply.message.text or ""
             if output is not None:
                 player.unused = [each for each in player.unused if each.text is not None]
-                return replace(old, output=output, error=False, error_type=None, error_message=None)
+                return _answered(old, output)
             results = [_answer(call, player) for call in asked]
             if any(result.text is None for result in results):
                 return old  # The recorded run ended with this same call.
@@ -140,6 +141,10 @@ class ModelPlayer:
                 Message(role="tool", text=result.text, call_id=call.call_id, error=result.failed)
                 for call, result in zip(asked, results, strict=True)
             )
+
+
+def _answered(run: Run, output: str | None) -> Run:
+    return replace(run, output=output, error=False, error_type=None, error_message=None)
 
 
 def _client(name: str, candidate: Candidate, config: EvalConfig) -> ModelClient:

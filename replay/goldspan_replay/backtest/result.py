@@ -54,7 +54,7 @@ class Backtest(Replay):
     conversations: Mapping[str, int]  # The number of each run's conversation.
     rates: Mapping[str, PairedFigure]  # They decide the verdict.
     amounts: Mapping[str, PairedFigure]
-    spent_usd: float
+    spent_usd: float | None  # None if the candidate's model has no price.
     complete: bool  # False if resuming could add to it.
 
     @property

@@ -23,6 +23,7 @@ class ToolLoop:
     system: str | None
     messages: tuple[Message, ...]  # Of the first request, without its system prompt.
     tools: tuple[ToolDefinition, ...]
+    partial_input: bool  # Some of those messages are missing.
     lost_attributes: bool  # A limit on attributes may have dropped the prompt and the tools.
 
     @property
@@ -120,6 +121,7 @@ def _tool_loop(recording: Recording) -> ToolLoop | None:
         system=system or (recording.run.system_prompt if len(calls) == len(outer) else None),
         messages=tuple(messages),
         tools=request.tools,
+        partial_input=start.partial_input,
         lost_attributes=dropped and not (system and request.tools),
     )
 

@@ -35,9 +35,10 @@ def headline(report: Backtest) -> str:
 
 def subject(report: Backtest) -> str:
     counts = ", ".join(f"{count:,} {status}" for status, count in report.statuses.most_common())
+    spent = "unknown" if report.spent_usd is None else show("cost_usd", report.spent_usd)
     return (
         f"{report.agent} on {len(report.results):,} runs of {report.conversation_count:,} "
-        f"conversations: {counts}. Spent: {show('cost_usd', report.spent_usd)}."
+        f"conversations: {counts}. Spent: {spent}."
     )
 
 
