@@ -14,6 +14,12 @@ Verdict = Literal["better", "no_worse", "worse", "unclear"]
 
 PASSING: tuple[Verdict, ...] = ("better", "no_worse")
 DEFAULT_MARGIN = 0.05
+# A conversation that goes wrong, as in a loop, may add four times its cost or tokens.
+COST_STEP = 4.0
+# At the size that just settles the expected figures, half of all samples fall short. Twice that
+# size is the usual allowance for a power of 80%.
+_POWER_FACTOR = 2.0
+_SKEW_ALLOWANCE = 1.15
 _MOST_GROWTH = 10_000.0  # A sample that would have to grow more than this settles nothing.
 
 
@@ -96,7 +102,7 @@ def overall(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def growth_to_settle(interval: Callable[[float], Estimate], margin: float) -> float | None:
-    """How many times the sample would give a verdict, if the figures stayed as they are.
+    """How many times the sample would probably give a verdict, if the figures are true.
 
     None if no sample would, because of unknown values or an estimate right at the margin.
     """
@@ -109,12 +115,16 @@ def growth_to_settle(interval: Callable[[float], Estimate], margin: float) -> fl
         return None
     while high > 1.005 * low:
         low, high = (low, middle) if settled(middle := math.sqrt(low * high)) else (middle, high)
-    return high
+    return _POWER_FACTOR * high
 
 
-def narrowed(difference: Estimate, growth: float) -> Estimate:
-    """The interval of independent samples that are both `growth` times as large."""
-    centre, shrink = difference.estimate, math.sqrt(growth)
+def unpaired_limits(difference: Estimate, growth: float = 1.0) -> Estimate:
+    """The limits for a verdict on independent samples, were both `growth` times as large.
+
+    They reach further than the 95% interval. Failures that gather in a few long conversations are
+    often missing from a sample, and then so is their variance.
+    """
+    centre, shrink = difference.estimate, math.sqrt(growth) / _SKEW_ALLOWANCE
     low, high = (centre + (limit - centre) / shrink for limit in (difference.low, difference.high))
     return Estimate(centre, low, high)
 

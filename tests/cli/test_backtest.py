@@ -144,7 +144,7 @@ def test_a_small_sample_is_unclear_and_names_one_that_would_do(command):
     done = command("--sample 6 --model gpt-4o-mini --yes")
 
     assert done.returncode == 1
-    assert "unclear at a margin of 5%. About 160 runs (--sample 77) would" in done.stdout
+    assert "unclear at a margin of 5%. About 310 runs (--sample 160) would" in done.stdout
     assert "Played 12 of 12 runs." in done.stderr
 
 
@@ -302,9 +302,12 @@ def test_the_airline_agent_in_langgraph_with_a_model_that_misreads_one_argument(
         env = airline.environment(tmp_path, model_url=f"{model.url}/v1")
         words = f"replay --collector {collector.url} --since 7d --model gpt-4o-mini --yes --json"
         for agent in ([], ["--agent", f"{airline.AGENTS['langgraph']}:chat"]):
-            report = json.loads(run_goldspan(*words.split(), *agent, cwd=tmp_path, env=env).stdout)
+            done = run_goldspan(*words.split(), *agent, cwd=tmp_path, env=env)
+            assert done.stdout, done.stderr
+            report = json.loads(done.stdout)
 
-            assert report["statuses"] == {"same": len(turns) - 1, "diverged": 1}
+            errors = {each["error"] for each in report["results"]}
+            assert report["statuses"] == {"same": len(turns) - 1, "diverged": 1}, errors
             tokens = report["metrics"]["input_tokens"]
             assert tokens["after"] == pytest.approx(tokens["before"], rel=0.05)
     assert not (tmp_path / "ledger").exists()

@@ -84,7 +84,7 @@ def test_models_and_prompt_versions_are_compared_as_versions_are(by):
 
     assert (newest["before"][by], newest["after"][by]) == ("new", "best")
     assert [each["verdict"] for each in (newest, alike, loose)] == ["better", "unclear", "no_worse"]
-    assert 1500 < alike["runs_needed"] < 2500  # By the usual formula, 1,729.
+    assert 3500 < alike["runs_needed"] < 5500  # For a power of 80%, the usual formula has 3,532.
 
 
 def test_what_did_not_change_is_not_called_a_change(result):

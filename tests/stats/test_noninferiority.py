@@ -21,8 +21,8 @@ PASS, FAIL, UNKNOWN = (0, 0), (1, 1), (0, 1)
         (backtest, 100, ["whole conversations"]),
         (backtest, 100, ["long conversations"]),
         (backtest, 100, ["runs that diverge"]),
-        (cost, 100, []),
-        (versions, 200, ["whole conversations"]),
+        (cost, 200, []),
+        (versions, 500, ["long conversations"]),
     ],
 )
 def test_a_candidate_that_is_worse_by_the_margin_passes_at_most_one_time_in_twenty(
@@ -56,12 +56,12 @@ def test_unknown_runs_widen_the_interval_and_no_sample_makes_up_for_too_many():
     assert growth_to_settle(difference.interval, MARGIN) is None
 
 
-def test_the_sample_that_is_named_settles_it_and_a_smaller_one_does_not():
+def test_the_sample_that_is_named_is_twice_the_one_that_would_just_do():
     def sample(copies):
         sides = [(PASS, FAIL), (FAIL, PASS), *[(PASS, PASS)] * 18] * copies
         return PairedDifference([Pair(run, *each) for run, each in enumerate(sides)])
 
-    copies = int(growth_to_settle(sample(1).interval, MARGIN))
+    copies = int(growth_to_settle(sample(1).interval, MARGIN) / 2)
 
     assert verdict_of(sample(copies + 1).interval(), MARGIN) == "no_worse"
     assert verdict_of(sample(copies - 1).interval(), MARGIN) == "unclear"

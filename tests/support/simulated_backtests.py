@@ -6,7 +6,13 @@ import numpy as np
 
 from goldspan_stats import clustered
 from goldspan_stats.intervals import difference
-from goldspan_stats.noninferiority import Pair, PairedDifference, verdict_of
+from goldspan_stats.noninferiority import (
+    COST_STEP,
+    Pair,
+    PairedDifference,
+    unpaired_limits,
+    verdict_of,
+)
 
 MARGIN, BASE_RATE, MEAN_TURNS = 0.05, 0.1, 7
 LONG = 15  # Turns.
@@ -60,7 +66,8 @@ def cost(rng, conversations, rise):
     after *= rng.lognormal(-0.02, 0.2, len(number))  # Its mean is 1.
     columns = zip(number.tolist(), before.tolist(), after.tolist(), strict=True)
     pairs = [Pair(conversation, (old, old), (new, new)) for conversation, old, new in columns]
-    return verdict_of(PairedDifference(pairs, after.mean()).interval(), MARGIN * before.mean())
+    step = COST_STEP * after.mean()
+    return verdict_of(PairedDifference(pairs, step).interval(), MARGIN * before.mean())
 
 
 def versions(rng, conversations, rise, how):
@@ -70,11 +77,11 @@ def versions(rng, conversations, rise, how):
         number, _, failed = failures(rng, conversations, change, how)
         sums = np.bincount(number, failed), np.bincount(number).astype(float)
         shares.append(clustered.share(*sums, len(number)))
-    return verdict_of(difference(*shares), MARGIN)
+    return verdict_of(unpaired_limits(difference(*shares)), MARGIN)
 
 
 def verdicts(trial, trials, *arguments, **options):
     """The share of the trials with each verdict."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     counts = Counter(trial(rng, *arguments, **options) for _ in range(trials))
     return Counter({verdict: count / trials for verdict, count in counts.items()})

@@ -17,9 +17,9 @@ from goldspan_stats.intervals import Estimate, difference
 from goldspan_stats.noninferiority import (
     DEFAULT_MARGIN,
     growth_to_settle,
-    narrowed,
     overall,
     rounded_up,
+    unpaired_limits,
     verdict_of,
 )
 from goldspan_traces import InputError
@@ -98,8 +98,10 @@ def _verdict(row: Row, margin: float, runs: int) -> Row:
     gap = Estimate(**row["difference"])
     if row["change"] == "unclear":  # Rounding is no gain, and a constant that stays is no loss.
         gap = replace(gap, low=min(gap.low, 0.0), high=max(gap.high, 0.0))
-    verdict = verdict_of(gap, margin) if gap.high or gap.low else "no_worse"
-    growth = growth_to_settle(partial(narrowed, gap), margin) if verdict == "unclear" else None
+    verdict = verdict_of(unpaired_limits(gap), margin) if gap.high or gap.low else "no_worse"
+    growth = (
+        growth_to_settle(partial(unpaired_limits, gap), margin) if verdict == "unclear" else None
+    )
     return {"verdict": verdict, "runs_needed": growth and rounded_up(growth * runs)}
 
 

@@ -10,6 +10,7 @@ from goldspan_replay.results.gate import GateCheck
 from goldspan_replay.results.result import Outcome, Result, plain
 from goldspan_stats.intervals import Estimate
 from goldspan_stats.noninferiority import (
+    COST_STEP,
     PASSING,
     Pair,
     PairedDifference,
@@ -187,7 +188,7 @@ def compare_amounts(
             for number, old, new in sides
         ]
         mean = fmean(old for _, old, _ in sides)
-        figures[name] = _figure(pairs, margin * mean, mean * fmean(ratios))
+        figures[name] = _figure(pairs, margin * mean, COST_STEP * mean * fmean(ratios))
     return figures
 
 

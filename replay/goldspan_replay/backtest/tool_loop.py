@@ -121,7 +121,7 @@ def _tool_loop(recording: Recording) -> ToolLoop | None:
         system=system or (recording.run.system_prompt if len(calls) == len(outer) else None),
         messages=tuple(messages),
         tools=request.tools,
-        partial_input=start.partial_input,
+        partial_input=recording.run.lacks("history"),
         lost_attributes=dropped and not (system and request.tools),
     )
 
