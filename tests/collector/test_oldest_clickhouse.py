@@ -14,33 +14,53 @@ from support import ROOT
 from support.demo import demo_folder
 
 OLDEST = "25.8"
-# Left out: a bound on the rows that a query reads, of which the older engine reads more, and the
-# tests of erasure, which wait for the embedded engine's old files to go. A server removes its own.
-SELECTION = ("-m", "not slow", "-k", "not reads_no_history")
-TESTS = (
-    "tests/dashboards/test_panels.py",
-    "tests/collector/test_evaluations.py",
-    "tests/collector/test_pipeline.py",
-    "tests/collector/test_labels_versions_usage_api.py",
-    "tests/collector/test_alerts_api.py",
-    "tests/collector/test_retention.py",
-    "tests/collector/test_guides.py",
-)
+# Few tests that reach many queries, by file and by a part of their names.
+TESTS = {
+    "dashboards/test_panels": ["every_query_finds"],
+    "collector/test_copies": ["other_calls"],
+    "collector/test_dimensions": ["a_breakdown_has"],
+    "collector/test_erasure": ["gone_from_every_file", "others_in_the_trace"],
+    "collector/test_evaluations": ["canary_fires_once"],
+    "collector/test_feedback": ["thumbs_are", "only_a_response_id"],
+    "collector/test_guides": ["labels_alone", "overrules"],
+    "collector/test_labels_versions_usage_api": ["two_newest_versions"],
+    "collector/test_migrations": ["scores_labels_and_queue[server]"],
+    "collector/test_monitors": ["bad_release", "webhook_hears", "accepted_breach"],
+    "collector/test_pipeline": ["counts_once[run_rows]", "finished_receipts"],
+    "collector/test_retention": ["content_expires"],
+    "collector/test_score_export": ["sent_once"],
+    "collector/test_web_pages": ["paging_gives", "conversation_has", "coverage_groups"],
+    "failures/test_failure_pages": ["their_forms_work"],
+}
+# A signal cannot interrupt a call into the engine, so a thread ends the process instead.
+OPTIONS = ("-v", "-x", "-p", "no:cacheprovider", "--timeout=120", "--timeout-method=thread")
+DEADLINE_SECONDS = 600
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.live("GOLDSPAN_OLDEST_CHDB")
-def test_the_store_and_the_panels_work_on_the_oldest_supported_engine():
+def test_the_store_and_the_panels_work_on_the_oldest_supported_engine(tmp_path):
     def python(*arguments):
+        """The output goes to a file: a pipe would stay open for as long as any child lives."""
         paths = os.pathsep.join([os.environ["GOLDSPAN_OLDEST_CHDB"], *sys.path])
-        environment = os.environ | {"PYTHONPATH": paths}
-        command = [sys.executable, *arguments]
-        return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+        with (tmp_path / "output.txt").open("w") as output:
+            done = subprocess.run(
+                [sys.executable, *arguments],
+                cwd=ROOT,
+                env=os.environ | {"PYTHONPATH": paths},
+                stdout=output,
+                stderr=output,
+                timeout=DEADLINE_SECONDS,
+            )
+        said = (tmp_path / "output.txt").read_text()
+        assert done.returncode == 0, said[-8000:]
+        return said
 
+    assert python("-c", "import chdb; print(chdb.engine_version)").startswith(f"{OLDEST}.")
     demo_folder()  # The panels' data, which is made once in a session, on the current engine.
-    version = python("-c", "import chdb; print(chdb.query('SELECT version()'))").stdout
-    done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", *SELECTION, *TESTS)
+    files = [f"tests/{file}.py" for file in TESTS]
+    names = [name for each in TESTS.values() for name in each]
+    said = python("-m", "pytest", *OPTIONS, "-k", " or ".join(names), *files)
 
-    assert version.startswith(f'"{OLDEST}.')
-    assert done.returncode == 0, done.stdout[-8000:]
+    assert [name for name in names if name not in said] == []  # A renamed test would drop out.

@@ -24,6 +24,7 @@ from support.stored import write_runs
 DAY = 86_400
 # A new table goes here only if it stays small, or is emptied by other means.
 SMALL = {"receipts", "erasures", "expiries", "schema_versions", "secrets", "waiting_feedback"}
+SMALL |= {"failure_state_rows"}  # What people have decided about failure modes.
 
 
 def after(days, store, **settings):
