@@ -44,6 +44,12 @@ def erase(collector, confirm=True, **subjects):
     return reply.raise_for_status().json()
 
 
+def end_the_watch(store):
+    """An entry is forgotten only once the collector has seen that its old files are gone."""
+    eventually(lambda: set(stored.by_stage(store)) == {"watching"})
+    erasure.process_requests(store, watch_seconds=0)
+
+
 def find(store, **subjects):
     return erasure.find(store, redactor_of(store, Redaction()), Subjects(**subjects))
 
@@ -81,7 +87,7 @@ def test_a_user_is_gone_from_every_file_and_nobody_else_is(monkeypatch):
             assert erase(collector, users=[kim.user])["traces"] == 4
 
             assert tables_on_disk_with(store, kim.user, kim.session, kim.words) == set()
-            erasure.process_requests(store, watch_seconds=0)
+            end_the_watch(store)
             eventually(lambda: not tables_on_disk_with(store, *everything))
             assert erase(collector, users=[kim.user])["traces"] == 0
 
@@ -273,7 +279,7 @@ def test_a_users_runs_go_and_those_of_others_in_the_trace_stay(monkeypatch):
         )
         collector.drain()
         eventually(lambda: not tables_on_disk_with(store, kim.words))
-        erasure.process_requests(store, watch_seconds=0)
+        end_the_watch(store)
         eventually(lambda: not tables_on_disk_with(store, ids[0]))
 
         summary = collector.settle()
