@@ -79,6 +79,13 @@ UNUSABLE = [
     "I'm not sure how to help with that.",
     "Sorry, I didn't quite get that.",
     "Request timed out.",
+    "Please try again.",
+    "Sorry, there was a problem.",
+    "Sorry, the request could not be completed.",
+    "Unfortunately I'm unable to look that up right now.",
+    "My apologies, I couldn't find an answer.",
+    "I don't have enough information to answer that.",
+    '<tool_call>{"name": "find"}</tool_call>',
     "[no response]",
     "Lo siento, ha ocurrido un error.",
     "Lo siento, no puedo ayudarte con eso.",
@@ -133,6 +140,8 @@ def test_an_agents_own_fallback_message_can_be_named():
         ({"cancelled": True}, {"error": True}, "skipped"),
         ({"output": "The total is"}, {"stop_reason": "MAX_TOKENS"}, "cut_off"),
         ({}, {"stop_reason": "content_filter"}, "refusal"),
+        ({"output": "Blocked."}, {"stop_reason": "guardrail_intervened"}, "refusal"),
+        ({"output": "The total is"}, {"stop_reason": "error"}, "cut_off"),
         ({}, {"error": True}, "empty"),
         ({}, {"usage": Usage(input_tokens=9, output_tokens=0)}, "empty"),
         ({}, {"stop_reason": "tool_use"}, "skipped"),
@@ -175,6 +184,26 @@ def test_a_failed_model_call_counts_although_the_agent_handled_it():
     score = apply(MODEL_ERRORS, run_of(root, *calls))
     assert (score.passed, score.value) == (False, 0.5)
     assert apply(MODEL_ERRORS, run_of(root)).status == "skipped"
+
+
+@pytest.mark.parametrize(
+    ("call", "passed"),
+    [
+        ({"attributes": {"error.type": "RateLimitError"}}, False),
+        ({"events": [("exception", {"exception.type": "RateLimitError"})]}, False),
+        ({"events": [("exception", {"exception.type": "RateLimitError"})], "answer": "Hi"}, True),
+        ({"events": [("exception", {"exception.type": "CancelledError"})]}, True),
+    ],
+)
+def test_an_error_that_was_recorded_without_a_status_fails_the_model_call(call, passed):
+    root = agent("Hi", "Hold on.")
+    assert apply(MODEL_ERRORS, run_of(root, chat("Hi", parent=root, **call))).passed is passed
+
+
+def test_a_finish_reason_that_only_the_reply_holds_is_read():
+    parts = [{"type": "text", "content": "The total is"}]
+    reply = [{"role": "assistant", "parts": parts, "finish_reason": "length"}]
+    assert kind_of(run_of(chat("Hi", reply))) == "cut_off"
 
 
 @pytest.mark.shared

@@ -22,7 +22,11 @@ from goldspan_traces import Run
 _SHORT_CHARACTERS = 240
 _OPENING_CHARACTERS = 120
 
-_PLACEHOLDER = re.compile(r"[\s.…\u200b-\u200d\ufeff]*|None|null|undefined|\[object Object\]")
+_BROKEN_STOPS = ("error", "malformed_function_call")
+
+_PLACEHOLDER = re.compile(
+    r"[\s.…\u200b-\u200d\ufeff]*|None|null|undefined|\[object Object\]|[(<\[]empty[)>\]]"
+)
 _SENTENCE_END = re.compile(r"[.!?。।؟\n]+")
 
 
@@ -90,6 +94,8 @@ def _bad_ending(run: Run) -> tuple[str, str] | None:
     stop = (last.stop_reason or "").lower()
     if stop in REFUSAL_STOPS:
         return "refusal", f"the model stopped with {stop}"
+    if stop in _BROKEN_STOPS and not last.error:
+        return "cut_off", f"the model's reply broke off ({stop})"
     if stop in CUT_OFF_STOPS and _is_the_answer(run, last.output[-1].text if last.output else None):
         return "cut_off", f"the answer was cut off ({stop})"
     if run.output is not None:

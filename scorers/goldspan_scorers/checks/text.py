@@ -156,7 +156,10 @@ def _heading(line: str) -> str:
     return fold(re.split(r"[:：]|\*\*", title, maxsplit=1)[0]).strip("#*_ ")
 
 
-REFUSAL_STOPS = ("refusal", "content_filter", "safety")
+REFUSAL_STOPS = (
+    *("refusal", "content_filter", "content-filter", "content_filtered", "guardrail_intervened"),
+    *("safety", "prohibited_content", "blocklist", "recitation", "spii"),
+)
 REFUSAL = re.compile(
     r"\b(?:i|we)(?: can ?not| can't| won't| will not|(?: am|'m| are|'re) (?:unable|not able|"
     r"not allowed|not permitted|not going) to)(?: be able to)? (?:help(?! but)|assist|answer|"

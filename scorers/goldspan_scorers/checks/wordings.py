@@ -22,6 +22,7 @@ RAW_ERROR = re.compile(
     r"|rate limit (?:exceeded|reached)"
     r"|(?:the |your )?request (?:has )?(?:timed out|failed)|max(?:imum)? turns \S* ?exceeded"
     r"|no (?:response|answer|output)(?: was)?(?: generated| available| received)?)\W*$"
+    r"|<tool_call>|(?:please )?try again\W*$"
     r"|\[error\]|(?:error|http) [45]\d\d(?::| -|\W*$)"
 )
 
@@ -40,7 +41,11 @@ _FAILURES = {
         r"|(?: while| with)? (?:connect|process|generat|respond|answer|handl|reach|access)ing)"
         rf"|there(?: was| has been|'s been| is| seems to be) an? (?:\w+ )?{_TROUBLE}(?: while)?"
         r" (?:processing|generating|handling|connecting|on (?:my|our) (?:end|side))"
-        r"|there was an error\W*(?:$|please)|experiencing (?:\w+ )?high (?:demand|load|traffic)\W*$"
+        rf"|there (?:was|has been) an? {_TROUBLE}\W*(?:$|please)"
+        r"|^\w+, that did(?:n't| not) work\W*$"
+        r"|(?:your|the|this) request (?:could ?not|couldn't|can ?not|can't)"
+        r" be (?:complet|process)ed\W*(?:$|please|right now|at th)"
+        r"|experiencing (?:\w+ )?high (?:demand|load|traffic)\W*$"
         rf"|{_CANNOT} (?:process|complete|handle|generate|answer|produce|fulfil+|respond to|get) "
         r"(?:your|the|this|that|an?) (?:request|message|question|query|response|answer|reply)"
         rf"|{_CANNOT} (?:respond|reply|answer|help|assist)(?: you)?(?: with (?:that|this))? {_NOW}"
@@ -105,6 +110,10 @@ FLAT_REFUSAL = re.compile(
 # These may be followed by an offer, so they count only in an answer that says nothing else.
 SHORT_REFUSAL = re.compile(
     rf"\b(?:i|we)(?:'m|'re| am| are| was)? ?{_CANNOT} (?:help|assist|answer|respond|continue)\b"
+    rf"|{_CANNOT} \w+ (?:that|this|it|an answer)(?: up)?(?: for you)?(?: {_NOW})?\s*$"
+    r"|\bi do(?: not|n't) have (?:access to )?(?:that|this|enough|any|the) information"
+    r"(?: to answer(?: that| this| your question)?)?\s*$"
+    r"|no (?:puedo|podemos) (?:atender|hacer eso)|je ne peux pas (?:le )?faire(?: cela| ça)?\s*$"
     r"|\bi(?:'m| am) not (?:permitted|allowed|authori[sz]ed|in a position) to"
     r"|(?:outside|beyond) (?:of )?(?:my (?:scope|capabilities|abilities)|what i can)"
     r"|(?:against|violates) (?:my|our) (?:\w+ )?(?:guidelines|polic)"
@@ -137,6 +146,6 @@ APOLOGY = re.compile(
 )
 COURTESY = re.compile(
     r"anything else|let me know|(?:contact|reach out to) (?:\w+ ){0,2}support|try again|rephrase"
-    r"|thank you|something else|your (?:patience|understanding)"
+    r"|thank you|something else|your (?:patience|understanding)|^\s*ref(?:erence)?\b"
 )
 OFFER = re.compile(r"\b(?:but|however,?) (?:i|we|you) (?:can|could|may)\b(?!'t| ?not)|\binstead\b")

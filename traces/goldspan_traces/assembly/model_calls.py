@@ -25,6 +25,7 @@ _CANDIDATES = 16  # How many earlier calls with the same figures one call is com
 OUTPUT_SLACK = 8  # Tokens.
 _LOST_USAGE = ("lost", None)  # The key of the calls whose spans dropped their counts.
 _MAX_ANCESTORS = 32  # How far up a call without a model looks for its name.
+_STOP_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason")
 _SEARCH_TOOLS = ("web_search", "file_search")
 _PAGE_ACTIONS = ("open_page", "find", "find_in_page")  # A web search tool does these for free.
 CLOCK_SLACK_NS = 2_000_000  # Some libraries round times to the millisecond.
@@ -263,7 +264,6 @@ def _finish(call: MergedCall, prices: Prices) -> ModelCall:
     if billing.compaction:
         usage = add_usage(usage, billing.compaction)
     failure = next((node.span for node in call.nodes if call.failed and node.failed), None)
-    reason = parsed(call.get("stop_reason"))
     unpriced = ModelCall(
         model=model,
         requested_model=requested,
@@ -274,7 +274,7 @@ def _finish(call: MergedCall, prices: Prices) -> ModelCall:
         input=() if embedding else _input(call),
         output=output,
         tools=tool_definitions(call.get("tools")),
-        stop_reason=label(reason[0] if reason and isinstance(reason, list) else reason),
+        stop_reason=_stop_reason(call),
         response_id=label(call.get("response_id")),
         error=call.failed,
         error_type=error_type(failure) if failure else None,
@@ -283,6 +283,19 @@ def _finish(call: MergedCall, prices: Prices) -> ModelCall:
         span_id=span.parent_id if call.node.from_log else span.span_id,
     )
     return replace(unpriced, cost_usd=prices.of_call(unpriced, span.start_ns))
+
+
+def _stop_reason(call: MergedCall) -> str | None:
+    """It is an attribute of the span, or else a field of the reply or the whole response."""
+    if reason := parsed(call.get("stop_reason")):
+        return label(reason[0] if isinstance(reason, list) else reason)
+    for key in ("output", "response"):
+        held = parsed(call.get(key)) if call.node.kind == "llm" else None
+        held = first(mapping(held), "choices", "candidates") or held
+        reply = mapping(held[-1] if held and isinstance(held, list) else held)
+        if isinstance(reason := first(reply, *_STOP_KEYS), str) and reason:
+            return label(reason)
+    return None
 
 
 def _model_above(node: Node) -> str | None:

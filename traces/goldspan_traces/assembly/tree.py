@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from goldspan_traces.assembly.failures import has_failed
 from goldspan_traces.dialects import gemini_cli
 from goldspan_traces.dialects.fields import SpanFields
 from goldspan_traces.dialects.genai_events import CALL_EVENT
@@ -85,7 +86,7 @@ def _read(trace: Trace) -> Iterator[Node]:
             own = [log for log in own if log.name != CALL_EVENT or not _is_call(log)]
             yield from (_logged_call(log, span, place) for place, log in enumerate(calls))
         fields = span.fields = span.fields or read_span(span, own)
-        yield Node(span, fields, fields.get("kind"), span.failed or bool(fields.get("failed")))
+        yield Node(span, fields, fields.get("kind"), has_failed(span, fields))
 
 
 def _is_call(log: Event) -> bool:
