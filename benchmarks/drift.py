@@ -53,7 +53,7 @@ def false_alarms(options):
     runs, alarms = Counter(), Counter()
     for seed in range(round(options.millions * 1e6 / SERVICE_RUNS)):
         name = list(STEADY)[seed % len(STEADY)]
-        alerts = false_alarms_of(simulate(1_000 + seed, SERVICE_RUNS, **STEADY[name]))
+        alerts = false_alarms_of(simulate(options.first_seed + seed, SERVICE_RUNS, **STEADY[name]))
         runs[name] += SERVICE_RUNS
         alarms[name] += len(alerts)
         found = [(alert.lead.monitor, alert.lead.detail, alert.state) for alert in alerts]
@@ -181,7 +181,7 @@ def releases(_):
     rises = [(0.05, 0.25), (0.02, 0.5), (0.02, 3)]  # At 3, the easiest intent always fails too.
     for (before, after), correlated in product(rises, (False, True)):
         blamed = Counter()
-        for early, seed in product((0, 5, 20, 40), range(9_100, 9_200)):
+        for early, seed in product((0, 5, 20, 40), range(9_200, 9_300)):
             traffic = rise_before_release(seed, early, before, after, correlated=correlated)
             alerts = look(traffic, Incidents("simulated", ""), ["errors"]).alerts
             blamed[early] += any(RELEASE in alert.culprits for alert in alerts)
@@ -278,7 +278,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--millions", type=float, default=3, help="of steady runs")
     parser.add_argument("--services", type=int, default=1_000, help="small, steady ones")
-    parser.add_argument("--first-seed", type=int, default=40_000, help="of the small services")
+    parser.add_argument("--first-seed", type=int, default=50_000, help="of the steady services")
     options = parser.parse_args()
     for name in set(options.parts) - parts.keys():
         parser.error(f"unknown part {name!r}")

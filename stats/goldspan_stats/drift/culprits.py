@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from goldspan_stats.drift.changes import MIN_BASELINE_RUNS, RECOVERY
-from goldspan_stats.drift.series import Series, contrast, dispersion
+from goldspan_stats.drift.series import Series, contrast, dispersion, evidence
 from goldspan_stats.drift.traffic import RELEASES, Mask, Slice
 
 MAX_CULPRITS = 5
@@ -17,7 +17,8 @@ _CLEARLY_BETTER = 1.5  # In log likelihood.
 _AS_GOOD = 5.0  # The start was fitted to the data, so even the true cause falls a little short.
 # A release is cleared if a start before its first run is this much likelier, in log likelihood.
 # Less would clear more of the releases that are at fault. benchmarks/drift.py measures both errors.
-_BEGAN_EARLIER = 2.5
+_BEGAN_EARLIER = 1.5
+_JUST_BEFORE_RUNS, _BEGAN_JUST_BEFORE = 10, 3.0  # A failure or two there is often chance.
 _SOON_AFTER_RUNS = 200
 
 
@@ -43,7 +44,7 @@ def blame(
             continue
         if first > start and part.dimension in RELEASES:
             # Only the likeliest culprit may move the start.
-            if culprits or _evidence_of_earlier_start(series, start, part) >= _BEGAN_EARLIER:
+            if culprits or _began_earlier(series, start, part):
                 cleared = first
                 continue
             start = first
@@ -74,8 +75,8 @@ def stand_out(series: Series, start: int) -> tuple[Slice, ...]:
     return tuple(part for _, part in sorted(ranked))
 
 
-def _evidence_of_earlier_start(series: Series, start: int, release: Slice) -> float:
-    """How much better a rise of all runs from `start` fits than one that came with a release."""
+def _began_earlier(series: Series, start: int, release: Slice) -> bool:
+    """Whether a rise of all runs from before a release fits better than one that came with it."""
     first, place = _first_run(series, release), np.arange(len(series))
     if series.metric.kind != "rate":  # As a rate of high values, so that one of them counts once.
         residuals = series.residuals(slice(start))
@@ -83,18 +84,22 @@ def _evidence_of_earlier_start(series: Series, start: int, release: Slice) -> fl
         high = residuals > max(np.quantile(residuals[:start], 0.8), between)
         series = replace(series, x=1.0 * high, metric=replace(series.metric, kind="rate"))
     series = series.pooled()
-
-    def fit(bad: Mask) -> float:
-        return contrast(series, ~bad, bad, spread=1.0).evidence
-
     inside = series.traffic.inside(release)[series.rows]
-    found = fit(place >= start) - max(fit(place >= first), fit(inside))
+    fits = (contrast(series, ~bad, bad, spread=1.0).evidence for bad in (place >= first, inside))
+    starts = np.arange(max(min(start, first - _SOON_AFTER_RUNS), MIN_BASELINE_RUNS // 2), first)
+    if not len(starts):
+        return True
+    runs, failures = np.cumsum(series.weight), np.cumsum(series.weight * series.x)
+    before = failures[starts - 1] / runs[starts - 1]
+    after = ((failures[-1] - failures[starts - 1]) / (runs[-1] - runs[starts - 1])).clip(max=1)
+    found = evidence(before, after, 1.0 * starts, 1.0 * len(series) - starts) - max(fits)
     # Failures that share a conversation are worth less than as many separate ones.
     conversation = series.traffic.conversation[series.rows]
     failed = conversation[start:first][series.x[start:first] > 0]
     repeats = len(failed) / max(len(np.unique(failed)), 1)
-    spread = dispersion(series, place < start, place >= first)
-    return found / float(np.clip(repeats, 1, spread))
+    found /= np.clip(repeats, 1, dispersion(series, place < start, place >= first))
+    needed = np.where(first - starts < _JUST_BEFORE_RUNS, _BEGAN_JUST_BEFORE, _BEGAN_EARLIER)
+    return bool((found >= needed).any())
 
 
 def _first_run(series: Series, part: Slice) -> int:
