@@ -28,6 +28,7 @@ from support.servers.anthropic_server import AnthropicServer, prompt_of
 
 KEY, INGEST_KEY = "reads-and-writes", "only:writes"
 OPEN = {"/health", "/sign-in"}
+FEEDBACK = {"/api/feedback", f"/api/runs/{otlp.TRACE_ID}/feedback"}
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +80,7 @@ def test_each_route_takes_only_the_keys_that_it_should(collector):
     for wrong in (None, "Bearer", f"Bearer {KEY}x", KEY, basic(KEY, ""), "Basic ?", "Basic /w=="):
         assert admitted(wrong) == OPEN
     for writer in (f"bearer {INGEST_KEY}", basic("pk-lf-any", INGEST_KEY), basic("", KEY)):
-        assert admitted(writer) == OPEN | set(PATHS)
+        assert admitted(writer) == OPEN | set(PATHS) | FEEDBACK
     assert httpx2.post(f"{collector.url}/sign-in", data={"key": INGEST_KEY}).status_code == 401
     assert collector.http.get("/api/summary").status_code == 200
 

@@ -1,5 +1,7 @@
 """/openapi.json is true of the answers, also of those to bad requests."""
 
+import re
+
 import jsonschema
 import pytest
 from hypothesis import given
@@ -24,7 +26,7 @@ def collector():
 
 def described_status(collector, method, route, **request):
     """The status of the answer, whose type and body must be as the description says."""
-    path = route.format(id=TRACE_ID, alert_id="none", evaluation_id="none")
+    path = re.sub(r"\{\w+\}", "none", route.replace("{id}", TRACE_ID))
     reply = collector.http.request(method, path, headers=JSON, **request)
     responses = collector.described["paths"][route][method]["responses"]
     status = str(reply.status_code)

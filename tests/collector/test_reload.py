@@ -21,12 +21,16 @@ output = 0
 enabled = false
 [redaction]
 emails = true
+[dimensions]
+tenant = "app.tenant"
 """
 
 
 def send(collector, number):
     key = f"{number:032x}"
-    root = agent("I am kim@example.com", "Hello there", trace_id=key)
+    root = agent(
+        "I am kim@example.com", "Hello there", attributes={"app.tenant": "acme"}, trace_id=key
+    )
     collector.send(root, chat(parent=root, model="own-model", tokens=(1000, 1)))
     return key
 
@@ -35,7 +39,7 @@ def changes(collector, number):
     key = send(collector, number)
     collector.drain()
     run = collector.run(key)
-    return run["cost_usd"], "loops" in str(run["scores"]), "kim@" in run["input"]
+    return run["cost_usd"], "loops" in str(run["scores"]), "kim@" in run["input"], run["dimensions"]
 
 
 def test_a_change_is_applied_and_a_broken_one_is_not(tmp_path):
@@ -51,11 +55,11 @@ def test_a_change_is_applied_and_a_broken_one_is_not(tmp_path):
                     lambda: collector.collector.reload(load_config(path, Config)), faults.append
                 )
 
-        assert changes(collector, 1) == (None, True, True)
+        assert changes(collector, 1) == (None, True, True, {})
         save(CHANGED, polls=1)  # It may be half written.
         assert faults == []
         save(f"{CHANGED}\n")
-        assert changes(collector, 2) == (1, False, False)
+        assert changes(collector, 2) == (1, False, False, {"tenant": "acme"})
         for broken in (
             "[runs",
             "",
@@ -64,7 +68,7 @@ def test_a_change_is_applied_and_a_broken_one_is_not(tmp_path):
         ):
             save(broken)
         assert [bool(fault) for fault in faults] == [False, True, True, True, True]
-        assert changes(collector, 3) == (1, False, False)
+        assert changes(collector, 3) == (1, False, False, {"tenant": "acme"})
         assert collector.http.get("/health").status_code == 200
 
 

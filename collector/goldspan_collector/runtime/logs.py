@@ -13,13 +13,16 @@ from itertools import chain
 from typing import Any, Literal
 from urllib.parse import unquote
 
-from goldspan_collector.access import INGEST_KEY_VARIABLE, KEY_VARIABLE
+from goldspan_collector.access import FIGURES_KEY_VARIABLE, INGEST_KEY_VARIABLE, KEY_VARIABLE
 from goldspan_collector.times import iso
 from goldspan_scorers.providers.endpoint import KEY_VARIABLES
 
 LogFormat = Literal["text", "json"]
 
-_KEY_VARIABLES = (KEY_VARIABLE, INGEST_KEY_VARIABLE, *chain(*KEY_VARIABLES.values()))
+_KEY_VARIABLES = (
+    *(KEY_VARIABLE, INGEST_KEY_VARIABLE, FIGURES_KEY_VARIABLE),
+    *chain(*KEY_VARIABLES.values()),
+)
 _PASSWORDS = re.compile(r"(://[^\s/:@]*:)([^\s/]+)(?=@)|([?&]password=)([^\s&'\"]+)")
 _TRACE_ID = re.compile(r"\btrace ([0-9a-f]{32})\b")
 _VARYING = re.compile(r"(?<![\w-])[\w-]*\d[\w-]*")  # Ids, counts, ports and times.
