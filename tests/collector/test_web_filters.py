@@ -1,12 +1,15 @@
 """The filter form and the breakdown, in a browser."""
 
+import re
 import time
+from html import unescape
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from goldspan_collector.http.web import formats
+from goldspan_collector.http.web.pages import SCOPE
 from goldspan_collector.store import alerts
 from goldspan_collector.times import parse_time
 from goldspan_stats.drift.incidents import Alert, Finding, Incidents
@@ -116,3 +119,22 @@ def test_every_time_that_a_page_prints_is_accepted(seconds):
         assert parse_time(text) == time_ns
     assert parse_time(f"{shown[:16]} UTC") == time_ns - time_ns % (60 * 10**9)
     assert parse_time(ago) == pytest.approx(time_ns, abs=90 * 10**9)
+
+
+@pytest.mark.slow
+def test_no_page_links_to_an_address_that_is_refused(collector):
+    """Follows one link of each kind: the same page, with the same names of parameters."""
+    waiting, seen = ["/runs?service=shop&slice=tenant=acme&slice=plan=pro&user=1042"], set()
+    while waiting:
+        address = waiting.pop()
+        reply = collector.http.get(address)
+        assert reply.status_code == 200, address
+        assert "slice0" not in reply.text, address
+        for link in map(unescape, re.findall(r'href="(/[^"#]*)', reply.text)):
+            parts = urlsplit(link)
+            names = frozenset(parse_qs(parts.query)) - set(SCOPE)
+            kind = re.sub(r"[0-9a-f]{12,}", "", parts.path), names
+            if kind not in seen and not link.startswith("/static"):
+                seen.add(kind)
+                waiting.append(link)
+    assert {"/alerts", "/failures", "/dashboards/breakdown"} <= {path for path, _ in seen}

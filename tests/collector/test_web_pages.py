@@ -240,7 +240,9 @@ def test_markup_and_script_in_traced_text_show_as_text(collector, page):
 
 def test_markup_is_escaped_on_the_other_dashboards(collector):
     for path in ("/coverage", *(f"/dashboards/{board.id}" for board in DASHBOARDS[1:])):
-        reply = collector.http.get(path, params={"intent": MARKUP, "trace": MARKUP})
+        params = {"intent": MARKUP, "user": MARKUP, "slice": f"{MARKUP}={MARKUP}"}
+        params |= {} if path == "/coverage" else {"trace": MARKUP}
+        reply = collector.http.get(path, params=params)
         assert "<img" not in reply.raise_for_status().text
         assert "The query failed" not in reply.text
 

@@ -44,7 +44,7 @@ def alert_list(
     request: Request, collector: CollectorDep, period: PeriodDep, filters: FiltersDep
 ) -> Response:
     store = collector.store
-    stream = {name: filters[name] for name in ("service", "environment") if name in filters}
+    stream = {name: value for name, value in filters.items() if name in ("service", "environment")}
     listed = list_alerts(store, period, stream)
     services = {alert["service"] for alert in listed} - {None}
     return render(
