@@ -33,7 +33,7 @@ TESTS = {
     "failures/test_failure_pages": ["their_forms_work"],
 }
 # A signal cannot interrupt a call into the engine, so a thread ends the process instead.
-OPTIONS = ("-v", "-x", "-p", "no:cacheprovider", "--timeout=120", "--timeout-method=thread")
+OPTIONS = ("-v", "-p", "no:cacheprovider", "--timeout=120", "--timeout-method=thread")
 DEADLINE_SECONDS = 600
 
 

@@ -56,6 +56,9 @@ def collector():
         store.insert(READINGS, [topics | {"time": now_ns // 10**9}])
         times = [now_ns + number for number in range(4)]
         write_scores(store, census([1, 0, 0, 0]), name="conversation_success", time=times)
+        write_scores(
+            store, census([1, 0, 0, 0]), name="thumbs", scorer_version="feedback", time=times
+        )
         yield collector
 
 
