@@ -11,6 +11,7 @@ from goldspan_collector.store.schema.monitor_tables import READINGS
 from goldspan_collector.store.schema.tables import INGEST, SPEND
 from goldspan_collector.times import Period, iso
 from goldspan_dashboards.boards import DASHBOARDS
+from goldspan_dashboards.dimensions import BUILT_IN
 from support import otlp
 from support.collector import running
 from support.demo import demo_store
@@ -134,6 +135,7 @@ def test_annotations_and_rules_have_the_shape_that_grafana_needs(collector, wind
 
 def test_with_no_data_nothing_is_known_but_that_there_are_no_runs(store, window):
     found = {title: store.query(sql) for title, sql in grafana.every_query(*window).items()}
+    assert {row["text"] for row in found.pop("by")} == set(BUILT_IN)
 
     known = {
         (title, name): value
@@ -142,7 +144,12 @@ def test_with_no_data_nothing_is_known_but_that_there_are_no_runs(store, window)
         for name, value in row.items()
         if value is not None
     }
-    counts = [("Runs", "received"), ("Cost", "unpriced"), ("Cost", "incomplete")]
+    counts = [
+        ("Runs", "received"),
+        ("Runs", "unread"),
+        ("Cost", "unpriced"),
+        ("Cost", "incomplete"),
+    ]
     assert known == dict.fromkeys([*counts, ("Backlog", "pending"), ("Backlog", "later")], 0)
 
 
@@ -151,7 +158,11 @@ def test_totals_and_rates_equal_those_of_the_api(collector, window, shown):
     figures = ("estimate", "low", "high", "n")
 
     assert shown["Runs"] == [
-        {"received": summary["runs"], "error_rate": summary["errors"] / summary["runs"]}
+        {
+            "received": summary["runs"],
+            "error_rate": summary["errors"] / summary["runs"],
+            "unread": 0,
+        }
     ]
     cost = {"cost": summary["cost_usd"], "unpriced": 1, "incomplete": summary["incomplete_runs"]}
     assert shown["Cost"] == [pytest.approx(cost)]
