@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from goldspan_collector.limits import Limits
 from goldspan_collector.privacy.retention import RetentionConfig, expire
 from goldspan_collector.store import alerts, branches, exported, readings, records
+from goldspan_collector.store.failures import save_judge_name
 from goldspan_collector.store.monitors import ServiceStream
 from goldspan_collector.store.readings import StoredReading
 from goldspan_collector.store.retention import ALERT_LIFETIMES, LIFETIMES
@@ -112,6 +113,7 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
         branches.write(store, [(branch, 1)])
         store.insert(ENDED_SESSIONS, [{"id": "a", "expires": int(time.time())}])
         exported.begin(store)
+        save_judge_name(store, "mode", "A name", ["t"], int(time.time()))
         growing = tables_of(store) - SMALL
         assert growing == {each.table.name for each in (*LIFETIMES, *ALERT_LIFETIMES)}
 
