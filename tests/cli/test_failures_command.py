@@ -4,8 +4,10 @@ import json
 from collections import Counter
 
 import pytest
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
-from support import airline, failing, otlp
+from goldspan.calls.capture import capture
+from support import airline, failing, otlp, run_goldspan
 from support.collector import running
 
 AIRLINE = {
@@ -59,3 +61,39 @@ def test_the_airline_errors_fall_into_one_mode_for_each_tool_and_cause(goldspan,
     modes = json.loads(goldspan("failures t.pb --json").stdout)
     found = Counter({m["title"]: m["runs"] for m in modes if m["kind"] == "tool_error"})
     assert (number, found) == (73, AIRLINE)
+
+
+PARTLY_FIXED = """
+from goldspan_cli.demo import shop
+from goldspan_cli.demo.agent import answer
+
+shop.SLOW_ORDERS = {"10057"}
+"""
+
+
+@pytest.mark.slow
+def test_a_tools_error_in_a_file_becomes_failing_cases_and_a_cure_rate(goldspan, tmp_path):
+    from goldspan_cli.demo.agent import answer
+
+    spans = []
+    for order in (10007, 10032, 10057, 10001):
+        with capture() as run:
+            answer(f"Where is my order {order}?")
+        spans += run.spans
+    (tmp_path / "t.pb").write_bytes(encode_spans(spans).SerializeToString())
+    (tmp_path / "fixed.py").write_text(PARTLY_FIXED)
+    modes = json.loads(goldspan("failures t.pb --json").stdout)
+    (slow,) = (mode["id"] for mode in modes if "warehouse" in mode["title"])
+
+    def run(words):
+        done = run_goldspan(*words.split(), cwd=tmp_path)
+        return done.returncode, " ".join((done.stdout + done.stderr).split())
+
+    promoted = json.loads(goldspan(f"promote --from t.pb --failure {slow} --json").stdout)["cases"]
+    assert [each["case"]["must_pass"] for each in promoted] == [[f"failure_{slow}"]] * 3
+    status, said = run("eval golden.jsonl --agent fixed:answer")
+    assert (status, "0 of 3 cases passed" in said) == (1, True), said
+    status, said = run("eval golden.jsonl --agent fixed:answer --live find_order")
+    assert "2 of 3 cases passed" in said
+    status, said = run(f"replay t.pb --failure {slow} --agent fixed:answer --live find_order,llm")
+    assert (status, "2 of 3 runs, 67%" in said) == (1, True), said

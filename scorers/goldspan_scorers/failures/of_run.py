@@ -11,6 +11,7 @@ from goldspan_scorers.failures.schemas import violation
 from goldspan_text.templates import cause_of, signature, template
 from goldspan_traces import Run, ToolCall
 from goldspan_traces.assembly.tool_errors import message_of
+from goldspan_traces.run import ModelCall
 
 MAX_FAILURES = 20  # Distinct ones in a run.
 _MAX_ARGUMENT_VALUES = 200
@@ -64,10 +65,11 @@ def _came_from_a_call(run: Run) -> bool:
         return signature(template(cause_of(message or "")[1]))
 
     own = cause(run.error_message)
-    last = [call for call in (*run.tool_calls[-8:], *run.model_calls[-1:]) if call.error]
+    last: list[ToolCall | ModelCall] = [*run.tool_calls[-8:], *run.model_calls[-1:]]
     return any(
         own == cause(call.error_message) and (own or run.error_type == call.error_type)
         for call in last
+        if call.error
     )
 
 
