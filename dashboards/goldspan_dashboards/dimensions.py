@@ -6,6 +6,8 @@ called, say.
 
 from collections.abc import Callable
 
+from goldspan_traces import InputError
+
 NONE = "(none)"  # As a label, and as a filter's value: the runs that have no value.
 
 # The dimensions by which an alert's culprit is named, besides the custom ones.
@@ -15,6 +17,13 @@ SLICES = {
     "tool": "tools.name",
     "agent": "arrayFilter((name, kind) -> kind = 'agent', steps.name, steps.kind)",
 }
+
+
+def parse_slice(text: str) -> tuple[str, str]:
+    dimension, _, value = text.partition("=")
+    if not (dimension and value):
+        raise InputError(f"Write a slice as DIMENSION=VALUE, not {text[:60]!r}.")
+    return dimension, value
 
 
 def named(column: str) -> str:

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from goldspan_collector.limits import Limits
 from goldspan_collector.monitor import AlertsConfig
 from goldspan_collector.monitor.webhooks import deliver
@@ -59,6 +61,7 @@ def test_a_new_mode_alerts_although_the_rate_is_steady_and_a_webhook_gets_no_tex
         assert collector.get("/api/alerts")[0]["state"] == "resolved"
 
 
+@pytest.mark.slow
 def test_an_alert_on_a_rate_lists_the_mode_that_rose_and_not_the_steady_one():
     def broken(number):
         return usual(number) or f"the database timed out after {number} ms"
@@ -72,6 +75,7 @@ def test_an_alert_on_a_rate_lists_the_mode_that_rose_and_not_the_steady_one():
         assert titles == ["book: the database timed out after <n> ms"]
 
 
+@pytest.mark.slow
 def test_a_resolved_mode_regresses_in_a_later_version_only():
     with running(scorers=QUICK) as collector:
         failing.send(collector, range(5), version="0.9")
@@ -99,6 +103,7 @@ def test_a_resolved_mode_regresses_in_a_later_version_only():
         assert mode(collector, "is full")["state"] == "resolved"
 
 
+@pytest.mark.slow
 def test_the_judge_names_a_cluster_once_and_the_name_goes_with_a_run_that_it_saw(monkeypatch):
     comments = [f"wrong refund amount {more}" for more in ("again", "sent", "today", "paid", "")]
     with OpenAIServer(completion({"title": "Refunds are miscalculated"})) as server:

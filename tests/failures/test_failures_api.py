@@ -67,6 +67,7 @@ def test_one_mode_has_a_trend_and_lists_its_runs(busy):
     assert busy.http.get("/api/failures/000000000000").status_code == 404
 
 
+@pytest.mark.slow
 def test_modes_are_renamed_ignored_merged_and_parted_again(busy):
     payment, seats = (mode["id"] for mode in busy.get("/api/failures"))
     assert change(busy, payment, merge_into=payment).status_code == 409
@@ -105,6 +106,7 @@ def complain(collector, comments):
     return [(mode["id"], mode["runs"]) for mode in collector.get("/api/failures")]
 
 
+@pytest.mark.slow
 def test_free_text_keeps_its_mode_over_a_restart_an_erasure_and_expiry(store):
     with running(store) as collector:
         failing.send(collector, range(6))

@@ -11,9 +11,8 @@ from pydantic import Field
 
 from goldspan_cli.collector_client import call
 from goldspan_collector.feedback.grading import FeedbackConfig, Grader, ValuesSeen
-from goldspan_collector.store.filters import parse_slice
 from goldspan_collector.times import Period
-from goldspan_dashboards.dimensions import NONE
+from goldspan_dashboards.dimensions import NONE, parse_slice
 from goldspan_dashboards.sql import FILTERS
 from goldspan_files.config import load_config
 from goldspan_replay.playback.recording import read_paths, traces_of

@@ -7,9 +7,10 @@ from fastapi import Depends, HTTPException, Path, Query, Request
 
 from goldspan_collector.collector import Collector
 from goldspan_collector.queries.short_ids import full_id
-from goldspan_collector.store.filters import parse_slice, with_slices
+from goldspan_collector.store.filters import with_slices
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_collector.times import Period
+from goldspan_dashboards.dimensions import parse_slice
 from goldspan_traces import InputError, run_ids
 from goldspan_traces.run import PRODUCTION
 

@@ -7,16 +7,16 @@ Filters are a mapping whose values are bound as parameters under their keys. A k
 from collections.abc import Iterable, Mapping
 
 from goldspan_collector.times import Period
-from goldspan_dashboards.dimensions import MODELS, NONE, in_slices, named, of_runs, with_usage_of
+from goldspan_dashboards.dimensions import (
+    MODELS,
+    NONE,
+    in_slices,
+    named,
+    of_runs,
+    parse_slice,
+    with_usage_of,
+)
 from goldspan_dashboards.sql import SLICE_VARIABLE, USER_VARIABLE
-from goldspan_traces import InputError
-
-
-def parse_slice(text: str) -> tuple[str, str]:
-    dimension, _, value = text.partition("=")
-    if not (dimension and value):
-        raise InputError(f"Write a slice as DIMENSION=VALUE, not {text[:60]!r}.")
-    return dimension, value
 
 
 def dimensions_of(filters: Mapping[str, str]) -> list[str]:

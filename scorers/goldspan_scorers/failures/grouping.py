@@ -8,8 +8,9 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import get_args
 
-from goldspan_scorers.failures.failure import Failure
+from goldspan_scorers.failures.failure import Failure, FailureKind
 from goldspan_text.templates import PLACEHOLDER
 from goldspan_text.tokens import words
 from goldspan_text.turns import stem, topic_words
@@ -45,7 +46,7 @@ class ModeIndex:
 
     def __init__(self, known: Iterable[tuple[str, Failure]] = (), limit: int = MAX_MODES) -> None:
         """`known` holds each mode's id with its first failure."""
-        self._limit = limit
+        self._limit = limit - len(get_args(FailureKind))  # Each kind may need its "(other)".
         self._labels: dict[str, str] = {}  # By id.
         self._sizes: Counter[str] = Counter()
         self._modes: dict[str, list[_Mode]] = defaultdict(list)  # By kind, as are the candidates.
