@@ -55,6 +55,7 @@ class PairedDifference:
         lows, highs, sizes = zip(*totals.values(), strict=True)
         self.conversations = len(sizes)
         self._low, self._high = _mean_and_variance(lows, sizes), _mean_and_variance(highs, sizes)
+        self._null_variance = math.fsum(each**2 for each in lows) / len(pairs) ** 2
         # How far the mean moves when the conversation of a random run goes wrong as a whole.
         self._lump = step * math.fsum(size**2 for size in sizes) / len(pairs) ** 2
 
@@ -65,6 +66,11 @@ class PairedDifference:
             low - self._reach(low_variance, growth),
             high + self._reach(high_variance, growth),
         )
+        # A rise is shown as in McNemar's test for clusters, by the variance if there were none.
+        errors = student(max(self.conversations * growth - 1, 1))
+        reach = max(Z * math.sqrt(self._null_variance), errors * math.sqrt(low_variance))
+        if (rise := self._low[0] - reach / math.sqrt(growth)) > 0:
+            low = max(low, rise)
         return Estimate(min(max(self._estimate, low), high), low, high)
 
     def _reach(self, variance: float, growth: float) -> float:

@@ -38,6 +38,11 @@ def test_the_default_sample_tells_an_equal_candidate_from_a_worse_one():
     assert verdicts(backtest, 50, 200, 0.1, "scattered runs", noise=0.02)["worse"] > 0.8
 
 
+def test_a_small_sample_shows_a_broken_candidate_and_seldom_blames_an_equal_one():
+    assert verdicts(backtest, 100, 15, 0.3, "scattered runs")["worse"] > 0.8
+    assert verdicts(backtest, 400, 15, 0.0, "scattered runs", noise=0.08)["worse"] <= 0.05
+
+
 def test_many_runs_of_few_conversations_are_little_evidence():
     apart, together = (
         PairedDifference([Pair(run % count, PASS, PASS) for run in range(1000)]).interval()

@@ -101,7 +101,8 @@ class ModelPlayer:
         playback = _playback(old, new, loop, player)
         if failure and failure.cause not in ("too_long", "refusal"):
             return CandidateRun(old, new, playback, f"no reply: {failure}", outage=True)
-        return CandidateRun(old, new, playback, playback.miss and f"diverged: {playback.miss}")
+        unknown = f"diverged: {playback.miss}" if playback.miss else None
+        return CandidateRun(old, new, playback, unknown)
 
     def _problem(self, recording: Recording, loop: ToolLoop) -> str | None:
         sent = [message.text or "" for message in loop.messages]

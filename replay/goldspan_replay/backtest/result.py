@@ -68,11 +68,15 @@ class Backtest(Replay):
 
     @property
     def growth(self) -> float | None:
-        """How many times the sample would settle every unclear figure."""
-        unclear = [each.growth for each in self.rates.values() if each.verdict == "unclear"]
-        if self.verdict != "unclear" or not unclear or None in unclear:
+        """How many times the sample would show one figure to be worse, or else settle them all."""
+        unclear = [each for each in self.rates.values() if each.verdict == "unclear"]
+        if self.verdict != "unclear" or not unclear:
             return None
-        return max(filter(None, unclear))
+        beyond = [each.growth for each in unclear if each.difference.estimate > each.margin]
+        if any(beyond):
+            return min(filter(None, beyond))
+        growths = [each.growth for each in unclear]
+        return None if None in growths else max(filter(None, growths))
 
     def runs_needed(self, growth: float | None) -> int | None:
         return rounded_up(growth * len(self.results)) if growth else None
@@ -188,7 +192,10 @@ def compare_amounts(
             for number, old, new in sides
         ]
         mean = fmean(old for _, old, _ in sides)
-        figures[name] = _figure(pairs, margin * mean, COST_STEP * mean * fmean(ratios))
+        figure = _figure(pairs, margin * mean, COST_STEP * mean * fmean(ratios))
+        gap = figure.difference  # No candidate saves more than all.
+        low = min(max(gap.low, -mean), gap.estimate)
+        figures[name] = replace(figure, difference=replace(gap, low=low))
     return figures
 
 
