@@ -103,7 +103,9 @@ def figure(value: str) -> str:
     """One of an alert's figures as text, since each row of `alerts` has a unit of its own."""
     return f"""multiIf(
         unit = 'share', concat(toString(round(100 * {value}, 1)), '%'),
-        unit = 'usd', concat(char(36), toString(round({value}, 6))),
+        unit = 'usd', concat(char(36), multiIf(
+            {value} >= 0.1 OR {value} = 0, toDecimalString(round({value}, 2), 2),
+            {value} >= 0.001, toString(round({value}, 4)), toString(round({value}, 6)))),
         trimRight(concat(toString(round({value}, if(abs({value}) < 10, 2, 0))), ' ', unit)))"""
 
 

@@ -378,6 +378,7 @@ def test_counts_and_dollars_are_written_as_people_write_them(collector):
     page = text_of(collector.http.get("/alerts/a1"))
     assert "has had 1 run from 1 user since" in page
     assert set(re.findall(r"\$[\d.]*\d", page)) == {"$4.10", "$0.012"}
+    assert "$0.012 → $4.10" in text_of(collector.http.get("/?service=lonely"))
 
 
 PADDING = "and so on " * 500

@@ -150,6 +150,7 @@ OUTCOMES = Panel(
     id="outcomes",
     title="Scores by outcome",
     description="Scores that have a verdict, were skipped, failed or still wait.",
+    width=12,
     kind="series",
     stacked=True,
     sql=over_time("toString(status) AS outcome, count() AS scored", SCORES, by="outcome"),
