@@ -38,7 +38,8 @@ def search_words(*texts: str | None, stored_chars: int) -> str | None:
 
 def conditions(text: str) -> tuple[list[str], Row]:
     """For each word, a condition on `run_texts`: its text has it, or it is one of the run's ids."""
-    found, parameters = [], {}
+    found: list[str] = []
+    parameters: Row = {}
     for number, word in enumerate(text.split()):
         typed, folded = (f"{{{name}{number}:String}}" for name in ("word", "folded"))
         parameters |= {f"word{number}": word, f"folded{number}": fold(word).strip() or word}
