@@ -203,5 +203,9 @@ def test_real_airline_traffic_alerts_only_once_it_is_broken_halfway(fault, half,
             for _, requests in groupby(enumerate(timed), lambda each: each[0] // 20):
                 collector.post(b"".join(body for _, body in requests)).raise_for_status()
             collector.drain(120)
-            found.append([alert["monitor"] for alert in collector.get("/api/alerts")])
-    assert found == [[], [monitor]]
+            found.append(collector.get("/api/alerts"))
+    quiet, (alert,) = found
+    assert quiet == []
+    # One tool's error shows as a new failure mode before it moves the rate of all tools.
+    assert alert["monitor"].partition(":")[0] in (monitor, "new_failure")
+    assert fault != "tool_error" or "get_reservation_details" in alert["failure_modes"][0]["title"]
