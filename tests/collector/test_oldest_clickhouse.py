@@ -17,6 +17,7 @@ OLDEST = "25.8"
 # Few tests that reach many queries, by file and by a part of their names.
 TESTS = {
     "dashboards/test_panels": ["every_query_finds"],
+    "collector/test_agent_metrics": ["figures_equal_the_summary"],
     "collector/test_copies": ["other_calls"],
     "collector/test_dimensions": ["a_breakdown_has"],
     "collector/test_erasure": ["gone_from_every_file", "others_in_the_trace"],
@@ -30,7 +31,7 @@ TESTS = {
     "collector/test_retention": ["content_expires"],
     "collector/test_score_export": ["sent_once"],
     "collector/test_web_pages": ["paging_gives", "conversation_has", "coverage_groups"],
-    "failures/test_failure_pages": ["their_forms_work"],
+    "failures/test_failure_alerts": ["new_mode_alerts"],
 }
 # A signal cannot interrupt a call into the engine, so a thread ends the process instead.
 OPTIONS = ("-v", "-p", "no:cacheprovider", "--timeout=120", "--timeout-method=thread")
