@@ -117,8 +117,8 @@ def small_services(options):
         print(f"{per_day:,} runs a day: {alarms[per_day]} of {services[per_day]} services alert")
 
 
-def outages(_):
-    """Bad runs until the alert (median / most of 20 trials), with a check after each run."""
+def outages(options):
+    """Bad runs until the alert (median / most of the trials), with a check after each run."""
     cases = [("50 good runs", per_day, 50) for per_day in VOLUMES]
     cases += [("two good days", per_day, max(2 * per_day, 50)) for per_day in VOLUMES[1:]]
     cases += [("no good run", VOLUMES[1], 0)]
@@ -127,7 +127,7 @@ def outages(_):
         monitors, cells = [name for name, value in columns.items() if value == 1], []
         for number, (_, per_day, good) in enumerate(cases):
             delays = []
-            for seed in range(6_000 + 20 * number, 6_020 + 20 * number):
+            for seed in range(6_000 + 20 * number, 6_000 + 20 * number + options.trials):
                 traffic = simulate(seed, good + 50, per_day=per_day, correlated=True)
                 delays.append(runs_until_alert(broken(traffic, kind, good), good, monitors)[0])
             median = np.quantile(delays, 0.5, method="higher")
@@ -278,7 +278,8 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--millions", type=float, default=3, help="of steady runs")
     parser.add_argument("--services", type=int, default=1_000, help="small, steady ones")
-    parser.add_argument("--first-seed", type=int, default=50_000, help="of the steady services")
+    parser.add_argument("--trials", type=int, default=20, help="of each outage, 20 at most")
+    parser.add_argument("--first-seed", type=int, default=60_000, help="of the steady services")
     options = parser.parse_args()
     for name in set(options.parts) - parts.keys():
         parser.error(f"unknown part {name!r}")

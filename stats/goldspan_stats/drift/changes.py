@@ -33,11 +33,12 @@ _RUNS_PER_DEGREE = 20  # Of freedom, where conversations are longer than this.
 _EVIDENCE_WITHOUT_THEM = 0.7  # As a share of the threshold.
 
 _FIRST_RUNS = np.arange(30, 201)
+_MIN_LATER_RUNS = 200  # With fewer, a burst of bad luck would pass for a lasting rise.
 # A service is young within these limits. Later, retention may have removed its first runs.
 _YOUNG_RUNS, _YOUNG_NS = 2_000, 21 * DAY_NS
 # Shares of the threshold. Where a rate of failures is surely high, a needless alert costs least.
 _FIRST_RUNS_ANY_RATE, _FIRST_RUNS_HIGH_RATE = 0.72, 0.36
-_HIGH_RATE, _SURELY = 0.2, 4.0
+_HIGH_RATE, _SURELY = 0.2, 8.0
 
 
 def threshold_for(series: Series, threshold: float) -> float:
@@ -88,11 +89,11 @@ def detect_after_first_runs(series: Series, *, threshold: float) -> int | None:
     traffic, size = series.traffic, len(series)
     if series.metric.kind != "rate" or series.metric.intolerable_rate is None:
         return None
-    if size < 2 * _FIRST_RUNS[0] or traffic.complete_since_ns:
+    if size < _FIRST_RUNS[0] + _MIN_LATER_RUNS or traffic.complete_since_ns:
         return None
     if series.rows[-1] >= _YOUNG_RUNS or series.time_ns(-1) - traffic.time_ns[0] > _YOUNG_NS:
         return None
-    splits = _FIRST_RUNS[: np.searchsorted(_FIRST_RUNS, size // 2, "right")]
+    splits = _FIRST_RUNS[: np.searchsorted(_FIRST_RUNS, size - _MIN_LATER_RUNS, "right")]
     runs, failures = np.cumsum(series.weight), np.cumsum(series.weight * series.x)
     before = failures[splits - 1] / runs[splits - 1]
     after = ((failures[-1] - failures[splits - 1]) / (runs[-1] - runs[splits - 1])).clip(max=1)

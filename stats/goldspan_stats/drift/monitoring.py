@@ -23,6 +23,7 @@ _CAUSES = (*FAILURES, *UNANSWERED)  # These are watched first, as the others dep
 # Agents that make many calls recover from a failed one in most runs. A service is taken to be such
 # an agent if it does so in more than this share of its earliest runs.
 _ROUTINE_RECOVERY, _EARLIEST_RUNS = 0.25, 50
+_TOGETHER_FACTOR = 1.5  # On the threshold, as two ordinary rates add up to a high one.
 
 
 class ServiceCheck:
@@ -114,7 +115,7 @@ class ServiceCheck:
             replace(self._runs, values={EITHER_UNANSWERED: 1.0 * np.any(failed, axis=0)}),
             replace(parts[0][0], name=EITHER_UNANSWERED, by_slice=False, version="", rank=0),
             history,
-            self._threshold,
+            _TOGETHER_FACTOR * self._threshold,
         )
         if own.open or (reading.finding and reading.finding.outage):
             yield reading
