@@ -11,6 +11,7 @@ from goldspan_stats.drift.series import (
     dispersion,
     divergence,
     evidence,
+    pooled_evidence,
     standardise,
 )
 from goldspan_stats.drift.traffic import DAY_NS, Floats, Ints
@@ -37,7 +38,7 @@ _MIN_LATER_RUNS = 200  # With fewer, a burst of bad luck would pass for a lastin
 # A service is young within these limits. Later, retention may have removed its first runs.
 _YOUNG_RUNS, _YOUNG_NS = 2_000, 21 * DAY_NS
 # Shares of the threshold. Where a rate of failures is surely high, a needless alert costs least.
-_FIRST_RUNS_ANY_RATE, _FIRST_RUNS_HIGH_RATE = 0.72, 0.36
+_FIRST_RUNS_ANY_RATE, _FIRST_RUNS_HIGH_RATE = 0.8, 0.36
 _HIGH_RATE, _SURELY = 0.2, 8.0
 
 
@@ -94,10 +95,7 @@ def detect_after_first_runs(series: Series, *, threshold: float) -> int | None:
     if series.rows[-1] >= _YOUNG_RUNS or series.time_ns(-1) - traffic.time_ns[0] > _YOUNG_NS:
         return None
     splits = _FIRST_RUNS[: np.searchsorted(_FIRST_RUNS, size - _MIN_LATER_RUNS, "right")]
-    runs, failures = np.cumsum(series.weight), np.cumsum(series.weight * series.x)
-    before = failures[splits - 1] / runs[splits - 1]
-    after = ((failures[-1] - failures[splits - 1]) / (runs[-1] - runs[splits - 1])).clip(max=1)
-    found = evidence(before, after, 1.0 * splits, 1.0 * size - splits)
+    after, found = pooled_evidence(series, splits)
     if found.max() < threshold * _FIRST_RUNS_HIGH_RATE:
         return None
     split, rate = int(splits[found.argmax()]), float(after[found.argmax()])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from goldspan_stats.drift.changes import MIN_BASELINE_RUNS, RECOVERY
-from goldspan_stats.drift.series import Series, contrast, dispersion, evidence
+from goldspan_stats.drift.series import Series, contrast, dispersion, pooled_evidence
 from goldspan_stats.drift.traffic import RELEASES, Mask, Slice
 
 MAX_CULPRITS = 5
@@ -82,17 +82,15 @@ def _began_earlier(series: Series, start: int, release: Slice) -> bool:
         residuals = series.residuals(slice(start))
         between = (np.median(residuals[:start]) + np.median(residuals[first:])) / 2
         high = residuals > max(np.quantile(residuals[:start], 0.8), between)
-        series = replace(series, x=1.0 * high, metric=replace(series.metric, kind="rate"))
+        metric = replace(series.metric, kind="rate")
+        series = replace(series, x=high.astype(np.float64), metric=metric)
     series = series.pooled()
     inside = series.traffic.inside(release)[series.rows]
     fits = (contrast(series, ~bad, bad, spread=1.0).evidence for bad in (place >= first, inside))
     starts = np.arange(max(min(start, first - _SOON_AFTER_RUNS), MIN_BASELINE_RUNS // 2), first)
     if not len(starts):
         return True
-    runs, failures = np.cumsum(series.weight), np.cumsum(series.weight * series.x)
-    before = failures[starts - 1] / runs[starts - 1]
-    after = ((failures[-1] - failures[starts - 1]) / (runs[-1] - runs[starts - 1])).clip(max=1)
-    found = evidence(before, after, 1.0 * starts, 1.0 * len(series) - starts) - max(fits)
+    found = pooled_evidence(series, starts)[1] - max(fits)
     # Failures that share a conversation are worth less than as many separate ones.
     conversation = series.traffic.conversation[series.rows]
     failed = conversation[start:first][series.x[start:first] > 0]

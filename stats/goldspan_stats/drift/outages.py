@@ -7,7 +7,7 @@ comparison within intents would then have nothing to compare.
 import numpy as np
 
 from goldspan_stats.drift.changes import MIN_BASELINE_RUNS, WINDOWS, has_risen
-from goldspan_stats.drift.series import Series, divergence, evidence
+from goldspan_stats.drift.series import Series, divergence, pooled_evidence
 from goldspan_stats.drift.streaks import SHORT_STREAK_FACTOR, detect_streak
 from goldspan_stats.drift.traffic import turn_numbers
 
@@ -34,20 +34,17 @@ def detect_outage(series: Series, *, earliest: int, threshold: float) -> int | N
     ]
     if not len(splits):
         return None
-    runs, failures = np.cumsum(series.weight), np.cumsum(series.weight * series.x)
-    before = failures[splits - 1] / runs[splits - 1]
-    after = ((failures[-1] - failures[splits - 1]) / (runs[-1] - runs[splits - 1])).clip(max=1)
-    if after.max() <= level:
-        return None
-    found = np.where(after > level, evidence(before, after, 1.0 * splits, 1.0 * size - splits), 0)
+    after, found = pooled_evidence(series, splits)
+    found[after <= level] = 0
     best = np.argsort(-found)[:_BEST_SPLITS]
     best = best[found[best] >= threshold / 2]
-    sampled = series.traffic.probability is not None
-    if not sampled and (split := detect_streak(series, splits[best].tolist(), threshold)):
+    # A sample's runs have unequal weights. A symptom, such as a turn without a tool call, may last
+    # through a whole conversation of a working agent.
+    by_streak = series.traffic.probability is None and series.metric.intolerable_rate is not None
+    if by_streak and (split := detect_streak(series, splits[best].tolist(), threshold)):
         return split
-    # Here the runs that pass show how failures cluster, or the weights of a sample add to that.
     threshold *= SHORT_STREAK_FACTOR
-    best = best[(found[best] >= threshold) & (sampled | (after[best] < _TOTAL_OUTAGE))]
+    best = best[(found[best] >= threshold) & ((not by_streak) | (after[best] < _TOTAL_OUTAGE))]
     for split in splits[best].tolist():
         if has_risen(series.pooled(), slice(split), slice(split, None), threshold):
             return int(split)

@@ -151,6 +151,15 @@ def contrast(series: Series, before: Rows, after: Rows, spread: float | None = N
     return Contrast(p0, p1, n0 / w0 / spread, n1 / w1 / spread)
 
 
+def pooled_evidence(series: Series, splits: Ints) -> tuple[Floats, Floats]:
+    """For each split, the rate after it and the evidence of a rise, as if runs were independent."""
+    runs, failures = np.cumsum(series.weight), np.cumsum(series.weight * series.x)
+    before = failures[splits - 1] / runs[splits - 1]
+    after = ((failures[-1] - failures[splits - 1]) / (runs[-1] - runs[splits - 1])).clip(max=1)
+    earlier = splits.astype(np.float64)
+    return after, evidence(before, after, earlier, len(series) - earlier)
+
+
 def dispersion(series: Series, *groups: Rows) -> float:
     """The variance of a group's mean, clustered by conversation, over that of a binomial.
 

@@ -32,13 +32,12 @@ def detect_streak(series: Series, splits: list[int], threshold: float) -> int | 
     if not splits:
         return None
     previous = _previous_turn(series)
-    is_failure = series.metric.intolerable_rate is not None  # Not a symptom or a fallback.
     for split in splits:
-        passes = np.count_nonzero(series.x[split:] == 0)
-        lacking = max(_YOUNG_RUNS - series.rows[split], 0)
+        passes = int((series.x[split:] == 0).sum())
+        lacking = max(_YOUNG_RUNS - int(series.rows[split]), 0)
         long = len(series) - split >= _LONG_STREAK + _RUNS_PER_PASS * passes + lacking // 3
         needed = threshold * SHORT_STREAK_FACTOR
-        if long and is_failure:
+        if long:
             spent = _LONG_STREAK_EVIDENCE + np.log(max(split, _YOUNG_RUNS))
             needed = min(needed, spent * threshold / ALARM)
         if _surprise(series, split, previous, long) >= needed and _affects_all(series, split):
