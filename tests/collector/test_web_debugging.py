@@ -203,6 +203,7 @@ def send_conversation(collector, session, turns):
 
 
 @pytest.mark.browser
+@pytest.mark.slow
 def test_a_conversation_has_every_service_and_user_and_pages_both_ways(collector, page):
     turns = list(send_conversation(collector, "handed-over", 103))
     collector.send(*turns[:100])
@@ -348,6 +349,7 @@ def test_a_promoted_question_is_covered_at_once(collector, cases):
 
 
 @pytest.mark.browser
+@pytest.mark.slow
 def test_charts_of_few_runs_invent_no_axis_and_keep_release_labels_apart(collector, page):
     for version in range(5):
         top = agent("Hi", "Hello", trace_id=f"{300 + version:032x}", start=9000 + 20 * version)
@@ -425,6 +427,7 @@ def test_a_rescore_is_estimated_for_the_runs_that_the_scorer_allows(collector, l
     assert (found.runs, found.judged) == (3, 3)
 
 
+@pytest.mark.slow
 def test_a_short_id_opens_its_run_unless_several_start_so(collector):
     assert collector.run("AAAAAAAA")["id"] == FAILED
     for path in ("/runs/aaaaaaaa", "/dashboards/tools?trace=aaaaaaaa"):
