@@ -75,7 +75,7 @@ def test_rows_count_by_the_inverse_of_their_chance_of_being_sampled(tmp_path):
         (strict_rows(6), "of 6 rows there are 3 and 3"),
         ([row | {"hallucinated": None} for row in strict_rows()], "there are 0 and 0"),
         ([row | {"source_id": "one"} for row in strict_rows()], "from 1$"),
-        ([row | {"probability": 0} for row in strict_rows()], "'probability' is '0'"),
+        ([row | {"probability": 0} for row in strict_rows()], "'probability' of '0.0'"),
     ],
 )
 def test_rows_that_cannot_train_a_model_are_refused(tmp_path, rows, message):

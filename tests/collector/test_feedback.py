@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from goldspan_collector.feedback.grading import FeedbackConfig, Grader, ValuesSeen
+from goldspan_collector.feedback.grading import FeedbackConfig, FeedbackGrader, ValuesSeen
 from support.collector import eventually, running
 from support.otlp import agent, chat, log, span
 
@@ -48,7 +48,7 @@ def post(collector, number, **body):
     ],
 )
 def test_grades(config, value, label, passed):
-    grader = Grader.of("opinion", FeedbackConfig(**config), ValuesSeen())
+    grader = FeedbackGrader.of("opinion", FeedbackConfig(**config), ValuesSeen())
     assert grader.grade(value, label).passed is passed
 
 

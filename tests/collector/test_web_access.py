@@ -22,7 +22,7 @@ def collector():
 
 
 @pytest.fixture
-def browser(collector):
+def visitor(collector):
     with httpx2.Client(base_url=collector.url, headers=HTML) as client:
         yield client
 
@@ -31,31 +31,31 @@ def browser(collector):
     "path",
     ["/", "/runs", f"/runs/{TRACE_ID}", "/labels", "/static/page.js", "/api/runs", "/no/such/page"],
 )
-def test_without_the_key_a_browser_gets_401_and_the_form(browser, path):
-    reply = browser.get(path)
+def test_without_the_key_a_browser_gets_401_and_the_form(visitor, path):
+    reply = visitor.get(path)
     assert reply.status_code == 401
     assert 'type="password"' in reply.text
     assert f'name="next" value="{path}"' in reply.text
     assert "order 7" not in reply.text
-    assert browser.get(path, headers={"accept": "*/*"}).json()["detail"]
+    assert visitor.get(path, headers={"accept": "*/*"}).json()["detail"]
 
 
-def test_signing_in_sets_a_cookie_that_is_not_the_key(browser):
-    assert browser.get("/sign-in").status_code == 200
-    wrong = browser.post("/sign-in", data={"key": "wröng"})
-    assert (wrong.status_code, dict(browser.cookies)) == (401, {})
+def test_signing_in_sets_a_cookie_that_is_not_the_key(visitor):
+    assert visitor.get("/sign-in").status_code == 200
+    wrong = visitor.post("/sign-in", data={"key": "wröng"})
+    assert (wrong.status_code, dict(visitor.cookies)) == (401, {})
 
-    reply = browser.post("/sign-in", data={"key": KEY, "next": "/runs?text=order"})
+    reply = visitor.post("/sign-in", data={"key": KEY, "next": "/runs?text=order"})
     assert (reply.status_code, reply.headers["location"]) == (303, "/runs?text=order")
     assert {"HttpOnly", "SameSite=lax"} <= set(reply.headers["set-cookie"].split("; "))
-    assert "order 7" in browser.get("/runs").text
-    (cookie,) = browser.cookies.values()
+    assert "order 7" in visitor.get("/runs").text
+    (cookie,) = visitor.cookies.values()
     assert "key" not in cookie
     assert not access.is_authorized(f"Bearer {cookie}", KEY)
 
 
-def test_the_cookie_is_for_https_only_if_the_page_was(browser):
-    reply = browser.post("/sign-in", data={"key": KEY}, headers={"origin": "https://proxy.test"})
+def test_the_cookie_is_for_https_only_if_the_page_was(visitor):
+    reply = visitor.post("/sign-in", data={"key": KEY}, headers={"origin": "https://proxy.test"})
     assert "Secure" in reply.headers["set-cookie"]
 
 
@@ -70,9 +70,9 @@ def test_a_session_ends_with_its_time_and_with_its_key(collector, monkeypatch):
     assert not sessions.is_genuine(cookie)
 
 
-def test_signing_out_ends_that_session_in_every_process_and_no_other(collector, browser):
+def test_signing_out_ends_that_session_in_every_process_and_no_other(collector, visitor):
     def signed_in():
-        return browser.post("/sign-in", data={"key": KEY}).headers["set-cookie"].partition(";")[0]
+        return visitor.post("/sign-in", data={"key": KEY}).headers["set-cookie"].partition(";")[0]
 
     def status(url, cookie):
         return httpx2.get(f"{url}/api/runs", headers={"cookie": cookie}).status_code
@@ -80,38 +80,38 @@ def test_signing_out_ends_that_session_in_every_process_and_no_other(collector, 
     colleague, mine = signed_in(), signed_in()
     with running(collector.store, key=KEY) as replica:
         assert status(replica.url, mine) == 200
-        browser.post("/sign-out", headers={"origin": collector.url})
+        visitor.post("/sign-out", headers={"origin": collector.url})
 
         assert [status(each.url, mine) for each in (collector, replica)] == [401, 401]
         assert status(collector.url, colleague) == 200
 
 
-def test_two_collectors_on_one_host_keep_their_own_sessions(collector, browser):
+def test_two_collectors_on_one_host_keep_their_own_sessions(collector, visitor):
     with running(key=KEY) as other:
-        browser.post("/sign-in", data={"key": KEY})
-        assert browser.get(f"{other.url}/runs").status_code == 401
-        browser.post(f"{other.url}/sign-in", data={"key": KEY})
-        browser.post(f"{other.url}/sign-out", headers={"origin": other.url})
+        visitor.post("/sign-in", data={"key": KEY})
+        assert visitor.get(f"{other.url}/runs").status_code == 401
+        visitor.post(f"{other.url}/sign-in", data={"key": KEY})
+        visitor.post(f"{other.url}/sign-out", headers={"origin": other.url})
 
-    assert browser.get("/runs").status_code == 200
+    assert visitor.get("/runs").status_code == 200
 
 
 @pytest.mark.parametrize(
     "wanted", ["//other.test", "/\\other.test", "/\t/x.test", "https://x.test"]
 )
-def test_signing_in_leads_to_no_other_site(browser, wanted):
-    assert browser.post("/sign-in", data={"key": KEY, "next": wanted}).headers["location"] == "/"
+def test_signing_in_leads_to_no_other_site(visitor, wanted):
+    assert visitor.post("/sign-in", data={"key": KEY, "next": wanted}).headers["location"] == "/"
 
 
-def test_an_endless_form_is_refused(browser):
-    assert browser.post("/sign-in", data={"key": "x" * 200_000}).status_code == 413
+def test_an_endless_form_is_refused(visitor):
+    assert visitor.post("/sign-in", data={"key": "x" * 200_000}).status_code == 413
 
 
-def test_the_cookie_writes_only_from_our_own_pages(collector, browser):
-    browser.post("/sign-in", data={"key": KEY})
+def test_the_cookie_writes_only_from_our_own_pages(collector, visitor):
+    visitor.post("/sign-in", data={"key": KEY})
 
     def status(headers):
-        return browser.post(LABEL[0], data=LABEL[1], headers=headers).status_code
+        return visitor.post(LABEL[0], data=LABEL[1], headers=headers).status_code
 
     for origin in ("http://other.test", "http://127.0.0.1:1", "null", "http://["):
         assert status({"origin": origin}) == 403

@@ -48,7 +48,8 @@ def test_the_overview_has_the_figures_of_the_api(demo):
     summary = demo.get("/api/summary", version="1.5.0")
     rate = summary["rates"]["hallucination"]
     stats = re.findall(r'<p class="stat">(\S+)', page)
-    assert stats[:3] == [f"{rate['estimate']:.1%}", "700", f"${summary['cost_usd']:.2f}"]
+    shares = [f"{each['estimate']:.1%}" for each in (summary["went_wrong"], rate)]
+    assert stats[:4] == [*shares, "700", f"${summary['cost_usd']:.2f}"]
     assert f"{rate['low']:.1%} to {rate['high']:.1%}" in page
 
 

@@ -9,7 +9,7 @@ import goldspan
 from goldspan import origin
 from goldspan.calls.capture import capture
 from goldspan_replay.config import EvalConfig
-from goldspan_replay.targets.endpoint import Endpoint
+from goldspan_replay.targets.endpoint import EndpointTarget
 from goldspan_replay.targets.reply import Conversation
 from goldspan_scorers.cases.case import Case
 from support.servers.model_server import Loopback
@@ -45,7 +45,7 @@ def baggage_of_eval():
 
     with Agent() as agent:
         case = Case(input="hi")
-        Endpoint(agent.url, EvalConfig()).ask(case, Conversation(case))
+        EndpointTarget(agent.url, EvalConfig()).ask(case, Conversation(case))
     return agent.requests[0][1]["baggage"]
 
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from pydantic import Field
 
 from goldspan_cli.collector_client import call
-from goldspan_collector.feedback.grading import FeedbackConfig, Grader, ValuesSeen
+from goldspan_collector.feedback.grading import FeedbackConfig, FeedbackGrader, ValuesSeen
 from goldspan_collector.times import Period
 from goldspan_dashboards.dimensions import NONE, parse_slice
 from goldspan_dashboards.sql import FILTERS
@@ -114,7 +114,7 @@ def find_mode(
     return mode
 
 
-def _graders(runs: Sequence[Run], config: FailuresConfig) -> dict[str, Grader]:
+def _graders(runs: Sequence[Run], config: FailuresConfig) -> dict[str, FeedbackGrader]:
     values: dict[str, list[float]] = defaultdict(list)
     for given in (each for run in runs for each in run.feedback):
         values[given.name] += [] if given.value is None else [given.value]
@@ -123,11 +123,11 @@ def _graders(runs: Sequence[Run], config: FailuresConfig) -> dict[str, Grader]:
         above = sorted(value for value in seen if value > 1)
         top = above[len(above) * 9 // 10] if above else 0
         scale = ValuesSeen(sum(value < 1 for value in seen), len(above), top)
-        graders[name] = Grader.of(name, config.feedback.get(name, FeedbackConfig()), scale)
+        graders[name] = FeedbackGrader.of(name, config.feedback.get(name, FeedbackConfig()), scale)
     return graders
 
 
-def _feedback(run: Run, graders: dict[str, Grader]) -> list[Score]:
+def _feedback(run: Run, graders: dict[str, FeedbackGrader]) -> list[Score]:
     latest = {each.name: each for each in sorted(run.feedback, key=lambda each: each.time_ns)}
     return [
         replace(graders[name].grade(each.value, each.label), name=name, reason=each.comment or "")

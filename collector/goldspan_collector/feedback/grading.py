@@ -50,12 +50,12 @@ class ValuesSeen:
 
 
 @dataclass(frozen=True)
-class Grader:
+class FeedbackGrader:
     config: FeedbackConfig
     scale: tuple[float, float]
 
     @classmethod
-    def of(cls, name: str, config: FeedbackConfig, seen: ValuesSeen) -> "Grader":
+    def of(cls, name: str, config: FeedbackConfig, seen: ValuesSeen) -> "FeedbackGrader":
         """A 1 is a thumb up or the worst of five stars, and only the other values can tell."""
         if config.scale or config.threshold is not None:
             return cls(config, config.scale or _UNIT)

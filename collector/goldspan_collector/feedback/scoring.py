@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from goldspan_collector.feedback.grading import FeedbackConfig, Grader, ValuesSeen
+from goldspan_collector.feedback.grading import FeedbackConfig, FeedbackGrader, ValuesSeen
 from goldspan_collector.pipeline.failures import FailureGrouper
 from goldspan_collector.store import Store, feedback, scores
 from goldspan_collector.store.client import Row
@@ -42,16 +42,16 @@ class FeedbackScoring:
         """Feedback must not replace the verdicts of a scorer that has its name."""
         return f"{name}_feedback" if name in self._scorers else name
 
-    def _graders(self) -> dict[str, Grader]:
+    def _graders(self) -> dict[str, FeedbackGrader]:
         graders = {}
         for name, *seen in feedback.values_seen(self._store, list(self._config), MAX_NAMES):
             config = self._config.get(name, FeedbackConfig())
-            graders[name] = grader = Grader.of(name, config, ValuesSeen(*seen))
+            graders[name] = grader = FeedbackGrader.of(name, config, ValuesSeen(*seen))
             if self._versions.get(name) != grader.version:
                 self._regrade(name, grader)
         return graders
 
-    def _regrade(self, name: str, grader: Grader) -> None:
+    def _regrade(self, name: str, grader: FeedbackGrader) -> None:
         after, score_name = "", self.score_name(name)
         while rows := feedback.ungraded(
             self._store, name, score_name, grader.version, after, _PAGE
@@ -62,7 +62,9 @@ class FeedbackScoring:
             after = rows[-1]["run_id"]
         self._versions[name] = grader.version
 
-    def _scores(self, rows: Sequence[Row], graders: Mapping[str, Grader]) -> Iterator[StoredScore]:
+    def _scores(
+        self, rows: Sequence[Row], graders: Mapping[str, FeedbackGrader]
+    ) -> Iterator[StoredScore]:
         said = (row for row in rows if row["value"] is not None or row["label"] is not None)
         by_time = sorted(said, key=lambda row: row["given_ns"])
         for row in {(row["run_id"], row["name"]): row for row in by_time}.values():

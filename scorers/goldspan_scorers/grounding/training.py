@@ -114,8 +114,8 @@ def _probability(row: Labelled) -> float:
         probability = math.nan
     if not 1e-9 < probability <= 1:
         raise InputError(
-            f"row {row.id}: 'probability' is {str(given)[:40]!r}; "
-            "it is the chance that the row was sampled, over 0 and at most 1"
+            f"Row {row.id} has a 'probability' of {str(given)[:40]!r}. "
+            "It is the chance that the row was sampled, so it must be over 0 and at most 1."
         )
     return probability
 
