@@ -15,7 +15,7 @@ TABLES = (
     *("prices", "judge", "scorers", "cases", "intent"),
     *("eval", "gate", "target", "replay"),
     *("runs", "sampling", "monitors", "alerts", "redaction", "retention"),
-    *("feedback", "metrics", "export"),
+    *("feedback", "metrics", "export", "dimensions"),
 )
 
 

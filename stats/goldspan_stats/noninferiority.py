@@ -24,7 +24,7 @@ _MOST_GROWTH = 10_000.0  # A sample that would have to grow more than this settl
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class RunPair:
     """One run on both sides. A side that is unknown has the range in which it must lie."""
 
     conversation: Hashable
@@ -43,7 +43,7 @@ class PairedDifference:
     `step` is how much a run changes when its conversation goes wrong: 1 for a share.
     """
 
-    def __init__(self, pairs: Sequence[Pair], step: float = 1.0) -> None:
+    def __init__(self, pairs: Sequence[RunPair], step: float = 1.0) -> None:
         known = [pair.after[0] - pair.before[0] for pair in pairs if pair.known]
         self._estimate = math.fsum(known) / len(known) if known else 0.0
         totals: dict[Hashable, list[float]] = {}

@@ -101,7 +101,7 @@ def test_stored_runs_get_a_new_scorer_once(goldspan, store):
         first, second = goldspan(*options), goldspan(*options)
         rates = collector.settle()["rates"]
 
-    assert "5 runs lack" in first.stdout
+    assert "missing on 5 runs" in first.stdout
     assert "No run" in second.stdout
     assert (rates["short"]["n"], rates["short"]["estimate"], rates["grounding"]["n"]) == (5, 0.8, 5)
 

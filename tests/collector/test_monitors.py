@@ -235,7 +235,7 @@ def test_a_cost_limit_that_joins_a_silence_alert_is_announced(store):
     first, second = (body["text"] for body in bodies)
     assert first.startswith("*Firing* in shop: Silence")
     assert second.startswith("*Updated* in shop: Silence")
-    assert "New: Daily cost is at $9, against $5" in second
+    assert "New: Daily cost is at $9.00, against $5.00" in second
 
 
 def test_any_number_of_services_takes_the_same_queries(store, monkeypatch):

@@ -2,8 +2,8 @@ import pytest
 
 from goldspan_stats.intervals import Estimate
 from goldspan_stats.noninferiority import (
-    Pair,
     PairedDifference,
+    RunPair,
     growth_to_settle,
     overall,
     verdict_of,
@@ -45,7 +45,7 @@ def test_a_small_sample_shows_a_broken_candidate_and_seldom_blames_an_equal_one(
 
 def test_many_runs_of_few_conversations_are_little_evidence():
     apart, together = (
-        PairedDifference([Pair(run % count, PASS, PASS) for run in range(1000)]).interval()
+        PairedDifference([RunPair(run % count, PASS, PASS) for run in range(1000)]).interval()
         for count in (1000, 10)
     )
 
@@ -53,7 +53,7 @@ def test_many_runs_of_few_conversations_are_little_evidence():
 
 
 def test_unknown_runs_widen_the_interval_and_no_sample_makes_up_for_too_many():
-    runs = [Pair(run, PASS, UNKNOWN if run % 10 == 0 else PASS) for run in range(1000)]
+    runs = [RunPair(run, PASS, UNKNOWN if run % 10 == 0 else PASS) for run in range(1000)]
     difference = PairedDifference(runs)
 
     assert difference.interval().estimate == 0
@@ -64,7 +64,7 @@ def test_unknown_runs_widen_the_interval_and_no_sample_makes_up_for_too_many():
 def test_the_sample_that_is_named_is_twice_the_one_that_would_just_do():
     def sample(copies):
         sides = [(PASS, FAIL), (FAIL, PASS), *[(PASS, PASS)] * 18] * copies
-        return PairedDifference([Pair(run, *each) for run, each in enumerate(sides)])
+        return PairedDifference([RunPair(run, *each) for run, each in enumerate(sides)])
 
     copies = int(growth_to_settle(sample(1).interval, MARGIN) / 2)
 

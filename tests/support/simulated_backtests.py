@@ -8,8 +8,8 @@ from goldspan_stats import clustered
 from goldspan_stats.intervals import difference
 from goldspan_stats.noninferiority import (
     COST_STEP,
-    Pair,
     PairedDifference,
+    RunPair,
     unpaired_limits,
     verdict_of,
 )
@@ -48,7 +48,7 @@ def paired(rng, conversations, rise, how, noise=0.0, diverged=0.0):
     columns = (number.tolist(), before.tolist(), after.tolist(), unknown.tolist())
     return PairedDifference(
         [
-            Pair(conversation, (old, old), (0, 1) if hidden else (new, new))
+            RunPair(conversation, (old, old), (0, 1) if hidden else (new, new))
             for conversation, old, new, hidden in zip(*columns, strict=True)
         ]
     )
@@ -65,7 +65,7 @@ def cost(rng, conversations, rise):
     after = before * np.where(rng.random(conversations) < rise / 4, 5, 1)[number]
     after *= rng.lognormal(-0.02, 0.2, len(number))  # Its mean is 1.
     columns = zip(number.tolist(), before.tolist(), after.tolist(), strict=True)
-    pairs = [Pair(conversation, (old, old), (new, new)) for conversation, old, new in columns]
+    pairs = [RunPair(conversation, (old, old), (new, new)) for conversation, old, new in columns]
     step = COST_STEP * after.mean()
     return verdict_of(PairedDifference(pairs, step).interval(), MARGIN * before.mean())
 

@@ -41,8 +41,8 @@ def reprice(
         print(f"The cost of {sums['changed']:,} of {sums['runs']:,} runs changed, and {change}.")
     else:
         print(
-            f"The cost of none of {sums['runs']:,} runs changed. The collector reads [prices] "
-            "when it starts, so restart it after editing them."
+            f"The cost of none of {sums['runs']:,} runs changed. If you have edited [prices], "
+            "check in the collector's log that it has read the new configuration."
         )
     if sums["unpriced_calls"]:
         print(f"{sums['unpriced_calls']:,} model calls still have no price or no token counts.")

@@ -123,7 +123,7 @@ def _of_runs(row: Row, scopes: Callable[[str], list[str]]) -> Iterator[Notice]:
     if models := sorted(filter(None, row["models"])):
         text = (
             f"with calls that have no price ({', '.join(models)}), so the cost is incomplete. Add "
-            "them under [prices] in the configuration, restart the collector, and run "
+            "them under [prices] in the configuration, and run "
             "`goldspan reprice` to apply the prices to stored runs."
         )
         yield notice("no_price", row["no_price"], text, None)

@@ -12,8 +12,8 @@ from goldspan_stats.intervals import Estimate
 from goldspan_stats.noninferiority import (
     COST_STEP,
     PASSING,
-    Pair,
     PairedDifference,
+    RunPair,
     Verdict,
     growth_to_settle,
     overall,
@@ -120,10 +120,10 @@ def compare_rates(
     results: Sequence[Result], conversations: Mapping[str, int], margin: float
 ) -> dict[str, PairedFigure]:
     """Each scorer's share of failures, among the runs to which it applies on either side."""
-    pairs: dict[str, list[Pair]] = {ANY_FAILURE: []}
+    pairs: dict[str, list[RunPair]] = {ANY_FAILURE: []}
     for result in results:
         own = {
-            name: Pair(conversations[result.id], before, after)
+            name: RunPair(conversations[result.id], before, after)
             for name, before, after in _failures(result)
         }
         for name, pair in own.items():
@@ -134,7 +134,7 @@ def compare_rates(
                 (max(low for low, _ in side), max(high for _, high in side))
                 for side in ([pair.before for pair in judged], [pair.after for pair in judged])
             )
-            pairs[ANY_FAILURE].append(Pair(conversations[result.id], before, after))
+            pairs[ANY_FAILURE].append(RunPair(conversations[result.id], before, after))
     figures = {name: _figure(each, margin, 1.0) for name, each in pairs.items() if each}
     for name, figure in figures.items():
         low, high = max(figure.difference.low, -1.0), min(figure.difference.high, 1.0)
@@ -188,7 +188,7 @@ def compare_amounts(
         # A run that did not finish may have changed as much as any other did, or doubled.
         least, most = min(*ratios, 1.0), max(*ratios, 2 * fmean(ratios))
         pairs = [
-            Pair(number, (old, old), (least * old, most * old) if new is None else (new, new))
+            RunPair(number, (old, old), (least * old, most * old) if new is None else (new, new))
             for number, old, new in sides
         ]
         mean = fmean(old for _, old, _ in sides)
@@ -199,7 +199,7 @@ def compare_amounts(
     return figures
 
 
-def _figure(pairs: Sequence[Pair], margin: float, step: float) -> PairedFigure:
+def _figure(pairs: Sequence[RunPair], margin: float, step: float) -> PairedFigure:
     known = [pair for pair in pairs if pair.known]
     paired = PairedDifference(pairs, step)
     difference = paired.interval()
