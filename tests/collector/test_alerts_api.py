@@ -29,7 +29,7 @@ def test_a_backdated_burst_with_a_bad_release_gives_one_alert_that_names_it():
 
 
 def test_an_accepted_change_is_the_baseline_from_which_the_next_is_measured():
-    with running() as collector:
+    with running(role="receiver") as collector:  # Alerts have one writer, and here it is `check`.
         store, at = collector.store, ("--collector", collector.url)
         store_runs(store, range(700))
         store_runs(store, range(700, 1_000), errors=0.25, version="1.1\x1b[2J")

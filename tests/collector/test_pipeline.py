@@ -198,8 +198,8 @@ def test_a_poisonous_trace_fails_alone_with_its_reason(collector, monkeypatch):
         "Hi": lambda run: run,
     }
 
-    def assemble(trace, prices):
-        run = real(trace, prices)
+    def assemble(*arguments):
+        run = real(*arguments)
         return poisons[run.input](run)
 
     monkeypatch.setattr(worker, "assemble", assemble)

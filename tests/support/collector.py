@@ -186,12 +186,20 @@ class Remote:
 
 @contextmanager
 def running(
-    store=None, *, key=None, ingest_key=None, figures_key=None, grpc_port=0, limits=None, **tables
+    store=None,
+    *,
+    key=None,
+    ingest_key=None,
+    figures_key=None,
+    grpc_port=0,
+    limits=None,
+    role="all",
+    **tables,
 ):
     """A collector in this process. Further keywords are tables of the configuration."""
     tables["runs"] = {"settle_seconds": 0, **tables.get("runs", {})}
     with _given_or_new(store) as store:
-        collector = Collector(store, Config.model_validate(tables), limits=limits)
+        collector = Collector(store, Config.model_validate(tables), role=role, limits=limits)
         place = {"host": "127.0.0.1", "port": 0, "grpc_port": grpc_port}
         access = Access(key=key, ingest_key=ingest_key, figures_key=figures_key)
         with serving(collector, access=access, **place) as url:
