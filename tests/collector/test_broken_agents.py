@@ -206,6 +206,5 @@ def test_real_airline_traffic_alerts_only_once_it_is_broken_halfway(fault, half,
             found.append(collector.get("/api/alerts"))
     quiet, (alert,) = found
     assert quiet == []
-    # One tool's error shows as a new failure mode before it moves the rate of all tools.
-    assert alert["monitor"].partition(":")[0] in (monitor, "new_failure")
+    assert alert["monitor"] == monitor
     assert fault != "tool_error" or "get_reservation_details" in alert["failure_modes"][0]["title"]

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from goldspan_stats.drift.incidents import Finding, Incidents
+from goldspan_stats.drift.incidents import Finding, History, Incidents
+from goldspan_stats.drift.metrics import Sensitivity
 from goldspan_stats.drift.monitoring import ServiceCheck
-from goldspan_stats.drift.traffic import MINUTE_NS, Slice
+from goldspan_stats.drift.traffic import MINUTE_NS, Profiles, Slice
+from goldspan_stats.drift.watch import watch
 from support.drifting import METRICS, Fault, follow, look, simulate
 from support.outages import (
     OUTAGES,
@@ -211,3 +213,32 @@ def test_an_accepted_rate_can_still_rise_to_an_outage():
     traffic.values["errors"][300::4] = 1
     incidents = accepted(look(traffic.take(slice(500)), NONE), traffic.take(slice(500)))
     assert [a.state for a in look(traffic, incidents, ["errors"]).alerts] == ["resolved", "firing"]
+
+
+@pytest.mark.parametrize("bad", range(16, 31))
+def test_one_tools_outage_is_found_however_many_runs_have_called_it_since(bad):
+    tool, traffic = Slice("tool", "lookup"), simulate(1, 6 * (23 + bad))
+    place = np.arange(len(traffic))
+    calls_it = place % 6 == 0
+    failed = np.where(calls_it, place >= 6 * 23, place % 6 == 3)
+    traffic = replace(
+        traffic,
+        conversation=place,
+        user=place,
+        intent=0 * place,
+        profile=calls_it.astype(np.int64),
+        profiles=Profiles([[], [tool]]),
+        values={"tool_errors": 1.0 * failed},
+    )
+    finding = watch(traffic, Sensitivity().rate_metric("tool_errors"), History()).finding
+    assert finding.culprits[0] == tool
+
+
+def test_two_long_conversations_without_a_tool_call_are_no_outage():
+    name, place = "tool_errors_skipped", np.arange(128)
+    conversation = np.where(place < 86, place // 8, 11 + (place >= 104))
+    values = {name: np.where(place < 86, place % 2, 1.0)}
+    traffic = simulate(1, 128, per_day=200)
+    traffic = replace(traffic, conversation=conversation, user=conversation, values=values)
+    metric = Sensitivity().symptom_metric(name, rank=3)
+    assert not any(watch(traffic.take(place <= n), metric, History()).finding for n in place[86:])

@@ -51,6 +51,24 @@ def detect_outage(series: Series, *, earliest: int, threshold: float) -> int | N
     return None
 
 
+def detect_outage_in_slice(series: Series, *, earliest: int, threshold: float) -> int | None:
+    """Returns the position from which most of a slice's runs fail, or else None.
+
+    A slice has few runs, so a window that misses the start by three of them can lose most of the
+    evidence. Every start is tried, against a higher threshold and, unlike above, within intents.
+    """
+    level = series.metric.outage_rate
+    splits = np.arange(max(earliest, MIN_BASELINE_RUNS), len(series) - WINDOWS[0] + 1)
+    if level is None or not len(splits):
+        return None
+    after, found = pooled_evidence(series, splits)
+    best = int(found.argmax())
+    split, threshold = int(splits[best]), threshold * SHORT_STREAK_FACTOR
+    if after[best] > level and has_risen(series, slice(split), slice(split, None), threshold):
+        return split
+    return None
+
+
 def failing_from_the_start(series: Series, threshold: float) -> int | None:
     """Returns the position of the first failure if most runs fail, with no baseline, or else None.
 

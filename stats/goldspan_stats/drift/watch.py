@@ -17,6 +17,7 @@ from goldspan_stats.drift.incidents import Finding, History
 from goldspan_stats.drift.outages import (
     ASSUMED_BASELINE,
     detect_outage,
+    detect_outage_in_slice,
     end_of_outage,
     failing_from_the_start,
 )
@@ -109,6 +110,8 @@ def _detect(
     if guess is not None:
         return series.pooled(), guess
     guess = detect(first, earliest=earliest, threshold=threshold)
+    if guess is None and part:
+        guess = detect_outage_in_slice(first, earliest=earliest, threshold=threshold)
     if guess is None and not part and not earliest:
         guess = detect_after_first_runs(first, threshold=threshold)
     return series, guess
