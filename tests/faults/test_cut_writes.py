@@ -40,10 +40,18 @@ with closing(open_folder(Path("data"))) as store:
         store.execute("OPTIMIZE TABLE t FINAL")
         insert(4)
     print(store.tuples("SELECT a, length(s) FROM t ORDER BY a"))
+
+    # An insert that is under way while another one fails leaves the tables as that one loaded them.
+    statements, execute = [], store.execute
+    with suppress(StoreError), store._writing("t"):
+        with files_cut_short():
+            insert(5)
+        store.execute = lambda sql: (statements.append(sql), execute(sql))
+    print(statements)
 """
 
 
 def test_a_cut_insert_is_not_acknowledged_and_a_cut_merge_loses_nothing(tmp_path):
     said = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path, text=True)
 
-    assert said == "1 True 3 [(1, 9000), (3, 9000)]\n"
+    assert said == "1 True 3 [(1, 9000), (3, 9000)]\n[]\n"

@@ -80,6 +80,8 @@ class EmbeddedStore(Store):
         with self._reloading:
             failed = self._count_failed_writes()
             self._attach()
+            if failed == self._failures_at_reload:
+                return  # Another insert saw to it. Each reload fails the reads that meet it.
             for name in self.table_names():
                 self._detached = name
                 self.execute(f"DETACH TABLE {name} SYNC")
