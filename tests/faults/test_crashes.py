@@ -1,14 +1,20 @@
 """A collector with a scripted judge is killed and stopped, and what it relies on fails."""
 
+from dataclasses import replace
+
 import pytest
 
 from support.faults import scenarios as faults
 from support.faults.rig import new_rig
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
     with new_rig(tmp_path_factory.mktemp("crashes"), judge=True, quick=True) as rig:
+        # A stop ends with its work, so these only keep a busy machine from cutting it short.
+        rig.limits = replace(rig.limits, drain_seconds=25, finish_seconds=30)
         yield rig
 
 

@@ -8,6 +8,7 @@ import resource
 import shutil
 import signal
 import socket
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -165,17 +166,41 @@ def _half_sent(rig, parcel):
         yield finish
 
 
+@contextmanager
+def _judge_answering(rig, answer):
+    rig.judge.otherwise = answer
+    try:
+        yield
+    finally:
+        rig.judge.otherwise = approve
+
+
 def terminate_under_load(rig, times):
-    slowest = 0
+    """The signal meets a half-sent request and a call to the judge, which end after it."""
+
+    def once_stopping(request):
+        called.set()
+        stopping.wait(60)
+        return approve(request)
+
+    slowest, called, stopping = 0, threading.Event(), threading.Event()
     with _paying_again(rig, at_most=0), rig.load():
         for _ in range(times):
-            parcel = Parcel.of(new_run())
-            with _half_sent(rig, parcel) as finish:
-                _keep_the_judge_busy(rig)
-                began = time.monotonic()
-                rig.signal(signal.SIGTERM)
-                time.sleep(0.5)  # The request is to be under way in a server that is stopping.
-                assert finish() == 200
+            called.clear()
+            stopping.clear()
+            parcel, address = Parcel.of(new_run()), urlsplit(rig.url)
+            _keep_the_judge_busy(rig)  # Not with the request open, whose body has a time limit.
+            with (
+                _judge_answering(rig, once_stopping),
+                socket.create_connection((address.hostname, address.port), 60) as idle,
+            ):
+                assert called.wait(120)
+                with _half_sent(rig, parcel) as finish:
+                    began = time.monotonic()
+                    rig.signal(signal.SIGTERM)
+                    assert idle.recv(1) == b""  # A server that stops closes its idle connections.
+                    stopping.set()
+                    assert finish() == 200, rig.last_words
             rig.ledger.acknowledge(parcel)
             assert rig.wait() == 0, rig.last_words
             slowest = max(slowest, time.monotonic() - began)
@@ -268,8 +293,7 @@ def judge_fault(rig, fault, runs):
     rig.settle()
     before, asked = verdicts("hallucination"), len(rig.judge.requests)
     first = [new_run() for _ in range(JUDGE_CONCURRENCY)]
-    rig.judge.otherwise = answer
-    try:
+    with _judge_answering(rig, answer):
         rig.send(first)
         eventually(lambda: len(rig.judge.requests) >= asked + len(first))
         rig.send([new_run() for _ in range(runs)])
@@ -281,8 +305,6 @@ def judge_fault(rig, fault, runs):
             eventually(lambda: not rig.collector.run(key)["waiting"])
             assert rig.collector.score("hallucination", key)["cause"] == "unavailable"
         assert verdicts("hallucination") == before
-    finally:
-        rig.judge.otherwise = approve
     return f"{runs} runs were taken and scored locally meanwhile, and judged afterwards"
 
 
