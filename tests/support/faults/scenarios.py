@@ -370,7 +370,8 @@ def overload(rig, senders, size):
         finally:
             rig.proxy.fault = None
     refused = [parcel for parcel, offer in zip(parcels, offers, strict=True) if not offer.result()]
-    assert 0 < len(refused) == (rig.answers - before)["refused"] < senders
+    answers = rig.answers - before
+    assert 0 < len(refused) == answers["refused"] < senders, (answers, rig.last_words)
     for parcel in refused[:4]:  # The others give up, and nothing of theirs may be stored.
         assert rig.offer(parcel, timeout=300)
     return f"{len(refused)} of {senders} requests were refused"
