@@ -13,11 +13,11 @@ test test-slow: export TMPDIR := /dev/shm
 endif
 
 test: .venv/dev.installed
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not slow"
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not slow and not browser"
 
 test-slow: export GOLDSPAN_OLDEST_CHDB := $(CURDIR)/.venv/oldest-chdb
 test-slow: .venv/dev.installed .venv/oldest-chdb
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m slow
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "slow or browser"
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -1,7 +1,11 @@
 import re
 
+import pytest
+
 from support.collector import running
 from support.demo import demo_folder, demo_store
+
+pytestmark = pytest.mark.slow  # These tests need the whole demo to have run.
 
 
 def test_without_a_terminal_the_demo_ends_with_a_labelled_summary_and_the_bad_release():

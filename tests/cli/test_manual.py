@@ -72,6 +72,7 @@ def test_replay(tmp_path, start):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_the_guide_from_the_demos_alert_to_a_green_gate(tmp_path, start):
     with demo_store() as store, running(store) as collector:
         run_page("docs/incident.md", tmp_path, env={"GOLDSPAN_URL": collector.url}, start=start)

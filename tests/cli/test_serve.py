@@ -62,7 +62,10 @@ def test_an_acknowledged_run_survives_a_kill_and_is_judged_once(goldspan, tmp_pa
     assert [(s["name"], s["passed"]) for s in run["scores"]] == [
         ("grounding", False),
         ("hallucination", True),
-        *((check, True) for check in ("loops", "model_errors", "no_answer", "tool_errors")),
+        ("loops", True),
+        ("model_errors", None),  # The run has no model call.
+        ("no_answer", True),
+        ("tool_errors", True),
     ]
     assert second.process.returncode == 0
     assert f"at {judge.url}" in second.log.read_text()

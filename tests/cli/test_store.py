@@ -65,6 +65,7 @@ def moved(tmp_path_factory):
         yield {"place": place, "first": first, "second": second, "dsn": cluster, "before": before}
 
 
+@pytest.mark.slow
 def test_a_cluster_answers_every_panel_as_one_server_does(moved):
     start = EPOCH_NS // 10**6
     queries = grafana.every_query(start - 3_600_000, start + 86_400_000)

@@ -137,8 +137,9 @@ def test_signing_in_and_out_in_a_browser(collector, page):
     page.get_by_label("Key").fill(KEY)
     page.keyboard.press("Enter")
     page.get_by_role("link", name="Where is order 7?").click()
+    page.locator("#labels select").select_option("no_answer")
     page.get_by_role("button", name="Fails").click()
-    page.get_by_text("fails hallucination").wait_for()
+    page.get_by_text("fails no_answer").wait_for()
     assert page.evaluate("document.cookie") == ""
 
     page.get_by_role("button", name="Sign out").click()

@@ -12,6 +12,8 @@ from goldspan_dashboards.boards import DASHBOARDS
 from support.collector import eventually, running
 from support.demo import demo_store
 
+pytestmark = pytest.mark.slow  # These tests need the whole demo to have run.
+
 HOUR_MS = 3_600_000
 PATIENCE_MS = 90_000  # A loaded machine is slow to draw charts.
 

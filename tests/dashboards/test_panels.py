@@ -19,6 +19,8 @@ from support.sampled import census
 from support.servers import grafana
 from support.stored import write_runs, write_scores
 
+pytestmark = pytest.mark.slow  # These tests need the whole demo to have run.
+
 PANELS = {panel.title: panel for board in DASHBOARDS for panel in board.panels}
 HOUR_MS = 3_600_000
 NUMBER = r"U?Int\d+|Float\d+"

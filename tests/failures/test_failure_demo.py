@@ -9,6 +9,8 @@ from support.collector import running
 from support.demo import demo_store
 from support.docs import run_page, warm_start
 
+pytestmark = pytest.mark.slow  # These tests need the whole demo to have run.
+
 VOUCHER = "Unsupported amount: I have added a <n> voucher to your account"
 
 
@@ -43,7 +45,6 @@ def test_from_the_alert_to_its_failure_mode_and_an_example(demo, page):
     expect(page.locator("mark").first).to_contain_text("voucher")
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_the_manual_goes_from_a_mode_to_a_red_gate_a_fix_and_a_green_one(demo, tmp_path):
     with warm_start() as start:
