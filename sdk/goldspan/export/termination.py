@@ -77,7 +77,10 @@ class TerminationHook:
         faulthandler.unregister(self._number)  # Or a second `register` would install nothing.
         self._set_action(self._number, None)
         in_main_thread = private_apis.set_hidden_signal_handler(self._number, self._die)
-        faulthandler.register(self._number, self._sockets[1].fileno(), chain=in_main_thread)
+        # Reading the frames of other threads while they run can crash the process.
+        faulthandler.register(
+            self._number, self._sockets[1].fileno(), all_threads=False, chain=in_main_thread
+        )
         self._action = self._get_action(self._number)
 
     def _follow_uvicorn(self) -> None:
