@@ -2,13 +2,12 @@
 
 import gzip
 import json
-import os
-from pathlib import Path
 
 import pytest
 
 from goldspan_traces import Run
 from goldspan_traces.redaction.redactor import PLACEHOLDER, Redaction, Redactor
+from support import SHARED
 from support.otlp import records, span
 from support.scoring import score_with
 
@@ -169,7 +168,7 @@ def test_an_answer_that_gave_a_secret_away_still_fails_once_it_is_redacted(secre
 
 @pytest.mark.shared
 def test_nothing_is_redacted_in_the_airline_conversations():
-    path = Path(os.environ["GOLDSPAN_SHARED"]) / "data/trajectories/tau_airline.jsonl.gz"
+    path = SHARED / "data/trajectories/tau_airline.jsonl.gz"
     conversations = gzip.decompress(path.read_bytes()).decode().splitlines()
 
     assert conversations
