@@ -22,7 +22,7 @@ from goldspan_traces import InputError
 from goldspan_traces.redaction.redactor import Redaction
 from support import otlp
 from support.collector import eventually, new_store, running
-from support.disk import tables_of, tables_on_disk_with
+from support.disk import tables_of, tables_on_disk_with, wait_until_gone
 from support.personal import Person, label_and_evaluate, quoting, raise_alert
 from support.servers.anthropic_server import AnthropicServer
 from support.servers.clickhouse_server import ClickHouseServer
@@ -88,7 +88,7 @@ def test_a_user_is_gone_from_every_file_and_nobody_else_is(monkeypatch):
 
             assert tables_on_disk_with(store, kim.user, kim.session, kim.words) == set()
             end_the_watch(store)
-            eventually(lambda: not tables_on_disk_with(store, *everything))
+            wait_until_gone(store, *everything)
             assert erase(collector, users=[kim.user])["traces"] == 0
 
             summary = collector.settle()
@@ -134,7 +134,7 @@ def test_a_verdict_or_a_span_that_comes_after_the_erasure_goes_too(monkeypatch):
             collector.send(*spans)
 
             private = (kim.user, kim.session, kim.words)
-            eventually(lambda: not tables_on_disk_with(collector.store, *private))
+            wait_until_gone(collector.store, *private)
             assert collector.settle()["runs"] == 0
             assert len(judge.requests) == 1  # The other run was held, and never sent.
 
@@ -278,9 +278,9 @@ def test_a_users_runs_go_and_those_of_others_in_the_trace_stay(monkeypatch):
             *unfinished, otlp.tool("late", {}, kim.words, parent=hers[0]), *turn(other, 3)
         )
         collector.drain()
-        eventually(lambda: not tables_on_disk_with(store, kim.words))
+        wait_until_gone(store, kim.words)
         end_the_watch(store)
-        eventually(lambda: not tables_on_disk_with(store, ids[0]))
+        wait_until_gone(store, ids[0])
 
         summary = collector.settle()
         assert (summary["runs"], summary["spans"]) == (2, 4)

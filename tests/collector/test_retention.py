@@ -17,7 +17,7 @@ from goldspan_collector.store.schema.tables import ENDED_SESSIONS, RUNS
 from goldspan_stats.drift.watch import MonitorReading
 from support import otlp
 from support.collector import eventually, new_store, running
-from support.disk import tables_of, tables_on_disk_with
+from support.disk import tables_of, wait_until_gone
 from support.personal import Person, label_and_evaluate, quoting, raise_alert
 from support.servers.anthropic_server import AnthropicServer
 from support.stored import write_runs
@@ -59,9 +59,7 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
 
             after(31, store)
 
-            for name in tables_of(store):
-                store.execute(f"SYSTEM START CLEANUP {name}")
-            eventually(lambda: not tables_on_disk_with(store, kim.words))
+            wait_until_gone(store, kim.words)
             before[-1] |= {"waiting": 0, "expired": 2}
             assert [collector.get(path) for path in paths] == before
             scores = [score | {"reason": None, "details": {}} for score in run["scores"]]

@@ -94,6 +94,8 @@ def _emptied(store, schema):
     tables = store.tuples(_TABLES)
     if not schema.items() <= {(name, definition) for name, definition, _ in tables}:
         return False
+    if store.tuples("SELECT 1 FROM system.detached_parts WHERE database = currentDatabase()"):
+        return False
     for name, _, has_rows in tables:
         if name not in schema:
             store.execute(f"DROP TABLE {name} {SYNC}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from support.collector import folder
+from support.collector import eventually, folder
 
 _CODECS = {0x82: "lz4_raw", 0x90: "zstd"}  # The others are for numbers, or compress nothing.
 _CHECKSUM, _HEADER = 16, struct.Struct("<BII")
@@ -36,8 +36,10 @@ def tables_on_disk_with(store, *texts):
     owners = {
         link.resolve(): link.name for link in (root / "data" / store.layout.database).iterdir()
     }
+    others = {link.resolve() for link in root.glob("data/*/*")} - owners.keys()
     found, seen = set(), set()
-    for directory, _, names in os.walk(root.resolve()):
+    for directory, below, names in os.walk(root.resolve()):
+        below[:] = [name for name in below if Path(directory, name) not in others]
         for path in (Path(directory, name) for name in names):
             with suppress(FileNotFoundError):  # A merge has just replaced it.
                 data = path.read_bytes()
@@ -50,6 +52,28 @@ def tables_on_disk_with(store, *texts):
                 else:
                     seen.add(data)
     return found
+
+
+def wait_until_gone(store, *texts):
+    """The engine deletes replaced files within minutes by itself, and sooner when it is asked.
+
+    It passes over a request that comes within a second of the last, or while a part is in use.
+    """
+    replaced = """SELECT DISTINCT table FROM system.parts
+        WHERE database = currentDatabase() AND _state IN ('Outdated', 'Deleting')"""
+    left = set()
+
+    def gone():
+        nonlocal left
+        for table, *_ in store.tuples(replaced):
+            store.execute(f"SYSTEM START CLEANUP {table}")
+        left = tables_on_disk_with(store, *texts)
+        return not left
+
+    try:
+        eventually(gone, first_pause=0.3)
+    except AssertionError:
+        raise AssertionError(f"The text is still in the files of {sorted(left)}.") from None
 
 
 def tables_of(store):
