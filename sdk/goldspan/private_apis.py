@@ -12,15 +12,24 @@ from opentelemetry import context, trace
 from opentelemetry.sdk.trace import TracerProvider
 
 
-def set_hidden_signal_handler(number: int, handler: Callable[..., None]) -> bool:
-    """Sets a handler that the `signal` module reports as SIG_DFL. False outside the main thread.
+def hidden_signal_handler(handler: Callable[..., None]) -> object:
+    """A handler that the `signal` module reports as SIG_DFL, as it does any integer that equals 0.
 
     An application that looks at the previous handler, or chains to it, then acts as it would
-    without goldspan. `signal` turns any integer that equals 0 into SIG_DFL.
+    without goldspan.
     """
-    hidden = type("DefaultAction", (int,), {"__call__": staticmethod(handler)})(0)
+    return type("DefaultAction", (int,), {"__call__": staticmethod(handler)})(0)
+
+
+def signal_handler(number: int) -> object:
+    """As `signal.getsignal`, but it sees a hidden handler."""
+    return _signal.getsignal(number)
+
+
+def set_signal_handler(number: int, handler: object) -> bool:
+    """As `signal.signal`, but it takes a hidden handler. False outside the main thread."""
     try:
-        _signal.signal(number, hidden)
+        _signal.signal(number, handler)
     except ValueError:
         return False
     return True

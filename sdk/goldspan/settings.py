@@ -15,6 +15,7 @@ MAX_CHARACTERS = 100_000
 
 class SdkSettings(NamedTuple):
     sender: Sender | None = None  # None until `init`.
+    senders: tuple[Sender, ...] = ()  # That one, then earlier ones that may still hold spans.
     key: str | None = None  # What spans are sent with, and so what proves an origin.
     resource: Resource | None = None  # Laid over the resource of the application's provider.
     content: bool = True

@@ -6,8 +6,6 @@ from opentelemetry.util._once import Once
 
 from goldspan import settings
 from goldspan.calls.capture import capture
-from goldspan.export import sender
-from goldspan.otel import provider
 from support.sdk_spans import Receiver
 from support.servers.model_server import ModelServer
 
@@ -16,9 +14,6 @@ from support.servers.model_server import ModelServer
 def fresh_process(monkeypatch):
     monkeypatch.setattr(trace, "_TRACER_PROVIDER", None)
     monkeypatch.setattr(trace, "_TRACER_PROVIDER_SET_ONCE", Once())
-    monkeypatch.setattr(provider, "_default", None)
-    monkeypatch.setattr(provider, "_tracers", {})
-    monkeypatch.setattr(sender, "_senders", [])
     monkeypatch.setattr(settings, "current", settings.SdkSettings())
     yield
     if settings.current.sender:

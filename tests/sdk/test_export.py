@@ -139,10 +139,9 @@ def test_an_unwritable_file_is_reported_and_not_raised(tmp_path, caplog):
     assert str(tmp_path) in caplog.text
 
 
-def test_a_silent_collector_holds_up_no_call_and_the_queue_is_bounded(receiver, monkeypatch):
-    monkeypatch.setattr(sender, "QUEUE_SIZE", 100_000)
+def test_a_silent_collector_holds_up_no_call_and_the_queue_is_bounded(receiver):
     receiver.hang = True
-    goldspan.init(endpoint=receiver.url)
+    goldspan.init(endpoint=receiver.url, limits=goldspan.DeliveryLimits(queue_characters=100_000))
     answer("first")
     assert not goldspan.flush(0.05)
 

@@ -13,10 +13,9 @@ import pytest
 AGENT = """
 import os, signal, sys, threading, time
 import goldspan
-from goldspan.export import sender
 
-sender.DELAY_SECONDS = 3600  # So that only a last flush can deliver.
-goldspan.init(endpoint=os.environ["RECEIVER"])
+# So that only a last flush can deliver.
+goldspan.init(endpoint=os.environ["RECEIVER"], limits=goldspan.DeliveryLimits(delay_seconds=3600))
 
 @goldspan.agent
 def answer(question):
@@ -85,6 +84,76 @@ def test_a_main_thread_that_is_stuck_in_c_is_still_ended(run, receiver, traced):
     assert len(receiver.spans) == 1
 
 
+def test_a_signal_that_lands_on_a_thread_unknown_to_python_ends_the_process(run, receiver):
+    ended = run("""
+        import ctypes, hashlib
+        answer("hi")
+        libc = ctypes.CDLL(None)
+        thread = (ctypes.byref(ctypes.c_void_p()), None, libc["raise"], signal.SIGTERM.value)
+        threading.Timer(0.05, libc.pthread_create, thread).start()
+        hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1, 10_000)
+        """)
+
+    assert (ended.returncode, len(receiver.spans)) == (-signal.SIGTERM, 1)
+
+
+def test_once_all_is_delivered_the_signal_needs_no_python_to_end_the_process(run):
+    ended = run("""
+        import ctypes
+        answer("hi")
+        while ctypes.pythonapi.PyOS_getsig(signal.SIGTERM.value):
+            goldspan.flush()
+        ctypes.PyDLL(None).system(b"kill $PPID; sleep 1; kill -9 $PPID 2>&-")  # It holds the GIL.
+        """)
+
+    assert ended.returncode == -signal.SIGTERM
+
+
+def test_a_dead_collector_and_a_blocked_log_do_not_keep_the_process_alive(run, receiver):
+    receiver.hang = True
+    ended = run("""
+        import logging
+        limits = goldspan.DeliveryLimits(exit_seconds=0)
+        goldspan.init(endpoint=os.environ["RECEIVER"], limits=limits)
+        logging.getLogger("goldspan").addFilter(lambda record: time.sleep(600))
+        answer("hi")
+        terminate()
+        """)
+
+    assert ended.returncode == -signal.SIGTERM
+
+
+def test_an_event_loop_keeps_its_signals(run, receiver):
+    ended = run("""
+        import asyncio
+        async def main():
+            heard = asyncio.Event()
+            asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, heard.set)
+            answer("hi")
+            os.kill(os.getpid(), signal.SIGUSR1)
+            await heard.wait()
+            terminate()
+            await asyncio.sleep(600)
+        asyncio.run(main())
+        """)
+
+    assert (ended.returncode, len(receiver.spans)) == (-signal.SIGTERM, 1)
+
+
+def test_a_handler_that_restores_the_default_action_may_go_on_to_stop_in_its_own_way(run, receiver):
+    ended = run("""
+        answer("hi")
+        signal.signal(signal.SIGTERM, lambda *_: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+        goldspan.flush()
+        terminate()
+        answer("while stopping")
+        goldspan.flush()
+        sys.exit(7)
+        """)
+
+    assert (ended.returncode, len(receiver.spans)) == (7, 2)
+
+
 @pytest.mark.parametrize("before", ["", "answer('first')"])
 def test_the_hosts_own_handler_and_exit_status_stay(run, receiver, before):
     ended = run(f"""
@@ -100,6 +169,18 @@ def test_the_hosts_own_handler_and_exit_status_stay(run, receiver, before):
 
     assert (ended.returncode, ended.stdout) == (7, "True True\n")
     assert len(receiver.spans) == 2 + bool(before)
+
+
+def test_a_forked_worker_that_traces_only_in_threads_delivers(run, receiver):
+    ended = run("""
+        import multiprocessing.pool
+        def in_threads(questions):
+            return multiprocessing.pool.ThreadPool(2).map(answer, questions)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(in_threads, [range(5), range(5)])
+        """)
+
+    assert (ended.returncode, len(receiver.spans)) == (0, 10)
 
 
 def test_a_child_terminated_at_once_dies_and_its_parent_does_not(run, receiver):

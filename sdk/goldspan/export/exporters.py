@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace import ReadableSpan
@@ -21,6 +20,7 @@ from opentelemetry.util.re import parse_env_headers
 
 from goldspan import attributes, private_apis
 from goldspan.export.destination import Destination, DropReport, ExportError, Retry
+from goldspan.export.encoding import encode
 from goldspan.values import dumps
 
 _RETRY_BY_STATUS = {
@@ -72,7 +72,7 @@ def _variable(name: str) -> str:
 
 
 def _encode(spans: Sequence[ReadableSpan], dropped: DropReport) -> Any:
-    request = encode_spans(spans)
+    request = encode(spans)
     if dropped.spans:  # On a resource, where it also passes through an OpenTelemetry Collector.
         add = request.resource_spans[0].resource.attributes.add
         add(key=attributes.DROPPED_SPANS).value.int_value = dropped.spans

@@ -5,49 +5,53 @@ out, bounds its queue by count and not by size, drops a batch after ten seconds 
 a failed flush as a success, and can hold up the exit for 30 seconds.
 """
 
-import atexit
-import functools
 import logging
 import os
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 from opentelemetry.sdk.trace import ReadableSpan
 
 from goldspan import private_apis
 from goldspan.export.destination import Destination, DropReport, ExportError, Retry
-from goldspan.export.termination import SIGNALS, TerminationHook
 
 log = logging.getLogger("goldspan")
 
-QUEUE_SIZE = 64_000_000  # Sizes are characters of content, plus SPAN_SIZE for each span.
-BATCH_SIZE = 2_000_000
+BATCH_SIZE = 2_000_000  # Sizes are characters of content, plus SPAN_SIZE for each span.
 SPAN_SIZE = 3_000
-DELAY_SECONDS = 1.0
-EXIT_SECONDS = 3.0
 FIRST_BACKOFF_SECONDS = 0.1
 MAX_BACKOFF_SECONDS = 5.0
 LIMITED_ATTEMPTS = 30  # About a minute and a half.
 
-_senders: list["Sender"] = []  # The current one, and earlier ones until they are drained.
+
+class DeliveryLimits(NamedTuple):
+    """How much the SDK holds, and for how long."""
+
+    queue_characters: int = 64_000_000
+    delay_seconds: float = 1.0  # Between two exports, unless a batch is full or `flush` asks.
+    exit_seconds: float = 3.0  # For the last flush of a process.
 
 
 class Sender:
-    def __init__(self, connect: Callable[[], Destination]) -> None:
-        self._connect = connect
+    def __init__(
+        self,
+        connect: Callable[[], Destination],
+        limits: DeliveryLimits,
+        on_change: Callable[[], None],
+    ) -> None:
+        """`on_change` is called after `has_spans` may have changed, and must not block."""
+        self._connect, self.limits, self._on_change = connect, limits, on_change
         self._retired = False
-        self._hooks = _termination_hooks()
         self.reset()
         try:
             self._open()  # Here, so that the thread never holds an import lock during a fork.
         except Exception as error:
             log.warning("goldspan cannot export spans: %s", error)
-        _senders.append(self)
 
     def reset(self) -> None:
         """Starts afresh. After a fork the queue and the connections belong to the parent."""
@@ -61,34 +65,42 @@ class Sender:
         # Spans that were dropped, and how many of them each audience has been told of.
         self._dropped = self._told_flush = self._told_log = self._told_collector = 0
         self._warned = self._warned_of_retry = float("-inf")
-        self.done = False
+        self._sending = self._done = False
+
+    @property
+    def has_spans(self) -> bool:
+        return bool(self._queue) or self._sending
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether it is retired, and has nothing left to deliver or to tell `flush`."""
+        return self._done and self._told_flush == self._dropped
 
     def put(self, render: Callable[[], ReadableSpan], size: int) -> None:
         size += SPAN_SIZE
-        if self._size + size > QUEUE_SIZE and self._size:
+        if self._size + size > self.limits.queue_characters and self._size:
             self._dropped += 1
             return
-        first = not self._queue
+        first = not self._size or not self._queue
         self._size += size
         self._queue.append((render, size))
         if self._size - size < BATCH_SIZE <= self._size:
             self._wake.put(None)
         if not self._started.locked():
             self._start()
-        # Each time, since a server may have changed the handler, or put it back.
-        for hook in self._hooks if first else ():
-            hook.install()
+        if first:
+            self._on_change()
 
     def drain(self, deadline: float) -> bool:
         """Waits until all that is queued now has been delivered or dropped."""
-        if self.done or not self._started.locked():
+        if self._done or not self._started.locked():
             return True
         if self._retired and self._failures:  # Its endpoint may be gone for good.
             return False
         marker = threading.Event()
         self._queue.append(marker)
         self._wake.put(None)
-        if marker.wait(max(deadline - time.monotonic(), 0)) or self.done:
+        if marker.wait(max(deadline - time.monotonic(), 0)) or self._done:
             return True
         with suppress(ValueError, IndexError):  # Or a long outage would fill the queue with them.
             self._queue.remove(marker)
@@ -102,16 +114,13 @@ class Sender:
         """Lets the thread end once it has sent what it holds."""
         self._retired = True
         self._wake.put(None)
-        self.done = self.done or not self._started.locked()
+        self._done = self._done or not self._started.locked()
 
     def _start(self) -> None:
         if not self._started.acquire(blocking=False):
             return
         with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
             threading.Thread(target=self._work, name="goldspan", daemon=True).start()
-        if (processes := sys.modules.get("multiprocessing")) and processes.parent_process():
-            # Its forked workers leave by os._exit, which skips atexit.
-            processes.util.Finalize(None, _at_exit, exitpriority=0)
 
     def _open(self) -> Destination:
         self._destination = self._destination or self._connect()
@@ -121,16 +130,23 @@ class Sender:
         # Or an instrumented HTTP library would trace our own exports, for ever.
         private_apis.suppress_instrumentation()
         while self._queue or not self._retired:
-            self._sleep(DELAY_SECONDS)
-            while self._queue:
-                self._send_batch()
-            self._size = 0  # Threads add to it without a lock, so let no error build up.
-        self.done = True
+            self._sleep(self.limits.delay_seconds)
+            if self._queue:
+                self._send_all()
+        self._done = True
         for marker in list(self._queue):
             if isinstance(marker, threading.Event):
                 marker.set()
         if self._destination:
             self._destination.close()
+
+    def _send_all(self) -> None:
+        self._sending = True
+        while self._queue:
+            self._send_batch()
+        self._size = 0  # Threads add to it without a lock, so let no error build up.
+        self._sending = False
+        self._on_change()
 
     def _sleep(self, seconds: float) -> bool:
         """Returns True if it was woken early, by a flush or a full batch."""
@@ -211,52 +227,3 @@ class Sender:
         if self._failures >= 3 and time.monotonic() > self._warned_of_retry + 60:
             self._warned_of_retry = time.monotonic()
             log.warning("goldspan cannot deliver spans, and keeps them to try again. %s", error)
-
-
-def flush(timeout: float = 10.0) -> bool:
-    """Waits up to `timeout` seconds for finished spans to be delivered.
-
-    False if some are still waiting, or if any was dropped or refused since the last flush.
-    """
-    deadline = time.monotonic() + timeout
-    delivered = True
-    for sender in _senders[::-1]:  # Newest first: an old endpoint may be dead.
-        done = sender.done
-        delivered &= sender.drain(deadline)
-        delivered &= not sender.take_losses()
-        if done:
-            with suppress(ValueError):
-                _senders.remove(sender)
-    return delivered
-
-
-def _last_flush() -> None:
-    if not flush(EXIT_SECONDS):
-        log.warning("goldspan could not deliver every span before the process ended.")
-
-
-@functools.cache
-def _termination_hooks() -> list[TerminationHook]:
-    try:
-        return [TerminationHook(number, _last_flush) for number in SIGNALS]
-    except (ImportError, AttributeError):  # A Python without ctypes, or other than CPython.
-        log.warning("goldspan cannot flush on SIGTERM here. Call goldspan.flush() before the end.")
-        return []
-
-
-def _at_exit() -> None:
-    if _senders:
-        _last_flush()
-        for hook in _termination_hooks():
-            hook.wait()
-
-
-def _after_fork() -> None:
-    del _senders[:-1]
-    for sender in _senders:
-        sender.reset()
-
-
-atexit.register(_at_exit)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -5,6 +5,7 @@ deciding what its exporters get. Spans that it would drop are recorded all the s
 """
 
 import atexit
+import functools
 import os
 import random
 import threading
@@ -24,7 +25,6 @@ from goldspan.scope import state
 
 _attached: WeakSet[TracerProvider] = WeakSet()
 _lock = threading.RLock()
-_default: "_DefaultProvider | None" = None
 # The cache of `tracer_for`: the global provider when last seen, then our provider and tracer.
 _tracers: dict[bool, tuple[object, object, trace.Tracer | None]] = {}
 
@@ -120,16 +120,21 @@ class _FollowingTracer(trace.Tracer):
         return self._current().start_as_current_span(*args, **kwargs)
 
 
+@functools.cache
+def _private_provider() -> _DefaultProvider:
+    """For an application whose own provider is disabled, or is not OpenTelemetry's SDK."""
+    return _DefaultProvider()
+
+
 def attach() -> TracerProvider:
     """Adds our span processor to the global provider, and returns the provider for our spans."""
-    global _default
     with _lock:
         provider = trace.get_tracer_provider()
-        if not isinstance(provider, TracerProvider) or private_apis.is_disabled(provider):
-            _default = _default or _DefaultProvider()
-            if isinstance(provider, trace.ProxyTracerProvider):
-                private_apis.set_replaceable_global_provider(_default)
-            provider = _default
+        if isinstance(provider, trace.ProxyTracerProvider):
+            provider = _DefaultProvider()
+            private_apis.set_replaceable_global_provider(provider)
+        elif not isinstance(provider, TracerProvider) or private_apis.is_disabled(provider):
+            provider = _private_provider()
         if provider not in _attached:
             _attached.add(provider)
             provider.add_span_processor(GoldspanSpanProcessor())
@@ -155,6 +160,8 @@ def tracer_for(ours: bool) -> tuple[trace.Tracer | None, bool]:
             tracer = None
         else:
             tracer = current.get_tracer(SCOPE_NAME)
+        if isinstance(current, trace.ProxyTracerProvider):
+            current = provider  # Which `attach` has made the global one.
         _tracers[ours] = (current, provider, tracer)
-    shared = provider is not _default or (_default is not None and _default.has_other_exporters)
+    shared = type(provider) is not _DefaultProvider or provider.has_other_exporters
     return (tracer if ours or shared else None), shared

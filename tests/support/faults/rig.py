@@ -180,7 +180,7 @@ class Rig:
         assert code in ("OK", *_GRPC_RETRIES), (code, details, self.last_words)
         if code == "OK":
             return "acknowledged"
-        return "refused" if "send it again" in details else "no answer"
+        return "refused" if re.search("send .* again", details) else "no answer"
 
     def deliver(self, parcel, **options):
         """Sends until it is acknowledged, and never after that, which would hide a loss."""
