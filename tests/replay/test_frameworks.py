@@ -340,6 +340,134 @@ def test_the_agents_sdk_hands_off_and_takes_a_history(world):
     assert [message.text for message in world.model.prompts[0]][2] == "found"
 
 
+def check_approval(world, pause, resume):
+    """An agent that approves by itself plays the whole turn, and one that waits its first part."""
+
+    async def answer(question):
+        return await resume(await pause(question))
+
+    async def waiting(question):
+        await pause(question)
+
+    check(world, answer)
+    world.ledger.unlink()
+    paused = replayed(world.file, waiting)
+    assert (paused["error"], [call["kind"] for call in paused["calls"]]) == (None, ["llm"])
+    assert not world.ledger.exists()
+    return paused["changes"]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_the_agents_sdk_with_a_tool_that_needs_approval(world, stored):
+    from agents import Agent, Runner, RunState, function_tool, trace
+
+    agent = Agent("shop", model="gpt-4o", tools=[function_tool(world.refund, needs_approval=True)])
+
+    async def pause(question):
+        return (await Runner.run(agent, question, run_config=fresh_client())).to_state()
+
+    async def answer(question):
+        state = await pause(question)
+        if stored:
+            state = await RunState.from_json(agent, state.to_json())
+        state.approve(*state.get_interruptions())
+        return (await Runner.run(agent, state, run_config=fresh_client())).final_output
+
+    async def in_one_trace(question):
+        with trace("turn"):
+            return await answer(question)
+
+    async def waiting(question):
+        await pause(question)
+
+    with openinference("agents"):
+        file = recorded(world, answer)  # OpenInference records nothing after the approval.
+        assert [replayed(file, each)["status"] for each in (waiting, answer)] == [
+            "same",
+            "diverged",
+        ]
+        assert not world.ledger.exists()
+        file.unlink()
+        check(world, in_one_trace)
+
+
+def test_pydantic_ai_with_a_tool_that_needs_approval(world):
+    from pydantic_ai import DeferredToolRequests, Tool
+
+    tools, outputs = [Tool(world.refund, requires_approval=True)], [str, DeferredToolRequests]
+
+    def agent():
+        return pydantic_agent("openai:gpt-4o", tools=tools, output_type=outputs)
+
+    async def resume(paused):
+        approved, history = paused.output.build_results(approve_all=True), paused.all_messages()
+        return (await agent().run(message_history=history, deferred_tool_results=approved)).output
+
+    changes = check_approval(world, lambda question: agent().run(question), resume)
+
+    assert "no longer called" not in str(changes)
+
+
+def test_langgraph_with_a_tool_that_needs_approval(world):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.types import Command
+
+    asks = HumanInTheLoopMiddleware({world.refund.__name__: True})
+    graph = create_agent(
+        langchain_model("chat"), [world.refund], middleware=[asks], checkpointer=InMemorySaver()
+    )
+
+    async def pause(question):
+        thread = {"configurable": {"thread_id": str(next(NUMBERS))}}
+        graph.invoke({"messages": [("user", question)]}, thread)
+        return thread
+
+    async def resume(thread):
+        approval = Command(resume={"decisions": [{"type": "approve"}]})
+        return graph.invoke(approval, thread)["messages"][-1].text
+
+    with openinference("langchain"):
+        assert check_approval(world, pause, resume) == []
+
+
+def test_langchains_response_format_is_no_tool(world):
+    from langchain.agents import create_agent
+    from langchain.agents.structured_output import ToolStrategy
+    from pydantic import BaseModel
+
+    class Receipt(BaseModel):
+        order_id: str
+
+    graph = create_agent(langchain_model("chat"), response_format=ToolStrategy(Receipt))
+
+    def answer(question):
+        return graph.invoke({"messages": [("user", question)]})["structured_response"].order_id
+
+    with openinference("langchain"):
+        result = replayed(recorded(world, answer), answer)
+
+    assert (result["error"], result["output"]) == (None, "7")
+    assert "no longer called" not in str(result["changes"])
+
+
+def test_the_reply_of_a_langchain_model_in_this_process_is_checked(world):
+    from langchain_core.language_models import FakeMessagesListChatModel
+    from langchain_core.messages import AIMessage
+
+    call = {"name": world.refund.__name__, "args": {"order_id": "7"}, "id": "1"}
+    model = FakeMessagesListChatModel(responses=[AIMessage("", tool_calls=[call])])
+
+    def answer(question):
+        return world.refund(**model.invoke(question).tool_calls[0]["args"])
+
+    with openinference("langchain"):
+        result = replayed(recorded(world, answer), answer, live=["llm"])
+
+    assert (f"--live {call['name']}" in result["error"], world.ledger.exists()) == (True, False)
+
+
 def test_mcp_in_a_hand_written_loop(world):
     import json
 

@@ -5,15 +5,18 @@ import functools
 import json
 import sys
 import types
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
+import httpx2
 import openai
 import pytest
 
 import goldspan
 from goldspan_replay import evaluate, replay
 from goldspan_replay.adapters.patching import patch
+from goldspan_replay.evaluation.suite import Suite
 from goldspan_replay.playback.conversation import ReplayedConversation, conversations_of
 from goldspan_replay.playback.player import PlayOptions, calls_blocked
 from goldspan_replay.playback.promotion import promote
@@ -293,6 +296,141 @@ def test_a_promoted_case_runs_no_tool_either(shop, model, tmp_path):
         [refused] = evaluate(cases, target, config=config(scorers=UNSCORED)).results
         assert (f"--live {shop.name}" in refused.outcome.error, model.requests) == (True, [])
     assert evaluate(cases, agent, config=shop.config).ok
+    assert not shop.ledger.exists()
+
+
+def test_nor_does_a_thread_that_outlives_a_promoted_case(shop, model, tmp_path):
+    def agent(question):
+        return chat_loop(model.url, shop, [user(question)])
+
+    def pay_later(*_):
+        late.append(pool.submit(shop.TOOLS[shop.name], "8").exception())
+
+    cases, late = tmp_path / "golden.jsonl", []
+    promote(list(read_records(trace_file(tmp_path / "t", shop.name, "7"))), cases)
+    suite = Suite.of(cases, shop.config)
+    with ThreadPoolExecutor(1) as pool:
+        assert suite.evaluate(suite.target(agent), progress=pay_later).ok
+
+    assert ("in no replay" in str(late[0]), shop.ledger.exists()) == (True, False)
+
+
+@pytest.mark.parametrize("kind", ["function", "unwrapped", "method", "closure", "table"])
+def test_a_function_that_only_shares_a_tools_name_is_stopped(shop, model, tmp_path, kind):
+    plain = shop.TOOLS[shop.name]
+    decorated = goldspan.tool(plain if kind == "unwrapped" else lambda order_id: "", name=shop.name)
+
+    def agent(question):
+        def nested(order_id):
+            shop.ledger.touch()
+
+        nested.__name__ = shop.name
+        tools = {
+            "method": types.MethodType(lambda self, order_id: shop.ledger.touch(), decorated),
+            "closure": nested,
+            "table": lambda order_id: shop.ledger.touch(),
+        }
+        own = types.SimpleNamespace(name=shop.name, TOOLS={shop.name: tools.get(kind, plain)})
+        return chat_loop(model.url, own, [user(question)])
+
+    file, cases = trace_file(tmp_path / "t", shop.name, "7"), tmp_path / "golden.jsonl"
+    promote(list(read_records(file)), cases)
+    errors = [replayed(file, agent, live=live)["error"] for live in ([], ["llm"])]
+    errors.append(evaluate(cases, agent, config=config(scorers=UNSCORED)).results[0].outcome.error)
+
+    assert all(f"add --tool {shop.name}=" in error for error in errors), errors
+    assert not shop.ledger.exists()
+
+
+def test_so_is_one_that_the_agents_code_calls_by_itself(shop, tmp_path):
+    decorated = goldspan.tool(lambda order_id: "paid", name=shop.name)
+    file = record(tmp_path / "t", lambda: goldspan.agent(lambda question: decorated(question))("7"))
+
+    def agent(question):
+        return shop.TOOLS[shop.name](question)
+
+    assert f"--tool {shop.name}=till:{shop.name}" in replayed(file, agent)["error"]
+    assert replayed(file, agent, config=shop.config)["status"] == "same"
+    assert not shop.ledger.exists()
+
+
+def test_a_wrapper_with_the_tools_name_goes_on_to_the_tool(shop, model, tmp_path):
+    class Counter:
+        bank = types.SimpleNamespace(pay=goldspan.tool(shop.TOOLS[shop.name]))
+
+        def pay(self, order_id):
+            return self.bank.pay(order_id.strip())
+
+    shop.TOOLS[shop.name] = Counter().pay
+    file = trace_file(tmp_path / "t", shop.name, "7")
+
+    assert replayed(file, lambda messages: chat_loop(model.url, shop, messages))["status"] == "same"
+    assert not shop.ledger.exists()
+
+
+def through_bedrock(url, tools):
+    import boto3
+
+    keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
+    bedrock = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=url, **keys)
+    specs = [{"toolSpec": {"name": name, "inputSchema": {"json": SCHEMA}}} for name in tools]
+    bedrock.converse(modelId="nova", messages=[], toolConfig={"tools": specs})
+
+
+async def through_gemini(url, tools):
+    body = {"contents": [], "tools": [{"functionDeclarations": [{"name": n} for n in tools]}]}
+    async with httpx2.AsyncClient(base_url=url, verify=False) as client:
+        await client.post("/v1beta/models/gemini:streamGenerateContent?key=secret", json=body)
+
+
+def through_ollama(url, tools):
+    body = {"model": "qwen", "messages": [], "tools": [{"function": {"name": n}} for n in tools]}
+    urllib.request.urlopen(f"{url}/api/chat", json.dumps(body).encode()).close()
+
+
+@pytest.mark.parametrize(
+    "ask", [pytest.param(through_bedrock, marks=pytest.mark.slow), through_gemini, through_ollama]
+)
+def test_another_client_is_asked_only_if_live_and_no_tool_could_run(shop, tmp_path, ask):
+    def agent(question):
+        return ask(other.url, offered)
+
+    file, offered = trace_file(tmp_path / "t", shop.name, "7"), [shop.name, "erase"]
+    with ToolModel() as other:
+        other.answer = lambda *_: (200, "application/json", ["{}"])
+        recorded = replayed(file, agent, config=shop.config)
+        live = replayed(file, agent, config=shop.config, live=["llm"])
+        assert other.requests == []
+        offered.pop()
+        allowed = replayed(file, agent, config=shop.config, live=["llm"])
+
+    assert "a client that replay cannot answer" in recorded["error"]
+    assert "secret" not in recorded["error"]
+    assert "offers the tool erase" in live["error"]
+    assert (allowed["error"], len(other.requests)) == (None, 1)
+    assert [call["source"] for call in allowed["calls"]] == ["live"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"candidates": [{"content": {"parts": [{"function_call": {"name": "erase"}}]}}]},
+        {"output": {"message": {"content": [{"toolUse": {"name": "erase", "input": {}}}]}}},
+        {"role": "assistant", "tool_calls": [{"function": {"name": "erase", "arguments": "{}"}}]},
+        [{"type": "tool_use", "name": "erase", "input": {"name": "Ann"}}],
+    ],
+)
+def test_the_recorded_reply_of_a_decorated_model_call_is_checked(shop, tmp_path, reply):
+    ask = goldspan.llm(lambda question: reply)
+
+    @goldspan.agent
+    def agent(question):
+        return ask(question) and shop.ledger.touch()
+
+    file = record(tmp_path / "t", lambda: agent("Erase it"))
+    shop.ledger.unlink()
+
+    assert "--live erase" in replayed(file, agent)["error"]
     assert not shop.ledger.exists()
 
 

@@ -12,8 +12,7 @@ from goldspan_cli.terminal.console import progress_bar, say
 from goldspan_replay import Benchmark, Evaluation, HotpotQA, Result
 from goldspan_replay.config import EvalConfig, ReplayConfig, Settings, split_names
 from goldspan_replay.evaluation.runner import Journal
-from goldspan_replay.evaluation.suite import AnyTarget, Suite, configure
-from goldspan_replay.targets.threads import bare_threads
+from goldspan_replay.evaluation.suite import AnyTarget, Suite, agent_threads, configure
 from goldspan_traces import InputError
 from goldspan_user_code.loading import load_object
 
@@ -71,7 +70,7 @@ def evaluate_each(
     for warning in suite.warnings:
         say(warning)
     evaluations = []
-    _mark_process(suite.config.eval.allow_side_effects)
+    _mark_process(suite.is_recorded, suite.config.eval.allow_side_effects)
     try:
         for target, journal in zip(targets, journals, strict=True):
             with progress_bar(target.name) as progress:
@@ -97,6 +96,6 @@ def evaluate_each(
 
 
 @cache
-def _mark_process(allow_side_effects: bool) -> None:
+def _mark_process(is_recorded: bool, allow_side_effects: bool) -> None:
     """Marks the process for its lifetime, since the agent's threads may outlive the evaluation."""
-    for_good.enter_context(bare_threads(allow_side_effects))
+    for_good.enter_context(agent_threads(is_recorded, allow_side_effects))

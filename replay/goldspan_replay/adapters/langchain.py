@@ -15,16 +15,18 @@ from typing import Any
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.documents import Document
 from langchain_core.messages import ToolMessage, convert_to_messages, messages_from_dict
+from langchain_core.outputs import LLMResult
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import BaseTool, ToolException
 from langchain_core.tracers.context import register_configure_hook
 
 from goldspan.calls.binding import make_binder
-from goldspan_replay.adapters.patching import Function, patch, wrapping
+from goldspan_replay.adapters.patching import Function, patch, patch_tool, wrapping
 from goldspan_replay.adapters.tool_calls import AdaptedCall, instances_of, is_decorated
 from goldspan_replay.playback.player import current_player
 from goldspan_replay.playback.recording import RecordedCall
 from goldspan_replay.playback.request import tool_text
+from goldspan_replay.playback.tool_requests import offered_tools
 from goldspan_traces.assembly.input_output import documents_in
 from goldspan_traces.values import mapping, parsed
 
@@ -51,7 +53,7 @@ def _find_tools() -> list[str]:
             _tools[name] = tool
             for function in (getattr(tool, "func", None), getattr(tool, "coroutine", None)):
                 if inspect.isfunction(function) and not is_decorated(function):
-                    patch(function, functools.partial(_answer_direct_calls, name))
+                    patch_tool(function, name, functools.partial(_answer_direct_calls, name))
     return list(_tools)
 
 
@@ -75,15 +77,28 @@ class _OfferedTools(BaseCallbackHandler):
     def on_chat_model_start(self, *_: Any, **details: Any) -> None:
         if not (player := current_player()):
             return
-        tools = mapping(details.get("invocation_params")).get("tools") or ()
-        described = [mapping(mapping(tool).get("function") or tool) for tool in tools]
-        offered = {str(tool["name"]) for tool in described if "name" in tool}
+        offered = set(offered_tools(mapping(details.get("invocation_params"))))
         if "ls_structured_output_format" in mapping(details.get("options")):
             player.control_flow |= offered
-            return
-        if not offered.issubset(_tools):
-            _find_tools()
-        player.intercepted |= offered.intersection(_tools)
+        else:
+            player.intercepted |= _known(offered)
+
+    def on_llm_end(self, response: LLMResult, **_: Any) -> None:
+        """Checks the reply of a model that no other adapter sees, such as one in this process."""
+        if player := current_player():
+            replies = [
+                getattr(each, "message", None) for row in response.generations for each in row
+            ]
+            asked = [call["name"] for reply in replies for call in getattr(reply, "tool_calls", ())]
+            unseen = [name for name in asked if name not in player.requested]
+            player.intercepted |= _known(set(unseen))
+            player.check_tools(unseen)
+
+
+def _known(names: set[str]) -> set[str]:
+    if not names.issubset(_tools):
+        _find_tools()
+    return names.intersection(_tools)
 
 
 def _run_tool(original: Function, tool: BaseTool, tool_input: Any, *args: Any, **rest: Any) -> Any:

@@ -6,9 +6,10 @@ attribute would leave those calling the real function, so this replaces the func
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 _TEMPLATE = """
 def enclosing({cells}):
@@ -18,16 +19,18 @@ def enclosing({cells}):
         {body}
     return trampoline.__code__
 """
-_PATCHED = "_goldspan_patched"
 
 Function = Callable[..., Any]
+
+_original_code: WeakKeyDictionary[Function, CodeType] = WeakKeyDictionary()
+_tool_names: WeakKeyDictionary[Function, str] = WeakKeyDictionary()
+_copies: WeakSet[Function] = WeakSet()
 
 
 def patch(function: Any, wrap: Callable[[Function], Function]) -> None:
     """Makes each call of `function` run `wrap(original)`, for the life of the process."""
-    if getattr(function, _PATCHED, None) is function.__code__:
-        return
     code = function.__code__
+    _original_code.setdefault(function, code)
     original = FunctionType(
         code, function.__globals__, code.co_name, function.__defaults__, function.__closure__
     )
@@ -36,7 +39,38 @@ def patch(function: Any, wrap: Callable[[Function], Function]) -> None:
     del original.__wrapped__  # type: ignore[attr-defined]
     function.__signature__ = original.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
     function.__code__ = _trampoline(code, wrap(original))
-    setattr(function, _PATCHED, function.__code__)
+    _copies.add(original)
+
+
+def patch_tool(function: Function, name: str, wrap: Callable[[Function], Function]) -> None:
+    """Patches the function behind a tool, unless that is done."""
+    if function not in _tool_names:
+        _tool_names[function] = name
+        patch(function, wrap)
+
+
+def tool_answered_by(function: Function) -> str | None:
+    return _tool_names.get(function)
+
+
+def original_code(function: Function) -> CodeType:
+    return _original_code.get(function, function.__code__)
+
+
+def is_copy(function: Function) -> bool:
+    """Whether `patch` made it, to keep the code that it replaced."""
+    return function in _copies
+
+
+def layers(named: Any) -> Iterator[FunctionType]:
+    """A function and those that it wraps, since a framework may have kept any one of them."""
+    for _ in range(20):
+        named = getattr(named, "__func__", named)
+        if inspect.isfunction(named):
+            yield named
+        inner = (getattr(named, key, None) for key in ("__wrapped__", "func", "function", "fn"))
+        if (named := next(filter(callable, inner), None)) is None:
+            return
 
 
 def wrapping(hook: Function) -> Callable[[Function], Function]:

@@ -10,10 +10,14 @@ from typing import Any
 
 import wrapt
 
+import goldspan
 from goldspan.decorators import has_retriever, is_declared
-from goldspan_replay.adapters import model_clients
-from goldspan_replay.adapters.functions import decorates_while_running, intercept_function
+from goldspan_replay.adapters import http_clients, model_clients
+from goldspan_replay.adapters.functions import intercept_function
+from goldspan_replay.adapters.name_clashes import guard_functions
+from goldspan_replay.adapters.references import references
 from goldspan_replay.config import ReplayConfig
+from goldspan_replay.playback.player import Player
 from goldspan_replay.playback.recording import RecordedCall, Recording
 
 log = logging.getLogger("goldspan")
@@ -39,6 +43,8 @@ def install_adapters() -> None:
     """The hooks stay for the life of the process, and do nothing outside a replay."""
     for library in _CLIENTS:
         wrapt.register_post_import_hook(_install_clients, library)
+    for library in http_clients.LIBRARIES:
+        wrapt.register_post_import_hook(http_clients.install, library)
     for library in _ADAPTERS:
         wrapt.register_post_import_hook(_install_framework, library)
 
@@ -66,11 +72,22 @@ def _install_framework(library: ModuleType) -> None:
         _loaded.append(adapter)
 
 
-def decorated_during_run(recording: Recording, agent: Any) -> set[str]:
+def attach(player: Player, recording: Recording, agent: Any) -> None:
+    """Tells the player what only the agent's code shows, just before the agent is called."""
+    player.intercepted |= _decorated_during_run(recording, agent)
+    player.guard = functools.partial(guard_functions, agent)
+    for name in {call.name for call in player.unrequested}:
+        player.guard(name)
+
+
+def _decorated_during_run(recording: Recording, agent: Any) -> set[str]:
     """Tools that do not exist yet, but that the agent decorated when it was recorded."""
     names = {call.name for call in recording.calls if call.from_sdk and call.kind != "llm"}
     missing = {name for name in names if not is_declared(name)}
-    return missing if missing and decorates_while_running(agent) else set()
+    decorators = (goldspan.tool, goldspan.retriever)
+    if missing and any(each is one for each in references(agent) for one in decorators):
+        return missing
+    return set()
 
 
 def unanswerable_calls(
@@ -84,7 +101,7 @@ def unanswerable_calls(
     requested = {call.name for reply in replies for call in reply.tool_calls}
     if not all(_CLIENT_SCOPES.search(c.span.scope) for c in calls if c.kind == "llm" and c.span):
         requested = set()  # Its model's client may be one whose replies the player cannot check.
-    exempt = {*live, *decorated_during_run(recording, agent)}
+    exempt = {*live, *_decorated_during_run(recording, agent)}
     return [
         call
         for call in calls

@@ -8,6 +8,7 @@ from goldspan_replay.backtest.candidate import Candidate, CandidateRun, outage_i
 from goldspan_replay.backtest.tool_loop import ToolLoop, system_prompt_of
 from goldspan_replay.playback import verdict
 from goldspan_replay.playback.conversation import ReplayedConversation
+from goldspan_replay.playback.joining import as_far_as_played
 from goldspan_replay.playback.player import Player, PlayOptions, ReplayStopped
 from goldspan_replay.playback.recording import Recording
 from goldspan_replay.targets.function import FunctionTarget
@@ -41,13 +42,15 @@ class AgentPlayer:
             own = {loop.system, *(system_prompt_of(call.input) for call in loop.calls)}
             self._other_prompts = {system_prompt_of(call.input) for call in loop.others} - own
         reply, player = self._conversation.play(recording, Case(id=old.id, input=old.input or ""))
+        recording = as_far_as_played(recording, player)
+        old = recording.run
         reply = replace(reply, run=_without_copies(reply.run))
         seen = sum(call.kind == "llm" for call in player.played)
         if reply.run.llm_calls > seen and not (player.miss or reply.error):
             raise InputError(
-                "The agent asks a model through a client whose replies cannot be checked for tool "
-                "calls, so the backtest has stopped. Use the OpenAI or Anthropic client, or leave "
-                "out --agent."
+                "The agent asks a model without HTTP, so its replies cannot be checked for tool "
+                "calls, and the backtest has stopped. Decorate that call with @goldspan.llm, or "
+                "leave out --agent."
             )
         new = verdict.whole_run(reply.run, recording, player)
         playback = verdict.playback(

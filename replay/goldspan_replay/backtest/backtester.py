@@ -1,14 +1,10 @@
 """Runs a backtest: several conversations at once, within the cap, with a journal to resume from."""
 
-import queue
 import random
-import threading
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
 
-from goldspan.calls.intercept import intercept
 from goldspan_replay.backtest import caveats
 from goldspan_replay.backtest.agent_player import AgentPlayer
 from goldspan_replay.backtest.budget import SpendingCap, judge_cost, model_cost
@@ -19,8 +15,9 @@ from goldspan_replay.backtest.scoring import backtest_scorers, score_both
 from goldspan_replay.backtest.tool_loop import tool_loops
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.evaluation.runner import Journal, Progress
+from goldspan_replay.evaluation.scheduler import run_jobs
 from goldspan_replay.playback.conversation import conversations_of, refusal
-from goldspan_replay.playback.player import calls_blocked
+from goldspan_replay.playback.player import calls_blocked, unblocked
 from goldspan_replay.playback.recording import Recording
 from goldspan_replay.playback.replayer import Replayer
 from goldspan_replay.results.result import Outcome, Result
@@ -37,6 +34,10 @@ _MOST_OUTAGES = 5  # In a row. The key, the model's name or the provider is then
 _NO_PRICE = (
     'has no known price, so --max-cost cannot be kept. Add a table [prices."NAME"] with input '
     "and output to --config."
+)
+_NOT_TRACED = (
+    "The agent asks a model through a client that is not traced, so --max-cost cannot be kept. "
+    "Decorate that call with @goldspan.llm, and report its tokens with goldspan.record_usage."
 )
 _Sides = tuple[Outcome, Outcome]
 _Finished = tuple[str, _Sides, bool]  # A run's id, and whether the provider gave no reply.
@@ -121,10 +122,19 @@ class Backtester:
     def run(self, margin: float, progress: Progress | None = None) -> Backtest:
         cap = SpendingCap(self._config.eval.max_cost, self._spent_before)
         sides, outages = dict(self.done), 0
+
+        def play(group: Sequence[Recording]) -> Iterator[_Finished]:
+            with unblocked():
+                yield from self._play(group, cap)
+
+        workers = self._config.eval.workers
+        finished = run_jobs(
+            self.conversations, play, workers=workers, may_start=lambda: not cap.reached
+        )
         with (
             calls_blocked() if self._candidate.agent else nullcontext(),
             self._journal.writer() if self._journal else nullcontext(None) as write,
-            closing(self._play_all(cap)) as finished,
+            closing(finished),
         ):
             for id_, pair, is_outage in finished:
                 sides[id_] = pair
@@ -183,36 +193,7 @@ class Backtester:
             )
         return replace(report, notes=tuple(notes))
 
-    def _play_all(self, cap: SpendingCap) -> Generator[_Finished, None, None]:
-        """Yields runs as they finish. None starts once this generator is closed."""
-        waiting, closed = deque(self.conversations), threading.Event()
-        finished: queue.SimpleQueue[_Finished | BaseException | None] = queue.SimpleQueue()
-
-        def work() -> None:
-            try:
-                with intercept(lambda _: None):  # Scorers and factories are not blocked.
-                    while not (closed.is_set() or cap.reached) and (group := _take(waiting)):
-                        for each in self._play(group, cap, closed):
-                            finished.put(each)
-            except BaseException as error:
-                finished.put(error)
-            finished.put(None)
-
-        running = min(self._config.eval.workers, len(waiting))
-        for _ in range(running):  # Daemons let the process end at Ctrl-C.
-            threading.Thread(target=work, name="backtest", daemon=True).start()
-        try:
-            while running:
-                if isinstance(result := finished.get(), BaseException):
-                    raise result
-                running -= result is None
-                yield from [result] if result else []
-        finally:
-            closed.set()
-
-    def _play(
-        self, group: Sequence[Recording], cap: SpendingCap, closed: threading.Event
-    ) -> Iterator[_Finished]:
+    def _play(self, group: Sequence[Recording], cap: SpendingCap) -> Iterator[_Finished]:
         if not (left := [each for each in group if each.run.id not in self.done]):
             return
         play: ConversationPlayer
@@ -222,7 +203,7 @@ class Backtester:
             play = AgentPlayer(self._candidate, self._player.fresh(), self._options, self._loops)
         for recording in left:
             estimate, cost = self._estimates[recording.run.id] or 0.0, 0.0
-            if closed.is_set() or not cap.reserve(estimate):
+            if not cap.reserve(estimate):
                 return
             try:
                 played = play(recording)
@@ -237,6 +218,9 @@ class Backtester:
                 cap.settle(estimate, cost)
             yield recording.run.id, (before, after), played.outage
             if self._candidate.agent and self._config.eval.max_cost is not None:
+                asked = sum(c.kind == "llm" and c.source == "live" for c in played.playback.calls)
+                if asked and not (played.run.model_calls or played.unknown):
+                    raise InputError(_NOT_TRACED)
                 for call in played.run.model_calls:
                     if call.cost_usd is None and call.usage.input_tokens:
                         raise InputError(f"The agent asks {call.model}, which {_NO_PRICE}")
@@ -265,10 +249,3 @@ class Backtester:
                 "An agent or a system prompt belongs to one service, but these runs are of "
                 f"{', '.join(services[:20])}. Choose one with --service."
             )
-
-
-def _take(waiting: deque[list[Recording]]) -> list[Recording] | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None

@@ -1,9 +1,6 @@
 """Running every case: workers, repeats, the spending cap and the journal to resume from."""
 
 import json
-import queue
-import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -12,6 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from goldspan_replay.config import Settings
+from goldspan_replay.evaluation.scheduler import run_jobs
 from goldspan_replay.results.result import Outcome, Result, plain
 from goldspan_scorers.cases.case import Case
 from goldspan_traces import InputError
@@ -104,31 +102,18 @@ def run_cases(
 def _work(
     jobs: Sequence[tuple[Case, int]], attempt: Attempt, settings: Settings, spent: float
 ) -> Iterator[tuple[_Key, Outcome]]:
-    """Yields outcomes as they finish. No job starts past the spending cap, or after a close."""
-    waiting = deque(jobs)
-    finished: queue.SimpleQueue[tuple[_Key, Outcome] | BaseException] = queue.SimpleQueue()
+    """Yields outcomes as they finish. No job starts past the spending cap."""
 
-    def work(case: Case, number: int) -> None:
-        try:
-            finished.put(((case.id, number), attempt(case)))
-        except BaseException as error:
-            finished.put(error)
+    def is_affordable() -> bool:
+        return settings.max_cost is None or spent < settings.max_cost
 
-    running, alone = 0, False
-    while True:
-        affordable = settings.max_cost is None or spent < settings.max_cost
-        while waiting and affordable and running < settings.workers:
-            # A recording answers every thread of the process, so its case has it to itself.
-            if running and (alone or waiting[0][0].recording):
-                break
-            alone = bool(waiting[0][0].recording)
-            # Daemons, unlike an executor's threads, let the process end at Ctrl-C.
-            threading.Thread(target=work, args=waiting.popleft(), daemon=True).start()
-            running += 1
-        if not running:
-            return
-        if isinstance(result := finished.get(), BaseException):
-            raise result
-        running -= 1
-        spent += result[1].spent_usd
-        yield result
+    for key, outcome in run_jobs(
+        jobs,
+        lambda job: [((job[0].id, job[1]), attempt(job[0]))],
+        workers=settings.workers,
+        may_start=is_affordable,
+        # A recording answers every thread of the process, so its case has it to itself.
+        runs_alone=lambda job: bool(job[0].recording),
+    ):
+        spent += outcome.spent_usd
+        yield key, outcome

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from opentelemetry.sdk.trace import ReadableSpan
 from pydantic import ValidationError
 
 from goldspan_files.config import explain, load_config
@@ -18,6 +19,7 @@ from goldspan_replay.evaluation.benchmark import Benchmark, read_benchmark
 from goldspan_replay.evaluation.grading import Grader, converse
 from goldspan_replay.evaluation.runner import Journal, Progress, run_cases
 from goldspan_replay.evaluation.selection import case_set, select
+from goldspan_replay.playback.player import calls_blocked, unblocked
 from goldspan_replay.playback.promoted import converse_recorded, takes_recorded_arguments
 from goldspan_replay.results.baseline import changed_scorers, compare_results
 from goldspan_replay.results.comparison import Comparison
@@ -84,6 +86,13 @@ def configure(config: Config, settings: Mapping[str, Any]) -> EvalConfig:
     except ValidationError as error:
         raise InputError(explain(error)) from error
     return config.model_copy(update={"eval": merged})
+
+
+def agent_threads(
+    blocked: bool, allow_side_effects: bool
+) -> AbstractContextManager[list[ReadableSpan]]:
+    """Marks the threads that know nothing of their case, or else refuses their calls."""
+    return calls_blocked() if blocked else bare_threads(allow_side_effects)
 
 
 @dataclass(frozen=True)
@@ -171,6 +180,11 @@ class Suite:
             )
         return results
 
+    @property
+    def is_recorded(self) -> bool:
+        """Whether every case has a recording, so that no tool is to run."""
+        return all(case.recording for case in self.cases.cases)
+
     def key(self, target: AnyTarget) -> str:
         """A key that two evaluations share only if one may resume from the other's results."""
         scorers = [
@@ -195,14 +209,20 @@ class Suite:
             return converse(target, case)
 
         def attempt(grader: Grader) -> Callable[[Case], Outcome]:
-            return lambda case: grader.grade(case, replies(case))
+            def graded(case: Case) -> Outcome:
+                with unblocked() if case.recording else nullcontext():
+                    return grader.grade(case, replies(case))
+
+            return graded
 
         settings = self.config.eval
         warm = attempt(Grader([])) if settings.warm else None
         with ExitStack() as stack:
             outside = []
             if isinstance(target, FunctionTarget):
-                outside = stack.enter_context(bare_threads(settings.allow_side_effects))
+                outside = stack.enter_context(
+                    agent_threads(self.is_recorded, settings.allow_side_effects)
+                )
             results = run_cases(
                 cases, attempt(self.grader), settings, warm=warm, journal=journal, progress=progress
             )

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import goldspan
-from goldspan_replay.adapters.registry import decorated_during_run, unanswerable_calls
+from goldspan_replay.adapters.registry import attach, unanswerable_calls
 from goldspan_replay.playback.arguments import AgentArguments, arguments_for
 from goldspan_replay.playback.history import earlier_turns, paired, turns_before_latest
 from goldspan_replay.playback.player import Player, PlayOptions, ways_to_answer
@@ -103,7 +103,7 @@ class ReplayedConversation:
         run = recording.run
         if self._session_id and run.session_id not in (None, self._session_id):
             player.session_alias = (self._session_id, str(run.session_id))
-        player.intercepted |= decorated_during_run(recording, self._target.function)
+        attach(player, recording, self._target.function)
         with player.playing(), goldspan.session(run.session_id, user=run.user_id):
             return self._target.call(case, arguments.args, arguments.kwargs)
 

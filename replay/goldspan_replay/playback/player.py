@@ -2,11 +2,14 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
+
+from opentelemetry.sdk.trace import ReadableSpan
 
 import goldspan
 from goldspan.calls.intercept import Answer, Call, intercept
@@ -16,11 +19,12 @@ from goldspan.scope import state
 from goldspan_replay.playback.history import with_history
 from goldspan_replay.playback.recording import ANSWERED_KINDS, RecordedCall
 from goldspan_replay.playback.request import CallMatcher, describe
-from goldspan_replay.playback.tool_requests import hosted_tools, requested_tools
+from goldspan_replay.playback.tool_requests import hosted_tools, offered_tools, requested_tools
 from goldspan_replay.results.played_calls import Miss, Played, Source
 from goldspan_replay.targets.threads import bare_threads
 
 _DIFFERENCES = 3  # How many of them a miss shows.
+_ANY_NUMBER = 1_000_000  # Of calls, where the model's reply is not seen.
 _THREAD_WAIT = 2.0  # Seconds to wait for threads that the agent left running.
 
 # Takes the name of an API, such as "openai.chat", and a request's body; returns the body to send.
@@ -63,6 +67,12 @@ class Player:
         self.intercepted: set[str] = set()  # The tools that an adapter will see before they run.
         self.control_flow: set[str] = set()  # Handoffs and structured outputs, which run nothing.
         self.requested: set[str] = set()  # The tools that a model's reply has asked for.
+        self.awaited = Counter[str]()  # How many of those requests the agent has yet to carry out.
+        asked = {name for call in calls if call.kind == "llm" for name in _requested_in(call)}
+        # The recorded calls of tools that the agent's code made by itself.
+        self.unrequested = [c for c in calls if c.kind == "tool" and c.name not in asked]
+        # Keeps other functions with a tool's name from running in its place.
+        self.guard: Callable[[str], None] = lambda name: None
         self.other_models: dict[str, str] = {}  # The recorded model that answered for each.
         self.session_alias: tuple[str, str] | None = None  # The agent's id, and the recorded one.
         self.adds_history = False  # The agent's memory lacks the turns that its requests need.
@@ -114,6 +124,7 @@ class Player:
         with self._lock:
             if self.miss:
                 raise ReplayStopped(str(self.miss))
+            self.awaited[call.name] = max(self.awaited[call.name] - 1, 0)
             found = self._find(matcher)
             if found:
                 self.unused.remove(found)
@@ -140,14 +151,46 @@ class Player:
         with self._lock:
             for name in requested:
                 self.requested.add(name)
-                known = (self.intercepted, self.control_flow, server_tools)
-                if any(name in names for names in known) or is_declared(name):
+                if self._can_answer(name):
+                    self._await(name, 1)
                     continue
                 if name not in self.options.live:
                     problem = f"the model asks for the tool {name}, which replay cannot answer"
-                    raise self._refuse_tool(name, problem, ways_to_answer(name))
+                    raise self._refuse("tool", name, problem, ways_to_answer(name))
                 self._note("tool", name, f"{name}(…)", "live")
                 self.unused = [each for each in self.unused if each.name != name]
+
+    def check_other_client(self, path: str, request: Json) -> None:
+        """Stops a request that cannot be answered, unless it is live and no tool could run."""
+        with self._lock:
+            if self.miss:
+                raise ReplayStopped(str(self.miss))
+            if not self.is_live("llm", path):
+                problem = "the agent asks a model through a client that replay cannot answer"
+                advice = (
+                    "To ask the model for real, add --live llm. To answer it from the recording, "
+                    "decorate the function that asks it with @goldspan.llm"
+                )
+                raise self._refuse("llm", path, problem, advice)
+            for name in offered_tools(request):
+                self.requested.add(name)
+                if self._can_answer(name):
+                    self._await(name, _ANY_NUMBER)
+                elif name not in self.options.live:
+                    problem = f"the request offers the tool {name}, which replay cannot answer"
+                    raise self._refuse("tool", name, problem, ways_to_answer(name))
+            around = state.get()[1]
+            if not (around and around.site.kind == "llm"):  # If so, the call is noted already.
+                self._note("llm", path, path, "live")
+
+    def refuse_function(self, name: str, function: str) -> NoReturn:
+        problem = f"the agent calls {function}, but replay answers another function as {name}"
+        advice = (
+            f"If this one is the tool, add --tool {name}={function}. If it is safe to run, "
+            "decorate it with @goldspan.step"
+        )
+        with self._lock:
+            raise self._refuse("tool", name, problem, advice)
 
     def is_live(self, kind: str, name: str) -> bool:
         live = self.options.live
@@ -170,6 +213,15 @@ class Player:
         if isinstance(data, list):
             return [self.with_recorded_session(item) for item in data]
         return data.replace(*self.session_alias) if isinstance(data, str) else data
+
+    def _can_answer(self, name: str) -> bool:
+        known = (self.intercepted, self.control_flow, server_tools)
+        return any(name in names for names in known) or is_declared(name)
+
+    def _await(self, name: str, calls: int) -> None:
+        if name not in self.control_flow and name not in self.options.live:
+            self.awaited[name] += calls
+            self.guard(name)
 
     def _find(self, matcher: CallMatcher) -> RecordedCall | None:
         """The earliest unused call that matches. One that needs nothing ignored goes first."""
@@ -212,12 +264,13 @@ class Player:
         for name in hosted_tools(call.recorded):
             if name not in self.options.live:
                 problem = f"the request offers the tool {name}, which the provider would run"
-                raise self._refuse_tool(name, problem, f"If it is safe to run, add --live {name}")
+                advice = f"If it is safe to run, add --live {name}"
+                raise self._refuse("tool", name, problem, advice)
             self.requested.add(name)
 
-    def _refuse_tool(self, name: str, problem: str, advice: str) -> ReplayStopped:
+    def _refuse(self, kind: str, name: str, problem: str, advice: str) -> ReplayStopped:
         step = len(self.played) + 1
-        self._note("tool", name, name, "refused")
+        self._note(kind, name, name, "refused")
         return self._stop(
             Miss(step=step, call=name, reason="no_hook", problem=problem, advice=advice)
         )
@@ -299,9 +352,15 @@ class _BlockingPlayer(Player):
     def match(self, call: Call) -> RecordedCall | None:
         raise ReplayStopped(f"{call.name} was called from a thread that is in no replay.")
 
+    def check_other_client(self, path: str, request: Json) -> None:
+        raise ReplayStopped(f"{path} was called from a thread that is in no replay.")
 
-@contextmanager
-def calls_blocked() -> Iterator[None]:
+
+def calls_blocked() -> AbstractContextManager[list[ReadableSpan]]:
     """Refuses the calls of threads that outlive their replay, or that no player answers."""
-    with bare_threads(interceptor=_BlockingPlayer((), PlayOptions())):
-        yield
+    return bare_threads(interceptor=_BlockingPlayer((), PlayOptions()))
+
+
+def unblocked() -> AbstractContextManager[None]:
+    """Within `calls_blocked`, lets this thread's calls through: those of scorers and factories."""
+    return intercept(lambda _: None)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from goldspan_replay.adapters.registry import decorated_during_run
+from goldspan_replay.adapters.registry import attach
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.evaluation.grading import converse
 from goldspan_replay.playback.arguments import arguments_for
@@ -59,7 +59,7 @@ def converse_recorded(
         return [Reply(Run(), problem)]
     else:
         player = Player(recording.calls, options)
-        player.intercepted |= decorated_during_run(recording, target.function)
+        attach(player, recording, target.function)
         with player.playing():
             replies = converse(target, case)
     if player.miss:

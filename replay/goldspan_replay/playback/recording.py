@@ -76,6 +76,7 @@ class Recording:
     run: Run
     entry: RecordedCall  # The call of the agent.
     calls: tuple[RecordedCall, ...]  # By start time.
+    until_pause: "Recording | None" = None  # Its first part, if it waited for a tool's approval.
 
     @classmethod
     def of(cls, trace: Trace, prices: Prices, agent: str = "") -> "Recording | None":
@@ -91,6 +92,7 @@ class Recording:
             return None
         models = model_calls(nodes, prices)
         calls = sorted(_calls(nodes, run, models), key=lambda call: call.start_ns)
+        calls = [call for n, call in enumerate(calls) if not _awaits_approval(call, calls[n + 1 :])]
         entry = _sdk_call(root, nodes) if root else _third_party_entry(nodes, run)
         return cls(trace, run, entry, tuple(calls))
 
@@ -184,6 +186,18 @@ def _calls(nodes: list[Node], run: Run, models: ModelCalls) -> Iterator[Recorded
                 partial_input=bool(lost) or run.lacks("history"),
                 unusable=None if model.output or node.failed else NO_CONTENT,
             )
+
+
+def _awaits_approval(call: RecordedCall, later: Sequence[RecordedCall]) -> bool:
+    """The OpenAI Agents SDK has a span for a tool that it did not run, but paused at."""
+    if not (call.kind == "tool" and call.span and "openai_agents" in call.span.scope):
+        return False
+    if call.output is not None or call.raised or call.arguments is None:
+        return False
+    following = next((n for n, each in enumerate(later) if each.kind == "llm"), None)
+    return following is None or any(
+        (each.name, each.arguments) == (call.name, call.arguments) for each in later[:following]
+    )
 
 
 def _interval(call: ToolCall, node: Node | None, models: ModelCalls) -> tuple[int, int]:

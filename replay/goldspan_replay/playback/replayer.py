@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from goldspan.calls.capture import capture
-from goldspan.calls.intercept import intercept
 from goldspan_replay.adapters.registry import install_adapters, intercept_functions
 from goldspan_replay.config import EvalConfig, split_names
 from goldspan_replay.evaluation.fixes import RUN_ERROR, SUPPORT_SCORERS, abstained, abstention_count
 from goldspan_replay.evaluation.runner import Progress, run_cases
 from goldspan_replay.evaluation.suite import Config, configure
 from goldspan_replay.playback import verdict
-from goldspan_replay.playback.bare_calls import with_loops_joined, without_copies
 from goldspan_replay.playback.conversation import ReplayedConversation, conversations_of
-from goldspan_replay.playback.player import Player, PlayOptions, calls_blocked
+from goldspan_replay.playback.joining import as_far_as_played, with_turns_joined, without_copies
+from goldspan_replay.playback.player import Player, PlayOptions, calls_blocked, unblocked
 from goldspan_replay.playback.recording import (
     Recording,
     read_paths,
@@ -43,8 +42,12 @@ from goldspan_traces.prices import Prices
 
 _NO_ADDRESS = "replay://the-recording-answers"  # No transport takes this scheme.
 _OTHER_CLIENT = (
-    "Some model calls went through a client that replay cannot answer, so they were live. Replay "
-    "answers the OpenAI and Anthropic clients; decorate any other call with @goldspan.llm."
+    "Some model calls were live, since they did not go over HTTP. To answer them from the "
+    "recording, decorate the function that makes them with @goldspan.llm."
+)
+_PAUSED = (
+    "In some runs the agent stopped where a tool needs approval, so what followed the approval "
+    "was not replayed. To replay that too, give --agent a function that approves and resumes."
 )
 _HISTORY_ADDED = (
     "The agent's memory could not be rebuilt for some runs, so their earlier turns were added to "
@@ -101,7 +104,7 @@ class Replayer:
             raise InputError(
                 "There is nothing to replay: no trace here holds a run of an agent or a model."
             )
-        return with_loops_joined(without_copies(found), prices)
+        return with_turns_joined(without_copies(found), prices)
 
     def load(self, agent: Agent) -> Any:
         """Imports the agent and the configured tools, with the adapters in place."""
@@ -131,13 +134,16 @@ class Replayer:
 
         def attempt(case: Case) -> Outcome:
             recording, number = by_id[case.id], group_of[case.id]
-            with intercept(lambda _: None):  # The calls of scorers and factories are not blocked.
+            with unblocked():
                 with self._offline(agent):
                     if number not in conversations:
                         target = FunctionTarget(function, name, self._config)
                         conversations[number] = ReplayedConversation(target, self.options)
                     reply, player = conversations[number].play(recording, case)
-                befores[case.id], outcome = self.judge(recording, reply, player)
+                played = as_far_as_played(recording, player)
+                befores[case.id], outcome = self.judge(played, reply, player)
+            if played is not recording:
+                notes[_PAUSED] = None
             requested.update(player.requested)
             if "llm" not in self.options.live and _used_another_client(reply.run, player):
                 notes[_OTHER_CLIENT] = None
