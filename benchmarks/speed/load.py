@@ -1,8 +1,9 @@
-"""A seeded, synthetic load: runs of five GenAI spans, with about 1.4 KB in each span.
+"""Two seeded loads: a synthetic one, and the airline conversations through real frameworks.
 
-A run is an agent over a retrieval, a model call that asks for a tool, the tool, and a model call
-that answers. Its text is words in random order with numbers among them. So nothing in an answer
-is supported, which is the most work for the grounding classifier.
+A synthetic run is five GenAI spans of about 1.4 KB: an agent over a retrieval, a model call that
+asks for a tool, the tool, and a model call that answers. Its text is words in random order with
+numbers among them. So nothing in an answer is supported, and no text is sent in two runs, which is
+the most work for the grounding classifier.
 """
 
 import random
@@ -10,12 +11,13 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, cycle
 
 import httpx2
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from goldspan_scorers.grounding.lexicon import ENGLISH
-from support import otlp
+from support import airline, otlp
 
 SPANS_IN_A_RUN = 5
 RESOURCE = {
@@ -46,6 +48,7 @@ _FREQUENCIES = list(accumulate(1 / rank for rank in range(3, len(_WORDS) + 3)))
 class Request:
     body: bytes
     trace_ids: list[str]
+    spans: int
     input_tokens: int
     output_tokens: int
 
@@ -68,7 +71,34 @@ def requests(runs: int, seed: int, size: int = 100) -> Iterator[Request]:
         yield Request(
             otlp.request(*spans, resource=RESOURCE).SerializeToString(),
             [run[0].trace_id.hex() for run, _ in made],
+            len(spans),
             *(sum(tokens[side] for _, tokens in made) for side in (0, 1)),
+        )
+
+
+def airline_requests(conversations: Iterable[int], size: int = 20) -> Iterator[Request]:
+    """Requests of `size` turns each. The frameworks take turns, so no conversation is sent twice.
+
+    All conversations go on at once: every first turn comes before any second one.
+    """
+    played = list(zip(conversations, cycle(airline.FRAMEWORKS)))
+    turns = [
+        turn
+        for framework in airline.FRAMEWORKS
+        for turn in airline.record(framework, [n for n, by in played if by == framework])
+    ]
+    turns.sort(key=lambda turn: (turn.number, turn.conversation))
+    start = time.time() - 60
+    for first in range(0, len(turns), size):
+        sent = [t.at(start + (first + n) / 100) for n, t in enumerate(turns[first : first + size])]
+        body = b"".join(turn.request for turn in sent)  # Protobuf messages concatenate.
+        resources = ExportTraceServiceRequest.FromString(body).resource_spans
+        yield Request(
+            body,
+            [turn.trace_id for turn in sent],
+            sum(len(scope.spans) for resource in resources for scope in resource.scope_spans),
+            sum(turn.input_tokens for turn in sent),
+            sum(turn.output_tokens for turn in sent),
         )
 
 

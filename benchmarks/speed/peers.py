@@ -1,4 +1,4 @@
-"""Other products, each in a virtual environment of its own, with its telemetry off."""
+"""What goldspan is compared with: its last release, and other products with their telemetry off."""
 
 import os
 import signal
@@ -13,8 +13,10 @@ from pathlib import Path
 import httpx2
 from meter import WORK, require, wait_for
 
+from support import ROOT
 from support.collector import free_port
 
+RELEASE, _RELEASE_COMMIT = "goldspan 0.1", "c9d577c"
 QUIET = {
     "PHOENIX_TELEMETRY_ENABLED": "false",
     "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
@@ -61,6 +63,7 @@ MLFLOW = Server(
     count="SELECT count(*) FROM spans",
     tokens="SELECT sum(input_tokens), sum(output_tokens) FROM trace_info",
 )
+SERVERS = (MLFLOW, PHOENIX)
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,18 @@ def installed(packages: str) -> Path:
         subprocess.run([*install, *packages.split()], check=True)
         (folder / "installed").touch()
     return folder / "bin"
+
+
+def release_environment() -> dict[str, str]:
+    """With these variables, `serve_process` runs the last release, with today's libraries."""
+    folder = WORK / _RELEASE_COMMIT
+    if not (folder / "installed").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        archive = subprocess.check_output(["git", "archive", _RELEASE_COMMIT], cwd=ROOT)
+        subprocess.run(["tar", "--extract"], input=archive, cwd=folder, check=True)
+        (folder / "installed").touch()
+    packages = sorted({each.parent for each in folder.glob("*/goldspan*") if each.is_dir()})
+    return {"PYTHONPATH": os.pathsep.join(map(str, packages))}
 
 
 def environment() -> dict[str, str]:
