@@ -15,6 +15,7 @@ RESULT = "goldspan.result"  # JSON. Tools use gen_ai.tool.call.result instead.
 TRUNCATED = "goldspan.truncated"  # Names of the attributes whose content is not whole.
 RUN_ID = "goldspan.run_id"  # On a sub-agent or an evaluation event: the run that it belongs to.
 CANCELLED = "goldspan.cancelled"
+FAILED_RESULT = "failed_result"  # The error.type of a call whose result `failed=` rejected.
 TIME_TO_FIRST_TOKEN = "gen_ai.response.time_to_first_chunk"  # Seconds.
 CACHE_WRITE_1H_TOKENS = "goldspan.usage.cache_write_1h.input_tokens"
 

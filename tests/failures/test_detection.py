@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+import goldspan
 from goldspan_scorers import Score
 from goldspan_scorers.config import ScoringConfig
 from goldspan_scorers.failures.examples import features_of, varied
@@ -15,7 +16,11 @@ from goldspan_scorers.failures.of_run import failures_of_run
 from goldspan_scorers.failures.of_score import failures_of_score
 from goldspan_scorers.registry import build_scorers
 from goldspan_scorers.scorer import apply
+from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.otlp.files import read_traces
+from goldspan_traces.prices import Prices
 from goldspan_traces.run import Message, ModelCall, Run, ToolCall, ToolDefinition
+from support.recorded import record
 
 SCHEMA = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
 
@@ -55,12 +60,6 @@ def failed(name="find", message="nope", **fields):
         ),
         (failed(message="database is down", arguments={}), "find: database is down"),
         (failed(message="", error_type="httpx.ReadTimeout"), "find raised ReadTimeout"),
-        (
-            failed(
-                message="failed_result", error_type="failed_result", result={"error": "no order 7"}
-            ),
-            "find: no order <n>",
-        ),
         (ToolCall(name="find", arguments={"id": 1}), None),
         (ToolCall(name="web_search", hosted=True), None),
         (ToolCall(name="transfer_to_billing", span_id="1", result="ok"), None),
@@ -128,6 +127,26 @@ def test_claims_are_grouped_by_what_is_wrong_and_by_wording_whichever_scorer_fou
     assert mode("The courier comes on May 3.", kind="date") != refund
 
 
+def test_complaints_are_grouped_by_their_subject_and_alike_after_a_restart():
+    subjects = [
+        ["Wrong refund amount", "the refund amount was incorrect!", "my refund is wrong"],
+        ["wrong delivery date", "It gave me the wrong date for the delivery"],
+        ["way too slow", "The reply took forever", "slow"],
+        ["The bot was rude", "so impolite"],
+        ["I want to talk to a human", "let me talk with a real person"],
+    ]
+    failures = [
+        Failure(kind="feedback", label="No", text=text, free_text=True)
+        for texts in subjects
+        for text in texts
+    ]
+    assigned = list(map(ModeIndex().assign, failures))
+    ids = {failure.text: mode_id for mode_id, failure in assigned}
+    assert [len({ids[text] for text in texts}) for texts in subjects] == [1] * 5
+    assert len(set(ids.values())) == 5
+    assert list(map(ModeIndex(assigned).assign, failures[::-1])) == assigned[::-1]
+
+
 def test_modes_are_bounded_and_a_frequent_one_still_gets_in_among_one_off_texts():
     chance, index = random.Random(0), ModeIndex()
 
@@ -147,3 +166,22 @@ def test_modes_are_bounded_and_a_frequent_one_still_gets_in_among_one_off_texts(
 def test_examples_differ_from_each_other():
     requests = {"a": "cancel my order", "b": "cancel my order", "c": "where is the parcel"}
     assert varied({k: features_of("", text) for k, text in requests.items()}, 2) == ["a", "c"]
+
+
+def test_a_result_that_the_sdk_calls_failed_is_the_cause(tmp_path):
+    book = goldspan.tool(name="book", failed=lambda result: True)(lambda result: result)
+
+    @goldspan.agent(failed=lambda answer: True)
+    def agent(question):
+        book("Flight 7 is full")
+        book({"booked": False, "reason": "the card has expired"})
+        return "No ticket was issued"
+
+    (trace,) = read_traces(record(tmp_path / "trace.jsonl", lambda: agent("Book it")))
+    run = assemble(trace, Prices())
+    assert run.tool_calls[0].error_message == "Flight 7 is full"
+    assert titles(failures_of_run(run)) == [
+        "The run failed: No ticket was issued",
+        "book: Flight <n> is full",
+        "book: the card has expired",
+    ]

@@ -56,7 +56,38 @@ CAUSES = [
     ["Exit code 128\nfatal: not a git repository (or any of the parent directories): .git"],
     ["can't cancel: the user's order 12 isn't open", "can't cancel: the user's order 9 isn't open"],
     ["can't cancel: the user's card 12 isn't valid"],
-    ["订单 12345 不存在", "订单 9 不存在"],
+    ["订单 12345 不存在", "订单9不存在", "订单A77不存在"],
+    ["订单9已发货"],
+    [f"The balance is too low ({n})" for n in (12, 404, 450)],
+    [f"{n} seats are left" for n in (7, 500)] + ["1 seat is left"],
+    [f"The search returned {n} rows" for n in (503, 12000)],
+    [f"request {n} not found" for n in (7, 404, 500)],
+    ["Lookup failed (404)"],
+    ["Lookup failed (503)"],
+    [f"Try again in {wait}" for wait in ("20s", "2 minutes", "1 hour")],
+    [f"The fee of {fee} is unpaid" for fee in ("12 EUR", "USD 1,000.50", "$-3", "7 €")],
+    [f"No line has the number {n}" for n in ("555-010-2002", "+1 (415) 555-0199", "+4420718")],
+    ["No flight from JFK to SFO", "No flight from AMS to LIS"],
+    [f"No such customer: {name}" for name in ("cus_NffrFeUfNVHib", "'cus_7a'")],
+    [f"Channel #{name} is archived" for name in ("general", "on-call")],
+    [("Unknown ticker: MSFT", {"ticker": "msft"}), ("Unknown ticker: ko", {"ticker": "ko"})],
+    ["parcel not found", ("parcel not found", {"parcel_id": "7", "kind": "parcel"})],
+    ["No plan 'x'", "No plan 'gld'. Did you mean 'gold'?", "No plan 'y'. Valid plans: gold, tin"],
+    [f'{{"ok": false, "code": "card_declined", "attempt": {n}}}' for n in (1, 2)],
+    ['{"ok": false, "code": "card_expired"}'],
+    ["[SSL: CERTIFICATE_VERIFY_FAILED] handshake failed"],
+    ["[SSL: WRONG_VERSION_NUMBER] handshake failed"],
+    [f"no such table: {name}" for name in ("orders", "main.line_items")],
+    [f"no such column: {name}" for name in ("price", "o.total")],
+    [(f"table {name} already exists", {"sql": f"CREATE TABLE {name} (a)"}) for name in "xy"],
+    [(f"ambiguous column name: {n}", {"query": f"SELECT {n} FROM a, b"}) for n in ("name", "id")],
+    [f"Key (city)=({city}) already exists." for city in ("Oslo", "new york")],
+    [f"Exit code 1\ncat: {name}: No such file or directory" for name in ("notes", "a/b.txt")],
+    [f"{at}:1\n{n}()\n^\nReferenceError: {n} is not defined" for at, n in ("af", "bg")],
+    [f"Exit code 2\nmake: *** No rule to make target '{name}'.  Stop." for name in "ab"],
+    ["Exit code 137", "Exit code 137\nstep one\nstep two"],
+    ["Exit code 124"],
+    [f"MCP error -32602: Repository {name} was not found" for name in ("'a'", "a/b/c")],
 ]
 
 
@@ -77,6 +108,16 @@ def test_different_causes_have_different_fingerprints():
     seen = {}
     for messages in CAUSES:
         assert seen.setdefault(failure_of(messages[0]).fingerprint, messages) is messages
+
+
+def test_labels_tell_a_tools_errors_apart_without_quoting_them():
+    messages = ("No such guest: Zebulon", "Zebulon has insufficient funds", "HTTP 503", "Zebulon?")
+    assert [failure_of(each).label for each in messages] == [
+        "act failed: not found",
+        "act failed: not enough",
+        "act failed: status 503",
+        "act failed",
+    ]
 
 
 def test_any_message_gives_a_short_template():

@@ -13,7 +13,7 @@ from goldspan_collector.store.scores import StoredScore
 from goldspan_collector.times import DAY_SECONDS
 from goldspan_scorers import Score
 from goldspan_scorers.failures.failure import Failure
-from goldspan_scorers.failures.grouping import ModeIndex
+from goldspan_scorers.failures.grouping import WORDINGS, ModeIndex
 from goldspan_scorers.failures.of_run import failures_of_run
 from goldspan_scorers.failures.of_score import failures_of_score
 from goldspan_scorers.scorer import Scorer
@@ -73,10 +73,7 @@ class FailureGrouper:
             return failure_columns([self._index.assign(failure) for failure in found])
 
     def _stored(self, since: float) -> list[tuple[str, Failure]]:
-        """Each mode with the failure that began it or, if that one is gone, its earliest."""
-        firsts: dict[str, Failure] = {}
-        for row in failures.known_modes(self._store, int(since)):
-            failure = Failure(kind=row["kind"], label=row["label"], text=row["text"])
-            if row["id"] not in firsts or failure.fingerprint == row["id"]:
-                firsts[row["id"]] = failure
-        return list(firsts.items())
+        return [
+            (row["id"], Failure(kind=row["kind"], label=row["label"], text=row["text"]))
+            for row in failures.known_modes(self._store, int(since), WORDINGS)
+        ]

@@ -91,12 +91,13 @@ def latest_runs(store: Store, chosen: Selection, modes: Collection[str], limit: 
     )
 
 
-def known_modes(store: Store, arrived_since: int) -> list[Row]:
-    """The first few texts of each mode that was seen since a time, in Unix seconds."""
+def known_modes(store: Store, arrived_since: int, texts: int) -> list[Row]:
+    """The first texts of each mode that was seen since a time, in Unix seconds."""
     found = occurrences(f"arrived >= toDateTime({arrived_since:d})", texts=True)
     return store.query(
         f"""SELECT _id AS id, _text AS text, any(_kind) AS kind, any(_label) AS label FROM {found}
-        GROUP BY _id, _text ORDER BY _text = '', min(written), min(time) LIMIT 20 BY _id"""
+        GROUP BY _id, _text ORDER BY _text = '', min(written), min(time)
+        LIMIT {texts:d} BY _id"""
     )
 
 

@@ -22,12 +22,13 @@ FailureKind = Literal[
     "score",
 ]
 MODE_ID = re.compile(r"[0-9a-f]{12}")
+BEFORE_CATEGORY = ": "  # In an error's label.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Failure:
     kind: FailureKind
-    # Where and how it failed, such as "search raised TimeoutError". It never quotes the run.
+    # Where and how it failed, such as "search failed: timeout". It never quotes the run.
     label: str
     # The message's template or the claim's wording. It may quote the run, so it is content.
     text: str = ""
@@ -46,4 +47,9 @@ def title_of(kind: str, label: str, tool: str | None, text: str | None) -> str:
     """A mode's title. Without a text, as after its content has expired, it is the label."""
     if not text:
         return label
-    return f"{tool if kind == 'tool_error' and label == f'{tool} failed' else label}: {text}"
+    where = without_category(label) if kind.endswith("_error") else label
+    return f"{tool if kind == 'tool_error' and where == f'{tool} failed' else where}: {text}"
+
+
+def without_category(label: str) -> str:
+    return label.partition(BEFORE_CATEGORY)[0]

@@ -1,131 +1,112 @@
 """Gives each failure the id of its mode, and keeps the number of modes bounded.
 
-A mode's id is the fingerprint of its first failure. Free text joins the mode whose first text is
-most like it, so an id never changes once it has been given.
+A mode's id is the fingerprint of its first failure. Free text joins the mode whose first wordings
+are most like it, so an id never changes once it has been given.
 """
 
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
-from goldspan_scorers.failures.failure import Failure, FailureKind
-from goldspan_text.templates import PLACEHOLDER
-from goldspan_text.tokens import words
-from goldspan_text.turns import stem, topic_words
+from goldspan_scorers.failures.failure import Failure, FailureKind, without_category
+from goldspan_text.centroids import Centroid, terms_of
 
 MAX_MODES = 1000
+WORDINGS = 20  # How many of a mode's first wordings stand for it.
 OTHER_SUFFIX = " (other)"  # Of the label of a mode that takes what has no room.
 # A label's first modes are made at once. Later ones must recur first, so that one-off texts do
 # not use up the room.
-_AT_ONCE, _AT_ONCE_FREE_TEXT, _PER_LABEL = 60, 25, 150
+_AT_ONCE, _PER_LABEL = 60, 150
 _RECURRENCES = 3
 _CANDIDATES = 500  # For each kind.
-_SIMILARITY = 0.5
-_COMMON = frozenset(
-    (
-        *("the", "a", "an", "is", "are", "was", "were", "be", "been", "it", "its", "this", "that"),
-        *("of", "to", "in", "on", "at", "for", "and", "or", "with", "as", "by", "will", "has"),
-        *("have", "had", "you", "your", "i", "my", "me", "we", "our", "agent", "assistant", "bot"),
-        *("answer", "response", "reply", "user", "customer", "very", "really", "too", "so", "way"),
-    )
-)
+# An agent's claims share the words of its trade, so they must be more alike than complaints.
+_SIMILARITY, _CLAIM_SIMILARITY = 0.33, 0.45
 
 
-@dataclass
+@dataclass(eq=False)
 class _Mode:
     id: str
     label: str
-    terms: frozenset[int]  # Hashes, so that no erased text stays in memory.
-    seen: int = 0
+    wordings: Centroid = field(default_factory=Centroid)
+    seen: int = 0  # While it is a candidate.
 
 
 class ModeIndex:
     """The modes that are known. It is not safe to share among threads."""
 
-    def __init__(self, known: Iterable[tuple[str, Failure]] = (), limit: int = MAX_MODES) -> None:
-        """`known` holds each mode's id with its first failure."""
-        self._limit = limit - len(get_args(FailureKind))  # Each kind may need its "(other)".
-        self._labels: dict[str, str] = {}  # By id.
-        self._sizes: Counter[str] = Counter()
+    def __init__(self, known: Iterable[tuple[str, Failure]] = ()) -> None:
+        """`known` holds the first failures of each mode, with its id."""
+        self._limit = MAX_MODES - len(get_args(FailureKind))  # Each kind may need its "(other)".
+        self._by_id: dict[str, _Mode] = {}
+        self._by_fingerprint: dict[str, _Mode] = {}
+        self._sizes: Counter[str] = Counter()  # By label.
         self._modes: dict[str, list[_Mode]] = defaultdict(list)  # By kind, as are the candidates.
         self._candidates: dict[str, list[_Mode]] = defaultdict(list)
         for mode_id, failure in known:
             self.add(mode_id, failure)
 
     def add(self, mode_id: str, failure: Failure) -> None:
-        if mode_id not in self._labels:
-            self._add(failure.kind, _Mode(mode_id, failure.label, _terms(failure.text)))
+        if not (mode := self._by_id.get(mode_id)):
+            mode = self._by_id[mode_id] = _Mode(mode_id, failure.label)
+            self._sizes[without_category(mode.label)] += 1
+            self._modes[failure.kind].append(mode)
+        if mode.wordings.size < WORDINGS and failure.fingerprint not in self._by_fingerprint:
+            self._by_fingerprint[failure.fingerprint] = mode
+            mode.wordings.add(terms_of(failure.text))
 
     def knows(self, failure: Failure) -> bool:
         return self._find(failure) is not None
 
     def assign(self, failure: Failure) -> tuple[str, Failure]:
         """Returns the mode's id, and the failure under that mode's label."""
-        mode_id = self._find(failure) or self._admit(failure)
-        if mode_id:
-            return mode_id, replace(failure, label=self._labels[mode_id])
-        other = replace(failure, label=failure.label + OTHER_SUFFIX, text="")
-        if other.fingerprint not in self._labels and len(self._labels) >= self._limit:
-            label = failure.kind.replace("_", " ").capitalize() + OTHER_SUFFIX
-            other = replace(other, label=label, tool=None)
-        self.add(other.fingerprint, other)
-        return other.fingerprint, other
+        if mode := self._find(failure):
+            failure = replace(failure, label=mode.label)
+        elif not self._is_admitted(failure):
+            failure = self._as_other(failure)
+        mode_id = mode.id if mode else failure.fingerprint
+        self.add(mode_id, failure)
+        return mode_id, failure
 
-    def _find(self, failure: Failure) -> str | None:
-        if (fingerprint := failure.fingerprint) in self._labels:
-            return fingerprint
-        nearest = _nearest(failure, self._modes[failure.kind]) if failure.free_text else None
-        return nearest.id if nearest else None
+    def _find(self, failure: Failure) -> _Mode | None:
+        fingerprint = failure.fingerprint
+        mode = self._by_id.get(fingerprint) or self._by_fingerprint.get(fingerprint)
+        return mode or _nearest(failure, self._modes[failure.kind])
 
-    def _admit(self, failure: Failure) -> str | None:
-        size, total = self._sizes[failure.label], len(self._labels)
+    def _is_admitted(self, failure: Failure) -> bool:
+        size, total = self._sizes[without_category(failure.label)], len(self._by_id)
         if size >= _PER_LABEL or total >= self._limit:
-            return None
-        mode = _Mode(failure.fingerprint, failure.label, _terms(failure.text))
-        at_once = _AT_ONCE_FREE_TEXT if failure.free_text else _AT_ONCE
-        if size >= at_once or total >= self._limit // 2:
-            waiting = self._candidates[failure.kind]
-            earlier = next((each for each in waiting if each.id == mode.id), None)
-            if earlier := earlier or (_nearest(failure, waiting) if failure.free_text else None):
-                waiting.remove(earlier)
-                mode.seen = earlier.seen
-            mode.seen += 1
-            if mode.seen < _RECURRENCES:
-                waiting[:] = [*waiting[1 - _CANDIDATES :], mode]
-                return None
-        self._add(failure.kind, mode)
-        return mode.id
+            return False
+        if size < _AT_ONCE and total < self._limit // 2:
+            return True
+        waiting, fingerprint = self._candidates[failure.kind], failure.fingerprint
+        same = next((each for each in waiting if each.id == fingerprint), None)
+        if candidate := same or _nearest(failure, waiting):
+            waiting.remove(candidate)
+        else:
+            candidate = _Mode(fingerprint, failure.label)
+        candidate.seen += 1
+        if candidate.seen < _RECURRENCES:
+            candidate.wordings.add(terms_of(failure.text))
+            waiting[:] = [*waiting[1 - _CANDIDATES :], candidate]
+        return candidate.seen >= _RECURRENCES
 
-    def _add(self, kind: str, mode: _Mode) -> None:
-        self._labels[mode.id] = mode.label
-        self._sizes[mode.label] += 1
-        if mode.terms:
-            self._modes[kind].append(mode)
+    def _as_other(self, failure: Failure) -> Failure:
+        other = replace(failure, label=without_category(failure.label) + OTHER_SUFFIX, text="")
+        if other.fingerprint in self._by_id or len(self._by_id) < self._limit:
+            return other
+        label = failure.kind.replace("_", " ").capitalize() + OTHER_SUFFIX
+        return replace(other, label=label, tool=None)
 
 
 def _nearest(failure: Failure, modes: Iterable[_Mode]) -> _Mode | None:
-    """The most similar by the cosine of their sets of words, and of equals the oldest."""
-    terms, best, highest = _terms(failure.text), None, _SIMILARITY - 1e-9
+    """For free text, the most similar mode that is similar enough, and of equals the oldest."""
+    if not failure.free_text:
+        return None
+    terms, best = terms_of(failure.text), None
+    highest = _CLAIM_SIMILARITY if failure.kind == "unsupported_claim" else _SIMILARITY
     for mode in modes:
-        if (mode.label == failure.label or failure.label_is_guessed) and (
-            shared := len(terms & mode.terms)
-        ):
-            # One shared word is enough only where it is all that one of the texts says.
-            if shared == 1 and min(len(terms), len(mode.terms)) > 1:
-                continue
-            if (similarity := shared / (len(terms) * len(mode.terms)) ** 0.5) > highest:
-                best, highest = mode, similarity
+        fits = mode.label == failure.label or failure.label_is_guessed
+        if fits and (similarity := mode.wordings.similarity(terms)) > highest:
+            best, highest = mode, similarity
     return best
-
-
-def _terms(text: str) -> frozenset[int]:
-    said = [word for word in words(PLACEHOLDER.sub(" ", text)) if word not in _COMMON]
-    terms = []
-    for word in topic_words(said):
-        if len(word) > 2 and word[0] >= "\u3040":  # These scripts put no space between words.
-            terms += [word[at : at + 2] for at in range(len(word) - 1)]
-        else:
-            terms.append(stem(word))
-    return frozenset(zlib.crc32(term.encode(errors="replace")) for term in terms)

@@ -6,20 +6,24 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from goldspan_scorers.failures.failure import Failure
+from goldspan.attributes import FAILED_RESULT
+from goldspan_scorers.failures.categories import category_of
+from goldspan_scorers.failures.failure import BEFORE_CATEGORY, Failure
 from goldspan_scorers.failures.schemas import violation
-from goldspan_text.templates import cause_of, signature, template
+from goldspan_text.causes import cause_of
+from goldspan_text.templates import signature, template
 from goldspan_traces import Run, ToolCall
-from goldspan_traces.assembly.tool_errors import message_of
 from goldspan_traces.run import ModelCall
 
 MAX_FAILURES = 20  # Distinct ones in a run.
-_MAX_ARGUMENT_VALUES = 200
+_MAX_ARGUMENT_VALUES, _MAX_CODE_CHARACTERS = 200, 4000
+# Arguments of which an error may echo a part. One that was recorded without its name may be one.
+_CODE_ARGUMENT = re.compile(r"^$|query|sql|statement|command|cmd|code$|script|expr|args|input")
 # Types that only carry a tool's message, and differ by framework.
 _PLAIN_TYPES = frozenset(
     (
         *("Exception", "Error", "ToolException", "ToolError", "ModelRetry", "ToolRetryError"),
-        *("_OTHER", "error", "tool_error", "failed_result"),
+        *("_OTHER", "error", "tool_error", FAILED_RESULT),
     )
 )
 _UNKNOWN_TOOL = re.compile(
@@ -35,29 +39,46 @@ def failures_of_run(run: Run) -> list[Failure]:
     """Each distinct failure once. A call's error that ends the run is not also the run's error."""
     found = [*_of_tools(run), *_of_models(run)]
     if run.error and not run.cancelled and not _came_from_a_call(run):
-        name, text = _error(run.error_type, run.error_message)
-        label = f"The run raised {name}" if name else "The run failed"
+        label, text = _error("The run", run.error_type, run.error_message)
         found.insert(0, Failure(kind="run_error", label=label, text=text, recovered=False))
     # The last occurrence says whether the agent got past it.
     return list({failure.fingerprint: failure for failure in found}.values())[:MAX_FAILURES]
 
 
-def _error(kind: str | None, message: str | None, arguments: Any = None) -> tuple[str | None, str]:
+def _error(
+    where: str, kind: str | None, message: str | None, call: ToolCall | None = None
+) -> tuple[str, str]:
+    """Returns an error's label and its message's template."""
     named, line = cause_of(message or "")
     name = (kind or "").rpartition(".")[2][:80] or None
     name = None if name in _PLAIN_TYPES else name
-    text = template(line, islice(_values(arguments), _MAX_ARGUMENT_VALUES))
+    text = template(line, *_echoes(call)) if call else template(line)
     if named and named != name and named not in _PLAIN_TYPES:
         text = f"{named}: {text}" if text else named
-    return name, "" if text == name or message == kind else text
+    text = "" if text == name or message == kind else text
+    label = f"{where} raised {name}" if name else f"{where} failed"
+    return BEFORE_CATEGORY.join(filter(None, (label, category_of(text)))), text
 
 
-def _values(arguments: Any, depth: int = 0) -> Iterator[str]:
+def _echoes(call: ToolCall) -> tuple[list[str], set[str]]:
+    """The arguments' values, and the words of those that are a query, a command or code."""
+    given = list(islice(_values(call.arguments), _MAX_ARGUMENT_VALUES))
+    # "order not found" is the tool's own wording, also where an argument happens to be "order".
+    own = set(re.findall("[a-z]+", " ".join((call.name, *(key for key, _ in given))).lower()))
+    code = " ".join(value for key, value in given if _CODE_ARGUMENT.search(key.lower()))
+    words = re.findall(r"\w+", code[:_MAX_CODE_CHARACTERS].lower())
+    return [value for _, value in given if value.lower() not in own], set(words)
+
+
+def _values(arguments: Any, key: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
     if isinstance(arguments, str):
-        yield arguments.strip()
-    elif isinstance(arguments, dict | list) and depth < 6:
-        for each in arguments.values() if isinstance(arguments, dict) else arguments:
-            yield from _values(each, depth + 1)
+        yield key, arguments.strip()
+    elif isinstance(arguments, dict) and depth < 6:
+        for name, each in arguments.items():
+            yield from _values(each, str(name), depth + 1)
+    elif isinstance(arguments, list) and depth < 6:
+        for each in arguments:
+            yield from _values(each, key, depth + 1)
 
 
 def _came_from_a_call(run: Run) -> bool:
@@ -77,11 +98,11 @@ def _of_models(run: Run) -> Iterator[Failure]:
     worked = {call.embedding: at for at, call in enumerate(run.model_calls) if not call.error}
     for at, call in enumerate(run.model_calls):
         if call.error and not (run.cancelled and "Cancel" in (call.error_type or "")):
-            name, text = _error(call.error_type, call.error_message)
             model = (call.requested_model or call.model or "A model call")[:80]
+            label, text = _error(model, call.error_type, call.error_message)
             yield Failure(
                 kind="model_error",
-                label=f"{model} raised {name}" if name else f"{model} failed",
+                label=label,
                 text=text,
                 recovered=worked.get(call.embedding, -1) > at,
             )
@@ -119,8 +140,6 @@ def _of_call(
 ) -> Failure | None:
     tool = call.name[:120]
     message = call.error_message or ""
-    if call.error and message in ("", call.error_type):  # A status may only repeat the type.
-        message = (message_of(call.result) if call.result else None) or ""
     never_ran = call.span_id is None and call.result is None
     said_unknown = call.error and call.name in message and _UNKNOWN_TOOL.search(message[:300])
     if said_unknown or (unoffered and (call.error or never_ran)):
@@ -130,6 +149,5 @@ def _of_call(
         return Failure(kind="invalid_arguments", label=label, text=fault, tool=tool)
     if not call.error or (cancelled and "Cancel" in (call.error_type or "")):
         return None
-    name, text = _error(call.error_type, message, call.arguments)
-    label = f"{tool} raised {name}" if name else f"{tool} failed"
+    label, text = _error(tool, call.error_type, message, call)
     return Failure(kind="tool_error", label=label, text=text, tool=tool)

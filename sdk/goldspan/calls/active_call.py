@@ -93,7 +93,7 @@ class ActiveCall(CallData):
     def _check_failed(self, value: Any) -> None:
         try:
             if self.site.failed and self.site.failed(value):
-                self.error_type = "failed_result"
+                self.error_type = attributes.FAILED_RESULT
         except Exception as error:
             log.warning(
                 "The failed= function of %s raised %s", self.site.name, type(error).__name__

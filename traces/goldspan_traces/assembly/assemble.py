@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from goldspan.attributes import CANCELLED
+from goldspan.attributes import CANCELLED, FAILED_RESULT
 from goldspan_traces.assembly.conversation import read_conversation
 from goldspan_traces.assembly.dimensions import read_context, read_feedback
-from goldspan_traces.assembly.failures import error_message, error_type
+from goldspan_traces.assembly.failures import error_type
 from goldspan_traces.assembly.input_output import documents_in
 from goldspan_traces.assembly.model_calls import model_calls
 from goldspan_traces.assembly.split import split
 from goldspan_traces.assembly.tool_calls import tool_calls
+from goldspan_traces.assembly.tool_errors import failure_message
 from goldspan_traces.assembly.tree import MODEL_KINDS, Node, walk
 from goldspan_traces.assembly.truncation import read_truncation
 from goldspan_traces.otlp.span import Trace
 from goldspan_traces.prices import Prices
 from goldspan_traces.run import Document, ModelCall, Run, Step, StepKind
-from goldspan_traces.values import flag, label
+from goldspan_traces.values import flag, label, parsed
 
 # Libraries report these as errors, but the caller left or the agent paused for approval.
 _CANCELLATIONS = ("CancelledError", "GeneratorExit", "AbortError", "ClientDisconnect")
@@ -110,7 +111,11 @@ def _failed(node: Node) -> bool:
 
 def _failure_message(failure: Node, calls: list[tuple[Node, ModelCall]]) -> str | None:
     """An agent that gives up on its model may leave the message on the model's span alone."""
-    return error_message(failure.span) or (calls[-1][1].error_message if calls else None)
+    is_returned = error_type(failure.span) == FAILED_RESULT
+    returned = parsed(failure.fields.get("output")) if is_returned else None
+    return failure_message(failure.span, returned) or (
+        calls[-1][1].error_message if calls else None
+    )
 
 
 def _extent(nodes: list[Node], root: Node) -> tuple[int, int]:

@@ -7,8 +7,9 @@ document or a record that mentions errors is not a failure.
 import re
 from typing import Any
 
-from goldspan_traces.assembly.failures import MAX_MESSAGE_CHARACTERS
+from goldspan_traces.assembly.failures import MAX_MESSAGE_CHARACTERS, error_message, error_type
 from goldspan_traces.assembly.tool_results import is_marked_as_error, tool_result
+from goldspan_traces.otlp.span import Span
 from goldspan_traces.values import first, flag, mapping, python_literal, text
 
 _DECORATION = r"[\s*_⚠️❌🚨⛔]{0,8}"
@@ -101,6 +102,14 @@ def returned_error(result: Any, arguments: Any = None) -> str | None:
 def message_of(result: Any) -> str | None:
     """The message in a result that is already known to be an error."""
     return returned_error(result) or (text(result) or "").strip()[:MAX_MESSAGE_CHARACTERS] or None
+
+
+def failure_message(span: Span, result: Any) -> str | None:
+    """Where the status only repeats the type, as after `failed=`, the result has the cause."""
+    message = error_message(span)
+    if message and message != error_type(span):
+        return message
+    return message_of(result) or message
 
 
 def _error_in(result: Any, arguments: dict[str, Any]) -> str | None:

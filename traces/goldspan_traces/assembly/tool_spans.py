@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from goldspan_traces.assembly.failures import error_message, error_type
-from goldspan_traces.assembly.tool_errors import message_of
+from goldspan_traces.assembly.failures import error_type
+from goldspan_traces.assembly.tool_errors import failure_message, message_of
 from goldspan_traces.assembly.tool_results import is_marked_as_error, tool_result
 from goldspan_traces.assembly.tree import Node
 from goldspan_traces.run import ToolCall
@@ -75,7 +75,7 @@ def _read(node: Node) -> ToolCall:
         error=node.failed or marked,
         error_returned=marked,
         error_type=error_type(node.span) if node.failed else None,
-        error_message=(error_message(node.span) or message_of(output)) if node.failed else None,
+        error_message=failure_message(node.span, output) if node.failed else None,
         call_id=label(fields.get("call_id")),
         span_id=node.span.span_id,
     )
