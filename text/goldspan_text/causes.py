@@ -30,7 +30,7 @@ _BODY_FIELDS = [  # The most telling first.
     re.compile(rf"""["'](?:{keys})["']:\s*(["'])((?:\\.|(?!\1).)+)""", re.IGNORECASE)
     for keys in (
         "(?:error_?)?(?:message|msg)|error_description|detail",
-        "errors?|reason|cause|problem|description|title",
+        "errors?|reason|cause|problem|description|title|text|content",
         "(?:error_?)?(?:code|type)|status|state|result|outcome",
     )
 ]

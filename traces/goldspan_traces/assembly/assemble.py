@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from goldspan.attributes import CANCELLED, FAILED_RESULT
+from goldspan.attributes import CANCELLED, FAILED_RESULT, RESULT
 from goldspan_traces.assembly.conversation import read_conversation
 from goldspan_traces.assembly.dimensions import read_context, read_feedback
 from goldspan_traces.assembly.failures import error_type
@@ -112,7 +112,7 @@ def _failed(node: Node) -> bool:
 def _failure_message(failure: Node, calls: list[tuple[Node, ModelCall]]) -> str | None:
     """An agent that gives up on its model may leave the message on the model's span alone."""
     is_returned = error_type(failure.span) == FAILED_RESULT
-    returned = parsed(failure.fields.get("output")) if is_returned else None
+    returned = parsed(failure.span.attributes.get(RESULT)) if is_returned else None
     return failure_message(failure.span, returned) or (
         calls[-1][1].error_message if calls else None
     )
