@@ -38,22 +38,14 @@ class Guide:
     def __init__(self) -> None:
         self._calibration: Calibration | None = None
         self._recent: Floats = np.empty(0)
-        self._draws_left = 0.0
-
-    @property
-    def stale(self) -> bool:
-        """Whether enough has been drawn since `learn` for another fit to be worth its query."""
-        return self._draws_left <= 0
 
     def learn(self, guide_values: Floats, failed: Floats) -> None:
         self._calibration = calibrate(guide_values, failed)
-        self._draws_left = max(20, len(failed) / 4)
 
     def assign(self, guide_values: Floats, rate: float) -> tuple[Floats, Floats]:
         """Predictions and probabilities for new runs: none and `rate`, until it is calibrated."""
         n = len(guide_values)
         self._recent = np.concatenate([self._recent[-_RECENT:], guide_values])
-        self._draws_left -= rate * n
         if self._calibration is None:
             return np.full(n, np.nan), np.full(n, float(rate))
         recent = self._calibration.predict(self._recent)

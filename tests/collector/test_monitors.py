@@ -1,3 +1,4 @@
+import threading
 import time
 import tomllib
 from dataclasses import replace
@@ -16,7 +17,7 @@ from goldspan_collector.monitor import (
 )
 from goldspan_collector.monitor.evaluator import clear_evaluator_alert, raise_evaluator_alert
 from goldspan_collector.monitor.stage import MonitorStage
-from goldspan_collector.store import alerts, queue
+from goldspan_collector.store import alerts, monitors, queue
 from goldspan_collector.store.schema.tables import RECEIPTS
 from goldspan_stats.drift.incidents import Finding
 from goldspan_stats.drift.traffic import Slice
@@ -24,7 +25,7 @@ from goldspan_traces import InputError
 from goldspan_traces.run import ModelCall, Step, ToolCall
 from support import ROOT, alerting
 from support.alerting import check, store_runs, webhook
-from support.collector import new_store
+from support.collector import eventually, new_store, running
 from support.otlp import EPOCH_NS
 
 RELEASE = {"dimension": "version", "value": "1.1"}
@@ -241,10 +242,12 @@ def test_a_cost_limit_that_joins_a_silence_alert_is_announced(store):
 def test_any_number_of_services_takes_the_same_queries(store, monkeypatch):
     names = [f"shöp:{n}'" for n in range(12)]
     for number, name in enumerate(names):
-        store_runs(store, range(100 * number, 100 * number + 30), service=name, errors=number % 2)
-    asked, tuples = [], store.tuples
-    monkeypatch.setattr(store, "tuples", lambda sql, **kw: asked.append(sql) or tuples(sql, **kw))
-    check(store, changed=[(names[0], None)])
+        runs, asks = range(400 * number, 400 * number + 400), {"input": "Where is my parcel?"}
+        store_runs(store, runs, seconds=600, service=name, errors=number % 2, **asks)
+    check(store, changed=[(names[1], None)])  # The first insert into a table asks for its types.
+    asked, client = [], store._client
+    monkeypatch.setattr(store, "_client", lambda: asked.append(1) or client())
+    check(store, changed=[(names[3], None)])
     for_one = len(asked)
     found = check(store, changed=[(name, None) for name in names])
     assert {alert["service"] for alert in found} == set(names[1::2])
@@ -254,13 +257,49 @@ def test_any_number_of_services_takes_the_same_queries(store, monkeypatch):
 def test_a_stream_waits_for_enough_new_runs_only_while_more_are_coming(store):
     def waiting_after_a_step(**options):
         MonitorStage(store, Monitor(MonitorsConfig(), store), lambda: None, **options).step()
-        return sorted({receipt.service for receipt in queue.for_monitors(store, limit=1_000)})
+        return sorted(stream.service for stream in monitors.unchecked(store)[0])
 
     rows = [{"trace_id": str(n), "service": "busy" if n else "calm"} for n in range(150)]
     store.insert(RECEIPTS, [row | {"stage": "monitoring"} for row in rows])
     store.insert(RECEIPTS, [{"trace_id": "on its way", "stage": "received"}])
     assert waiting_after_a_step() == ["calm"]
     assert waiting_after_a_step(max_wait_seconds=0) == []
+
+
+def test_where_a_step_cannot_take_all_streams_the_start_of_an_outage_goes_first(store):
+    names = ["a", "b", "broken", "c"]
+    monitor = Monitor(MonitorsConfig(), store)
+    stage = MonitorStage(store, monitor, lambda: None, runs_in_a_step=1)
+    for number, name in enumerate(names):
+        store_runs(store, range(1000 * number, 1000 * number + 200), service=name)
+    monitor.check([monitors.ServiceStream(name, "") for name in names])
+    for number, name in enumerate(names):
+        new = range(1000 * number + 200, 1000 * number + (210 if name == "broken" else 250))
+        store_runs(store, new, service=name, errors=name == "broken")
+        waiting = [{"trace_id": str(n), "service": name, "stage": "monitoring"} for n in new]
+        store.insert(RECEIPTS, waiting)
+    stage.step()
+    assert [alert.service for alert in alerts.listed(store, limit=9)] == ["broken"]
+    for left in (3, 2, 1):
+        assert len(monitors.unchecked(store)[0]) == left
+        stage.step()
+    assert not queue.backlog(store).pending
+
+
+def test_a_check_that_hangs_delays_no_webhook(store, monkeypatch):
+    began, may_end = threading.Event(), threading.Event()
+    monkeypatch.setattr(Monitor, "check", lambda *_: began.set() or may_end.wait(60))
+    monkeypatch.setattr(webhooks, "_IDLE_SECONDS", 0.05)
+    with (
+        webhook() as (url, bodies),
+        running(store, alerts={"min_minutes": 0, "webhooks": [{"url": url}]}),
+    ):
+        assert began.wait(60)
+        report(store, ("shop", None), CANARY)
+        try:
+            assert eventually(lambda: bodies, timeout=30)[0]["monitor"] == "canary"
+        finally:
+            may_end.set()
 
 
 def test_a_busy_services_sample_reaches_back_beyond_its_latest_runs(store):

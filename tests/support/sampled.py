@@ -39,7 +39,7 @@ def sample(rng, traffic, rate, *, guided=True, judge_fails=0.0, guide=None):
     luck, answers = rng.random(runs), rng.random(runs) >= judge_fails
     learning, guide, start = guide is None, guide or Guide(), 0
     while guided and start < runs:
-        if learning and guide.stale:
+        if learning:
             known = np.flatnonzero((luck[:start] < probability[:start]) & answers[:start])[-3000:]
             guide.learn(traffic.guide_values[known], traffic.failed[known].astype(float))
         batch = slice(start, start + max(int(20 / rate), start // 3))

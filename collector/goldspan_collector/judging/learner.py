@@ -26,7 +26,7 @@ from goldspan_traces import Run
 
 logger = logging.getLogger(__name__)
 
-_STEP_SECONDS = 5
+_STEP_SECONDS, _LONGEST_PAUSE_SECONDS = 5, 30
 _COUNT_SECONDS = 20
 _MIN_UNSCORED = 10
 _MAX_SHARE_OF_TIME = 0.02  # For counting verdicts, which reads more as the store grows.
@@ -107,7 +107,8 @@ class GuideLearner:
                 return _STEP_SECONDS
             started = time.monotonic()
             self._learn(*self._due.pop())
-            return time.monotonic() - started  # The worker gets at least half of the time.
+            # However many services there are, learning takes a tenth of the time at most.
+            return min(9 * (time.monotonic() - started), _LONGEST_PAUSE_SECONDS)
 
     def catch_up(self) -> None:
         """Does at once all that the coming steps would."""
@@ -123,7 +124,8 @@ class GuideLearner:
         erased = np.array(list(guides.erased_traces(self._store)), np.bytes_)
         content_since = retention.content_since(self._store)
         for key, guide in list(self._guides.items()):
-            if guide.oldest_arrival < content_since or np.isin(guide.trace_ids, erased).any():
+            is_erased = len(erased) and np.isin(guide.trace_ids, erased).any()
+            if is_erased or guide.oldest_arrival < content_since:
                 del self._guides[key]
                 self._counts.pop(key, None)
                 self._should_count, self._count_at = True, 0

@@ -40,11 +40,14 @@ class Decision:
 
 
 @dataclass
-class _ServiceGuide:
-    """One service's runs, as one scorer sees them."""
+class _Calibrations:
+    """One scorer's guides, and the verdicts of all services, which are read together."""
 
-    guide: Guide = field(default_factory=Guide)
-    fitted_at: float = 0
+    guides: dict[str, Guide] = field(default_factory=lambda: defaultdict(Guide))
+    verdicts: Mapping[str | None, Floats] = field(default_factory=dict)
+    fitted: set[str] = field(default_factory=set)  # The services whose guides have those.
+    read_at: float = 0
+    draws_left: float = 0  # Until there are enough new verdicts to be worth a query.
 
 
 class Sampler:
@@ -64,7 +67,7 @@ class Sampler:
         terms = config.rate, store, Shard(shard, shards), clock
         self._dollars = Budget(config.daily_budget_usd, *terms)
         self._local_calls = Budget(config.daily_local_calls, *terms, local=True)
-        self._streams: dict[tuple[str, str], _ServiceGuide] = defaultdict(_ServiceGuide)
+        self._calibrations: dict[str, _Calibrations] = defaultdict(_Calibrations)
 
     def decide(
         self,
@@ -96,6 +99,7 @@ class Sampler:
             for held in by_service.values():
                 guide = self._guide(scorer, runs[held[-1]])
                 predictions[held], chances[held] = guide.assign(values[held], rate)
+            self._calibrations[scorer.name].draws_left -= rate * sum(map(len, by_service.values()))
 
         decisions = []
         assigned_runs = zip(runs, chances.tolist(), predictions.tolist(), guides, strict=True)
@@ -130,19 +134,19 @@ class Sampler:
         return self._local_calls if scorer.model and scorer.model.local else self._dollars
 
     def _guide(self, scorer: Scorer, run: Run) -> Guide:
-        service = run.service or ""
-        stream = self._streams[scorer.name, service]
-        if stream.guide.stale or self._clock() - stream.fitted_at > _REFIT_SECONDS:
-            verdicts = self._verdicts(scorer, service, run.start_ns)
-            if len(verdicts) < _OWN_VERDICTS:
-                verdicts = max(verdicts, self._verdicts(scorer, None, run.start_ns), key=len)
-            stream.guide.learn(verdicts[:, 0], verdicts[:, 1])
-            stream.fitted_at = self._clock()
-        return stream.guide
-
-    def _verdicts(self, scorer: Scorer, service: str | None, around_ns: int) -> Floats:
-        rows = stored.verdicts(self._store, scorer.name, scorer.version, service, around_ns)
-        return np.array(rows, dtype=np.float64).reshape(-1, 2)
+        service, own = run.service or "", self._calibrations[scorer.name]
+        if own.draws_left <= 0 or self._clock() - own.read_at > _REFIT_SECONDS:
+            own.verdicts = stored.verdicts(self._store, scorer.name, scorer.version, run.start_ns)
+            own.fitted, own.read_at = set(), self._clock()
+            held = sum(len(rows) for name, rows in own.verdicts.items() if name is not None)
+            own.draws_left = max(20, held / 4)
+        if service not in own.fitted:
+            verdicts = own.verdicts.get(service)
+            if verdicts is None or len(verdicts) < _OWN_VERDICTS:
+                verdicts = own.verdicts[None]
+            own.guides[service].learn(verdicts[:, 0], verdicts[:, 1])
+            own.fitted.add(service)
+        return own.guides[service]
 
     def _explain(
         self,

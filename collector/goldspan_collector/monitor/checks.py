@@ -9,11 +9,11 @@ from goldspan_collector.monitor.config import MonitorsConfig, monitor_name
 from goldspan_collector.store.monitors import ScoredTraffic, ScorerColumns
 from goldspan_stats.drift import limits
 from goldspan_stats.drift.incidents import Finding, Incidents
-from goldspan_stats.drift.metrics import FAILURES, FALLBACKS, MIXES, SKIPPED_SUFFIX, TOPICS
-from goldspan_stats.drift.mix import Texts, watch_topics
+from goldspan_stats.drift.metrics import FAILURES, FALLBACKS, LEVELS, MIXES, SKIPPED_SUFFIX, TOPICS
+from goldspan_stats.drift.mix import topic_rows, watch_topics
 from goldspan_stats.drift.monitoring import ServiceCheck
-from goldspan_stats.drift.series import MonitoredMetric
-from goldspan_stats.drift.traffic import Floats, Traffic
+from goldspan_stats.drift.series import MonitoredMetric, divergence
+from goldspan_stats.drift.traffic import Floats, Ints, Traffic
 from goldspan_stats.drift.watch import MonitorReading
 
 LIMIT_SUFFIX = "_limit"
@@ -54,7 +54,14 @@ class StreamCheck:
             if name not in self._config.ignore:
                 self.service.watch_mix(self._config.mix_metric(name), dimension)
 
-    def watch_topics(self, texts: Texts) -> None:
+    def topic_rows(self) -> tuple[Traffic, Ints]:
+        """The runs whose inputs `watch_topics` needs."""
+        return self._runs, topic_rows(self._runs, self.service.incidents.history(TOPICS))
+
+    def watch_topics(self, inputs: Mapping[str, str | None]) -> None:
+        def texts(rows: Ints) -> list[str | None]:
+            return [inputs.get(run_id) for run_id in self._runs.run_id[rows]]
+
         metric, history = self._config.mix_metric(TOPICS), self.service.incidents.history(TOPICS)
         self.service.add([watch_topics(self._runs, metric, texts, history)])
 
@@ -77,6 +84,14 @@ class StreamCheck:
         self.service.add(
             [MonitorReading(monitor=name, baseline=limit, current=spent, finding=finding)]
         )
+
+    def shares(self) -> dict[str, float]:
+        """The current figure of each monitor that watches a share of the runs."""
+        return {
+            reading.monitor: reading.current
+            for reading in self.service.readings
+            if reading.current is not None and reading.monitor not in (*LEVELS, "confidence")
+        }
 
     def finish(self) -> Incidents:
         """Ends the findings of monitors that were turned off, or whose scorer is gone."""
@@ -116,6 +131,16 @@ class StreamCheck:
         monitor = name + LIMIT_SUFFIX
         known = self.service.incidents.open_finding(monitor)
         return limits.watch_rate_limit(traffic, monitor, traffic.values[name], limit, known)
+
+
+def surprise(traffic: ScoredTraffic, shares: Mapping[str, float]) -> float:
+    """The most evidence among these runs that one of the `shares` has risen, as a log ratio."""
+    values = _with_scores(traffic).values
+    names = [name for name in shares if name in values]
+    columns = np.array([values[name] for name in names]).reshape(-1, len(traffic.runs))
+    runs, usual = np.isfinite(columns).sum(1), np.array([shares[name] for name in names])
+    now = np.nansum(columns, 1) / runs.clip(min=1)
+    return float((runs * divergence(now, usual))[now > usual].max(initial=0))
 
 
 def _with_scores(traffic: ScoredTraffic) -> Traffic:

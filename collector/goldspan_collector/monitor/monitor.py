@@ -6,25 +6,27 @@ Every check starts from the store. What is kept in memory only saves work.
 import logging
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
-from goldspan_collector.monitor.checks import StreamCheck
+from goldspan_collector.monitor.checks import StreamCheck, surprise
 from goldspan_collector.monitor.config import SILENCE, MonitorsConfig
 from goldspan_collector.monitor.failure_modes import FailureMonitor
 from goldspan_collector.monitor.traffic import read_samples, read_traffic
 from goldspan_collector.store import Store, StoreError, alerts, failures, monitors, readings
+from goldspan_collector.store.client import in_chunks
 from goldspan_collector.store.monitors import ServiceStream, Window
 from goldspan_collector.store.readings import StoredReading
 from goldspan_collector.times import Period
 from goldspan_stats.drift.incidents import Finding, Incidents
 from goldspan_stats.drift.metrics import MIXES, TOPICS
-from goldspan_stats.drift.mix import Texts
-from goldspan_stats.drift.traffic import DAY_NS, LATEST_RUNS, MINUTE_NS, Ints, Traffic
+from goldspan_stats.drift.traffic import DAY_NS, LATEST_RUNS, MINUTE_NS, Traffic
 
 logger = logging.getLogger(__name__)
 
 # One read takes at most this many streams, and about this many runs.
-_STREAMS_AT_ONCE, _RUNS_AT_ONCE = 250, 60_000
+_STREAMS_AT_ONCE, _RUNS_AT_ONCE = 250, 200_000
 _RUNS_BETWEEN_TOPIC_CHECKS = 32  # Those read text, and their shortest window is 128 runs.
+_NEWEST_RUNS, _ALARMING = 12, 4.0  # For `alarming`: how many new runs, and their log ratio.
 
 
 class Monitor:
@@ -34,6 +36,7 @@ class Monitor:
         self._config, self._store, self._latest_runs = config, store, latest_runs
         self._failures = FailureMonitor(config, store)
         self._windows: dict[ServiceStream, Window] = {}  # Of each stream's last check.
+        self._shares: dict[ServiceStream, dict[str, float]] = {}  # As of that check too.
         self._topics_checked: dict[ServiceStream, int] = {}  # The time of the latest run then.
 
     def runs_read(self, stream: ServiceStream) -> int:
@@ -42,11 +45,26 @@ class Monitor:
 
     def check(self, streams: Collection[ServiceStream]) -> None:
         """Looks at streams that have new runs or verdicts, and stores their alerts and readings."""
-        ordered = sorted(streams)
-        for first in range(0, len(ordered), _STREAMS_AT_ONCE):
-            latest = self._latest_windows(ordered[first : first + _STREAMS_AT_ONCE])
-            for group in _groups(latest):
+        for chunk in in_chunks(sorted(streams), _STREAMS_AT_ONCE):
+            for group in _groups(self._latest_windows(chunk)):
                 self._check_group(group)
+
+    def alarming(self, streams: Collection[ServiceStream]) -> set[ServiceStream]:
+        """The streams whose runs since their last check look like the start of an outage.
+
+        This reads a few runs of each, and only says which to check first.
+        """
+        found = set()
+        for chunk in in_chunks(self._shares.keys() & streams, _STREAMS_AT_ONCE):
+            since = {stream: [Period(self._windows[stream].period.until_ns)] for stream in chunk}
+            newest = monitors.last_windows(self._store, since, _NEWEST_RUNS)
+            periods = {stream: [window.period] for stream, (window,) in newest.items()}
+            found |= {
+                stream
+                for stream, traffic in monitors.read(self._store, periods).items()
+                if surprise(traffic, self._shares[stream]) >= _ALARMING
+            }
+        return found
 
     def check_silence(self) -> None:
         limit = self._config.silence_minutes
@@ -99,34 +117,28 @@ class Monitor:
         samples = read_samples(store, of_busy, before, self._latest_runs)
         cost_limit = config.limits.daily_cost_usd
         costs = monitors.costs(store, _last_days(latest)) if cost_limit else {}
-        checked: dict[ServiceStream, Incidents] = {}
-        seen: list[StoredReading] = []
+        checks: dict[ServiceStream, StreamCheck] = {}
         for stream, scored in traffic.items():
-            try:
+            with _logging_faults(f"The monitors of {stream.service!r}"):
                 check = StreamCheck(config, scored, before[stream], now_ns)
                 check.watch_rates_and_levels(samples.get(stream, {}))
                 check.watch_mixes()
-                if self._topics_are_due(stream, scored.runs):
-                    check.watch_topics(self._inputs_of(scored.runs))
                 if cost_limit:
                     check.watch_daily_cost(cost_limit, *costs.get(stream, (0.0, [])))
-                after = check.finish()
-            except StoreError:
-                raise
-            except Exception:  # It would fail again, and hold up every other stream for good.
-                logger.exception("The monitors of %r failed on its latest runs.", stream.service)
-                continue
+                checks[stream] = check
+        self._watch_topics(
+            {s: check for s, check in checks.items() if self._topics_are_due(s, traffic[s].runs)}
+        )
+        checked: dict[ServiceStream, Incidents] = {}
+        seen: list[StoredReading] = []
+        for stream, check in checks.items():
+            checked[stream], self._shares[stream] = check.finish(), check.shares()
             if config.silence_minutes is None:
-                after = after.end(SILENCE, check.last_ns, now_ns)
-            checked[stream] = after
+                checked[stream] = checked[stream].end(SILENCE, check.last_ns, now_ns)
             seen += _worth_storing(stream, check)
         regressed: list[failures.ModeState] = []
-        try:
+        with _logging_faults("The monitor of failure modes"):
             checked, regressed = self._failures.check(latest, traffic, checked, now_ns)
-        except StoreError:
-            raise
-        except Exception:  # The other monitors' alerts must still go out.
-            logger.exception("The monitor of failure modes failed on the latest runs.")
         alerts.save_all(store, [(before[stream], after) for stream, after in checked.items()])
         failures.save_states(store, regressed)
         readings.save(store, seen)
@@ -142,15 +154,22 @@ class Monitor:
             self._topics_checked[stream] = min(int(runs.time_ns[-1]), time.time_ns())
         return True
 
-    def _inputs_of(self, runs: Traffic) -> Texts:
-        known: dict[str, str | None] = {}
+    def _watch_topics(self, checks: Mapping[ServiceStream, StreamCheck]) -> None:
+        inputs = monitors.inputs(self._store, (check.topic_rows() for check in checks.values()))
+        for stream, check in checks.items():
+            with _logging_faults(f"The monitor of the topics of {stream.service!r}"):
+                check.watch_topics(inputs)
 
-        def texts(rows: Ints) -> Sequence[str | None]:
-            unread = [row for row in rows if runs.run_id[row] not in known]
-            known.update(monitors.inputs(self._store, runs, unread))
-            return [known.get(run_id) for run_id in runs.run_id[rows]]
 
-        return texts
+@contextmanager
+def _logging_faults(monitor: str) -> Iterator[None]:
+    """A monitor that failed would fail again, and hold up every other one for good."""
+    try:
+        yield
+    except StoreError:
+        raise
+    except Exception:
+        logger.exception("%s failed on the latest runs.", monitor)
 
 
 def _groups(latest: Mapping[ServiceStream, Window]) -> Iterator[dict[ServiceStream, Window]]:

@@ -23,7 +23,8 @@ from goldspan_collector.store.schema.process_tables import LEASE_SECONDS
 
 logger = logging.getLogger(__name__)
 
-BEAT_SECONDS = LEASE_SECONDS / 5
+_BEATS_IN_A_LEASE = 5
+_ALONE_LEASE_SECONDS = 60  # Nobody waits to take over, and each heartbeat is a synced write.
 _WAIT_SECONDS = 0.5
 
 Lease = Literal["works", "schedules"]
@@ -36,16 +37,17 @@ class Leases:
     ) -> None:
         self.unworked_shards: list[str] = []  # As of the last heartbeat.
         self._store, self._stalled = store, stalled
+        # The folder's lock has shut the others out, so a restart need not wait for a lease.
+        self._alone = store.layout.kind == "embedded"
         self._own = Heartbeat(
             process=f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}",
             started=time.time_ns(),
             role=role,
             shard=shard.index,
             shard_count=shard.count,
+            lease_seconds=_ALONE_LEASE_SECONDS if self._alone else LEASE_SECONDS,
         )
         self._wanted: tuple[Lease, ...] = () if role == "receiver" else ("works", "schedules")
-        # The folder's lock has shut the others out, so a restart need not wait for a lease.
-        self._alone = store.layout.kind == "embedded"
         self._held: set[Lease] = set(self._wanted) if self._alone else set()
         self._running_steps: Counter[Lease] = Counter()
         self._last_heartbeat = -math.inf
@@ -54,8 +56,9 @@ class Leases:
         self._beating = threading.RLock()
 
     def step(self) -> float:
-        self._beat_after(BEAT_SECONDS)
-        return BEAT_SECONDS
+        pause = self._own.lease_seconds / _BEATS_IN_A_LEASE
+        self._beat_after(pause)
+        return pause
 
     def beat(self) -> None:
         with self._beating:

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from goldspan_collector.store.client import Row, Store
@@ -15,6 +16,7 @@ from goldspan_stats.drift.incidents import Alert, Finding, Incidents, ModeRise
 from goldspan_stats.drift.traffic import Slice
 
 _REMEMBERED = 200  # Alerts of one stream that its monitors take into account.
+_HOUR_NS = 3600 * 10**9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +44,8 @@ def incidents_of(
     found: dict[ServiceStream, list[Alert]] = {stream: [] for stream in streams}
     services = sorted({stream.service for stream in streams})
     limit = f"{_REMEMBERED} BY service, environment"
-    for alert in _read(store, "service IN {services:Array(String)}", limit, services=services):
+    where = "service IN {services:Array(String)}"
+    for alert in _read(store, where, limit, polled=True, services=services):
         found.get(ServiceStream(alert.service, alert.environment), []).append(alert)
     return {
         stream: Incidents(*stream, tuple(sorted(own, key=lambda alert: alert.opened_ns)))
@@ -75,9 +78,9 @@ def find(store: Store, alert_id: str) -> Alert | None:
 
 
 def current(store: Store, resolved_since_ns: int) -> list[Alert]:
-    """Those that fire, or did until lately."""
+    """Those that fire, or did since the start of the hour of `resolved_since_ns`."""
     where = "resolved IS NULL OR toUnixTimestamp64Nano(resolved) >= {since:Int64}"
-    return _read(store, where, 10_000, since=resolved_since_ns)
+    return _read(store, where, 10_000, since=resolved_since_ns // _HOUR_NS * _HOUR_NS, polled=True)
 
 
 def save(store: Store, before: Incidents, after: Incidents) -> None:
@@ -96,7 +99,8 @@ def accept(store: Store, alert: Alert, latest_run_ns: int) -> None:
 
 
 def deliveries(store: Store, alert_ids: Collection[str]) -> list[Delivery]:
-    rows = store.query(
+    rows = store.poll(
+        [DELIVERIES],
         """
         SELECT id, toUnixTimestamp64Nano(opened) AS opened_ns, webhook, state, attempts, delivered,
             toUnixTimestamp64Nano(tried) AS tried_ns, fault
@@ -112,8 +116,11 @@ def save_delivery(store: Store, delivery: Delivery) -> None:
     store.insert(DELIVERIES, [row])
 
 
-def _read(store: Store, where: str, limit: int | str, **parameters: Any) -> list[Alert]:
-    rows = store.query(
+def _read(
+    store: Store, where: str, limit: int | str, *, polled: bool = False, **parameters: Any
+) -> list[Alert]:
+    read = partial(store.poll, [ALERTS, ACCEPTANCES]) if polled else store.query
+    rows = read(
         f"""
         SELECT id, service, environment, findings, modes, withdrawn,
             toUnixTimestamp64Nano(opened) AS opened_ns,

@@ -52,10 +52,22 @@ class Store:
         with self._client() as client:
             return list(client.query(sql, parameters=parameters).named_results())
 
+    def poll(self, tables: Collection[Table], sql: str, /, **parameters: Any) -> list[Row]:
+        """`query` for a loop that keeps asking. The answer must depend on `tables` alone.
+
+        Any process may write to a server, so it is asked every time. The embedded engine is not.
+        """
+        return self.query(sql, **parameters)
+
     def tuples(self, sql: str, /, **parameters: Any) -> Sequence[Sequence[Any]]:
         """Rows by position, with the columns that hold OTLP as bytes."""
         with self._client() as client:
             return client.query(sql, parameters, column_formats=dict(_BINARY)).result_rows
+
+    def columns(self, sql: str, /, **parameters: Any) -> Sequence[Sequence[Any]]:
+        """A large result by column, which spares a Python object for each number. Empty if none."""
+        with self._client() as client:
+            return client.query(sql, parameters, column_oriented=True).result_columns
 
     def execute(self, sql: str, /, **parameters: Any) -> None:
         with self._client() as client:
@@ -119,7 +131,7 @@ class Store:
         return any(failed > since for failed in list(self._failed_writes.values()))
 
     def ping(self) -> None:
-        self.execute("SELECT 1")
+        self.tuples("SELECT 1")
 
     def close(self) -> None:
         while not self._idle.empty():

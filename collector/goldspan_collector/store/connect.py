@@ -22,7 +22,11 @@ DATABASE = "goldspan"
 # The version is kept outside ClickHouse too: an older engine must not touch newer files.
 FORMAT_MARK = "goldspan-format"
 BACKUPS = Path("clickhouse", "backups")  # Where a running collector writes them, in the folder.
-_ENGINE = f"<clickhouse><backups><allowed_path>{BACKUPS.name}</allowed_path></backups></clickhouse>"
+# By default the engine measures its memory 20 times a second, which takes 0.4% of a core.
+_ENGINE = f"""<clickhouse>
+    <backups><allowed_path>{BACKUPS.name}</allowed_path></backups>
+    <memory_worker_period_ms>1000</memory_worker_period_ms>
+</clickhouse>"""
 
 
 def open_folder(folder: Path, database: str = DATABASE) -> Store:

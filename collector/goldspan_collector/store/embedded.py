@@ -5,13 +5,15 @@ reports success. It does count the writes that failed, and loading a table sets 
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from clickhouse_connect.driver import Client
 
-from goldspan_collector.store.client import Store, StoreError
+from goldspan_collector.store.client import Row, Store, StoreError
 from goldspan_collector.store.layout import StoreLayout
+from goldspan_collector.store.table import Table
 
 FAILED_WRITES = """
     SELECT sum(value) FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'
@@ -19,6 +21,9 @@ FAILED_WRITES = """
 _LOADED = """
     SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'
 """
+# For each table, the answers of polls since it was last written to. A process has one engine.
+_answers: dict[str, dict[str, list[Row]]] = {}
+_MOST_ANSWERS = 100
 
 
 class EmbeddedStore(Store):
@@ -30,6 +35,32 @@ class EmbeddedStore(Store):
         self._gate = threading.Condition()
         self._inserts = 0
         self._paused = False
+
+    def poll(self, tables: Collection[Table], sql: str, /, **parameters: Any) -> list[Row]:
+        """Only this process can write, so an answer stands until it has written to a table."""
+        key = f"{self.layout.database} {sql} {parameters}"
+        # Taken before the query, so that a write during it discards the answer.
+        kept = [_answers.setdefault(table.name, {}) for table in tables]
+        rows = kept[0].get(key)
+        if rows is None or any(each.get(key) is not rows for each in kept):
+            rows = self.query(sql, **parameters)
+            for each in kept:
+                if len(each) >= _MOST_ANSWERS:
+                    each.clear()
+                each[key] = rows
+        return [dict(row) for row in rows]
+
+    def execute(self, sql: str, /, **parameters: Any) -> None:
+        try:
+            super().execute(sql, **parameters)
+        finally:
+            _answers.clear()
+
+    def alter(self, table: Table, action: str, /, **parameters: Any) -> None:
+        try:
+            super().alter(table, action, **parameters)
+        finally:
+            _answers.pop(table.name, None)
 
     def table_names(self) -> list[str]:
         return [name for (name,) in self.tuples(_LOADED)]
@@ -56,6 +87,7 @@ class EmbeddedStore(Store):
             with super()._writing(table_name):
                 yield
         finally:
+            _answers.pop(table_name, None)
             with self._gate:
                 self._inserts -= 1
                 self._gate.notify_all()

@@ -146,6 +146,8 @@ def _row(extent: Extent, part: int, step: int, stage: Stage) -> Row:
 
 
 def listed(store: Store) -> list[Entry]:
+    if not store.poll([ERASURES], "SELECT 1 FROM erasures LIMIT 1"):
+        return []
     sql = """SELECT * EXCEPT since, toBool(part = 0) AS is_whole, toUInt32(e.since) AS since,
         toInt64(now() - e.since) AS age_seconds FROM erasures AS e FINAL"""
     return [Entry(**row) for row in store.query(sql)]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.schema.tables import EXPORTED
+from goldspan_collector.store.schema.tables import EXPORTED, SCORES
 
 # A score that is written again with the same outcome has the same key, and is not sent again.
 _KEY = """cityHash64(run_id, name, scorer_version, toString(status), ifNull(value, -1),
@@ -21,9 +21,12 @@ def begin(store: Store) -> None:
 
 def unsent(store: Store, names: Sequence[str], limit: int) -> list[Row]:
     """The oldest first, each with `span_id`, its run's root span, or None if that is not stored."""
-    ((first, last),) = store.tuples("SELECT min(stored_ns), max(stored_ns) FROM exported_scores")
-    since = max(first, last - _SLOWEST_INSERT_NS)
-    rows = store.query(
+    (sent,) = store.poll(
+        [EXPORTED], "SELECT min(stored_ns) AS first, max(stored_ns) AS last FROM exported_scores"
+    )
+    since = max(sent["first"], sent["last"] - _SLOWEST_INSERT_NS)
+    rows = store.poll(
+        [SCORES, EXPORTED],
         f"""
         SELECT {_KEY} AS key, stored_ns, toUnixTimestamp64Nano(time) AS time_ns, trace_id, run_id,
             service, environment, version, session_id, name, scorer_version, status, cause, value,

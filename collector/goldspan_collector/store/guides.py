@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store.schema.tables import ERASURES
 
 _MAX_LABELS = 3000  # With a scorer's verdicts, their times fit in a server's 128 KiB parameter.
 # A time in the first week of 1970 has no Monday, and ClickHouse 25.8 then skips every partition.
@@ -105,4 +106,5 @@ def summaries(store: Store, times: Collection[int]) -> dict[str, Row]:
 
 def erased_traces(store: Store) -> set[str]:
     """The traces of which some or all is being erased. Each is listed for an hour at least."""
-    return {trace_id for (trace_id,) in store.tuples("SELECT DISTINCT trace_id FROM erasures")}
+    rows = store.poll([ERASURES], "SELECT DISTINCT trace_id FROM erasures")
+    return {row["trace_id"] for row in rows}

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from goldspan_collector.store.client import Row, Store
+from goldspan_collector.store import queue
+from goldspan_collector.store.client import Row, Store, in_chunks
 from goldspan_collector.times import Period
 from goldspan_dashboards.dimensions import SLICES
 from goldspan_dashboards.problems import MODEL_FAILED, TOOL_FAILED
@@ -113,6 +114,8 @@ class ScoredTraffic:
 
 def unchecked(store: Store) -> tuple[dict[ServiceStream, int], bool]:
     """How many receipts of each stream wait for the monitors, and whether more are coming."""
+    if not queue.holds(store, "monitoring"):
+        return {}, False
     rows = store.tuples(
         f"""SELECT stage = 'received' AS coming, {_SERVICE}, {_ENVIRONMENT}, count()
         FROM receipts FINAL WHERE stage IN ('received', 'monitoring') GROUP BY ALL"""
@@ -163,11 +166,13 @@ def read(
     of_scorer = f"name = {{scorer:String}} AND {SHOWN}" if scorer else "true"
     shown = f"run_id IN (SELECT run_id FROM score_rows WHERE {where} AND {of_scorer})"
     parameters["scorer"] = scorer or ""
-    runs = store.tuples(
+    runs = store.columns(
         f"""SELECT {stream} AS stream, {_RUN_COLUMNS} FROM runs
         WHERE {where} AND {shown if scorer else "true"} ORDER BY stream, time, arrived, run_id""",
         **parameters,
     )
+    if not runs:
+        return {}
     scores = store.tuples(
         f"""
         WITH {SHOWN} AS shown
@@ -184,22 +189,26 @@ def read(
     )
     streams = list(periods)
     scored = {number: list(rows) for number, rows in groupby(scores, lambda row: row[0])}
+    numbers, firsts = (each.tolist() for each in np.unique(runs[0], return_index=True))
     return {
-        streams[number - 1]: _scored_traffic(list(rows), scored.get(number, []))
-        for number, rows in groupby(runs, lambda row: row[0])
+        streams[number - 1]: _scored_traffic(
+            [column[first:end] for column in runs[1:]], scored.get(number, [])
+        )
+        for number, first, end in zip(numbers, firsts, [*firsts[1:], None], strict=True)
     }
 
 
-def inputs(store: Store, traffic: Traffic, wanted: Sequence[int]) -> dict[str, str | None]:
-    """The start of the input of the runs in these rows, by run id."""
-    times = traffic.time_ns
-    stamps = np.maximum.accumulate(np.where(np.diff(times, prepend=0) > 1, times, 0))  # See _apart.
-    rows = store.tuples(
-        """SELECT run_id, substringUTF8(input, 1, 300) FROM run_texts
-        WHERE time IN (SELECT fromUnixTimestamp64Nano(arrayJoin({times:Array(Int64)}), 'UTC'))""",
-        times=np.union1d(times[wanted], stamps[wanted]).tolist(),
-    )
-    return {row[0]: row[1] for row in rows}
+def inputs(store: Store, wanted: Iterable[tuple[Traffic, Ints]]) -> dict[str, str | None]:
+    """The start of the input of the runs in these rows of each traffic, by run id."""
+    times: set[int] = set()
+    for traffic, rows in wanted:
+        own = traffic.time_ns
+        stamps = np.maximum.accumulate(np.where(np.diff(own, prepend=0) > 1, own, 0))  # See _apart.
+        times.update(own[rows].tolist(), stamps[rows].tolist())
+    sql = """SELECT run_id, substringUTF8(input, 1, 300) FROM run_texts
+        WHERE time IN (SELECT fromUnixTimestamp64Nano(arrayJoin({times:Array(Int64)}), 'UTC'))"""
+    chunks = in_chunks(sorted(times), 6000)  # In order, so that no two read the same granules.
+    return {row[0]: row[1] for chunk in chunks for row in store.tuples(sql, times=chunk)}
 
 
 def costs(
@@ -256,8 +265,7 @@ def _apart(times_ns: Ints) -> Ints:
     return np.maximum.accumulate(times_ns - steps) + steps
 
 
-def _scored_traffic(runs: list[Sequence[Any]], scores: list[Sequence[Any]]) -> ScoredTraffic:
-    columns = list(zip(*runs, strict=True))[1:]
+def _scored_traffic(columns: list[Sequence[Any]], scores: list[Sequence[Any]]) -> ScoredTraffic:
     times, run_ids, hashes, conversations, users, intents, slices, asked, said, *figures = columns
     values = {name: np.array(f, np.float64) for name, f in zip(FIGURES, figures, strict=True)}
     values["repeated_answers"] = repeated_answers(np.array(asked), np.array(said))
@@ -265,8 +273,8 @@ def _scored_traffic(runs: list[Sequence[Any]], scores: list[Sequence[Any]]) -> S
     traffic = Traffic(
         time_ns=_apart(np.array(times, np.int64)),
         run_id=np.array(run_ids, np.object_),
-        conversation=numbered(conversations)[0],
-        user=numbered(users)[0],
+        conversation=np.unique(conversations, return_inverse=True)[1],
+        user=np.unique(users, return_inverse=True)[1],
         intent=intent_strata(intents, values["errors"]),
         profile=profile,
         profiles=Profiles([[Slice(*part) for part in json.loads(text)] for text in profiles]),
@@ -280,7 +288,8 @@ def _scored_traffic(runs: list[Sequence[Any]], scores: list[Sequence[Any]]) -> S
         rows = order[np.searchsorted(keys, own, sorter=order).clip(max=len(keys) - 1)]
         stored = keys[rows] == own  # A score may have been written since the runs were read.
         outcome, probability = np.full((2, len(keys)), np.nan)
-        outcome[rows[stored]], probability[rows[stored]] = np.array(arrays[1:])[:, stored]
+        outcome[rows[stored]] = np.array(arrays[1], np.int8)[stored]
+        probability[rows[stored]] = np.array(arrays[2], np.float64)[stored]
         failed = np.where(outcome < 0, np.nan, outcome)
         no_verdict = np.where(np.isnan(outcome), np.nan, outcome < 0)
         scorers[name] = ScorerColumns(version, failed, no_verdict, probability, sampled)

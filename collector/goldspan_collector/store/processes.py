@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from goldspan_collector.store.client import Store
-from goldspan_collector.store.schema.process_tables import HEARTBEATS
+from goldspan_collector.store.schema.process_tables import HEARTBEATS, LEASE_SECONDS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +18,7 @@ class Heartbeat:
     schedules: bool = False
     stalled: tuple[str, ...] = ()  # The names of loops.
     stopped: bool = False
+    lease_seconds: int = LEASE_SECONDS
 
 
 def write(store: Store, heartbeat: Heartbeat) -> None:

@@ -153,6 +153,12 @@ def move(store: Store, receipts: Iterable[Receipt]) -> None:
     store.insert(RECEIPTS, rows)
 
 
+def holds(store: Store, *stages: Stage) -> bool:
+    """Whether any receipt is at one of these stages. All loops share the one poll."""
+    rows = store.poll([RECEIPTS], "SELECT DISTINCT stage FROM receipts FINAL")
+    return any(row["stage"] in stages for row in rows)
+
+
 def settled(
     store: Store,
     shard: Shard,
@@ -166,6 +172,8 @@ def settled(
 
     A busy trace is taken once a span has waited twice as long, as some of its runs may be quiet.
     """
+    if not holds(store, "received", "incomplete"):
+        return []
     rows = store.query(
         f"""
         SELECT trace_id,
@@ -215,6 +223,8 @@ def settled(
 
 def longest_wait(store: Store, shard: Shard) -> float | None:
     """Seconds since the oldest write that no worker has looked at."""
+    if not holds(store, "received"):
+        return None
     ((seconds,),) = store.tuples(
         f"""SELECT toFloat64(now64(6)) - toFloat64(minOrNull(arrived)) FROM receipts FINAL
         WHERE stage = 'received' AND {shard.sql}""",
@@ -226,6 +236,8 @@ def for_judge(
     store: Store, shard: Shard, *, limit: int, but: Collection[str]
 ) -> dict[str, list[Receipt]]:
     """Receipts, by run id, of the runs that wait for a sampled scorer."""
+    if not holds(store, "judging"):
+        return {}
     rows = store.query(
         f"""
         SELECT {_COLUMNS} FROM receipts FINAL
@@ -241,9 +253,14 @@ def for_judge(
     return {key: list(held) for key, held in groupby(receipts, lambda receipt: receipt.run_id)}
 
 
-def for_monitors(store: Store, *, limit: int) -> list[Receipt]:
-    sql = f"SELECT {_COLUMNS} FROM receipts FINAL WHERE stage = 'monitoring' LIMIT {limit:d}"
-    return [Receipt(**row) for row in store.query(sql)]
+def for_monitors(store: Store, services: Collection[str], limit: int) -> list[Receipt]:
+    rows = store.query(
+        f"""SELECT {_COLUMNS} FROM receipts FINAL
+        WHERE stage = 'monitoring' AND ifNull(service, '') IN {{services:Array(String)}}
+        LIMIT {limit:d}""",
+        services=list(services),
+    )
+    return [Receipt(**row) for row in rows]
 
 
 def backlog(store: Store) -> Backlog:

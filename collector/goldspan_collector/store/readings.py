@@ -60,7 +60,9 @@ def save_arrivals(store: Store, arrived_ns: Mapping[ServiceStream, int]) -> None
 
 
 def arrivals(store: Store) -> dict[ServiceStream, int]:
-    sql = f"SELECT service, environment, toUnixTimestamp64Nano(arrived) FROM {STREAMS.name} FINAL"
-    return {
-        ServiceStream(service, environment): at for service, environment, at in store.tuples(sql)
-    }
+    rows = store.poll(
+        [STREAMS],
+        f"""SELECT service, environment, toUnixTimestamp64Nano(arrived) AS arrived_ns
+        FROM {STREAMS.name} FINAL""",
+    )
+    return {ServiceStream(row["service"], row["environment"]): row["arrived_ns"] for row in rows}

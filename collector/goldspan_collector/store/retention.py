@@ -92,7 +92,8 @@ def with_content(store: Store, period: Period) -> WithContent:
 
 def content_since(store: Store) -> int:
     """The content of all that arrived earlier has expired."""
-    return int(store.query("SELECT toUInt32(max(before)) AS since FROM expiries")[0]["since"])
+    (row,) = store.poll([tables.EXPIRIES], "SELECT toUInt32(max(before)) AS since FROM expiries")
+    return int(row["since"])
 
 
 def has_expired(stored: Iterable[Record]) -> bool:

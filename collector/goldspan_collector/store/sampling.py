@@ -1,7 +1,10 @@
 """Earlier verdicts for the sampler, the evaluator's own spend, and traffic sampled upstream."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.filters import usage
@@ -9,6 +12,7 @@ from goldspan_collector.store.queue import Shard
 from goldspan_collector.store.schema.tables import SPEND
 from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
+from goldspan_stats.drift.traffic import Floats, numbered
 from goldspan_traces.run_ids import trace_id_of
 
 _VERDICTS = 3000
@@ -21,29 +25,28 @@ class Spend:
     cost_usd: float
 
 
-def verdicts(
-    store: Store, name: str, version: str, service: str | None, around_ns: int
-) -> list[tuple[float, bool]]:
-    """The latest (guide's value, failed) of a scorer, for one service or, with None, for all."""
-    for seconds in _LOOK_BACK_SECONDS:  # A busy service never needs the long scan.
-        rows = store.tuples(
+def verdicts(store: Store, name: str, version: str, around_ns: int) -> dict[str | None, Floats]:
+    """A scorer's latest rows of (guide's value, failed), by service and, under None, of all."""
+    for seconds in _LOOK_BACK_SECONDS:  # Busy services never need the long scan.
+        columns = store.columns(
             f"""
-            SELECT guide_value, NOT passed FROM scores
+            SELECT ifNull(service, ''), assumeNotNull(guide_value), ifNull(NOT passed, 0)
+            FROM scores
             WHERE time >= toDateTime64({{since:UInt32}}, 9, 'UTC') AND origin = 'production'
                 AND name = {{name:String}} AND scorer_version = {{version:String}}
                 AND status = 'ok' AND guide_value IS NOT NULL
-                AND ({{all:Bool}} OR ifNull(service, '') = {{service:String}})
-            ORDER BY time DESC LIMIT {_VERDICTS}
+            ORDER BY time DESC LIMIT {_VERDICTS} BY 1
             """,
             since=min(max(around_ns // 10**9 - seconds, 0), 2**32 - 1),
             name=name,
             version=version,
-            all=service is None,
-            service=service or "",
         )
-        if len(rows) == _VERDICTS:
+        services, *figures = columns or ([], [], [])
+        if set(Counter(services).values()) == {_VERDICTS}:
             break
-    return [(value, bool(failed)) for value, failed in rows]
+    rows = np.array(figures, np.float64).T
+    codes, names = numbered(services)
+    return {None: rows[:_VERDICTS]} | {each: rows[codes == at] for at, each in enumerate(names)}
 
 
 def mean_chance(store: Store, period: Period, names: Sequence[str]) -> float:

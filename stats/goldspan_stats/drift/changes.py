@@ -56,7 +56,9 @@ def detect(series: Series, *, earliest: int = 0, threshold: float = ALARM) -> in
     Windows of growing length, each ending at the latest run and starting no sooner than
     `earliest`, are tested against everything before them.
     """
-    if 0 < len(series) < _FEW_RUNS and series.metric.kind == "rate":
+    if len(series) < MIN_BASELINE_RUNS + _MIN_WINDOW:
+        return None
+    if len(series) < _FEW_RUNS and series.metric.kind == "rate":
         # A few conversations show only roughly how much their turns share their luck.
         conversations = len(np.unique(series.traffic.conversation[series.rows]))
         threshold *= 1 + _CLUSTERING_MARGIN * (1 - conversations / len(series))

@@ -92,6 +92,12 @@ def watch_topics(
     return replace(reading, finding=replace(reading.finding, detail=detail))
 
 
+def topic_rows(traffic: Traffic, history: History) -> Ints:
+    """The rows whose inputs `watch_topics` will ask for."""
+    pairs = _comparisons(traffic, history, _TOPIC_WINDOWS, _TOPIC_REFERENCE_RUNS)
+    return np.unique(np.concatenate([np.empty(0, np.int64), *(p.rows for p in pairs.values())]))
+
+
 def novelty(texts: Sequence[str | None], user: Ints, split: int) -> tuple[Floats, Counter[str]]:
     """Which texts are of a new kind, and how many users wrote each new word after `split`.
 
@@ -125,21 +131,11 @@ def _watch(
     windows: Sequence[int],
     max_reference: int,
 ) -> MonitorReading:
-    usable = np.flatnonzero(history.usable(traffic.time_ns))
-    if not len(usable) or np.ptp(traffic.time_ns[usable]) < DAY_NS:
-        return MonitorReading(monitor=metric.name)
-    if known := history.open:
-        earlier = traffic.time_ns[usable] < known.start_ns
-        pair = _pair(traffic, usable[earlier], usable[~earlier][-_RECOVERY_RUNS:], max_reference)
-        if pair is None:
-            return MonitorReading(monitor=metric.name)
-        _, inside = next(shares(pair, known.subject))
-        return _follow(traffic, metric, pair, inside, known)
     reading, most = MonitorReading(monitor=metric.name), 0.0
-    for window in windows:
-        pair = _pair(traffic, usable[:-window], usable[-window:], max_reference)
-        if pair is None:
-            continue
+    for window, pair in _comparisons(traffic, history, windows, max_reference).items():
+        if known := history.open:
+            _, inside = next(shares(pair, known.subject))
+            return _follow(traffic, metric, pair, inside, known)
         for part, inside in shares(pair, None):
             found = _test(traffic, metric, pair, part, inside)
             if found.finding and found.finding.evidence > most:
@@ -147,6 +143,21 @@ def _watch(
             elif reading.baseline is None and window > windows[0]:  # The shortest is too noisy.
                 reading = found
     return reading
+
+
+def _comparisons(
+    traffic: Traffic, history: History, windows: Sequence[int], max_reference: int
+) -> dict[int, _Comparison]:
+    """By the length of the window. An open finding has one, with the runs from before it."""
+    usable = np.flatnonzero(history.usable(traffic.time_ns))
+    if not len(usable) or np.ptp(traffic.time_ns[usable]) < DAY_NS:
+        return {}
+    parts = {window: (usable[:-window], usable[-window:]) for window in windows}
+    if history.open:
+        earlier = traffic.time_ns[usable] < history.open.start_ns
+        parts = {_RECOVERY_RUNS: (usable[earlier], usable[~earlier][-_RECOVERY_RUNS:])}
+    pairs = {window: _pair(traffic, *rows, max_reference) for window, rows in parts.items()}
+    return {window: pair for window, pair in pairs.items() if pair}
 
 
 def _pair(traffic: Traffic, earlier: Ints, window: Ints, max_reference: int) -> _Comparison | None:

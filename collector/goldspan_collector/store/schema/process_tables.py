@@ -8,7 +8,7 @@ LEASE_SECONDS = 15
 # `works` and `schedules` are claims: to the shard, and to the monitors, retention and sweeping.
 HEARTBEATS = Table(
     name="heartbeat_rows",
-    columns="""
+    columns=f"""
         process String,
         beat UInt64,
         time DateTime64(3, 'UTC') DEFAULT now64(3),
@@ -19,7 +19,8 @@ HEARTBEATS = Table(
         works Bool,
         schedules Bool,
         stalled Array(String),
-        stopped Bool
+        stopped Bool,
+        lease_seconds UInt32 DEFAULT {LEASE_SECONDS}
     """,
     version="beat",
     order_by="process",
@@ -42,9 +43,9 @@ PROCESS_VIEWS = (
     ),
     View(
         name="heartbeats",
-        query=f"""
+        query="""
             SELECT *, greatest(toFloat64(now64(3)) - toFloat64(time), 0) AS quiet_seconds,
-                toBool(NOT stopped AND quiet_seconds < {LEASE_SECONDS}) AS live
+                toBool(NOT stopped AND quiet_seconds < lease_seconds) AS live
             FROM heartbeat_rows FINAL
         """,
     ),
