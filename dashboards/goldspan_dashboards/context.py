@@ -2,16 +2,23 @@
 
 from dataclasses import dataclass
 
-from goldspan_dashboards.dimensions import BUILT_IN, MODELS, NONE, named
+from goldspan_dashboards.dimensions import BUILT_IN, MODELS, NONE, named, values_of
 from goldspan_dashboards.sql import (
     BY_VARIABLE,
     CHANGE,
     CULPRITS,
+    FILTERED,
+    GROUP_BY_VARIABLE,
+    GROUP_VARIABLE,
     PERIOD,
     SLICE_VARIABLE,
     STREAM,
     chosen,
+    chosen_as,
+    if_grouped,
 )
+
+MAX_GROUPS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +37,14 @@ def choices(variable: str) -> str:
     """
     runs = f"runs WHERE origin = 'production' AND {PERIOD}"
     runs += "" if variable == "service" else f" AND {chosen('service')}"
-    if variable == BY_VARIABLE:
+    if variable in (BY_VARIABLE, GROUP_BY_VARIABLE):
         found = f"""SELECT DISTINCT text FROM (
             SELECT DISTINCT toString(arrayJoin(mapKeys(dimensions))) AS text FROM {runs} LIMIT 500
             UNION ALL SELECT arrayJoin({list(BUILT_IN)}))"""
+    elif variable == GROUP_VARIABLE:
+        # Without grouping there is one group, whose name adds nothing to a panel's title.
+        found = f"""SELECT text FROM ({groups(MAX_GROUPS)})
+            UNION ALL SELECT ' ' WHERE {if_grouped("0")}"""
     elif variable == SLICE_VARIABLE:
         found = _slices(runs)
     else:
@@ -43,6 +54,18 @@ def choices(variable: str) -> str:
     return rf"""
         SELECT replaceAll(replaceAll(text, char(92), '\\x5C'), char(36), '\\x24') AS value, text
         FROM ({found}) ORDER BY text"""
+
+
+def groups(limit: int) -> str:
+    """The largest groups: `text` as DIMENSION=VALUE, `size` in runs, and the `total` of groups."""
+    by = f"[${{{GROUP_BY_VARIABLE}:singlequote}}][1]"
+    return f"""
+        SELECT concat({by}, '=', _value) AS text, count() AS size, count() OVER () AS total
+        FROM (
+            SELECT arrayJoin({values_of(by)}) AS _value FROM runs
+            WHERE NOT ({if_grouped("0")}) AND {FILTERED})
+        WHERE {by} != 'model' OR {chosen_as("_value", "model")}
+        GROUP BY _value ORDER BY size DESC, text LIMIT {limit:d}"""
 
 
 def _slices(runs: str) -> str:

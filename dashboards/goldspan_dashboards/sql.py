@@ -11,9 +11,14 @@ USER_VARIABLE = "user"
 SLICE_VARIABLE = "slice"  # Its values are written DIMENSION=VALUE.
 FILTER_VARIABLES = (*FILTERS, USER_VARIABLE, SLICE_VARIABLE)
 BY_VARIABLE = "by"  # The dimension of a breakdown.
+# Any panel of runs is grouped by repeating it for each group, which is written DIMENSION=VALUE.
+GROUP_BY_VARIABLE, GROUP_VARIABLE = "group_by", "group"
 TRACE_VARIABLE = "trace"
 BUDGET_VARIABLE = "budget"  # Dollars a day. The configuration is not in the database.
-VARIABLES = (*FILTER_VARIABLES, BY_VARIABLE, TRACE_VARIABLE, BUDGET_VARIABLE)
+VARIABLES = (
+    *FILTER_VARIABLES,
+    *(BY_VARIABLE, GROUP_BY_VARIABLE, GROUP_VARIABLE, TRACE_VARIABLE, BUDGET_VARIABLE),
+)
 
 GROUNDEDNESS = ("hallucination", "grounding")
 LACKS_USAGE = "has(truncated_parts, 'usage')"  # Its tokens and cost are lower bounds.
@@ -29,26 +34,42 @@ def chosen(*filters: str) -> str:
     return " AND ".join(chosen_as(named(name), name) for name in filters)
 
 
+def if_grouped(condition: str) -> str:
+    """The macro reads the dashboard's value of a variable, and never that of a repeated panel."""
+    return f"$__conditionalAll({condition}, ${GROUP_BY_VARIABLE})"
+
+
+_GROUP = f"${{{GROUP_VARIABLE}:singlequote}}"
+_NOT_BY_MODEL = f"NOT startsWith({_GROUP}, 'model=')"
+
+
 def is_chosen_model(model: str) -> str:
-    return chosen_as(model, "model")
+    in_group = if_grouped(f"({_NOT_BY_MODEL} OR concat('model=', {model}) = {_GROUP})")
+    return f"({chosen_as(model, 'model')} AND {in_group})"
 
 
 # Not `$__timeFilter`, which rounds to seconds and includes its end, unlike the API.
 PERIOD = "time >= $__fromTime_ms AND time < $__toTime_ms"
-EVERY_MODEL = "$__conditionalAll(0, $model)"
+EVERY_MODEL = f"($__conditionalAll(0, $model) AND {if_grouped(_NOT_BY_MODEL)})"
 _CALLED_MODEL = of_runs(f"hasAny({MODELS}, [${{model:singlequote}}])", PERIOD)
 _IN_SLICES = in_slices(f"${{{SLICE_VARIABLE}:singlequote}}", PERIOD)
-PRODUCTION = f"""origin = 'production' AND {PERIOD}
+FILTERED = f"""origin = 'production' AND {PERIOD}
     AND {chosen(*(name for name in FILTERS if name != "model"))}
     AND {chosen_as(named("user_id"), USER_VARIABLE)}
     AND $__conditionalAll({_CALLED_MODEL}, $model)
     AND $__conditionalAll({_IN_SLICES}, ${SLICE_VARIABLE})"""
+PRODUCTION = f"{FILTERED} AND {if_grouped(in_slices(_GROUP, PERIOD))}"
 # Monitors and alerts belong to a service and an environment, and to nothing narrower.
 STREAM = chosen("service", "environment")
 RUNS = f"runs WHERE {PRODUCTION}"
 # For figures of calls, tokens and cost, which under a model filter are that model's own.
 USAGE = f"{with_usage_of(is_chosen_model, EVERY_MODEL)} WHERE {PRODUCTION}"
 SCORES = f"scores WHERE {PRODUCTION}"
+
+
+def in_words(column: str) -> str:
+    """A code such as `not_enough_data`, for people to read."""
+    return f"replaceAll(toString({column}), '_', ' ')"
 
 
 def ratio(part: str, whole: str) -> str:
@@ -102,7 +123,7 @@ def rates(scorers: tuple[str, ...] = (), **by: str) -> str:
 def figure(value: str) -> str:
     """One of an alert's figures as text, since each row of `alerts` has a unit of its own."""
     return f"""multiIf(
-        unit = 'share', concat(toString(round(100 * {value}, 1)), '%'),
+        unit = 'share', concat(toDecimalString(round(100 * {value}, 1), 1), '%'),
         unit = 'usd', concat(char(36), multiIf(
             {value} >= 0.1 OR {value} = 0, toDecimalString(round({value}, 2), 2),
             {value} >= 0.001, toString(round({value}, 4)), toString(round({value}, 6)))),

@@ -1,10 +1,11 @@
 """Thumbs, ratings and categories become scores, whichever way they arrive."""
 
 import time
+from collections import Counter
 
 import pytest
 
-from goldspan_collector.feedback.grading import FeedbackConfig, FeedbackGrader, ValuesSeen
+from goldspan_collector.feedback.grading import FeedbackConfig, FeedbackGrader
 from support.collector import eventually, running
 from support.otlp import agent, chat, log, span
 
@@ -48,8 +49,47 @@ def post(collector, number, **body):
     ],
 )
 def test_grades(config, value, label, passed):
-    grader = FeedbackGrader.of("opinion", FeedbackConfig(**config), ValuesSeen())
+    grader = FeedbackGrader.of("opinion", FeedbackConfig(**config), {})
     assert grader.grade(value, label).passed is passed
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "verdicts"),
+    [
+        ("correctness", [1, 1], "pp"),
+        ("rating", [1, 1], "--"),  # Thumbs up, or single stars?
+        ("rating", [1, -1], "pf"),
+        ("userStars", [1, 4], "fp"),
+        ("rating", [1, 2], "ff"),
+        ("rating", [3, 4, 2], "---"),  # Of five, or of ten?
+        ("rating", [3, 4, 2, 5], "ppfp"),
+        ("rating", [0, 3, 5], "fpp"),
+        ("nps", [3, 5], "--"),
+        ("rating", [4, 7], "--"),  # Of seven?
+        ("rating", [3, 4, 9], "ffp"),
+        ("rating", [0, 0, 0, 1, 9], "ffffp"),
+        ("rating", [6, 9, 30], "---"),
+        ("rating", [6, 9, 80], "ffp"),
+        ("rating", [5] * 10 + [80], "p" * 10 + "-"),
+        ("rating", [4] * 30 + [8, 9], "f" * 30 + "pp"),
+        ("sentiment", [-2, 0], "--"),
+        ("toxicity", [0, 1], "--"),  # Is 1 the best or the worst?
+        ("no_hallucination", [0, 1], "fp"),
+    ],
+)
+def test_a_number_is_graded_only_where_its_scale_is_evident(name, values, verdicts):
+    grader = FeedbackGrader.of(name, FeedbackConfig(), Counter(values))
+    marks = {True: "p", False: "f", None: "-"}
+    assert "".join(marks[grader.grade(value, None).passed] for value in values) == verdicts
+
+
+@pytest.mark.parametrize(
+    ("config", "passed"), [({}, None), ({"scale": [1, 0]}, False), ({"failing": ["true"]}, False)]
+)
+def test_true_is_no_pass_where_the_name_is_that_of_a_fault(config, passed):
+    grader = FeedbackGrader.of("is_toxic", FeedbackConfig(**config), {})
+    assert grader.grade(1, "true").passed is passed
+    assert grader.grade(0.1, "pass").passed
 
 
 def test_thumbs_are_a_rate_that_says_how_many_runs_it_covers():
@@ -82,7 +122,7 @@ def test_one_star_fails_once_the_scale_shows_and_follows_new_rules(store):
     with running(store) as collector:
         send_runs(collector, 4)
         post(collector, 0, name="rating", value=1)
-        collector.drain()
+        assert collector.settle()["rates"]["rating"]["estimate"] is None
         for number, stars in ((1, 5), (2, 3), (3, "2")):
             post(collector, number, name="rating", value=stars)
         rate = collector.settle()["rates"]["rating"]

@@ -4,7 +4,7 @@ import json
 import re
 import time
 from datetime import datetime
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import httpx2
 import pytest
@@ -63,6 +63,7 @@ def fetch(collector, board, target, **chosen):
     now_ms = time.time_ns() // 10**6
     values = {v["name"]: v["current"]["value"] for v in board["templating"]["list"]} | chosen
     known = {f"{k}:queryparam": urlencode({f"var-{k}": v}, doseq=True) for k, v in values.items()}
+    known["group:percentencode"] = quote(chosen.get("group", " "), safe="")
     known |= {"__from": now_ms - 3_600_000, "__to": now_ms, "__interval_ms": 60_000}
     reply = collector.reader.get(re.sub(r"\$\{(.*?)\}", lambda m: str(known[m[1]]), target["url"]))
     assert reply.status_code == 200, (target["url"], reply.text)
@@ -97,7 +98,7 @@ def test_every_address_gives_its_columns_and_no_text(collector, folder):
 
 def test_variables_take_several_values_and_any_text(collector, folder):
     board = boards(folder)["quality"]
-    (target,) = next(p["targets"] for p in board["panels"] if p["title"] == "Feedback")
+    (target,) = grafana.by_title(board)["Feedback"]["targets"]
     service = board["templating"]["list"][0]["query"]["infinityQuery"]
     assert {row["text"] for row in fetch(collector, board, service)} == {"shop", "other", ODD}
     for chosen, covered in ((["$__all"], 1 / 4), (["shop", ODD], 1 / 3), (["shop"], 1 / 2)):
@@ -106,6 +107,20 @@ def test_variables_take_several_values_and_any_text(collector, folder):
     assert collector.get("/api/panels/feedback", service="shop") == [row]
     assert collector.get("/api/panels/scorers-over-time")
     assert collector.http.get("/api/panels/feedback?servce=shop").status_code == 400
+
+
+def test_a_panel_is_repeated_for_each_group(collector, folder):
+    board = boards(folder)["overview"]
+    (target,) = grafana.by_title(board)["Runs"]["targets"]
+    (query,) = (v["query"] for v in board["templating"]["list"] if v["name"] == "group")
+    groups = [
+        row["text"] for row in fetch(collector, board, query["infinityQuery"], group_by="service")
+    ]
+    found = {
+        g: fetch(collector, board, target, group_by="service", group=g)[0]["received"]
+        for g in groups
+    }
+    assert found == {"service=shop": 2, "service=other": 1, f"service={ODD}": 1}
 
 
 def test_the_figures_key_reads_nothing_else(collector, folder):

@@ -27,7 +27,7 @@ AWKWARD = [
 
 def as_sent(title, *window, **chosen):
     """The query of one of the overview's panels."""
-    (panel,) = [each for each in OVERVIEW["panels"] if each["title"] == title]
+    panel = grafana.by_title(OVERVIEW)[title]
     return grafana.as_sent(OVERVIEW, panel["targets"][0]["rawSql"], *window, **chosen)
 
 
@@ -58,7 +58,7 @@ def test_grafanas_lines_break_where_there_were_no_runs(store):
         (OVERVIEW, "Latency over time", "p95"),
         (quality, "Failures over time", "estimate"),
     ):
-        (panel,) = [each for each in board["panels"] if each["title"] == title]
+        panel = grafana.by_title(board)[title]
         points = store.query(grafana.as_sent(board, panel["targets"][0]["rawSql"], *WINDOW, 5))
         in_gap = [10 < row["time"].timestamp() - START_MS / 1000 < 50 for row in points]
         assert any(in_gap)
@@ -112,6 +112,22 @@ def test_any_value_can_be_chosen_alone_or_with_others(store):
     assert [rows(store, "volume", service=text)[0]["received"] for text in AWKWARD] == [1] * 10
 
 
+def test_grafana_repeats_a_panel_for_each_group_and_shows_it_once_without_groups(store):
+    write_runs(store, len(AWKWARD) + 1, version=[*AWKWARD, AWKWARD[0]])
+
+    def repeated(**chosen):
+        groups = store.query(grafana.every_query(*WINDOW, **chosen)["group"])
+        sent = {g["text"]: as_sent("Runs", *WINDOW, **chosen, group=g["value"]) for g in groups}
+        return {text: store.query(sql)[0]["received"] for text, sql in sent.items()}
+
+    assert grafana.by_title(OVERVIEW)["Runs"]["repeat"] == "group"
+    assert "repeat" not in grafana.by_title(OVERVIEW)["Firing alerts"]
+    assert repeated() == {" ": 11}
+    wanted = {f"version={text}": 1 + (text == AWKWARD[0]) for text in AWKWARD}
+    assert repeated(group_by="version") == wanted
+    assert repeated(group_by="version", version=AWKWARD[0]) == {"version=O'Brien": 2}
+
+
 def test_every_query_takes_several_awkward_values(store):
     values = [macros.escape(text) for text in AWKWARD]
     chosen = dict.fromkeys(("service", "environment", "version", "model", "intent"), values)
@@ -122,7 +138,7 @@ def test_every_query_takes_several_awkward_values(store):
     found = {title for title, sql in queries.items() if store.query(sql)}
 
     # Only the figures that always have a row, and the list of services.
-    assert found - {"service", "by"} == {
+    assert found - {"service", "by", "group_by", "group"} == {
         "Runs",
         "Cost",
         "Latency",

@@ -2,11 +2,12 @@
 
 import json
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import typer
 
 from goldspan_cli.terminal import options
-from goldspan_cli.terminal.console import one_line, say
+from goldspan_cli.terminal.console import counted, one_line, say
 
 app = typer.Typer()
 
@@ -35,6 +36,10 @@ def breakdown(
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Default: 20, or all with --json.")
     ] = None,
+    panel: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="This dashboard panel's figures for each value, as JSON."),
+    ] = None,
     collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
     as_json: options.AsJson = False,
 ) -> None:
@@ -42,6 +47,15 @@ def breakdown(
     from goldspan_cli.collector_client import call
 
     params = options.filters_of(context)
+    if panel:
+        params |= {"by": by, "limit": limit}
+        reply = call(collector, "GET", f"/api/panels/{quote(panel, safe='')}", params=params)
+        print(json.dumps(reply.json(), indent=2))
+        if left_out := int(reply.headers.get("Goldspan-Groups-Left-Out", 0)):
+            say(f"Left out {counted(left_out, 'value')} with fewer runs. --limit shows more.")
+        if ignored := reply.headers.get("Goldspan-Ignored-Filters"):
+            say(f"These filters do not apply to the panel: {ignored}.")
+        return
     if by is None:
         names = call(collector, "GET", "/api/dimensions", params=params).json()
         print(json.dumps(names) if as_json else "\n".join(map(one_line, names)))

@@ -1,6 +1,7 @@
 """Turns a rating or a category into a pass or a fail."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Self
@@ -12,7 +13,15 @@ from goldspan_files.config import Section
 from goldspan_scorers import Score
 from goldspan_stats.missing import UNGRADED
 
-_UNIT, _STARS = (0.0, 1.0), (1.0, 5.0)
+Scale = tuple[float, float]  # The worst value and the best one.
+
+_UNIT = (0.0, 1.0)
+_ANSWERS = ("true", "false", "yes", "no")
+_FAULT = re.compile(
+    r"hallucinat|toxic|harm(?!less)|bias|risk|unsafe|violen|hate|offens|malicious|jailbreak"
+    r"|injection|pii|leak|refus|complain|frustrat|escalat|flag|error|fail|wrong|incorrect|dislik"
+    r"|downvot|sever|distance|latency|cost|perplex"
+)
 _PASSING = """pass passed true yes up thumbs_up thumb_up like liked good great positive helpful
     correct relevant factual grounded faithful accurate resolved satisfied success ok safe 👍"""
 _FAILING = """fail failed failure false no down thumbs_down thumb_down dislike disliked bad poor
@@ -23,7 +32,7 @@ _NEGATION = re.compile(r"(?:not|non|un|in|ir|dis)_?(.+)")
 class FeedbackConfig(Section):
     """A table `[feedback.NAME]`."""
 
-    scale: tuple[float, float] | None = None  # The worst value and the best one.
+    scale: Scale | None = None
     threshold: float | None = None  # The worst value that passes. By default, the middle.
     passing: tuple[str, ...] = ()
     failing: tuple[str, ...] = ()
@@ -41,35 +50,24 @@ class FeedbackConfig(Section):
 
 
 @dataclass(frozen=True)
-class ValuesSeen:
-    """What the numbers that were given under one name say of their scale."""
-
-    fractions: int = 0  # Values below 1, and thumbs.
-    above_one: int = 0
-    top: float = 0  # The 90th percentile of those above 1, so that one stray value decides nothing.
-
-
-@dataclass(frozen=True)
 class FeedbackGrader:
+    name: str
     config: FeedbackConfig
-    scale: tuple[float, float]
+    scale: Scale | None  # None while it is neither declared nor evident.
 
     @classmethod
-    def of(cls, name: str, config: FeedbackConfig, seen: ValuesSeen) -> "FeedbackGrader":
-        """A 1 is a thumb up or the worst of five stars, and only the other values can tell."""
+    def of(cls, name: str, config: FeedbackConfig, seen: Mapping[int, int]) -> "FeedbackGrader":
+        """`seen` counts the numbers given under this name, as `evident_scale` takes them."""
         if config.scale or config.threshold is not None:
-            return cls(config, config.scale or _UNIT)
-        if seen.above_one > seen.fractions:
-            return cls(config, _STARS if seen.top <= 5 else (0, 10 if seen.top <= 10 else 100))
-        stars = not seen.fractions and re.search(r"(?<![a-z])(stars?|csat)(?![a-z])", name.lower())
-        return cls(config, _STARS if stars else _UNIT)
+            return cls(name, config, config.scale or _UNIT)
+        return cls(name, config, None if _names_a_fault(name) else evident_scale(name, seen))
 
     @property
     def version(self) -> str:
         """It changes with the rules, since verdicts under different rules are never pooled."""
         version = FEEDBACK_VERSION
         if self.scale != _UNIT:
-            version += " {:g}-{:g}".format(*self.scale)
+            version += " {:g}-{:g}".format(*self.scale) if self.scale else " no scale"
         if rules := self.config.model_dump(exclude={"scale"}, exclude_defaults=True):
             version += f" {blake2b(repr(rules).encode(), digest_size=3).hexdigest()}"
         return version
@@ -83,18 +81,22 @@ class FeedbackGrader:
             return Score(value=share if agrees else float(passed), passed=passed)
         if share is not None:
             return Score(value=share, passed=share >= self._threshold)
-        if value is not None:
+        if value is None or label in _ANSWERS:
+            problem = f"{label!r} is neither passing nor failing. List it in `passing` or `failing`"
+        elif self.scale:
             low, high = sorted(self.scale)
-            problem = f"{value:g} is not on the scale from {low:g} to {high:g}; set `scale`"
+            problem = f"{value:g} is not on the scale from {low:g} to {high:g}. Set `scale`"
         else:
-            problem = f"{label!r} is neither passing nor failing; list it in `passing` or `failing`"
-        return Score.skipped(f"{problem} under [feedback.NAME]", cause=UNGRADED)
+            problem = f"The scale of {value:g} is not known. Set `scale = [WORST, BEST]`"
+        return Score.skipped(f"{problem} under `[feedback.{self.name}]`.", cause=UNGRADED)
 
     @property
     def _threshold(self) -> float:
         return 0.5 if self.config.threshold is None else self._share(self.config.threshold) or 0.0
 
     def _share(self, value: float) -> float | None:
+        if self.scale is None:
+            return None
         if self.scale == _UNIT and value == -1:  # A thumb down, where a thumb up is 1.
             return 0.0
         worst, best = self.scale
@@ -105,10 +107,50 @@ class FeedbackGrader:
         passing, failing = (set(map(_word, s)) for s in (self.config.passing, self.config.failing))
         if word in passing or word in failing:
             return word in passing
-        if (known := _known(word)) is not None:
+        if word in _ANSWERS and self.scale and self.scale[0] > self.scale[1]:
+            return not _known(word)  # "Yes, it is toxic."
+        is_ambiguous = word in _ANSWERS and not self.config.scale and _names_a_fault(self.name)
+        if not is_ambiguous and (known := _known(word)) is not None:
             return known
         # Where only one side is listed, every other category is on the other.
         return bool(failing) if bool(passing) != bool(failing) else None
+
+
+def evident_scale(name: str, seen: Mapping[int, int]) -> Scale | None:
+    """The scale that a name and its numbers leave no real doubt about.
+
+    `seen` counts fractions under 0, numbers above 1 rounded up, and under -2 those below 0 but -1.
+    A 4 is good of five stars and bad of ten points, so a scale needs a value near its top.
+    """
+    words, total = _words(name), sum(seen.values())
+    strays = 1 + total // 100 if total >= 10 else 0
+
+    def fit(low: int, high: int) -> bool:
+        return total - count(low, high) <= strays
+
+    def count(low: int, high: int) -> int:
+        return sum(times for value, times in seen.items() if low <= value <= high)
+
+    stars = bool(words & {"star", "stars", "csat"})
+    if fit(-1, 1) and not stars:
+        # A 1 is a thumb up, or the worst of five stars.
+        return None if words & {"rating", "nps"} and not count(-1, 0) else _UNIT
+    if fit(0, 5):
+        evident = stars or (count(5, 5) and "nps" not in words) or not count(3, 5)
+        return (0 if count(0, 0) else 1, 5) if evident else None
+    if fit(0, 10):
+        return (0, 10) if count(8, 10) else None
+    return (0, 100) if fit(0, 100) and count(51, 100) > strays else None
+
+
+def _names_a_fault(name: str) -> bool:
+    """Tools disagree on whether a high `hallucination` is good or bad."""
+    words = _words(name)
+    return any(map(_FAULT.match, words)) and not words & {"no", "non", "not", "free"}
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
 
 
 def _known(word: str) -> bool | None:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from goldspan_collector.feedback.grading import FeedbackConfig, FeedbackGrader, ValuesSeen
+from goldspan_collector.feedback.grading import FeedbackConfig, FeedbackGrader
 from goldspan_collector.pipeline.failures import FailureGrouper
 from goldspan_collector.store import Store, feedback, scores
 from goldspan_collector.store.client import Row
@@ -44,9 +44,9 @@ class FeedbackScoring:
 
     def _graders(self) -> dict[str, FeedbackGrader]:
         graders = {}
-        for name, *seen in feedback.values_seen(self._store, list(self._config), MAX_NAMES):
+        for name, seen in feedback.values_seen(self._store, list(self._config), MAX_NAMES):
             config = self._config.get(name, FeedbackConfig())
-            graders[name] = grader = FeedbackGrader.of(name, config, ValuesSeen(*seen))
+            graders[name] = grader = FeedbackGrader.of(name, config, seen)
             if self._versions.get(name) != grader.version:
                 self._regrade(name, grader)
         return graders

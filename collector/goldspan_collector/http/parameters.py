@@ -30,7 +30,7 @@ def refuse_unknown(request: Request) -> None:
 
 async def check_api_request(request: Request) -> None:
     """Exporters, probes and links from other sites may add what they like to other addresses."""
-    if request.scope["route"].path.startswith("/api/"):
+    if request.scope["route"].path.startswith(("/api/", "/metrics")):
         refuse_unknown(request)
 
 

@@ -31,11 +31,13 @@ def coverage(store: Store, period: Period, filters: Mapping[str, str]) -> dict[s
 
 
 def values_seen(store: Store, declared: list[str], limit: int) -> Sequence[Sequence[Any]]:
-    """The declared and the earliest names, each with the fields of `ValuesSeen`."""
+    """The declared and the earliest names, each with counts of its numbers by their size."""
     return store.tuples(
         f"""
-        SELECT name, countIf(value < 1 OR label = 'true'), countIf(value > 1),
-            quantileExactIf(0.9)(ifNull(value, 0), ifNull(value, 0) > 1)
+        WITH assumeNotNull(value) AS _given, toInt16(multiIf(_given = -1, -1, _given < 0, -2,
+            _given < 1, 0, least(ceil(_given), 101))) AS _size
+        SELECT name, sumMapIf(map(_size, toUInt64(1)),
+            value IS NOT NULL AND ifNull(label, '') NOT IN ('true', 'false'))
         FROM feedback GROUP BY name
         ORDER BY has({{declared:Array(String)}}, toString(name)) DESC, min(arrived), name
         LIMIT {limit:d}

@@ -1,7 +1,7 @@
 """Whether the evaluator itself is working."""
 
 from goldspan_dashboards.panel import TIME, Column, Dashboard, Panel, label
-from goldspan_dashboards.sql import PERIOD, RUNS, SCORES, over_time
+from goldspan_dashboards.sql import PERIOD, RUNS, SCORES, in_words, over_time
 
 _INGEST = f"ingest WHERE {PERIOD}"
 
@@ -113,11 +113,11 @@ REFUSED = Panel(
     kind="table",
     empty="Nothing was refused in this period.",
     sql=f"""
-        SELECT reason, sum(refused_requests) AS requests, sum(rejected) AS spans,
-            max(time) AS last
+        SELECT {in_words("reason")} AS why, sum(refused_requests) AS requests,
+            sum(rejected) AS spans, max(time) AS last
         FROM {_INGEST} AND refused_requests + rejected > 0 GROUP BY reason ORDER BY last DESC""",
     columns=(
-        Column("reason", "Reason"),
+        Column("why", "Reason"),
         Column("requests", "Requests", "count"),
         Column("spans", "Spans", "count"),
         Column("last", "Last seen", "time"),
@@ -165,14 +165,14 @@ WITHOUT_VERDICT = Panel(
     width=12,
     empty="Every score in this period has a verdict.",
     sql=f"""
-        SELECT name, toString(status) AS outcome, cause, count() AS scored,
+        SELECT name, toString(status) AS outcome, {in_words("cause")} AS why, count() AS scored,
             argMax(run_id, time) AS example
         FROM {SCORES} AND status != 'ok' GROUP BY name, outcome, cause
         ORDER BY outcome = 'error' DESC, scored DESC, name, cause LIMIT 100""",
     columns=(
         Column("name", "Scorer"),
         Column("outcome", "Outcome"),
-        Column("cause", "Cause"),
+        Column("why", "Cause"),
         Column("scored", "Scores", "count"),
         Column("example", "Example", link="/runs/{example}"),
     ),

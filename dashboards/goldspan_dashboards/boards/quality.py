@@ -1,9 +1,20 @@
 """How good the answers are, and how far the figures can be trusted."""
 
 from goldspan_dashboards.boards.overview import HALLUCINATIONS
-from goldspan_dashboards.panel import HIGH, LOST, LOW, RUN, TIME, Column, Dashboard, Panel, label
+from goldspan_dashboards.panel import (
+    HIGH,
+    LOST,
+    LOW,
+    RUN,
+    TIME,
+    Column,
+    Dashboard,
+    Panel,
+    hidden,
+    label,
+)
 from goldspan_dashboards.rates import IS_FEEDBACK, rate_query
-from goldspan_dashboards.sql import PERIOD, PRODUCTION, RUNS, SCORES, chosen, named, rates
+from goldspan_dashboards.sql import PERIOD, PRODUCTION, RUNS, SCORES, chosen, in_words, named, rates
 
 _OF_CASES = ("expected_intent", "expected_tools", "forbidden_tools", "golden_output", "rubric")
 _PASSING = "1 - r.estimate AS passing, 1 - r.high AS low, 1 - r.low AS high, n, lost_share AS lost"
@@ -52,13 +63,13 @@ SCORERS = Panel(
     width=12,
     empty="No run was scored in this period.",
     sql=f"""
-        SELECT name, estimate, low, high, n, lost_share AS lost, missing_share, method,
-            scorer_version
+        SELECT name, estimate, low, high, n, lost_share AS lost, missing_share,
+            {in_words("method")} AS basis, scorer_version
         FROM {rates()} ORDER BY estimate DESC NULLS LAST, name""",
     columns=(
         *(_SCORER, _FAILING, *_EVIDENCE),
         Column("missing_share", "Missing", "share"),
-        Column("method", "Method"),
+        Column("basis", "Method"),
         Column("scorer_version", "Scorer version"),
     ),
 )
@@ -67,9 +78,10 @@ FEEDBACK = Panel(
     id="feedback",
     title="Feedback",
     description="Of the runs with feedback from users or outside evaluators, the share that is "
-    "negative; those who answer are no random sample of all runs.",
+    "negative; those who answer are no random sample of all runs. What cannot be graded needs a "
+    "rule under [feedback] in the configuration.",
     kind="table",
-    width=12,
+    width=8,
     empty="No run has feedback in this period.",
     sql=f"""
         SELECT name, estimate, low, high, runs AS answered,
@@ -82,6 +94,29 @@ FEEDBACK = Panel(
         Column("answered", "Runs with it", "count"),
         Column("covered", "Of all runs", "share"),
         Column("lost", "Not graded", "share"),
+    ),
+)
+
+FEEDBACK_VALUES = Panel(
+    id="feedback-values",
+    title="Feedback by value",
+    description="The runs whose latest feedback is each category or whole rating.",
+    kind="table",
+    width=4,
+    empty="No run has a category or a rating in this period.",
+    sql=f"""
+        SELECT name, given, count() AS answered, concat(name, '=', given) AS part FROM (
+            SELECT name, argMax(ifNull(lowerUTF8(label),
+                if(value = round(value), toString(assumeNotNull(value)), '')), given_ns) AS given
+            FROM feedback WHERE {PRODUCTION} AND (value IS NOT NULL OR label IS NOT NULL)
+            GROUP BY name, run_id)
+        WHERE given != '' GROUP BY name, given
+        ORDER BY name, answered DESC, given LIMIT 12 BY name LIMIT 200""",
+    columns=(
+        Column("name", "Feedback"),
+        Column("given", "Value", link="/runs?feedback={part}"),
+        Column("answered", "Runs", "count"),
+        hidden("part"),
     ),
 )
 
@@ -231,7 +266,7 @@ QUALITY = Dashboard(
     panels=(
         *(HALLUCINATIONS, SCORERS_OVER_TIME),
         SCORERS,
-        FEEDBACK,
+        *(FEEDBACK, FEEDBACK_VALUES),
         *(_rates_by("version"), _rates_by("intent")),
         *(COVERAGE, CONVERSATION_SUCCESS),
         *(GOLDEN, COVERAGE_BY_INTENT),

@@ -1,7 +1,16 @@
 """What the agent does, from all of its tools down to one run's steps."""
 
 from goldspan_dashboards.panel import RUN, TIME, Column, Dashboard, Panel, hidden, label
-from goldspan_dashboards.sql import PERIOD, RUNS, SCORES, TRACE_VARIABLE, each, named, stacked
+from goldspan_dashboards.sql import (
+    PERIOD,
+    RUNS,
+    SCORES,
+    TRACE_VARIABLE,
+    each,
+    in_words,
+    named,
+    stacked,
+)
 
 _LOOP_CALLS = 3
 _CALLS = each(tool_name="tools.name", tool_error="tools.error", tool_ms="tools.latency_ms")
@@ -138,7 +147,7 @@ RUN_SCORES = Panel(
     sql=f"""
         SELECT run_id, name,
             if(status = 'ok', if(passed, 'passed', 'failed'), toString(status)) AS outcome,
-            value, cause
+            value, {in_words("cause")} AS why
         FROM {SCORES} AND (time, run_id) IN (SELECT time, run_id FROM {_ONE_RUN})
         ORDER BY name""",
     columns=(
@@ -146,7 +155,7 @@ RUN_SCORES = Panel(
         Column("name", "Scorer"),
         Column("outcome", "Outcome"),
         Column("value", "Score", "number"),
-        Column("cause", "Cause"),
+        Column("why", "Cause"),
     ),
 )
 

@@ -13,6 +13,8 @@ from goldspan_dashboards.sql import (
     BUDGET_VARIABLE,
     BY_VARIABLE,
     FILTER_VARIABLES,
+    GROUP_BY_VARIABLE,
+    GROUP_VARIABLE,
     SLICE_VARIABLE,
     TRACE_VARIABLE,
     USER_VARIABLE,
@@ -54,11 +56,15 @@ def _laid_out(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
 
 def _variables(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
     def taken(name: str) -> bool:
-        return name in FILTER_VARIABLES or any(panel.takes(name) for panel in dashboard.panels)
+        everywhere = (*FILTER_VARIABLES, GROUP_BY_VARIABLE, GROUP_VARIABLE)
+        return name in everywhere or any(panel.takes(name) for panel in dashboard.panels)
 
-    labels = {SLICE_VARIABLE: "Custom dimensions", BY_VARIABLE: "Group by"}
+    labels = {
+        SLICE_VARIABLE: "Custom dimensions",
+        BY_VARIABLE: "Group by",
+        GROUP_BY_VARIABLE: "Repeat by" if taken(BY_VARIABLE) else "Group by",
+    }
     for name in filter(taken, queries.LISTED_VARIABLES):
-        one = name == BY_VARIABLE
         yield {
             "type": "query",
             "name": name,
@@ -66,11 +72,14 @@ def _variables(dashboard: Dashboard, setup: Setup) -> Iterator[Json]:
             "datasource": setup.source,
             "query": setup.variable_query(queries.of_variable(name)),
             "refresh": 2,  # Whenever the period changes.
-            "multi": not one,
-            "includeAll": not one,
-            "current": dict.fromkeys(("text", "value"), DEFAULT_DIMENSION)
-            if one
-            else {"text": ["All"], "value": [ALL]},
+            "hide": 2 if name == GROUP_VARIABLE else 0,
+            "multi": name not in (BY_VARIABLE, GROUP_BY_VARIABLE),
+            "includeAll": name != BY_VARIABLE,
+            "current": {"text": ["All"], "value": [ALL]}
+            | {
+                BY_VARIABLE: {"text": DEFAULT_DIMENSION, "value": DEFAULT_DIMENSION},
+                GROUP_BY_VARIABLE: {"text": "All", "value": ALL},
+            }.get(name, {}),
         }
     typed = (
         (USER_VARIABLE, "User", ""),

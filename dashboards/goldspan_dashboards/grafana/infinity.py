@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from goldspan_dashboards.grafana.queries import GrafanaQuery
-from goldspan_dashboards.sql import BUDGET_VARIABLE, VARIABLES
+from goldspan_dashboards.sql import BUDGET_VARIABLE, GROUP_VARIABLE, VARIABLES
 
 PLUGIN = "yesoreyeram-infinity-datasource"
 KEY_VARIABLE = "GOLDSPAN_FIGURES_KEY"
@@ -66,7 +66,10 @@ def _address(query: GrafanaQuery) -> str:
     if query.shape == "timeseries":
         parameters.append("interval_ms=${__interval_ms}")
     parameters += [
-        f"${{{name}:queryparam}}"
+        # A repeated panel has a value of its own, which is not in the dashboard's address.
+        f"var-{name}=${{{name}:percentencode}}"
+        if name == GROUP_VARIABLE
+        else f"${{{name}:queryparam}}"
         for name in VARIABLES
         if name != BUDGET_VARIABLE and re.search(rf"\$\{{?{name}\b", query.sql)
     ]

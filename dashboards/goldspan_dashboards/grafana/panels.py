@@ -5,7 +5,12 @@ import re
 from goldspan_dashboards.grafana import infinity, queries
 from goldspan_dashboards.grafana.setup import Json, Setup
 from goldspan_dashboards.panel import Column, Panel
-from goldspan_dashboards.sql import FILTER_VARIABLES, TRACE_VARIABLE
+from goldspan_dashboards.sql import (
+    FILTER_VARIABLES,
+    GROUP_BY_VARIABLE,
+    GROUP_VARIABLE,
+    TRACE_VARIABLE,
+)
 
 _UNITS = {
     "count": "short",
@@ -24,7 +29,9 @@ _TYPES = {
     "waterfall": "traces",
 }
 _BLUE = {"mode": "fixed", "fixedColor": "blue"}
-_RUNS = "/d/goldspan-tools?" + "&".join(f"${{{name}:queryparam}}" for name in FILTER_VARIABLES)
+_RUNS = "/d/goldspan-tools?" + "&".join(
+    f"${{{name}:queryparam}}" for name in (*FILTER_VARIABLES, GROUP_BY_VARIABLE)
+)
 
 
 def panel_json(panel: Panel, setup: Setup) -> Json:
@@ -38,6 +45,9 @@ def panel_json(panel: Panel, setup: Setup) -> Json:
         "targets": [setup.target(query)],
         "fieldConfig": {"defaults": defaults, "overrides": []},
     }
+    if panel.takes(GROUP_VARIABLE):
+        title = f"{panel.title} ${{{GROUP_VARIABLE}:text}}"
+        drawn |= {"title": title, "repeat": GROUP_VARIABLE, "repeatDirection": "v"}
     if panel.kind == "waterfall":
         return drawn
     if setup.collector and panel.kind != "series":

@@ -5,9 +5,15 @@ from typing import Literal
 
 from goldspan_dashboards import context
 from goldspan_dashboards.panel import TIME, Column, Panel
-from goldspan_dashboards.sql import BY_VARIABLE, FILTERS, SLICE_VARIABLE
+from goldspan_dashboards.sql import (
+    BY_VARIABLE,
+    FILTERS,
+    GROUP_BY_VARIABLE,
+    GROUP_VARIABLE,
+    SLICE_VARIABLE,
+)
 
-LISTED_VARIABLES = (*FILTERS, SLICE_VARIABLE, BY_VARIABLE)
+LISTED_VARIABLES = (*FILTERS, SLICE_VARIABLE, BY_VARIABLE, GROUP_BY_VARIABLE, GROUP_VARIABLE)
 
 # A link can name a window only by its centre, so each point stands in the middle of its interval.
 _CENTRED = """

@@ -20,6 +20,10 @@ def dashboards():
     return {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in paths}
 
 
+def by_title(dashboard):
+    return {p["title"].removesuffix(" ${group:text}"): p for p in dashboard["panels"]}
+
+
 def rules():
     (group,) = yaml.safe_load((PROVISIONING / "alerting" / "goldspan.yaml").read_text())["groups"]
     return {rule["uid"]: rule for rule in group["rules"]}
@@ -38,7 +42,7 @@ def every_query(from_ms, to_ms, **chosen):
     """By title: the SQL of each panel, variable, annotation and rule in the checked-in files."""
     found = {uid: rule["data"][0]["model"]["rawSql"] for uid, rule in rules().items()}
     for dashboard in dashboards().values():
-        written = {p["title"]: p["targets"][0]["rawSql"] for p in dashboard["panels"]}
+        written = {title: p["targets"][0]["rawSql"] for title, p in by_title(dashboard).items()}
         written |= {a["name"]: a["target"]["rawSql"] for a in dashboard["annotations"]["list"]}
         listed = [v for v in dashboard["templating"]["list"] if v["type"] == "query"]
         written |= {variable["name"]: variable["query"] for variable in listed}

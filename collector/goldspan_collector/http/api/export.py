@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep
 from goldspan_collector.queries.alerts import find_alert
+from goldspan_collector.queries.short_ids import full_id
 from goldspan_collector.store import Store, records, retention, run_locations, selection
 from goldspan_collector.store.run_locations import RunLocation
 from goldspan_collector.store.selection import Selection
@@ -41,7 +42,9 @@ def export(
     store = collector.store
     found: Iterable[Sequence[Record]]
     if trace_id or run_id or alert:
-        named = _named(store, [each.lower() for each in trace_id or ()], run_id or [])
+        named = _named(
+            store, *([full_id(store, key) for key in ids or ()] for ids in (trace_id, run_id))
+        )
         found = [*named, *(_examples(store, alert) if alert else ())][:limit]
     else:
         chosen = Selection(period=period, filters=filters, failed=failed)
@@ -56,7 +59,6 @@ def export(
 
 def _named(store: Store, ids: list[str], run_ids: list[str]) -> list[list[Record]]:
     """Either list takes either id. They differ for a run whose id is that of its trace."""
-    run_ids = [key.lower() for key in run_ids]
     exact = run_locations.find(store, run_ids)
     trace_ids = [key for key in ids if not root_id_of(key)]
     trace_ids += [key for key in run_ids if not (root_id_of(key) or key in exact)]

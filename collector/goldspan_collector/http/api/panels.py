@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from datetime import datetime
 from inspect import Parameter, Signature
@@ -12,17 +12,23 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 
 from goldspan_collector.collector import Collector
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep, PeriodDep
-from goldspan_collector.queries.dimensions import check_dimension
+from goldspan_collector.queries.dimensions import check_dimension, largest_groups
 from goldspan_collector.store import browse, panels
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.filters import as_query
 from goldspan_collector.times import DAY_SECONDS, Period, iso
 from goldspan_dashboards.boards import DASHBOARDS
-from goldspan_dashboards.boards.breakdown import DEFAULT_DIMENSION
-from goldspan_dashboards.context import ANNOTATIONS
+from goldspan_dashboards.context import ANNOTATIONS, MAX_GROUPS
 from goldspan_dashboards.dimensions import NONE
 from goldspan_dashboards.grafana import queries, rules
-from goldspan_dashboards.sql import BUDGET_VARIABLE, BY_VARIABLE, TRACE_VARIABLE, VARIABLES
+from goldspan_dashboards.sql import (
+    BUDGET_VARIABLE,
+    BY_VARIABLE,
+    GROUP_VARIABLE,
+    TRACE_VARIABLE,
+    VARIABLES,
+)
+from goldspan_traces import InputError
 
 router = APIRouter(prefix="/api")
 
@@ -82,16 +88,24 @@ def get_panel(
     variables: _VariablesDep,
     response: Response,
     id: str,
-    by: Annotated[str, Query(description="The dimension of a breakdown.")] = DEFAULT_DIMENSION,
+    by: Annotated[str, Query(description="A dimension by which to group the rows.")] = "",
+    limit: Annotated[int, Query(ge=1, le=200, description="The most groups.")] = MAX_GROUPS,
     trace: Annotated[str, Query(description="The run that a waterfall shows.")] = "",
     interval_ms: Annotated[
         int | None, Query(ge=0, le=10**12, description="Grafana's step.")
     ] = None,
 ) -> list[Row]:
-    """A panel's rows. With `interval_ms`, a series has centred points and nulls in its gaps."""
+    """A panel's rows, or with `by` those of each `group`, starting with the one with most runs.
+
+    With `interval_ms`, a series has centred points and nulls in its gaps.
+    """
     if (panel := _PANELS.get(id)) is None:
         raise HTTPException(404, f"There is no panel {id[:60]!r}. GET /api/panels lists them.")
-    check_dimension(collector.store, by)
+    store = collector.store
+    if by:
+        check_dimension(store, by)
+        if not panel.takes(GROUP_VARIABLE):
+            raise InputError(f"The panel {id!r} cannot be grouped: its figures are not of runs.")
     if ignored := [name for name in as_query(filters) if name in panel.ignored_filters]:
         response.headers["Goldspan-Ignored-Filters"] = ", ".join(ignored)
     sql, step = panel.sql, 1
@@ -103,7 +117,15 @@ def get_panel(
             sql, step = queries.of_panel(panel).sql, max(interval_ms // 1000, least, 1)
     budget = str(collector.config.sampling.daily_budget_usd)
     own = {BY_VARIABLE: [by], TRACE_VARIABLE: [trace.strip().lower()], BUDGET_VARIABLE: [budget]}
-    return _plain(panels.run(collector.store, sql, period, filters, step, own | variables))
+
+    def rows(group: Mapping[str, str]) -> list[Row]:
+        return _plain(panels.run(store, sql, period, {**filters, **group}, step, own | variables))
+
+    if not by or panel.takes(BY_VARIABLE):
+        return rows({})
+    groups, total = largest_groups(store, by, period, filters, limit)
+    response.headers["Goldspan-Groups-Left-Out"] = str(total - len(groups))
+    return [{"group": group.value, **row} for group in groups for row in rows(group.variables)]
 
 
 @router.get("/grafana/{kind}/{name}")

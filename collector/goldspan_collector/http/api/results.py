@@ -10,6 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from goldspan_collector.http.dependencies import CollectorDep, SearchDep
 from goldspan_collector.queries.alerts import find_alert
+from goldspan_collector.queries.short_ids import full_id
 from goldspan_collector.store import results, run_locations
 from goldspan_collector.times import Period
 from goldspan_traces import InputError
@@ -27,7 +28,8 @@ def get_results(
 ) -> StreamingResponse:
     """JSON Lines: each run's tokens, cost, dimensions and scores, the latest run first."""
     if run_id or alert:
-        store, ids = collector.store, [each.lower() for each in run_id or ()]
+        store = collector.store
+        ids = [full_id(store, each) for each in run_id or ()]
         if missing := set(ids) - run_locations.resolve(store, ids).keys():
             raise InputError(f"No run {min(missing)[:60]!r} is stored.")
         if alert:

@@ -14,10 +14,12 @@ from urllib.parse import quote, unquote, urlencode
 from goldspan_collector.http.web import formats
 from goldspan_collector.http.web.scope import PageScope
 from goldspan_collector.http.web.waterfall import Waterfall, waterfall
+from goldspan_collector.queries.dimensions import RunGroup
 from goldspan_collector.store import Store, StoreError, panels
 from goldspan_collector.store.client import Row
 from goldspan_collector.times import Period
 from goldspan_dashboards.context import ANNOTATIONS
+from goldspan_dashboards.dimensions import parse_slice
 from goldspan_dashboards.panel import Column, Panel
 from goldspan_dashboards.sql import SLICE_VARIABLE
 from goldspan_traces.run import Step
@@ -34,6 +36,7 @@ class Drawn:
     scope: PageScope
     rows: list[Row] | None  # None if the query failed.
     events: list[Row]
+    group: RunGroup | None = None
 
     @property
     def ignored(self) -> list[str]:
@@ -51,14 +54,15 @@ class Drawn:
         if not column.link or any(row[name] is None for name in _PLACEHOLDER.findall(column.link)):
             return None
         link = _PLACEHOLDER.sub(lambda found: quote(str(row[found[1]]), safe=""), column.link)
-        if "?slice=" not in link:
+        path, _, own = link.partition("?")
+        if not own:
             return link
-        # The row's own slice takes the place of any others of its dimension.
-        own = unquote(link).split("=")[1]
-        query = {name: value for name, value in self.scope.query.items() if name != own}
-        slices = query.get(SLICE_VARIABLE, ())
-        query[SLICE_VARIABLE] = [each for each in slices if each.partition("=")[0] != own]
-        return f"{link}&{urlencode(query, doseq=True, safe=':')}"
+        name, value = parse_slice(unquote(own))
+        if name == SLICE_VARIABLE:
+            query = self.scope.of(*parse_slice(value)).query
+        else:
+            query = self.scope.query | {name: value}
+        return f"{path}?{urlencode(query, doseq=True, safe=':')}"
 
     def percent(self, value: float | None) -> float:
         """The length of a bar, against the longest."""
@@ -110,19 +114,45 @@ class Drawn:
 
 
 def draw(store: Store, wanted: Sequence[Panel], scope: PageScope, **variables: str) -> list[Drawn]:
+    return _draw(store, [(panel, None) for panel in wanted], scope, variables)
+
+
+def draw_groups(
+    store: Store, panel: Panel, groups: Sequence[RunGroup], scope: PageScope, **variables: str
+) -> list[Drawn]:
+    """The panel once for each group."""
+    return _draw(store, [(panel, group) for group in groups], scope, variables)
+
+
+def _draw(
+    store: Store,
+    wanted: Sequence[tuple[Panel, RunGroup | None]],
+    scope: PageScope,
+    variables: dict[str, str],
+) -> list[Drawn]:
     """Runs the panels side by side. One that fails leaves the others standing."""
 
-    def rows(panel: Panel) -> list[Row] | None:
+    def rows(panel: Panel, group: RunGroup | None) -> list[Row] | None:
+        chosen = scope.filters | variables | (group.variables if group else {})
         try:
-            return panels.rows(store, panel, scope.period, scope.filters | variables)
+            return panels.rows(store, panel, scope.period, chosen)
         except StoreError as error:
             logger.warning("The panel %s failed: %s", panel.id, error)
             return None
 
     with ThreadPoolExecutor(_QUERIES_AT_ONCE) as pool:
-        found = pool.map(rows, wanted)
+        found = [pool.submit(rows, *each) for each in wanted]
         events = _events(store, scope.period, scope.filters)
-        return [Drawn(p, scope, each, events) for p, each in zip(wanted, found, strict=True)]
+        return [
+            Drawn(
+                panel,
+                scope.of(group.dimension, group.value) if group else scope,
+                each.result(),
+                events,
+                group,
+            )
+            for (panel, group), each in zip(wanted, found, strict=True)
+        ]
 
 
 def _events(store: Store, period: Period, filters: dict[str, str]) -> list[Row]:

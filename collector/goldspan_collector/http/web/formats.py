@@ -2,8 +2,11 @@
 
 import json
 import math
+import re
 from datetime import UTC, datetime
 from typing import Any
+
+from markupsafe import Markup, escape
 
 from goldspan_text.quantities import dollars
 
@@ -18,6 +21,8 @@ def show(value: Any, unit: str = "text") -> str:
         case "time":
             return f"{moment(value):%Y-%m-%d %H:%M:%S} UTC"
         case "share":
+            if 0 < value < 0.0001:
+                return "<0.01%"
             return f"{value:.2%}" if 0 < abs(value) < 0.001 else f"{value:.1%}"
         case "kappa":
             return f"{round(value, 2) + 0:.2f}"
@@ -66,6 +71,11 @@ def content(value: Any, indent: int | None = 2) -> str:
     if not isinstance(value, str):
         value = json.dumps(value, indent=indent, ensure_ascii=False, default=str)
     return f"{value[:MAX_CHARS]}{left_out(value)}"
+
+
+def with_code(text: str) -> Markup:
+    """A message, with what it has between backticks set as code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
 
 
 def left_out(text: str) -> str:

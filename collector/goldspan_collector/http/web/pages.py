@@ -47,7 +47,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(show=formats.show, ago=formats.ago, content=formats.content)
-_TEMPLATES.filters.update(counted=counted)
+_TEMPLATES.filters.update(counted=counted, with_code=formats.with_code)
 _TEMPLATES.globals.update(address=address, assets=assets, boards=DASHBOARDS, board_path=board_path)
 _TEMPLATES.globals.update(meaning_of=meaning_of)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import Depends
@@ -10,7 +10,7 @@ from fastapi import Depends
 from goldspan_collector.http.dependencies import CollectorDep, FiltersDep
 from goldspan_collector.queries.lookup import StoredRun
 from goldspan_collector.store import Store, browse, panels
-from goldspan_collector.store.filters import as_query
+from goldspan_collector.store.filters import as_query, with_slices
 from goldspan_collector.times import Period, iso, parse_time
 from goldspan_dashboards.sql import FILTERS, SLICE_VARIABLE, USER_VARIABLE
 from goldspan_traces import InputError
@@ -45,6 +45,17 @@ class PageScope:
             for name, value in as_query(self.filters).items()
             for each in ([value] if isinstance(value, str) else value)
         ]
+
+    def of(self, name: str, value: str) -> "PageScope":
+        """The runs with this value, which takes the place of any others of its dimension."""
+        plain = {key: each for key, each in self.pairs if key != SLICE_VARIABLE}
+        slices = [each for key, each in self.pairs if key == SLICE_VARIABLE]
+        slices = [each for each in slices if each.partition("=")[0] != name]
+        if name in (*FILTERS, USER_VARIABLE):
+            plain[name] = value
+        else:
+            slices.append(f"{name}={value}")
+        return replace(self, filters=with_slices(plain, slices))
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,27 @@ const style = (name) => getComputedStyle(document.body).getPropertyValue(name).t
 const utc = (ms) => new Date(ms).toISOString().slice(0, -1);
 const fromUtc = (text) => Date.parse(`${text.length > 10 ? text.replace(" ", "T") : `${text}T00:00`}Z`);
 
-function traces({ intervals, step, lines, stacked }) {
+// A name has one colour on the whole page, unless a chart needs that colour for another name.
+const places = new Map();
+function coloursOf(lines) {
   const colours = style("--series").split(" ");
+  const grey = colours.length - 1;
+  const own = new Map(lines.filter(({ name }) => ["(none)", "(other)"].includes(name)).slice(0, 1).map(({ name }) => [name, grey]));
+  const isFree = (place) => ![...own.values()].includes(place);
+  for (const { name } of lines) if (!own.has(name) && places.has(name) && isFree(places.get(name))) own.set(name, places.get(name));
+  for (const { name } of lines) {
+    if (!own.has(name)) own.set(name, [...colours.keys()].find(isFree) ?? own.size % colours.length);
+    if (!places.has(name)) places.set(name, own.get(name));
+  }
+  return lines.map(({ name }) => colours[own.get(name)]);
+}
+
+function traces({ intervals, step, lines, stacked }) {
+  const colours = coloursOf(lines);
   const x = intervals.map(([start, end]) => utc((start + end) / 2));
   const whole = intervals.map(([start, end]) => end - start >= 0.9 * step);
   return lines.flatMap(({ name, y, band, texts }, number) => {
-    const color = colours[number % colours.length];
+    const color = colours[number];
     const common = { x, y, name, legendgroup: name, customdata: texts, hovertemplate: "%{customdata}" };
     if (stacked) {
       const width = intervals.map(([start, end]) => 0.8 * (end - start));
@@ -53,14 +68,17 @@ function releaseLabels({ range: [since, until], events }, width) {
   }));
 }
 
-// Left to itself, Plotly gives zeros an axis from -1 to 1, and one run ticks at half a run.
-function scale({ unit, lines, stacked }) {
-  const values = lines.flatMap(({ y, band }) => [...y, ...band.flat()]).filter((value) => value !== null);
-  if (values.every((value) => value === 0)) return { range: [-0.05, 1], tickvals: [0] };
+function highest({ lines, stacked }) {
   const sums = lines[0].y.map((_, at) => lines.reduce((sum, { y }) => sum + y[at], 0));
-  const most = Math.max(...(stacked ? sums : values));
-  if (unit === "usd") return { tickformat: `,.${Math.max(2, 1 - Math.floor(Math.log10(most) + 0.01))}f` };
-  return unit === "count" && most < 5 ? { dtick: 1 } : {};
+  return Math.max(...(stacked ? sums : lines.flatMap(({ y, band }) => [...y, ...band.flat()])));
+}
+
+// Left to itself, Plotly gives zeros an axis from -1 to 1, and one run ticks at half a run.
+function scale({ unit, most, shared }) {
+  if (most === 0) return { range: [-0.05, 1], tickvals: [0] };
+  const range = shared ? { range: [-0.03 * most, 1.05 * most] } : {};
+  if (unit === "usd") return { ...range, tickformat: `,.${Math.max(2, 1 - Math.floor(Math.log10(most) + 0.01))}f` };
+  return unit === "count" && most < 5 ? { ...range, dtick: 1 } : range;
 }
 
 function layout(chart, width) {
@@ -82,10 +100,9 @@ function layout(chart, width) {
   };
 }
 
-async function draw(element) {
-  const chart = JSON.parse(element.dataset.chart);
-  if (chart.unit === "ms" && chart.lines.some(({ y }) => y.some((value) => value >= 2000))) {
-    chart.unit = "seconds";
+async function draw(element, chart) {
+  if (chart.unit === "ms" && chart.most >= 2000) {
+    Object.assign(chart, { unit: "seconds", most: chart.most / 1000 });
     for (const line of chart.lines) line.y = line.y.map((value) => value && value / 1000);
   }
   const showRuns = (since, until) => {
@@ -101,8 +118,12 @@ async function draw(element) {
 }
 
 async function drawAll() {
-  for (const element of document.querySelectorAll("[data-chart]")) {
-    await draw(element);
+  const elements = [...document.querySelectorAll("[data-chart]")];
+  const charts = elements.map((element) => JSON.parse(element.dataset.chart));
+  const shared = Boolean(document.querySelector(".groups")); // Groups are compared, so they share an axis.
+  const tops = charts.map(highest);
+  for (const [at, chart] of charts.entries()) {
+    await draw(elements[at], { ...chart, shared, most: shared ? Math.max(...tops) : tops[at] });
     await new Promise((resolve) => setTimeout(resolve)); // The first chart shows before the last is drawn.
   }
 }
