@@ -1,6 +1,6 @@
 """Replays the airline conversations through real agents that have no goldspan code.
 
-    GOLDSPAN_SHARED=... python benchmarks/replay_frameworks.py [CONVERSATIONS [FRAMEWORK...]]
+    GOLDSPAN_SHARED=... python benchmarks/replay_frameworks.py [[FIRST:]END [FRAMEWORK...]]
 
 The frameworks and their instrumentation are real. The model and the tools that were recorded are
 scripted from tau-bench's conversations; see tests/support/airline.
@@ -116,8 +116,9 @@ if __name__ == "__main__":
         logging.getLogger("opentelemetry.attributes").setLevel(logging.ERROR)
         print(json.dumps(count(Path(sys.argv[2]), sys.argv[3])))
     else:
-        size = int(sys.argv[1]) if sys.argv[1:] else len(airline.conversations())
+        bounds = (
+            map(int, sys.argv[1].split(":")) if sys.argv[1:] else [len(airline.conversations())]
+        )
+        numbers = range(*bounds)
         for framework in sys.argv[2:] or airline.FRAMEWORKS:
-            print(
-                framework, json.dumps(measure(framework, range(size)), sort_keys=True), flush=True
-            )
+            print(framework, json.dumps(measure(framework, numbers), sort_keys=True), flush=True)

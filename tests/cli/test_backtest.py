@@ -1,9 +1,13 @@
 """Backtests from the command line, on a collector's traffic and against scripted models."""
 
 import json
+import signal
+import subprocess
+import sys
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -11,6 +15,8 @@ import pytest
 from support import airline, otlp, run_goldspan
 from support.collector import running
 from support.servers.airline_model import AirlineModel
+from support.servers.anthropic_server import fill
+from support.servers.openai_server import OpenAIServer, completion, schema_of
 from support.servers.tool_model import ToolModel
 from support.stored import trace_id
 
@@ -140,6 +146,16 @@ def test_a_cheaper_model_gets_the_recorded_prompt_history_and_tools(backtest, mo
     assert all(b"Be kind." in body for *_, body in model.requests)
 
 
+def test_tools_with_no_recorded_definition_are_inferred_from_their_calls(backtest, model):
+    report = backtest("--model gpt-4o-mini --service untold")
+
+    [tool] = json.loads(model.requests[0][-1])["tools"]
+    properties = {"order_id": {"type": "string"}}
+    schema = {"type": "object", "properties": properties, "required": ["order_id"]}
+    assert (tool["function"]["parameters"], report["statuses"]) == (schema, {"same": 2})
+    assert "The parameters of refund are inferred" in " ".join(report["notes"])
+
+
 def test_a_small_sample_is_unclear_and_names_one_that_would_do(command):
     done = command("--sample 6 --model gpt-4o-mini --yes")
 
@@ -231,6 +247,28 @@ def test_a_provider_that_refuses_the_key_gives_no_verdict(command, model):
     assert "Wrong key" in done.stderr
 
 
+def test_the_judge_finds_wrong_answers_and_reads_an_unchanged_run_once(
+    backtest, model, monkeypatch
+):
+    def verdict(request):
+        passed = "upgraded" not in json.dumps(request)
+        return completion(fill(schema_of(request), passed))
+
+    with OpenAIServer(otherwise=verdict) as judge:
+        table = f'provider = "openai"\nmodel = "qwen"\nbase_url = "{judge.url}/v1"'
+        monkeypatch.setenv("OPENAI_API_KEY", judge.env["OPENAI_API_KEY"])
+        Path("judge.toml").write_text(f"[judge]\n{table}")
+        words = "--model gpt-4o-mini --sample 6 --scorer task_completion --config judge.toml"
+        same = backtest(words)
+        asked, model.answer_text = len(judge.requests), "You are upgraded."
+        wrong = backtest(words)
+
+    figure = wrong["rates"]["task_completion"]
+    assert (asked, same["rates"]["task_completion"]["after"]) == (figure["runs"], 0)
+    assert (figure["before"], figure["after"], figure["verdict"]) == (0, 1, "worse")
+    assert {json.loads(body)["model"] for *_, body in model.requests} == {"gpt-4o-mini"}
+
+
 def test_a_scorer_that_fails_is_no_pass(backtest, tmp_path):
     (tmp_path / "broken_scorer.py").write_text("def check(run):\n    raise OSError('down')\n")
 
@@ -247,7 +285,6 @@ def test_a_scorer_that_fails_is_no_pass(backtest, tmp_path):
         ("--model gpt-4o --margin 5", "such as 0.05 or 5%"),
         ("--model gpt-4o --live refund", "no tool to run"),
         ("--model gpt-4o --version 9", "No production run"),
-        ("--model gpt-4o --service untold", "do not hold their definitions"),
         ("--model gpt-4o a.jsonl", "cannot go with TRACES"),
         ("--system-prompt absent.txt", "absent.txt: No such file"),
         ("--model claude-unheard-of --max-cost 1", "no known price"),
@@ -283,6 +320,43 @@ def test_an_agent_gets_the_new_model_and_prompt_and_its_tool_never_runs(collecto
     assert (limited.returncode, limited.stdout) == (2, "")
     assert "5 runs in a row got no reply" in limited.stderr
     assert not (tmp_path / "ledger").exists()
+
+
+@pytest.mark.slow
+def test_ctrl_c_keeps_the_finished_runs(collector, model, tmp_path):
+    def interrupt(path, body):
+        if len(model.requests) == 11:  # Five runs are finished, and the sixth hangs.
+            next(line for line in first.stderr if "Played 5 of" in line)
+            first.send_signal(signal.SIGINT)
+            first.wait()
+        return answer(path, body)
+
+    answer, model.answer = model.answer, interrupt
+    words = f"replay --collector {collector.url} --service shop --model gpt-4o-mini --yes --json"
+    command = [sys.executable, "-m", "goldspan_cli", *words.split(), "--workers", "1"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as first:
+        assert first.wait() == 130
+        assert "add --resume" in first.stderr.read()
+    resumed = run_goldspan(*words.split(), "--resume", cwd=tmp_path)
+
+    assert "of which 5 are done" in resumed.stderr
+    assert (json.loads(resumed.stdout)["statuses"], len(model.requests)) == ({"same": 24}, 49)
+
+
+@pytest.mark.slow
+@pytest.mark.shared
+def test_the_agents_sdk_has_its_tool_definitions_in_the_tools_spans(goldspan, tmp_path):
+    turns = airline.record("openai-agents", [0])
+    airline.write_traces(tmp_path / "airline.pb", turns)
+
+    with AirlineModel(airline.conversations()[:1]) as model:
+        done = goldspan(f"replay airline.pb --model local --base-url {model.url}/v1 --yes --json")
+
+    tools = [each["function"] for each in json.loads(model.requests[0][-1])["tools"]]
+    assert json.loads(done.stdout)["statuses"] == {"same": len(turns)}
+    assert {tool["name"] for tool in tools} == {c.name for turn in turns for c in turn.tool_calls}
+    assert all(tool["description"] for tool in tools)
+    assert ("hold no tool definitions" in done.stderr, "inferred" in done.stderr) == (True, False)
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from goldspan_replay.backtest.agent_player import with_system_prompt
 from goldspan_replay.backtest.backtester import Backtester
 from goldspan_replay.backtest.candidate import Candidate
 from goldspan_replay.backtest.result import compare_rates
+from goldspan_replay.backtest.tool_definitions import schema_of
 from goldspan_replay.playback.recording import traces_of
 from goldspan_replay.results.result import Outcome, Result
 from goldspan_scorers import Score
@@ -102,6 +103,21 @@ def test_scorers_that_are_each_within_the_margin_can_be_beyond_it_together():
     assert {name: each.verdict for name, each in rates.items()} == {
         "any_failure": "worse",
         **dict.fromkeys("abc", "no_worse"),
+    }
+
+
+def test_a_schema_is_inferred_from_arguments():
+    calls = [{"bags": 1, "flights": [{"fare": 9}]}, {"flights": [{"fare": 9.5}], "note": None}]
+    flight = {"type": "object", "properties": {"fare": {"type": "number"}}, "required": ["fare"]}
+
+    assert schema_of(calls) == {
+        "type": "object",
+        "properties": {
+            "bags": {"type": "integer"},
+            "flights": {"type": "array", "items": flight},
+            "note": {},
+        },
+        "required": ["flights"],
     }
 
 

@@ -117,7 +117,10 @@ class Backtester:
 
     @property
     def warnings(self) -> list[str]:
-        return list(caveats.of_sample(self._candidate, self._loops, self._recorded_outages))
+        found = list(caveats.of_sample(self._candidate, self._loops, self._recorded_outages))
+        if isinstance(self._player, ModelPlayer):
+            found += caveats.of_tools(self._player.tools)
+        return found
 
     def run(self, margin: float, progress: Progress | None = None) -> Backtest:
         cap = SpendingCap(self._config.eval.max_cost, self._spent_before)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from goldspan_replay.backtest.candidate import Candidate
 from goldspan_replay.backtest.result import DROPPED_TOOL_CALLS, Backtest
+from goldspan_replay.backtest.tool_definitions import RebuiltTools
 from goldspan_replay.backtest.tool_loop import ToolLoop
 from goldspan_scorers.scorer import Scorer
 
@@ -33,6 +34,21 @@ def of_sample(candidate: Candidate, loops: Mapping[str, ToolLoop], outages: int)
         yield (
             "The recorded cost has a prompt cache's discount. In production the candidate's cache "
             "may be used more than it is here."
+        )
+
+
+def of_tools(tools: RebuiltTools) -> Iterator[str]:
+    if tools.from_spans or tools.inferred:
+        yield (
+            "The recorded model calls hold no tool definitions, so the candidate is offered the "
+            f"tools that this sample calls: {len(tools.from_spans | tools.inferred):,}. If the "
+            "agent has others, its input tokens and cost will be higher than they are here."
+        )
+    if tools.inferred:
+        yield (
+            f"The parameters of {', '.join(sorted(tools.inferred))} are inferred from their "
+            "recorded calls, so the candidate is told less than the recorded model was. For the "
+            "real definitions, give --agent."
         )
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from goldspan.calls.intercept import Call
 from goldspan.values import MARK
 from goldspan_replay.backtest.candidate import Candidate, CandidateRun, seconds_in
+from goldspan_replay.backtest.tool_definitions import rebuild_tools
 from goldspan_replay.backtest.tool_loop import ToolLoop
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.playback.matching import same
@@ -27,7 +28,7 @@ from goldspan_traces.run import ModelCall, ToolCall
 from goldspan_traces.values import parsed, text
 
 _SERVE_CLAUDE = ("anthropic", "bedrock", "vertex")
-_OPENAI_NAME = re.compile(r"(?:ft:)?(?:gpt-|chatgpt-|o\d)")
+_OPENAI_NAME = re.compile(r"(?:ft:)?(?:gpt-(?!oss)|chatgpt-|o\d)")
 _USE_AGENT = "Give the agent with --agent, which brings its own"
 
 
@@ -46,25 +47,11 @@ class ModelPlayer:
                 "No run here holds the messages that its model was sent, so there is nothing to "
                 "play. Turn content on in the agent's instrumentation, or give --agent."
             )
-        self._candidate, self._loops = candidate, loops
+        self.tools = rebuild_tools(recordings, loops)
+        self._candidate, self._loops = candidate, self.tools.loops
         self._options = PlayOptions(ignore=config.replay.ignore)
-        self._check_tools_are_recorded(recordings)
         names = {candidate.model_name or loop.model for loop in loops.values()}
         self.clients = {name: _client(name, candidate, config) for name in names if name}
-
-    def _check_tools_are_recorded(self, recordings: Sequence[Recording]) -> None:
-        """Even the turns that called no tool were offered some, and would not be played fairly."""
-        loops = [
-            (r.run.service, self._loops[r.run.id]) for r in recordings if r.run.id in self._loops
-        ]
-        offering = {service for service, loop in loops if loop.tools}
-        for service, loop in loops:
-            if loop.requested and service not in offering:
-                raise InputError(
-                    f"The traces of {service or 'this agent'} call tools, such as "
-                    f"{loop.requested[0].name}, but do not hold their definitions, which the model "
-                    f"has to be given. {_USE_AGENT}, or have the instrumentation record them."
-                )
 
     def __call__(self, recording: Recording) -> CandidateRun:
         old, loop = recording.run, self._loops.get(recording.run.id)
@@ -150,8 +137,10 @@ def _answered(run: Run, output: str | None) -> Run:
 
 def _client(name: str, candidate: Candidate, config: EvalConfig) -> ModelClient:
     """The provider is the one named, else that of `[judge]` if it can serve such a model."""
-    judge = config.judge
-    provider = candidate.provider
+    judge, provider = config.judge, candidate.provider
+    # A server with a model of its own, as llama.cpp is, would answer under any name.
+    if _is_hosted(name) and judge.provider == "openai" and not _is_hosted(judge.model):
+        judge = judge.model_copy(update={"base_url": None, "api_key_env": None, "local": None})
     if provider is None and candidate.base_url:
         provider = "openai"
     elif provider is None and "claude" in name.lower():
@@ -174,6 +163,10 @@ def _client(name: str, candidate: Candidate, config: EvalConfig) -> ModelClient:
             "provider or server, give --model PROVIDER:NAME or --base-url."
         )
     return client
+
+
+def _is_hosted(name: str) -> bool:
+    return "claude" in name.lower() or bool(_OPENAI_NAME.match(name))
 
 
 def _model_call(client: ModelClient, request: ChatRequest, reply: ChatReply) -> ModelCall:
