@@ -15,6 +15,7 @@ def build(only: str | None = None) -> typer.Typer:
     app = typer.Typer(
         help="Evaluate LLM agents from their OpenTelemetry traces.",
         add_completion=False,
+        rich_markup_mode=None,  # Its tables would show every flag as taking a <bool>.
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
     )
@@ -31,7 +32,17 @@ def build(only: str | None = None) -> typer.Typer:
     modules = {module.name.removesuffix("_"): module.name for module in found}
     for module in [modules[only]] if only in modules else modules.values():
         app.add_typer(importlib.import_module(f"{commands.__name__}.{module}").app)
+    _keep_summaries_whole(app)
     return app
+
+
+def _keep_summaries_whole(app: typer.Typer) -> None:
+    """A list of commands wraps a summary that is given, but cuts one that it has to derive."""
+    for command in app.registered_commands:
+        command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
+    for group in app.registered_groups:
+        assert group.typer_instance
+        _keep_summaries_whole(group.typer_instance)
 
 
 def run(arguments: list[str]) -> int:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,10 +12,13 @@ import httpx2
 
 from goldspan_traces import InputError
 
+_MARK = "goldspan-collector"  # A header of every response.
+_BUSY_SECONDS = 300
+
 
 class RefusalError(InputError):
     def __init__(self, status: int, detail: str) -> None:
-        super().__init__(f"the collector answered {status}: {detail}")
+        super().__init__(f"The collector answered {status}: {detail}")
         self.status = status
 
 
@@ -23,6 +27,21 @@ def call(url: str, method: str, path: str, **options: Any) -> httpx2.Response:
     with stream(url, method, path, **options) as response:
         response.read()
         return response
+
+
+def send_otlp(url: str, path: str, body: str | bytes) -> None:
+    """Posts a request in JSON or protobuf, and waits while the collector applies backpressure."""
+    kind = "application/json" if isinstance(body, str) else "application/x-protobuf"
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            call(url, "POST", path, content=body, headers={"Content-Type": kind})
+        except RefusalError as error:
+            if error.status not in (429, 503) or time.monotonic() > deadline:
+                raise
+            time.sleep(1)
+        else:
+            return
 
 
 def shown(url: str) -> str:
@@ -52,23 +71,18 @@ def stream(url: str, method: str, path: str, **options: Any) -> Iterator[httpx2.
 
 
 def _check(reply: httpx2.Response, url: str, *, has_key: bool) -> None:
-    status, kind = reply.status_code, reply.headers.get("content-type", "")
+    status = reply.status_code
     if status == 401:
         problem = "refuses the key" if has_key else "needs its key"
         raise InputError(f"The collector at {url} {problem} in GOLDSPAN_API_KEY.")
-    if kind.startswith("text/html"):
-        raise _foreign(url, f"{status} with a web page")
-    if reply.is_redirect:
-        raise _foreign(url, f"{status}, a redirect")
+    # A proxy's own refusal, such as 502 or 413, is told as it is.
+    if _MARK not in reply.headers and (status < 400 or status in (404, 405)):
+        raise InputError(
+            f"{url} answers {status}, but not as a collector does. Check the address and any "
+            "proxy before it. A collector of version 0.1 must be upgraded."
+        )
     if not reply.is_success:
         raise RefusalError(status, _detail(reply))
-    if kind.startswith("text/"):
-        raise _foreign(url, "with plain text")
-
-
-def _foreign(url: str, answer: str) -> InputError:
-    remedy = "check the address, and any proxy before it"
-    return InputError(f"{url} answers {answer}, not as a collector does; {remedy}")
 
 
 @cache
@@ -82,4 +96,4 @@ def _detail(response: httpx2.Response) -> str:
         body = response.json()
         return str(body.get("detail") or body["message"])
     except (ValueError, KeyError, AttributeError):
-        return response.text[:200]
+        return response.reason_phrase

@@ -33,15 +33,13 @@ class DoctorCheck:
 def examine(url: str, timeout: float) -> Iterator[DoctorCheck]:
     try:
         report = call(url, "GET", "/api/doctor", timeout=_REPLY_SECONDS).json()
-        theirs, role, settle = report["version"], report["role"], report["settle_seconds"]
-        inner = [_check(name, **found) for name, found in report["checks"].items()]
-    except (ValueError, LookupError, TypeError) as error:
-        foreign = not isinstance(error, InputError) or getattr(error, "status", None) == 404
-        other = f"what answers at {shown(url)} is no goldspan collector; give --collector its URL"
-        yield _check("collector", "failed", other if foreign else str(error))
+    except InputError as error:
+        yield _check("collector", "failed", str(error))
         for name in ("store", "judge", "span"):
             yield DoctorCheck(name, "skipped", "it needs the collector")
         return
+    theirs, role, settle = report["version"], report["role"], report["settle_seconds"]
+    inner = [_check(name, **found) for name, found in report["checks"].items()]
     state, ours = f"goldspan {theirs} answers at {shown(url)}", version("goldspan")
     if theirs == ours:
         yield _check("collector", "ok", state)
@@ -86,7 +84,7 @@ def _otel(setting: str) -> tuple[str, str]:
 def _send(url: str) -> str:
     """Sends a test span through the SDK's exporter, and gives its trace id."""
     if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
-        raise InputError("with OTEL_SDK_DISABLED, the SDK sends nothing; unset it")
+        raise InputError("The SDK sends nothing while OTEL_SDK_DISABLED is set. Unset it.")
     variable, endpoint = _otel("ENDPOINT")
     key = os.environ.get("GOLDSPAN_INGEST_KEY") or os.environ.get("GOLDSPAN_API_KEY")
     span, heard = _test_span(), BufferingHandler(capacity=1000)
@@ -99,7 +97,7 @@ def _send(url: str) -> str:
         result = exporter.export([span])
         exporter.shutdown()  # type: ignore[no-untyped-call]
     except (ValueError, OSError, RuntimeError) as error:
-        raise InputError(f"the exporter cannot start ({error}); check OTEL_EXPORTER_*") from error
+        raise InputError(f"The exporter cannot start ({error}). Check OTEL_EXPORTER_*.") from error
     finally:
         library.removeHandler(heard)
     if result is not SpanExportResult.SUCCESS:

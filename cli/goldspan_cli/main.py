@@ -38,8 +38,8 @@ def main() -> NoReturn:
         if extra is None:
             raise
         say(
-            f"this command needs the extra goldspan[{extra}] ({package} is missing); "
-            f'in a checkout: pip install ".[{extra}]"'
+            f"This command needs the extra goldspan[{extra}], since {package} is missing. "
+            f'In a checkout: pip install ".[{extra}]"'
         )
     sys.exit(2)
 

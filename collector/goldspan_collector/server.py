@@ -43,6 +43,7 @@ def serving(
             log_level="warning",
             access_log=False,
             lifespan="off",
+            headers=[("goldspan-collector", "1")],  # By which commands know it from other servers.
             timeout_keep_alive=75,  # Longer than exporters pause between batches.
             timeout_graceful_shutdown=collector.limits.drain_seconds,
         )

@@ -122,8 +122,8 @@ def test_without_a_collector_it_exits_1_and_says_how_to_start_one(servers, golds
         ("{collector}", "", "needs its key in GOLDSPAN_API_KEY"),
         ("{collector}", "hush", "refuses the key in GOLDSPAN_API_KEY"),
         ("{collector}", "hush\nhush", "an HTTP header cannot hold"),
-        ("{other}", KEY, "is no goldspan collector"),
-        ("{other}/page", KEY, "with a web page"),
+        ("{other}", KEY, "not as a collector does"),
+        ("{other}/page", KEY, "not as a collector does"),
         ("ftp://user:hush@127.0.0.1", KEY, "No collector answers at ftp://127.0.0.1"),
     ],
 )

@@ -102,7 +102,7 @@ def test_a_canary_sends_every_round_and_outlives_failures(project):
         "2",
     )
     assert first.json["id"] != second.json["id"]
-    assert "the collector answered 503" in errors
+    assert "The collector answered 503" in errors
 
 
 def test_the_graph_is_drawn_from_a_file_of_traces(tmp_path, capsys):

@@ -86,7 +86,7 @@ def test_rows_that_cannot_train_a_model_are_refused(tmp_path, rows, message):
 def test_without_rows_it_trains_on_the_collectors_verdicts(goldspan, tmp_path):
     rows, out = write(tmp_path / "rows.jsonl", strict_rows()).read_text(), tmp_path / "model.json"
 
-    with serving(lambda _: (200, rows, {"content-type": "application/jsonl"})) as collector:
+    with serving(lambda _: (200, rows, {"goldspan-collector": "1"})) as collector:
         done = goldspan("grounding train --limit 80 --collector", collector.url, "--out", out)
 
     assert done.returncode == 0, done.stderr

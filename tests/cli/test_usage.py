@@ -13,6 +13,8 @@ from goldspan_collector.config import Config
 from goldspan_files.config import TABLES, load_config
 from goldspan_replay.config import EvalConfig
 from goldspan_traces import InputError
+from goldspan_traces.otlp.codec import encode_json
+from support import otlp
 from support.servers.endpoint import serving
 
 HELP = """
@@ -68,12 +70,26 @@ def test_what_cannot_work_is_refused_before_any_work(goldspan, tmp_path, command
     assert message in done.stderr
 
 
-@pytest.mark.parametrize("answer", ["ok", (302, {}, {"location": "/sign-in"})])
+@pytest.mark.parametrize("answer", ["ok", {"ok": True}, [], (302, {}, {"location": "/sign-in"})])
 def test_what_is_no_collector_is_named_and_not_exported(goldspan, tmp_path, answer):
     with serving(lambda _: answer) as other:
-        done = goldspan("export --out runs.jsonl --collector", other.url)
-    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
-    assert "not as a collector does" in done.stderr
+        for command in ("export --out runs.jsonl", "alerts list", "reprice", "failures"):
+            done = goldspan(f"{command} --collector", other.url)
+            assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+            assert "not as a collector does" in done.stderr
+
+
+def test_import_waits_while_the_collector_is_busy(goldspan, tmp_path):
+    (tmp_path / "run.jsonl").write_text(next(encode_json(otlp.records(otlp.agent("Hi", "Hello")))))
+    statuses = iter((429, 200))
+    with serving(lambda _: (next(statuses), {}, {"goldspan-collector": "1"})) as busy:
+        done = goldspan("import run.jsonl --collector", busy.url)
+    assert (done.returncode, done.stdout, len(busy.requests)) == (0, "Imported 1 trace.\n", 2)
+
+
+def test_help_shows_a_flag_without_a_value_and_a_summary_whole(goldspan):
+    assert "bool" not in goldspan("eval --help").stdout
+    assert "..." not in goldspan("--help").stdout.partition("Commands:")[2]
 
 
 def test_one_file_serves_every_command():

@@ -1,14 +1,31 @@
-"""Decoding users' text files, with errors that name the line. Every reader takes UTF-8 only."""
+"""Opening and decoding users' files, with errors that name the line. Text must be UTF-8."""
 
+import gzip
 import json
 import re
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from goldspan_traces.errors import InputError
 
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
+
+
+@contextmanager
+def open_unzipped(path: Path) -> Iterator[Any]:
+    """The bytes of a file, gzipped or not. A failure to read it is an error that names it."""
+    try:
+        with Path(path).open("rb") as file:
+            if file.peek(2)[:2] == b"\x1f\x8b":
+                with gzip.GzipFile(fileobj=file) as unpacked:
+                    yield unpacked
+            else:
+                yield file
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def decode_utf8(data: bytes, path: Path, first_line: int = 1) -> str:

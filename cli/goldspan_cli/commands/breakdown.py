@@ -8,6 +8,7 @@ import typer
 
 from goldspan_cli.terminal import options
 from goldspan_cli.terminal.console import counted, one_line, say
+from goldspan_cli.terminal.filters import Filters, with_filters
 
 app = typer.Typer()
 
@@ -16,23 +17,15 @@ _ALL = 100_000
 
 
 @app.command()
+@with_filters
 def breakdown(
-    context: typer.Context,
+    filters: Filters,
     by: Annotated[
         str | None,
         typer.Argument(
             metavar="[DIMENSION]", help="Such as user or tenant. Without it, list them."
         ),
     ] = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    service: options.Service = None,
-    environment: options.Environment = None,
-    version: options.Version = None,
-    model: options.Model = None,
-    intent: options.Intent = None,
-    user: options.User = None,
-    slice: options.Slices = None,
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Default: 20, or all with --json.")
     ] = None,
@@ -46,7 +39,7 @@ def breakdown(
     """Show runs, errors, cost and failure rates for each value of a dimension, the worst first."""
     from goldspan_cli.collector_client import call
 
-    params = options.filters_of(context)
+    params = dict(filters)
     if panel:
         params |= {"by": by, "limit": limit}
         reply = call(collector, "GET", f"/api/panels/{quote(panel, safe='')}", params=params)

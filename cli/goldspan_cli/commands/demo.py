@@ -52,15 +52,15 @@ def demo(
         raise InputError("--real-judge needs ANTHROPIC_API_KEY to be set.")
     gc.freeze()  # Or each full pass would visit every module.
     console = Console()
-    access = Access.from_environment("127.0.0.1")
     if collector_url:
         if data or real_judge:
             raise InputError(
                 "With --collector, that collector's own store and judge are used. Leave out "
                 "--data and --real-judge."
             )
-        show(collector_url, access.key, console)
+        show(collector_url, console)
         return
+    access = Access.from_environment("127.0.0.1")
     refuse_busy_ports("127.0.0.1", port)
     with ExitStack() as stack:
         folder = data or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="goldspan-")))
@@ -69,7 +69,7 @@ def demo(
         url = stack.enter_context(serving(collector, host="127.0.0.1", port=port, access=access))
         if real_judge:
             console.print(collector.judge_notice(), markup=False)
-        show(url, access.key, console)
+        show(url, console)
         if not exit_ and sys.stdout.isatty():
             console.print(f"The page is at {url} (Ctrl-C stops it).")
             stack.enter_context(stop_signal()).wait()

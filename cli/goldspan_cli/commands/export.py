@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from goldspan_cli.terminal import options
+from goldspan_cli.terminal.filters import Filters, with_filters
 from goldspan_cli.terminal.paths import check_outputs, whole_output
 from goldspan_traces import InputError
 
@@ -13,8 +14,9 @@ app = typer.Typer()
 
 
 @app.command()
+@with_filters
 def export(
-    context: typer.Context,
+    filters: Filters,
     trace_ids: Annotated[
         list[str] | None,
         typer.Argument(metavar="[ID]...", help="These runs or traces. Or search with the options."),
@@ -23,15 +25,6 @@ def export(
     failed: Annotated[
         str | None, typer.Option(metavar="SCORER", help="Runs that failed this scorer.")
     ] = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    service: options.Service = None,
-    environment: options.Environment = None,
-    version: options.Version = None,
-    model: options.Model = None,
-    intent: options.Intent = None,
-    user: options.User = None,
-    slice: options.Slices = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only this many, the latest.")] = None,
     out: Annotated[
         Path | None,
@@ -43,7 +36,7 @@ def export(
     from goldspan_cli.collector_client import stream
 
     check_outputs(out)
-    search = {"failed": failed, **options.filters_of(context)}
+    search = {"failed": failed, **filters}
     if (trace_ids or alert) and any(search.values()):
         raise InputError("Give ids or --alert, or search with the other options, but not both.")
     params = {"trace_id": trace_ids or None, "alert": alert, "limit": limit, **search}

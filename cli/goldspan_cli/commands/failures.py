@@ -9,6 +9,7 @@ import typer
 
 from goldspan_cli.terminal import options
 from goldspan_cli.terminal.console import counted, plain
+from goldspan_cli.terminal.filters import Filters, with_filters
 from goldspan_traces import InputError
 
 app = typer.Typer()
@@ -18,23 +19,15 @@ _SHOWN = 20
 
 
 @app.command()
+@with_filters
 def failures(
-    context: typer.Context,
+    filters: Filters,
     file: Annotated[
         Path | None,
         typer.Argument(
             metavar="[FILE]", help="A file or folder of traces, in a collector's place."
         ),
     ] = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    service: options.Service = None,
-    environment: options.Environment = None,
-    version: options.Version = None,
-    model: options.Model = None,
-    intent: options.Intent = None,
-    user: options.User = None,
-    slice: options.Slices = None,
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Default: 20, or all with --json.")
     ] = None,
@@ -61,7 +54,7 @@ def failures(
     changes = [(mode_id, {"state": state}) for state, mode_id in states.items() if mode_id]
     changes += [(rename[0], {"title": rename[1]})] if rename else []
     changes += [(merge[0], {"merge_into": merge[1]})] if merge else []
-    chosen = options.filters_of(context)
+    chosen = filters
     found: Any
     if file:
         if changes:

@@ -21,7 +21,7 @@ def import_(
     collector: CollectorUrl = LOCAL_COLLECTOR,
 ) -> None:
     """Load trace files into a collector. Loading one twice changes nothing."""
-    from goldspan_cli.collector_client import call
+    from goldspan_cli.collector_client import send_otlp
     from goldspan_traces.otlp.codec import encode_json
     from goldspan_traces.otlp.files import read_records
 
@@ -32,6 +32,5 @@ def import_(
     for path in files:
         for line in encode_json(read_records(path)):
             route = "/v1/logs" if line.startswith('{"resourceLogs"') else "/v1/traces"
-            headers = {"Content-Type": "application/json"}
-            call(collector, "POST", route, content=line, headers=headers)
+            send_otlp(collector, route, line)
     print(f"Imported {counted(len(traces), 'trace')}.")

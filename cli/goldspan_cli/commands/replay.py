@@ -9,6 +9,7 @@ import typer
 
 from goldspan_cli.terminal import options
 from goldspan_cli.terminal.console import progress_bar, say
+from goldspan_cli.terminal.filters import Filters, with_filters
 from goldspan_cli.terminal.margin import Margin, parse_margin
 from goldspan_cli.terminal.paths import check_outputs
 from goldspan_traces import InputError
@@ -20,16 +21,14 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_FILTERS = (
-    *("since", "until", "service", "version", "environment"),
-    *("intent", "user", "failed", "failure"),
-)
 _RUNS_OF_A_MODE = 50
 _OF_BACKTESTS = ("base_url", "seed", "workers", "resume")
 
 
 @app.command()
+@with_filters
 def replay(
+    filters: Filters,
     context: typer.Context,
     sources: Annotated[
         list[str] | None,
@@ -56,17 +55,6 @@ def replay(
     ] = None,
     margin: Margin = None,
     seed: options.Seed = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    service: options.Service = None,
-    version: options.Version = None,
-    environment: options.Environment = None,
-    intent: options.Intent = None,
-    user: options.User = None,
-    slices: Annotated[
-        list[str] | None,
-        typer.Option("--slice", metavar="DIMENSION=VALUE", help="Only such runs: model=gpt-4o."),
-    ] = None,
     failed: Annotated[
         str | None, typer.Option(metavar="SCORER", help="Only runs that failed this scorer.")
     ] = None,
@@ -113,10 +101,9 @@ def replay(
     sources = sources or []
     check_outputs(html, junit, markdown, inputs=[*map(Path, sources), config_file, system_prompt])
     config = configured(config_file, context)
-    filters = {name: context.params[name] for name in _FILTERS if context.params[name]}
-    filters |= {"slice": slices} if slices else {}
     is_backtest = any(each is not None for each in (sample, model, system_prompt, margin))
-    filters = {name: value for name, value in filters.items() if is_backtest or name != "failure"}
+    narrowed = {"failed": failed, "failure": is_backtest and failure}
+    filters |= {name: value for name, value in narrowed.items() if value}
     if filters and sources:
         raise InputError(
             f"--{next(iter(filters))} chooses runs in a collector, so it cannot go with TRACES."

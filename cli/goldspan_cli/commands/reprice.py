@@ -6,28 +6,21 @@ import typer
 
 from goldspan_cli.terminal import options
 from goldspan_cli.terminal.console import progress_bar
+from goldspan_cli.terminal.filters import Filters, with_filters
 
 app = typer.Typer()
 
 
 @app.command()
+@with_filters
 def reprice(
-    context: typer.Context,
-    since: options.Since = None,
-    until: options.Until = None,
-    service: options.Service = None,
-    environment: options.Environment = None,
-    version: options.Version = None,
-    model: options.Model = None,
-    intent: options.Intent = None,
-    user: options.User = None,
-    slice: options.Slices = None,
+    filters: Filters,
     collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
 ) -> None:
     """Apply the collector's current prices to stored runs. If interrupted, run it again."""
     from goldspan_cli.collector_client import call
 
-    params = options.filters_of(context)
+    params = dict(filters)
     sums: dict[str, float] = defaultdict(int)
     with progress_bar("Pricing") as advance:
         while (page := call(collector, "POST", "/api/reprice", params=params).json())["next"]:

@@ -6,30 +6,23 @@ import typer
 
 from goldspan_cli.terminal import options
 from goldspan_cli.terminal.console import confirm, counted, progress_bar
+from goldspan_cli.terminal.filters import Filters, with_filters
 
 app = typer.Typer()
 
 
 @app.command()
+@with_filters
 def rescore(
-    context: typer.Context,
+    filters: Filters,
     scorer: Annotated[str, typer.Option(metavar="NAME", help="One of the collector's scorers.")],
-    since: options.Since = None,
-    until: options.Until = None,
-    service: options.Service = None,
-    environment: options.Environment = None,
-    version: options.Version = None,
-    model: options.Model = None,
-    intent: options.Intent = None,
-    user: options.User = None,
-    slice: options.Slices = None,
     yes: Annotated[bool, typer.Option("--yes", help="Spend money without asking.")] = False,
     collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
 ) -> None:
     """Score stored runs with a new or changed scorer. If interrupted, run it again."""
     from goldspan_cli.collector_client import call
 
-    params = {"scorer": scorer, **options.filters_of(context)}
+    params = {"scorer": scorer, **filters}
     plan = call(collector, "GET", "/api/rescore", params=params).json()
     if not plan["runs"]:
         print(f"No run in this range lacks the current version of {scorer}, unless it has expired.")

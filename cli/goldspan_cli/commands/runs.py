@@ -9,6 +9,7 @@ import typer
 
 from goldspan_cli.terminal import options
 from goldspan_cli.terminal.console import counted, say
+from goldspan_cli.terminal.filters import Filters, with_filters
 from goldspan_cli.terminal.paths import check_outputs, whole_output
 from goldspan_traces import InputError
 
@@ -19,8 +20,9 @@ _TABLE_RUNS = 50
 
 
 @app.command()
+@with_filters
 def runs(
-    context: typer.Context,
+    filters: Filters,
     ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ID]...", help="Only these runs.")
     ] = None,
@@ -31,15 +33,6 @@ def runs(
     failed: Annotated[
         str | None, typer.Option(metavar="SCORER", help="Runs that failed this scorer.")
     ] = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    service: options.Service = None,
-    environment: options.Environment = None,
-    version: options.Version = None,
-    model: options.Model = None,
-    intent: options.Intent = None,
-    user: options.User = None,
-    slice: options.Slices = None,
     limit: Annotated[
         int | None,
         typer.Option(min=1, help=f"Only this many, the latest. A table shows {_TABLE_RUNS}."),
@@ -65,7 +58,7 @@ def runs(
         "feedback": feedback,
         "failed": failed,
     }
-    params |= {"limit": shown, **options.filters_of(context)}
+    params |= {"limit": shown, **filters}
     with stream(collector, "GET", "/api/results", params=params) as response:
         lines = _Lines(response.iter_bytes())
         if not (first := next(iter(lines), None)):

@@ -9,6 +9,7 @@ import typer
 
 from goldspan_cli.terminal import options
 from goldspan_cli.terminal.console import plain
+from goldspan_cli.terminal.filters import Filters, with_filters
 from goldspan_cli.terminal.margin import Margin, parse_margin
 
 app = typer.Typer(name="versions", help="List and compare an agent's versions in production.")
@@ -19,25 +20,17 @@ By = Annotated[
 
 
 @app.command("list")
+@with_filters
 def list_versions(
-    context: typer.Context,
+    filters: Filters,
     by: By = "version",
-    service: options.Service = None,
-    environment: options.Environment = None,
-    version: options.Version = None,
-    model: options.Model = None,
-    intent: options.Intent = None,
-    user: options.User = None,
-    slice: options.Slices = None,
-    since: options.Since = None,
-    until: options.Until = None,
     collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
     as_json: options.AsJson = False,
 ) -> None:
     """List the versions that have production runs, newest first."""
     from goldspan_cli.collector_client import call
 
-    params = options.filters_of(context)
+    params = dict(filters)
     rows = call(collector, "GET", "/api/versions", params=params | {"by": by}).json()
     if as_json:
         print(json.dumps(rows))
@@ -50,21 +43,13 @@ def list_versions(
 
 
 @app.command()
+@with_filters
 def compare(
-    context: typer.Context,
+    filters: Filters,
     before: Annotated[str | None, typer.Argument(help="Default: the one before AFTER.")] = None,
     after: Annotated[str | None, typer.Argument(help="Default: the newest.")] = None,
     by: By = "version",
     margin: Margin = None,
-    service: options.Service = None,
-    environment: options.Environment = None,
-    version: options.Version = None,
-    model: options.Model = None,
-    intent: options.Intent = None,
-    user: options.User = None,
-    slice: options.Slices = None,
-    since: options.Since = None,
-    until: options.Until = None,
     collector: options.CollectorUrl = options.LOCAL_COLLECTOR,
     as_json: options.AsJson = False,
 ) -> None:
@@ -74,7 +59,7 @@ def compare(
     """
     from goldspan_cli.collector_client import call
 
-    params = options.filters_of(context)
+    params = dict(filters)
     params |= {"before": before, "after": after, "by": by}
     params["margin"] = None if margin is None else str(parse_margin(margin))
     result = call(collector, "GET", "/api/versions/compare", params=params).json()

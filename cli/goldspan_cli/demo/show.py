@@ -20,7 +20,7 @@ _INTRODUCTION = (
 )
 
 
-def show(url: str, key: str | None, console: Console) -> None:
+def show(url: str, console: Console) -> None:
     bad = traffic.RELEASES[-1].version
     console.print(_INTRODUCTION.format(runs=traffic.RUNS, hours=traffic.HOURS, bad=bad))
     sent_before = _summary(url)["runs"]
@@ -32,7 +32,7 @@ def show(url: str, key: str | None, console: Console) -> None:
         )
         scoring = progress.add_task("Scoring", total=traffic.RUNS)
         if not sent_before:
-            traffic.send(turns, url, key)  # At once: each pass of the collector has a fixed cost.
+            traffic.send(turns, url)  # At once: each pass of the collector has a fixed cost.
         while pending := call(url, "GET", "/api/backlog").json()["pending"]:
             progress.update(scoring, completed=traffic.RUNS - pending)
             time.sleep(0.5)

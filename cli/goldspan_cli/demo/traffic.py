@@ -5,18 +5,18 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExportResult
 
 import goldspan
 from goldspan import attributes
 from goldspan.calls.capture import capture
-from goldspan.export.exporters import to_endpoint
+from goldspan_cli.collector_client import send_otlp
 from goldspan_cli.demo import shop
 from goldspan_cli.demo.agent import INSTRUCTIONS, Support
 from goldspan_cli.demo.scripted_model import REASSURING, answer_key
-from goldspan_traces import InputError, Run
+from goldspan_traces import Run
 
 SERVICE = "scripted-demo"
 HOURS = 6
@@ -59,14 +59,11 @@ def simulate() -> Iterator[Turn]:
             yield Turn(release.version, invented, _dated(run.spans, resource, start_ns, chance))
 
 
-def send(turns: Sequence[Turn], url: str, key: str | None) -> None:
+def send(turns: Sequence[Turn], url: str) -> None:
     """Exports the turns' spans over OTLP/HTTP."""
-    exporter = to_endpoint(url, key)
     for start in range(0, len(turns), _BATCH):
         spans = [span for turn in turns[start : start + _BATCH] for span in turn.spans]
-        if exporter.export(spans) is not SpanExportResult.SUCCESS:
-            raise InputError("The collector did not accept the demo's traces. Its log says why.")
-    exporter.shutdown()  # type: ignore[no-untyped-call]
+        send_otlp(url, "/v1/traces", encode_spans(spans).SerializeToString())
 
 
 def _dated(

@@ -1,7 +1,7 @@
 """Options that several commands take, so that each is named one way."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -20,41 +20,6 @@ CollectorUrl = Annotated[
 ]
 LOCAL_COLLECTOR = "http://127.0.0.1:4318"
 DATA_FOLDER = Path("goldspan-data")
-
-_TIME = "2026-03-18T09:00Z, or an age such as 6h."
-Since = Annotated[str | None, typer.Option("--since", metavar="TIME", help=f"From {_TIME}")]
-Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help=f"Up to {_TIME}")]
-Service = Annotated[str | None, typer.Option("--service", help="Only this service's runs.")]
-Version = Annotated[str | None, typer.Option("--version", help="Only this version's runs.")]
-Environment = Annotated[
-    str | None, typer.Option("--environment", help="Only this environment's runs.")
-]
-Model = Annotated[str | None, typer.Option("--model", help="Only runs that called this model.")]
-Intent = Annotated[str | None, typer.Option("--intent", help="Only runs with this intent.")]
-User = Annotated[str | None, typer.Option("--user", help="Only this user's runs.")]
-Slices = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--slice", metavar="DIMENSION=VALUE", help="Only such runs: tenant=acme. May be repeated."
-    ),
-]
-_FILTERS = (
-    "since",
-    "until",
-    "service",
-    "environment",
-    "version",
-    "model",
-    "intent",
-    "user",
-    "slice",
-)
-
-
-def filters_of(context: typer.Context) -> dict[str, Any]:
-    """The period and the filters that the command was given, as the collector's API takes them."""
-    return {name: context.params[name] for name in _FILTERS if context.params.get(name)}
-
 
 # Of the commands that run an agent.
 CaseFile = Annotated[

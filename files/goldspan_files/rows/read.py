@@ -1,10 +1,8 @@
 """The one reader of row files: JSON, JSON Lines, CSV, TSV, YAML and .xlsx, gzipped or not."""
 
-import gzip
 import io
 import json
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +11,7 @@ from typing import Any
 from goldspan_files.rows.row import Row, column_keys, missing_columns, require_columns
 from goldspan_files.rows.tables import csv_rows
 from goldspan_traces import InputError
-from goldspan_traces.text_files import decode_utf8, json_values
+from goldspan_traces.text_files import decode_utf8, json_values, open_unzipped
 
 MAX_BYTES = 1 << 30  # After decompression. HotpotQA's training file is half of this.
 _OTHER_FORMATS = {
@@ -62,19 +60,14 @@ def rows_key(document: dict[str, Any], required: Sequence[str]) -> str | None:
 
 
 def _read(path: Path, max_bytes: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            zipped = file.peek(2)[:2] == b"\x1f\x8b"
-            stream = gzip.GzipFile(fileobj=file) if zipped else file
-            data = io.BytesIO()
-            while chunk := stream.read(1 << 20):
-                data.write(chunk)
-                if data.tell() > max_bytes:
-                    raise InputError(
-                        f"{path}: The file is over the limit of {max_bytes >> 20} MiB. Split it."
-                    )
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    data = io.BytesIO()
+    with open_unzipped(path) as stream:
+        while chunk := stream.read(1 << 20):
+            data.write(chunk)
+            if data.tell() > max_bytes:
+                raise InputError(
+                    f"{path}: The file is over the limit of {max_bytes >> 20} MiB. Split it."
+                )
     if kind := _OTHER_FORMATS.get(data.getvalue()[:4]):
         raise InputError(f"{path}: This is {kind}. Save it as .xlsx, CSV or JSON Lines.")
     return data.getvalue()

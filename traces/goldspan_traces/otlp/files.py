@@ -1,8 +1,6 @@
 """Traces in files, gzipped or not: OTLP as JSON or protobuf, and Jaeger's and Tempo's JSON."""
 
-import gzip
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +18,7 @@ from goldspan_traces.otlp.exports import EXPORT_START, as_otlp, exporter_of
 from goldspan_traces.otlp.json_encoding import parse
 from goldspan_traces.otlp.record import Record
 from goldspan_traces.otlp.span import Trace, read_trace
-from goldspan_traces.text_files import decode_utf8, json_values
+from goldspan_traces.text_files import decode_utf8, json_values, open_unzipped
 
 MAX_BYTES = 1 << 29  # Of one line, or of a file that is a single document, once unpacked.
 
@@ -33,7 +31,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 def is_trace_file(path: Path) -> bool:
     """Whether the file starts as traces do. InputError if it cannot be read."""
-    with _open(path) as stream:
+    with open_unzipped(path) as stream:
         head = stream.read(_HEAD)
     start = head.decode("utf-8-sig", "replace")
     return _is_protobuf(head) or bool(_OTLP_START.match(start) or EXPORT_START.match(start))
@@ -41,7 +39,7 @@ def is_trace_file(path: Path) -> bool:
 
 def read_records(path: Path) -> Iterator[Record]:
     """The spans and log records of a file. Anything that cannot be read is an InputError."""
-    with _open(path) as stream:
+    with open_unzipped(path) as stream:
         head = stream.read(_HEAD)
         stream.seek(0)
         batches = (_protobuf_batches if _is_protobuf(head) else _json_batches)(stream, path)
@@ -61,19 +59,6 @@ def by_trace(records: Iterable[Record]) -> dict[str, list[Record]]:
     for record in records:
         grouped.setdefault(record.trace_id, []).append(record)
     return grouped
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[Any]:
-    try:
-        with Path(path).open("rb") as file:
-            if file.peek(2)[:2] == b"\x1f\x8b":
-                with gzip.GzipFile(fileobj=file) as unpacked:
-                    yield unpacked
-            else:
-                yield file
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _is_framed(head: bytes) -> bool:
