@@ -206,7 +206,7 @@ WITH_KEY = {"OTEL_EXPORTER_OTLP_HEADERS": f"Authorization=Bearer%20{KEY}"}
         ({ENDPOINT: "{collector}/v1/traces"} | WITH_KEY, "is given without /v1/traces"),
         ({TRACES_ENDPOINT: "{collector}"} | WITH_KEY, "ends with /v1/traces"),
         ({ENDPOINT: "{other}/dead", "OTEL_EXPORTER_OTLP_TIMEOUT": "0.5"}, "does not use gRPC"),
-        ({"OTEL_SDK_DISABLED": "true"}, "unset it"),
+        ({"OTEL_SDK_DISABLED": "true"}, "Unset it"),
     ],
 )
 def test_settings_with_which_the_sdk_would_lose_spans_are_named(doctor, variables, words):
