@@ -45,6 +45,7 @@ def promote(
     """Add runs to a case file, with their recordings and expectations drafted for editing."""
     from goldspan_replay.playback.bare_calls import without_copies
 
+    from goldspan_cli.offline.failures import find_mode, matched_case
     from goldspan_cli.offline.sources import fetch
     from goldspan_files.config import load_config
     from goldspan_replay.playback import promotion
@@ -62,8 +63,6 @@ def promote(
             )
     mode = None
     if failure:
-        from goldspan_cli.offline.failures import find_mode
-
         if wanted:
             raise InputError("Give either ids of runs or --failure, which chooses the runs.")
         mode = find_mode(failure, [source] if source else [], collector, config_file, examples)
@@ -91,10 +90,11 @@ def promote(
             path,
             run_id=each,
             config=config,
-            failed_online=failed_scorers(each),
+            failed_online=failed,
+            golden=None if source else matched_case(each, failed, collector),
             failure_mode=mode["id"] if mode else None,
         )
-        for each in run_ids
+        for each, failed in zip(run_ids, map(failed_scorers, run_ids), strict=True)
     ]
     if as_json:
         listed = [

@@ -1,7 +1,7 @@
 """`goldspan replay`: an agent on recorded traces, whose tools and models answer as they did."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,6 +18,8 @@ from goldspan_traces.run_ids import trace_id_of
 if TYPE_CHECKING:
     from goldspan_replay.config import EvalConfig
     from goldspan_replay.playback.result import Replay
+    from goldspan_scorers.scorer import Scorer
+    from goldspan_traces import Run
 
 app = typer.Typer()
 
@@ -160,14 +162,22 @@ def _replay_mode(
     collector: str,
 ) -> "Replay":
     """Replays a failure mode's latest runs, and says what share of them is cured."""
-    from goldspan_replay.playback.cures import usable_checks, with_cure_rate
+    from goldspan_cli.offline.failures import matched_case
+    from goldspan_replay.playback.cures import OWN_CHECK, own_check, usable_checks, with_cure_rate
 
-    checks = usable_checks((name for names in mode["checks"].values() for name in names), config)
-    run_ids = [key for key, names in mode["checks"].items() if set(names) & set(checks)]
+    seen_by = mode["checks"]
+    checks = usable_checks(mode["kind"], (n for names in seen_by.values() for n in names), config)
+    by_case = checks == [OWN_CHECK]
+    run_ids = [key for key, names in seen_by.items() if by_case or set(names) & set(checks)]
     run_ids = run_ids[:_RUNS_OF_A_MODE]
     say(f"Replaying {len(run_ids)} of the {mode['runs']} runs with: {mode['title']}")
-    fixed = [*checks, *expect_fixed]
-    report = _replay(sources or run_ids, agent, config, fixed, collector, only=run_ids)
+    golden = {} if sources else {key: matched_case(key, seen_by[key], collector) for key in run_ids}
+
+    def check_of(run: "Run") -> "Scorer":
+        return own_check(run, seen_by.get(run.id, ()), golden.get(run.id), config)
+
+    fixed, own = (expect_fixed, check_of) if by_case else ([*checks, *expect_fixed], None)
+    report = _replay(sources or run_ids, agent, config, fixed, collector, run_ids, own)
     return with_cure_rate(report, mode["id"], run_ids, checks)
 
 
@@ -178,6 +188,7 @@ def _replay(
     expect_fixed: Sequence[str],
     collector: str,
     only: Sequence[str] = (),
+    own_check: "Callable[[Run], Scorer] | None" = None,
 ) -> "Replay":
     from goldspan_cli.offline.process import for_good
     from goldspan_cli.offline.sources import read_sources
@@ -189,7 +200,7 @@ def _replay(
     traces = traces_of(read_sources(sources, collector))
     if wanted := set(map(trace_id_of, only)):
         traces = [trace for trace in traces if trace.trace_id in wanted]
-    replayer = Replayer(config, expect_fixed=expect_fixed)
+    replayer = Replayer(config, expect_fixed=expect_fixed, own_check=own_check)
     if any(scorer.paid for scorer in replayer.scorers):
         say(judge_notice(replayer.scorers))
     replayer.load(agent)

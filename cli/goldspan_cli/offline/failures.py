@@ -16,7 +16,9 @@ from goldspan_dashboards.dimensions import NONE, parse_slice
 from goldspan_dashboards.sql import FILTERS
 from goldspan_files.config import load_config
 from goldspan_replay.playback.recording import read_paths, traces_of
+from goldspan_replay.playback.stand_ins import GoldenCase
 from goldspan_scorers import Run, Score
+from goldspan_scorers.catalog import MATCHED_CASE_DEFAULTS
 from goldspan_scorers.config import ScoringConfig
 from goldspan_scorers.failures.grouping import OTHER_SUFFIX
 from goldspan_scorers.failures.of_file import modes_of
@@ -112,6 +114,15 @@ def find_mode(
             "Give the ids of some of its runs instead."
         )
     return mode
+
+
+def matched_case(run_id: str, failed: Iterable[str], collector: str) -> GoldenCase | None:
+    """The golden case to which the collector matched the run, if the run fell short of it."""
+    if MATCHED_CASE_DEFAULTS.keys().isdisjoint(failed):
+        return None
+    if not (case_id := call(collector, "GET", f"/api/runs/{run_id}").json()["case_id"]):
+        return None
+    return dict(call(collector, "GET", f"/api/cases/{quote(case_id, safe='')}").json())
 
 
 def _graders(runs: Sequence[Run], config: FailuresConfig) -> dict[str, FeedbackGrader]:

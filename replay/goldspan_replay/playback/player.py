@@ -22,6 +22,7 @@ from goldspan_replay.playback.request import CallMatcher, describe
 from goldspan_replay.playback.tool_requests import hosted_tools, offered_tools, requested_tools
 from goldspan_replay.results.played_calls import Miss, Played, Source
 from goldspan_replay.targets.threads import bare_threads
+from goldspan_scorers.failures.of_run import met_an_outage
 
 _DIFFERENCES = 3  # How many of them a miss shows.
 _ANY_NUMBER = 1_000_000  # Of calls, where the model's reply is not seen.
@@ -45,6 +46,7 @@ class PlayOptions:
     # Also answer threads that did not inherit the agent's context. Only one player at a time can.
     # Turn it off to play several at once, inside `calls_blocked`, which stops such threads.
     all_threads: bool = True
+    outages: bool = False  # A model that is live still fails where the recording met an outage.
 
 
 def ways_to_answer(name: str, kind: str = "tool") -> str:
@@ -125,10 +127,11 @@ class Player:
             if self.miss:
                 raise ReplayStopped(str(self.miss))
             self.awaited[call.name] = max(self.awaited[call.name] - 1, 0)
-            found = self._find(matcher)
+            outage = self._outage(matcher)
+            found = outage or self._find(matcher)
             if found:
                 self.unused.remove(found)
-            source = self._source(matcher, found)
+            source: Source = "recording" if outage else self._source(matcher, found)
             self._note(call.kind, call.name, matcher.label, source)
             if found is None:
                 self.unmatched.append(self.played[-1])
@@ -230,6 +233,21 @@ class Player:
             for recorded in candidates:
                 if not any(matcher.differences(recorded, exactly=exactly)):
                     return recorded
+        return None
+
+    def _outage(self, matcher: CallMatcher) -> RecordedCall | None:
+        """The same model's outage at this place among the model calls, whatever the request."""
+        call = matcher.call
+        if not (self.options.outages and call.kind == "llm" and self.is_live("llm", call.name)):
+            return None
+        place = sum(each.kind == "llm" for each in self.played)
+        for each in [each for each in self._calls if each.kind == "llm"][: place + 1]:
+            model = each.model_call
+            is_pending = each in self.unused and matcher.is_same_function(each)
+            if is_pending and model and met_an_outage(model):
+                names = (model.requested_model, model.model)
+                if not any(names) or call.recorded.get("model") in (None, *names):
+                    return each
         return None
 
     def _source(self, matcher: CallMatcher, found: RecordedCall | None) -> Source:

@@ -48,7 +48,9 @@ def _fits(target: FunctionTarget, case: Case, recording: Recording) -> bool:
 def converse_recorded(
     target: FunctionTarget | EndpointTarget, case: Case, config: EvalConfig
 ) -> list[Reply]:
-    options = PlayOptions(live=("llm", *config.replay.live), ignore=config.replay.ignore)
+    options = PlayOptions(
+        live=("llm", *config.replay.live), ignore=config.replay.ignore, outages=True
+    )
     if isinstance(target, EndpointTarget):
         return _converse_with_endpoint(target, case, options)
     recording = recording_of(case, getattr(target.function, "goldspan", ""))

@@ -13,9 +13,10 @@ from pydantic import ConfigDict
 from goldspan_files.config import Section
 from goldspan_files.rows.append import with_row
 from goldspan_replay.config import EvalConfig
-from goldspan_replay.playback.drafting import draft, fails_run, failures_to_carry
+from goldspan_replay.playback.drafting import draft_case, fails_run
 from goldspan_replay.playback.promoted import recording_of
 from goldspan_replay.playback.recording import Recording
+from goldspan_replay.playback.stand_ins import GoldenCase
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.cases.columns import ALIASES
 from goldspan_scorers.cases.load import load_cases
@@ -64,12 +65,13 @@ def promote(
     run_id: str | None = None,
     config: EvalConfig | None = None,
     failed_online: Sequence[str] = (),
+    golden: GoldenCase | None = None,
     failure_mode: str | None = None,
 ) -> Promotion:
     """Adds a run of a trace, by default the earliest. The file is replaced only by one that loads.
 
-    `failed_online` names the scorers that failed the run in the collector. For the example of
-    a `failure_mode` they are those that saw the mode, and the case must pass only them.
+    `failed_online` and `golden` are those of `draft_case`. For the example of a `failure_mode`,
+    the former are the scorers that saw the mode, and the case must pass only them.
     """
     runs = promotable(records)
     named = [each for each in runs if each.run.id == run_id]
@@ -94,10 +96,10 @@ def promote(
     taken = {case.id for case in cases}
     ids = (f"trace-{run.id[:length]}" for length in (8, None))
     kept = Path(f"{path.name.partition('.')[0]}-recordings", f"{run.id}.jsonl")
-    must_pass, notes = failures_to_carry(run, config, failed_online, only=bool(failure_mode))
+    draft = draft_case(run, config, failed_online, golden, only=bool(failure_mode))
     row = {
         "id": next((each for each in ids if each not in taken), run.id),
-        **draft(run, must_pass),
+        **draft.columns,
         "recording": kept.as_posix(),
         "metadata": {"trace_id": run.trace_id, "run_id": run.id, "recorded_output": run.output}
         | ({"failure_mode": failure_mode} if failure_mode else {}),
@@ -120,8 +122,8 @@ def promote(
     finally:
         if trial.exists():
             trial.unlink()
-    caught = any(name in failed_online for name in must_pass) or fails_run(added, run, config)
-    return Promotion(row["id"], row, caught, (*notes, *(() if caught else (_CANNOT_FAIL,))))
+    caught = draft.is_known_to_fail or fails_run(added, run, config)
+    return Promotion(row["id"], row, caught, (*draft.notes, *(() if caught else (_CANNOT_FAIL,))))
 
 
 def _span_id(record: Record) -> str | None:

@@ -1,7 +1,7 @@
 """Replaying traces: what the command and the pytest plugin call."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from goldspan_replay.evaluation.runner import Progress, run_cases
 from goldspan_replay.evaluation.suite import Config, configure
 from goldspan_replay.playback import verdict
 from goldspan_replay.playback.conversation import ReplayedConversation, conversations_of
+from goldspan_replay.playback.cures import OWN_CHECK
 from goldspan_replay.playback.joining import as_far_as_played, with_turns_joined, without_copies
 from goldspan_replay.playback.player import Player, PlayOptions, calls_blocked, unblocked
 from goldspan_replay.playback.recording import (
@@ -36,6 +37,7 @@ from goldspan_replay.targets.loading import (
 from goldspan_replay.targets.reply import ORIGIN, Reply
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.registry import build_scorers
+from goldspan_scorers.scorer import Scorer
 from goldspan_traces import InputError, Run
 from goldspan_traces.otlp.span import Trace
 from goldspan_traces.prices import Prices
@@ -78,14 +80,18 @@ class Replayer:
         live: Sequence[str] = (),
         ignore: Sequence[str] = (),
         expect_fixed: Sequence[str] = (),
+        own_check: Callable[[Run], Scorer] | None = None,
     ) -> None:
-        self._config = config
+        """`own_check` gives each recorded run a scorer named `OWN_CHECK`, which has to be fixed."""
+        self._config, self._own_check = config, own_check
         self.options = PlayOptions(
             live=(*config.replay.live, *split_names(live)),
             ignore=(*config.replay.ignore, *split_names(ignore)),
+            outages=bool(own_check),
         )
         self._fixed = split_names(expect_fixed)
         asked = [*config.eval.scorers, *(name for name in self._fixed if name != RUN_ERROR)]
+        self._fixed = [*self._fixed, *[OWN_CHECK] * bool(own_check)]
         scorers = build_scorers(config, ["grounding", *config.scorers, *asked])
         self.scorers = [scorer for scorer in scorers if not scorer.needs_case]
         for name in asked:
@@ -186,7 +192,7 @@ class Replayer:
             error = verdict.stop_message(player.miss)
             new = replace(new, output=None)  # Any output is a reaction to the refused call.
         earlier, scores = verdict.score(
-            self.scorers,
+            [*self.scorers, self._own_check(old)] if self._own_check else self.scorers,
             old,
             None if error or reply.error else new,
             unchanged=playback.status == "same",

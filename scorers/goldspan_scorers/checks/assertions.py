@@ -1,4 +1,4 @@
-"""The check of a case's assertions, which have promptfoo's names and meanings."""
+"""The check of a case's assertions, which but for `resembles` are promptfoo's."""
 
 import json
 import re
@@ -20,14 +20,16 @@ from goldspan_scorers.checks.base import (
 )
 from goldspan_scorers.checks.fields import JsonSchema
 from goldspan_scorers.checks.measurements import Cost, Latency
-from goldspan_scorers.checks.text import Refusal
+from goldspan_scorers.checks.text import Refusal, token_f1
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
 
 TYPES = (
     *("equals", "contains", "icontains", "contains-all", "contains-any", "icontains-all"),
     *("icontains-any", "starts-with", "regex", "is-json", "is-refusal", "latency", "cost"),
+    "resembles",
 )
+_RESEMBLANCE = 0.8
 _Test = Callable[[Run], bool]
 
 
@@ -80,6 +82,8 @@ def _text_test(kind: str, value: Any) -> Callable[[str], bool]:
         return lambda answer: answer.strip() == text.strip()
     if kind == "starts-with":
         return lambda answer: answer.startswith(text)
+    if kind == "resembles":
+        return lambda answer: _resembles(answer, text)
     if kind == "regex":
         pattern = re.compile(text)
         return lambda answer: pattern.search(answer) is not None
@@ -92,6 +96,13 @@ def _text_test(kind: str, value: Any) -> Callable[[str], bool]:
     fold = str.casefold if kind.startswith("i") else str
     enough = any if kind.endswith("-any") else all
     return lambda answer: enough(fold(each) in fold(answer) for each in wanted)
+
+
+def _resembles(answer: str, text: str) -> bool:
+    """Whether the two have the same figures, and most of their words in common."""
+    one, other = (set(re.findall(r"\d+(?:[.,]\d+)*", each)) for each in (answer, text))
+    is_alike = answer.strip() == text.strip() or token_f1(answer, text) >= _RESEMBLANCE
+    return is_alike and one == other
 
 
 def _passes(check: Check) -> _Test:

@@ -5,6 +5,8 @@ import re
 from goldspan_text.templates import signature
 
 _STATUS = re.compile(r"\b[45]\d\d\b")  # A template keeps no other such number.
+_OF_OUTAGES = ("timeout", "rate limit", "no connection", "not available")
+_OUTAGE_TYPE = re.compile("Timeout|RateLimit|Throttl|Connect|Overloaded|Unavailable|ServerError")
 _CATEGORIES = {  # The first that matches the template's signature is used.
     name: re.compile(rf"\b(?:{pattern})")
     for name, pattern in {
@@ -23,6 +25,14 @@ _CATEGORIES = {  # The first that matches the template's signature is used.
         "invalid input": "invalid|validation|not (?:a )?valid|missing|required|must|should|syntax",
     }.items()
 }
+
+
+def is_outage(error_type: str | None, text: str) -> bool:
+    """Whether a model's error is the provider's, so that the same request may work later."""
+    category = category_of(text) or ""
+    if category.startswith("status"):
+        return category.startswith(("status 5", "status 408", "status 429"))
+    return category in _OF_OUTAGES or bool(_OUTAGE_TYPE.search(error_type or ""))
 
 
 def category_of(text: str) -> str | None:

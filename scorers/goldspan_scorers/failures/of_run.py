@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from goldspan.attributes import FAILED_RESULT
-from goldspan_scorers.failures.categories import category_of
+from goldspan_scorers.failures.categories import category_of, is_outage
 from goldspan_scorers.failures.failure import BEFORE_CATEGORY, Failure
 from goldspan_scorers.failures.schemas import violation
 from goldspan_text.causes import cause_of
@@ -43,6 +43,18 @@ def failures_of_run(run: Run) -> list[Failure]:
         found.insert(0, Failure(kind="run_error", label=label, text=text, recovered=False))
     # The last occurrence says whether the agent got past it.
     return list({failure.fingerprint: failure for failure in found}.values())[:MAX_FAILURES]
+
+
+def met_an_outage(call: ModelCall) -> bool:
+    return call.error and is_outage(call.error_type, _error("", None, call.error_message)[1])
+
+
+def outages_of(run: Run) -> list[Failure]:
+    """Those of the run's failures that are outages of a model."""
+    calls = tuple(call for call in run.model_calls if not call.error or met_an_outage(call))
+    return list(
+        {each.fingerprint: each for each in _of_models(replace(run, model_calls=calls))}.values()
+    )
 
 
 def _error(
