@@ -43,12 +43,11 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Add runs to a case file, with their recordings and expectations drafted for editing."""
-    from goldspan_replay.playback.bare_calls import without_copies
-
     from goldspan_cli.offline.failures import find_mode, matched_case
     from goldspan_cli.offline.sources import fetch
     from goldspan_files.config import load_config
     from goldspan_replay.playback import promotion
+    from goldspan_replay.playback.joining import without_copies
     from goldspan_replay.playback.recording import read_paths
     from goldspan_traces.otlp.files import by_trace
     from goldspan_traces.run_ids import is_run_id, trace_id_of
