@@ -1,7 +1,8 @@
 """The failure modes of trace files, with no collector."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from urllib.parse import quote
 from pydantic import Field
 
 from goldspan_cli.collector_client import call
-from goldspan_collector.feedback.grading import FeedbackConfig, FeedbackGrader, ValuesSeen
+from goldspan_collector.feedback.grading import FeedbackConfig, FeedbackGrader
 from goldspan_collector.times import Period
 from goldspan_dashboards.dimensions import NONE, parse_slice
 from goldspan_dashboards.sql import FILTERS
@@ -80,10 +81,11 @@ def mode_in(modes: Iterable[dict[str, Any]], mode_id: str) -> dict[str, Any]:
 
 def modes_in(runs: Sequence[Run], config: FailuresConfig, examples: int) -> list[dict[str, Any]]:
     """Uses the scorers that a collector would run on every run. No judge is asked."""
-    scorers = [s for s in online_scorers(config) if not (s.paid or s.per_conversation)]
+    online = {scorer.name: scorer for scorer in online_scorers(config)}
+    scorers = [s for s in online.values() if not (s.paid or s.per_conversation)]
     graders = _graders(runs, config)
     scored = (
-        (run, [apply(scorer, run) for scorer in scorers], _feedback(run, graders)) for run in runs
+        (run, [apply(scorer, run) for scorer in scorers], _feedback(run, graders, online)) for run in runs
     )
     return modes_of(scored, examples)
 
@@ -126,21 +128,31 @@ def matched_case(run_id: str, failed: Iterable[str], collector: str) -> GoldenCa
 
 
 def _graders(runs: Sequence[Run], config: FailuresConfig) -> dict[str, FeedbackGrader]:
-    values: dict[str, list[float]] = defaultdict(list)
+    sizes: dict[str, Counter[int]] = defaultdict(Counter)
     for given in (each for run in runs for each in run.feedback):
-        values[given.name] += [] if given.value is None else [given.value]
-    graders = {}
-    for name, seen in values.items():
-        above = sorted(value for value in seen if value > 1)
-        top = above[len(above) * 9 // 10] if above else 0
-        scale = ValuesSeen(sum(value < 1 for value in seen), len(above), top)
-        graders[name] = FeedbackGrader.of(name, config.feedback.get(name, FeedbackConfig()), scale)
-    return graders
+        is_number = given.value is not None and given.label not in ("true", "false")
+        sizes[given.name].update([_size(given.value or 0)] if is_number else [])
+    return {
+        name: FeedbackGrader.of(name, config.feedback.get(name, FeedbackConfig()), seen)
+        for name, seen in sizes.items()
+    }
 
 
-def _feedback(run: Run, graders: dict[str, FeedbackGrader]) -> list[Score]:
+def _size(value: float) -> int:
+    """A number as `evident_scale` counts it."""
+    if value < 0:
+        return -1 if value == -1 else -2
+    return 0 if value < 1 else math.ceil(min(value, 101))
+
+
+def _feedback(run: Run, graders: dict[str, FeedbackGrader], taken: Collection[str]) -> list[Score]:
+    """`taken` are the scorers' names, which a collector does not let feedback have either."""
     latest = {each.name: each for each in sorted(run.feedback, key=lambda each: each.time_ns)}
     return [
-        replace(graders[name].grade(each.value, each.label), name=name, reason=each.comment or "")
+        replace(
+            graders[name].grade(each.value, each.label),
+            name=f"{name}_feedback" if name in taken else name,
+            reason=each.comment or "",
+        )
         for name, each in latest.items()
     ]

@@ -10,7 +10,7 @@ from typing import Any
 
 from goldspan_replay.config import EvalConfig
 from goldspan_replay.evaluation.fixes import RUN_ERROR
-from goldspan_scorers.catalog import MATCHED_CASE_DEFAULTS
+from goldspan_scorers.catalog import MATCHED_CASE_DEFAULTS, ONLINE_DEFAULTS
 from goldspan_scorers.failures.check import check_name
 from goldspan_scorers.failures.of_run import outages_of
 from goldspan_scorers.registry import build_scorers
@@ -40,8 +40,12 @@ def stand_ins(
 
 
 def _for_feedback(found: StandIns, run: Run, failed: Collection[str], config: EvalConfig) -> None:
-    given = sorted(run.feedback, key=lambda each: each.time_ns)
-    if not (comments := {each.name: each.comment for each in given if each.name in failed}):
+    comments: dict[str, str | None] = {}  # By the name of the feedback's score.
+    for each in sorted(run.feedback, key=lambda each: each.time_ns):
+        is_a_scorers = each.name in (*ONLINE_DEFAULTS, *config.scorers)
+        for name in (f"{each.name}_feedback", *([] if is_a_scorers else [each.name])):
+            comments |= {name: each.comment} if name in failed else {}
+    if not comments:
         return
     found.covered |= comments.keys()
     _demand_another_answer(found, run)
