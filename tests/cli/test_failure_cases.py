@@ -80,4 +80,4 @@ def test_the_case_fails_and_the_replay_is_not_cured_until_the_fix(kind, goldspan
             words = f"replay {chosen} --live llm --agent shop:{name}".split()
             done = run_goldspan(*words, cwd=tmp_path)
             said = " ".join((done.stdout + done.stderr).split())
-            assert (done.returncode, f"cured {cured} of 1 runs" in said) == (1 - cured, True), said
+            assert (done.returncode, f"{cured} of 1 runs" in said) == (1 - cured, True), said

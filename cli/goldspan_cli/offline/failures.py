@@ -85,7 +85,8 @@ def modes_in(runs: Sequence[Run], config: FailuresConfig, examples: int) -> list
     scorers = [s for s in online.values() if not (s.paid or s.per_conversation)]
     graders = _graders(runs, config)
     scored = (
-        (run, [apply(scorer, run) for scorer in scorers], _feedback(run, graders, online)) for run in runs
+        (run, [apply(scorer, run) for scorer in scorers], _feedback(run, graders, online))
+        for run in runs
     )
     return modes_of(scored, examples)
 
