@@ -12,11 +12,19 @@ from pathlib import Path
 import numpy as np
 from grounding_data import Example, airline_turns, read_set
 from simulated_support import simulated_examples
+from scipy.optimize import brentq
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 from goldspan_scorers.grounding.comparison import EvidenceComparison, compare
-from goldspan_scorers.grounding.model import ANSWER_FEATURES, SHIPPED, SIGNS, Model, answer_features
+from goldspan_scorers.grounding.model import (
+    ANSWER_FEATURES,
+    SHIPPED,
+    SIGNS,
+    Model,
+    answer_features,
+    logistic,
+)
 from goldspan_scorers.grounding.text import normalise, words
 from goldspan_scorers.grounding.training import fit_answer
 
@@ -25,7 +33,7 @@ PUBLIC = ("ragtruth", "d2t", "begin", "summedits", "halueval")
 WORD_WEIGHTS = {"ragtruth": 1, "d2t": 2.5, "simulated": 1.5, "airline": 1.2}
 # The weight of each whole set. Those with planted or model-made errors count for little.
 SET_WEIGHTS = {"ragtruth": 2, "d2t": 0.7, "begin": 0.7, "summedits": 0.15, "halueval": 0.15}
-SET_WEIGHTS |= {"simulated": 1, "airline": 0.3}
+SET_WEIGHTS |= {"simulated": 1, "airline": 0.6}
 
 Compared = list[tuple[Example, EvidenceComparison]]
 
@@ -54,11 +62,16 @@ def fit(sets: Mapping[str, Compared]) -> Model:
     features = np.array([answer_features(c, model.word_risks(c.words)) for _, _, c in rows])
     failed = np.array([not example.grounded for _, example, _ in rows])
     weights = np.array([SET_WEIGHTS[name] / len(sets[name]) for name, _, _ in rows])
-    count = len(SIGNS)
+    # Each set gets an intercept of its own while the slopes are fitted. Otherwise they would learn
+    # to tell the sets apart, whose shares of failures differ, and not to rank the rows of one.
+    in_set = 10.0 * np.array([[name == each for each in sets] for name, _, _ in rows])
+    signs = features[:, : len(SIGNS)]
     # Plain overlap transfers better than its weight in a free fit would say.
-    prior = np.array([float(name == "novel_words") for name in (*SIGNS, "bias")])
-    fitted = fit_answer(features[:, :count], failed, weights, prior, pull=0.02)
-    return replace(model, answer=np.insert(fitted, count, np.zeros(len(ANSWER_FEATURES) - count)))
+    prior = np.array([0.5 * (name == "novel_words") for name in (*SIGNS, *sets, "bias")])
+    slopes = fit_answer(np.hstack([signs, in_set]), failed, weights, prior, pull=0.05)[: len(SIGNS)]
+    bias = brentq(lambda bias: weights @ (logistic(signs @ slopes + bias) - failed), -10, 10)
+    unused = np.zeros(len(ANSWER_FEATURES) - len(SIGNS))
+    return replace(model, answer=np.concatenate([slopes, unused, [bias]]))
 
 
 def fit_words(sets: Mapping[str, Compared]) -> Model:
@@ -66,11 +79,11 @@ def fit_words(sets: Mapping[str, Compared]) -> Model:
     features = np.vstack([found.words for _, _, found in rows], dtype=np.float32)
     labels = [label for _, example, found in rows for label in word_labels(example, found)]
     weights = np.concatenate([np.full(len(c.words), WORD_WEIGHTS[name]) for name, _, c in rows])
-    options = {"alpha": 0.02, "batch_size": 1024, "learning_rate_init": 0.005, "max_iter": 12}
+    options = {"alpha": 0.003, "batch_size": 1024, "learning_rate_init": 0.005, "max_iter": 12}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Stopped early.
         networks = [
             MLPClassifier((16,), random_state=seed, **options).fit(features, labels, weights)
-            for seed in range(3)
+            for seed in range(6)
         ]
     # Side by side they make one wider network, whose logit is the mean of theirs.
     hidden = np.hstack([np.vstack([net.coefs_[0], net.intercepts_[0]]) for net in networks])

@@ -352,3 +352,10 @@ def test_features_for_a_guide_are_those_of_the_run_asked_about():
     numbers, new_words = guide_features.decode(scorer.features(wild))
     assert (new_words, numbers.max() > 0) == (["zanzi"], True)
     assert scorer.features(Run(output="Hello.")) is None
+
+
+def test_a_list_is_checked_unless_it_names_what_the_user_should_provide():
+    run, items = document("The plan covers repairs."), "\n- Dental surgery\n- Travel insurance"
+
+    assert score(run, f"The plan can provide these benefits:{items}").passed is False
+    assert score(run, f"Could you please provide these papers:{items}").cause == "no_claims"

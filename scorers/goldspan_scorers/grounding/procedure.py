@@ -69,7 +69,9 @@ _OF_A_LOOKUP = (FUNCTION_WORDS | COURTESY | _LOOKING_UP) - NEGATIONS | word_set(
     system successfully successful worked managed"""
 )
 _ASKS_FOR_A_LIST = re.compile(
-    r"(?:provide|tell me|let me know|share|need|specify|send)\b[^.:]*(?::|following[^.:]*\?)\W*$"
+    r"\b(?:(?:please|kindly|you(?: can| could| to)?) (?:provide|share|specify|send)|tell me"
+    r"|let me know|(?:i|we)(?:'ll| will|'d| would)? (?:\w+ )?need)"
+    r"\b[^.:]*(?::|following[^.:]*\?)\W*$"
 )
 _EXAMPLE = re.compile(r"\be\.g\.|\bfor (?:example|instance)|\bsuch as|\blooks? like|\bformat")
 _FORMAT = re.compile(

@@ -6,9 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from goldspan_scorers.checks.base import as_text
-from goldspan_scorers.grounding.figures import find_figures
-from goldspan_scorers.grounding.lexicon import FUNCTION_WORDS
-from goldspan_scorers.grounding.text import normalise, word_set, words
+from goldspan_scorers.grounding.instructions import facts_in
+from goldspan_scorers.grounding.text import word_set, words
 from goldspan_traces import Run
 
 NO_EVIDENCE = (
@@ -16,33 +15,6 @@ NO_EVIDENCE = (
     "and instructions alone are no evidence to check an answer against"
 )
 
-_SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[^a-z])|[\n。]|(?<=>)|(?=<)")
-# The first word of a sentence that gives an order, or tells the model who it is.
-_INSTRUCTING = word_set(
-    """you your i please always never do don be act answer respond reply write use keep make give
-    provide help assist avoid refuse decline ask think explain follow speak talk stay say tell try
-    remember ensure include cite format output return translate summarise summarize if when
-    whenever unless only as let pretend imagine show admit focus treat maintain consider prefer
-    start begin end limit greet offer address check break adapt match aim put state mention
-    du sei antworte eres responde tu vous reponds sois voce seja responda ты вы отвечаи 你 请 あ"""
-)
-# A sentence with one of these words is about the conversation, and not about the world.
-_ABOUT_THE_CHAT = word_set(
-    """you your assistant chatbot ai model user users answer answers response responses reply
-    replies question questions tone style persona role task goal instructions guidelines markdown
-    conversation concise helpful polite friendly honest accuracy accurate clarity sentences"""
-)
-_VERB = re.compile(
-    r" (?:is|are|was|were|has|have|had|can|cannot|may|must|will|(?!this|its)\w{2,}(?:s|ed)) \w"
-    # After a plural subject the verb has no ending: "orders ship on Monday".
-    r"|^(?:\w+ )?\w{2,}[^s\W]s (?!and |or |of )\w+ (?:on|in|at|from|to|with\w*|after|by|every) \w"
-)
-_FIELD = re.compile(r"""\w["']? ?[:=|] ?\S""")
-_CLOCK = re.compile(r"\btoday|\bcurrent (?:date|time)|\bcut-?off|^\W*(?:date|time)\b")
-_FACT_IN_AN_ORDER = re.compile(
-    r"\b(?:tell|remind|inform|say|explain|mention|note|remember)\b(?: \w+){0,2} that (?!you\b|i\b)"
-    r"|\b(?:facts?|context|information|policy|policies|faq|knowledge base): \w"
-)
 _INTRODUCES_A_PASSAGE = re.compile(
     r"\b(?:context|passages?|documents?|article|sources?|text|excerpt|transcript|facts) ?\d?[:>\]]"
     r"|\b(?:summari[sz]e|tl;dr|according to th(?:is|ese)|based on th(?:is|ese)|the following)\b"
@@ -121,7 +93,7 @@ def _pasted_into_prompts(run: Run) -> Iterator[str]:
 
 @lru_cache(maxsize=64)  # A service sends the same system prompt with every run.
 def _holds_facts(prompt: str) -> bool:
-    return any(map(_is_fact, _sentences(prompt)))
+    return any(facts_in(prompt[:_LONGEST_READ]))
 
 
 def _holds_a_passage(message: str) -> bool:
@@ -131,32 +103,7 @@ def _holds_a_passage(message: str) -> bool:
         return False
     if is_introduced:
         after = message[is_introduced.end() :]
-        if len(after) >= _PASSAGE_CHARACTERS or any(map(_is_fact, _sentences(after))):
+        if len(after) >= _PASSAGE_CHARACTERS or any(facts_in(after)):
             return True
-    facts = (s for s in _sentences(message) if _FIRST_PERSON.isdisjoint(words(s)) and _is_fact(s))
+    facts = (s for s in facts_in(message[:_LONGEST_READ]) if _FIRST_PERSON.isdisjoint(words(s)))
     return sum(map(len, facts)) >= _PASSAGE_CHARACTERS
-
-
-def _sentences(text: str) -> Iterator[str]:
-    return (each.strip().lower() for each in _SENTENCE_END.split(normalise(text[:_LONGEST_READ])))
-
-
-def _is_fact(sentence: str) -> bool:
-    """Whether a lower-case sentence says something about the world."""
-    said = words(sentence.lstrip("0123456789.)"))
-    if not said or sentence.endswith("?"):
-        return False
-    kinds = {figure.kind for figure in find_figures(sentence)}
-    if kinds and kinds <= {"date", "time", "number"} and _CLOCK.search(sentence):
-        return False  # Many programs tell the model the date, whatever it is asked.
-    if not kinds.isdisjoint(("amount", "measure", "date", "time")) or "://" in sentence:
-        return True
-    if _FACT_IN_AN_ORDER.search(sentence):
-        return True
-    if said[0] in _INSTRUCTING or not _ABOUT_THE_CHAT.isdisjoint(said):
-        return False
-    content = [word for word in said if word not in FUNCTION_WORDS]
-    if _FIELD.search(sentence) or kinds:
-        return len(content) >= 2
-    # Outside English the verb cannot be told, so the length has to do.
-    return len(content) >= (2 if _VERB.search(sentence) else 7 if sentence.isascii() else 10)
