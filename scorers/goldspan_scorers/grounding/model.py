@@ -23,7 +23,7 @@ _WRONG = SIGNS.index("wrong")
 _FORMAT, _VERSION = "goldspan-grounding", 1
 _LARGEST_FILE = 1_000_000
 # Words at a time. For many more, BLAS wakes its threads, which then spin for some 50 ms.
-_BLOCK = 96
+_BLOCK = 48
 # However well the rest is supported, a wrong figure leaves at most this much of the value.
 _WRONG_FIGURE_CAP = 0.4
 
