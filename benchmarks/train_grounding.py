@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 from grounding_data import Example, airline_turns, read_set
-from simulated_support import simulated_examples
 from scipy.optimize import brentq
+from simulated_support import simulated_examples
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
