@@ -42,6 +42,8 @@ def test_breakdown_lists_the_dimensions_and_shows_the_worst_value_first(ask):
     heads, first, *_ = ask("breakdown tenant").splitlines()
     assert heads.split()[:4] == ["tenant", "runs", "errors", "cost"]
     assert first.split()[:5] == ["acme", "40", "10", "$0.4040", "25.0%"]
+    (tool,) = json.loads(ask("breakdown tenant --panel tools"))
+    assert (tool["group"], tool["tool"], tool["made"]) == ("acme", "refund", 40)
 
 
 def test_a_file_of_traces_is_sliced_by_mapped_dimensions_too(goldspan, tmp_path):

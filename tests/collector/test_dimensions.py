@@ -35,15 +35,13 @@ def rows(collector, panel, *slices, **filters):
     ],
 )
 def test_a_slice_narrows_the_api_and_the_panels_alike(collector, slices, runs):
-    summary = collector.get("/api/summary", slice=slices)
-    assert summary["runs"] == runs
-    assert summary["rates"].get("no_answer", {"runs": 0})["runs"] == runs
-    assert collector.get("/api/runs", slice=slices)["total"] == runs
-    assert rows(collector, "volume", *slices)[0]["received"] == runs
+    assert collector.get("/api/runs", slice=slices, limit=1)["total"] == runs
+    assert collector.get("/api/panels/volume", slice=slices)[0]["received"] == runs
 
 
-def test_the_user_filter_is_exact(collector):
-    assert collector.get("/api/summary", user="1042")["runs"] == 40
+def test_the_user_filter_is_exact_and_filters_narrow_the_scores_too(collector):
+    summary = collector.get("/api/summary", user="1042", slice=["plan=pro", "tool=refund"])
+    assert summary["runs"] == summary["rates"]["no_answer"]["runs"] == 20
     assert collector.get("/api/runs", user="104")["total"] == 0
     assert rows(collector, "volume", user="10427")[0]["received"] == 60
 
@@ -58,12 +56,15 @@ def test_the_user_filter_is_exact(collector):
         ("/api/summary?service=shop&slice=service=billing", "'service' takes one value"),
         ("/api/summary?slice=acme", "DIMENSION=VALUE"),
         ("/api/breakdown?by=tenat", "'tenat'. The dimensions are plan, tenant, service"),
+        ("/api/panels/monitors?by=tenant", "cannot be grouped"),
+        ("/metrics?service=shop", "'service' is unknown"),
+        ("/?servce=shop", "Did you mean service?"),
     ],
 )
 def test_what_would_be_ignored_is_refused_by_name(collector, address, named):
     reply = collector.http.get(address)
     assert reply.status_code == 400
-    assert named in reply.json()["detail"]
+    assert named in reply.text
 
 
 def test_calls_tokens_and_cost_follow_each_calls_own_model(collector):
@@ -71,7 +72,6 @@ def test_calls_tokens_and_cost_follow_each_calls_own_model(collector):
     by_model = {row["value"]: row for row in collector.get("/api/breakdown", by="model")}
     wanted = {"runs": 40, "llm_calls": 40, "input_tokens": 40_000, "cost_usd": pytest.approx(0.4)}
     for found in (
-        collector.get("/api/summary", model="dear"),
         collector.get("/api/summary", slice="model=dear"),
         collector.get("/api/breakdown", by="tenant", model="dear")[0],
         *collector.get("/api/breakdown", by="model", model="dear"),
@@ -120,11 +120,18 @@ def test_the_choices_are_those_of_the_chosen_service(collector):
     assert {"tenant", "user"} <= set(choices("by"))
 
 
-def test_every_panel_runs_under_every_filter_at_once(collector):
-    filters = {"model": "dear", "user": "1042", "service": "shop", "by": "tool"}
-    for name, panel in PANELS.items():
-        if not panel.ignored_filters:
-            rows(collector, name, "tenant=acme", **filters)
+def test_any_panel_of_runs_is_given_for_each_group(collector):
+    reply = collector.http.get("/api/panels/cost?by=model&limit=2")
+    costs = [(row["group"], round(row["cost"], 4)) for row in reply.json()]
+    assert costs == [("cheap", 0.0103), ("dear", 0.4)]
+    assert reply.headers["goldspan-groups-left-out"] == "1"
+    found = collector.get(
+        "/api/panels/went-wrong", by="tenant", slice=["tenant=acme", "tenant=tiny"]
+    )
+    assert [(row["group"], row["estimate"]) for row in found] == [("acme", 0.25), ("tiny", 1)]
+
+
+def test_a_panel_names_the_filters_that_it_cannot_obey(collector):
     assert PANELS["monitors"].ignored_filters == ["version", "model", "intent", "user", "slice"]
     reply = collector.http.get("/api/panels/monitors?service=shop&version=a1")
     assert reply.headers["goldspan-ignored-filters"] == "version"

@@ -335,22 +335,28 @@ def test_questions_without_spaces_make_one_topic(word, invoices, others):
     assert len(rest) == len({"密码" in text or text for text in others.split()})
 
 
-def test_a_promoted_question_is_covered_at_once(collector, cases):
+@pytest.mark.browser
+def test_a_promoted_question_is_covered_at_once_and_chinese_ones_are_one_topic(
+    collector, cases, page
+):
     asked = ("How do I export my invoices?", "Under Billing.")
-    first, *_ = send_runs(collector, "covered", 200, asked, asked, ("Can I bring a dog?", "No."))
-    assert asked[0] in text_of(collector.http.get("/coverage?service=covered"))
-    promote([first], cases=cases, collector=collector.url)
+    others = [(text, "好的") for text in ("我的发票在哪里？", "怎么开发票？", "我需要电子发票")]
+    first, *_ = send_runs(collector, "covered", 200, asked, asked, *others)
+    page.goto(f"{collector.url}/coverage?service=covered")
+    expect(page.locator(".topic")).to_contain_text(["发票", asked[0]])
+    promote([first[:8]], cases=cases, collector=collector.url)
     eventually(lambda: len(collector.collector.golden.cases) == 2)
 
+    page.reload()
+    expect(page.locator(".topic b")).to_have_text(["60.0%"])
     found = collector.get("/api/coverage", service="covered")
-    assert (found["runs"], found["uncovered"], len(found["clusters"])) == (3, 1, 1)
+    assert (found["runs"], found["uncovered"]) == (5, 3)
     assert (found["cases"][0]["runs"], found["cases"][0]["earlier_runs"]) == (2, 2)
-    assert asked[0] not in text_of(collector.http.get("/coverage?service=covered"))
 
 
 @pytest.mark.browser
 @pytest.mark.slow
-def test_charts_of_few_runs_invent_no_axis_and_keep_release_labels_apart(collector, page):
+def test_release_labels_are_kept_apart_and_a_single_run_invents_no_axis(collector, page):
     for version in range(5):
         top = agent("Hi", "Hello", trace_id=f"{300 + version:032x}", start=9000 + 20 * version)
         collector.send(
@@ -361,6 +367,9 @@ def test_charts_of_few_runs_invent_no_axis_and_keep_release_labels_apart(collect
     page.goto(f"{collector.url}/?service=released&since={since}&until={since + 3600}")
     labels = page.locator("#volume-by-version .annotation-text")
     expect(labels).to_have_text(["released 2.1 +3"], timeout=60_000)
+
+    page.goto(f"{page.url}&version=2.4")
+    expect(page.locator("#volume .stat")).to_have_text("1")
     expect(page.locator(".chart:not(:has(.xtick))")).to_have_count(0, timeout=60_000)
     for chart in page.locator("[data-chart]").all():
         lines = json.loads(chart.get_attribute("data-chart"))["lines"]
@@ -372,15 +381,16 @@ def test_charts_of_few_runs_invent_no_axis_and_keep_release_labels_apart(collect
     )
 
 
-def test_counts_and_dollars_are_written_as_people_write_them(collector):
+@pytest.mark.browser
+def test_counts_and_dollars_are_written_as_people_write_them(collector, page):
     send_runs(collector, "lonely", 400, ("Hi", "Hello"), attributes={"user.id": "ann"})
     finding = Finding(monitor="cost", unit="usd", baseline=0.012, current=4.1, start_ns=EPOCH_NS)
     alert = Alert(id="a1", service="lonely", environment="", findings=(finding,), opened_ns=1)
     alerts.save(collector.store, Incidents("lonely", ""), Incidents("lonely", "", (alert,)))
-    page = text_of(collector.http.get("/alerts/a1"))
-    assert "has had 1 run from 1 user since" in page
-    assert set(re.findall(r"\$[\d.]*\d", page)) == {"$4.10", "$0.012"}
-    assert "$0.012 → $4.10" in text_of(collector.http.get("/?service=lonely"))
+    page.goto(f"{collector.url}/alerts/a1")
+    expect(page.locator("#culprits")).to_contain_text("has had 1 run from 1 user since")
+    expect(page.locator("#what .stat")).to_have_text("$0.012 → $4.10")
+    assert collector.get("/api/panels/firing", service="lonely")[0]["change"] == "$0.012 → $4.10"
 
 
 PADDING = "and so on " * 500
@@ -409,6 +419,24 @@ def test_search_finds_a_word_however_it_is_typed_and_a_short_id(collector, searc
     assert [run["id"] for run in found] == [searched[number]]
 
 
+@pytest.mark.browser
+def test_the_list_finds_words_and_ids_and_a_users_column_filters_exactly(collector, searched, page):
+    def search(text):
+        page.keyboard.press("/")
+        page.get_by_label("Text").fill(text)
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+        return page.locator(".exchange a").all_inner_texts()
+
+    send_runs(collector, "searched", 0xF0, ("Mine", "Yes."), attributes={"user.id": "1042"})
+    page.goto(f"{collector.url}/runs?service=searched")
+    assert search("HAUPTSTRASSE") == [SEARCHED[0]]
+    assert search(searched[1][:8]) == [SEARCHED[1]]
+    assert sorted(search("1042")) == ["Account 1042.", "Mine"]
+    page.locator("[data-title=User]").get_by_role("link", name="1042").click()
+    expect(page.locator(".exchange a")).to_have_text(["Mine"])
+
+
 @pytest.fixture(scope="module")
 def rescored(collector):
     own = {"goldspan.intent": "refund", "plan": "pro"}
@@ -430,8 +458,11 @@ def test_a_rescore_is_estimated_for_the_runs_that_the_scorer_allows(collector, l
 @pytest.mark.slow
 def test_a_short_id_opens_its_run_unless_several_start_so(collector):
     assert collector.run("AAAAAAAA")["id"] == FAILED
-    for path in ("/runs/aaaaaaaa", "/dashboards/tools?trace=aaaaaaaa"):
-        assert "refund" in text_of(collector.http.get(path))
+    for path in (
+        *("/runs/aaaaaaaa", "/dashboards/tools?trace=aaaaaaaa"),
+        *("/api/export?trace_id=aaaaaaaa", "/api/results?run_id=aaaaaaaa"),
+    ):
+        assert "refund" in collector.http.get(path).raise_for_status().text.lower()
     collector.send(*(agent("Hi", trace_id=f"{'e' * 31}{n}") for n in (1, 2)))
     collector.drain()
     assert "Several ids start with" in collector.http.get("/runs/eeeeeeee").text

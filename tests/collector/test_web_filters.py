@@ -36,6 +36,7 @@ def query(page):
     return parse_qs(urlsplit(page.url).query)
 
 
+@pytest.mark.browser
 def test_the_form_offers_custom_dimensions_and_only_the_services_values(collector, page):
     page.goto(f"{collector.url}/runs")
     expect(menu(page, "Version").locator("option")).to_have_text(["All", "(none)", "a1", "a2"])
@@ -54,6 +55,7 @@ def test_the_form_offers_custom_dimensions_and_only_the_services_values(collecto
     expect(page.locator("#total")).to_have_text("40")
 
 
+@pytest.mark.browser
 def test_the_breakdown_leads_to_a_values_runs(collector, page):
     page.goto(f"{collector.url}/dashboards/breakdown?by=tenant&service=shop")
     expect(page.locator("#breakdown td a").first).to_have_text("acme")
@@ -63,12 +65,42 @@ def test_the_breakdown_leads_to_a_values_runs(collector, page):
     assert query(page)["service"] == ["shop"]
 
 
+@pytest.mark.browser
+def test_a_dashboard_shows_any_of_its_panels_for_each_group(collector, page):
+    page.goto(f"{collector.url}/dashboards/cost?service=shop&by=model")
+    expect(page.locator(".groups h2")).to_have_text(["cheap 103 runs", "dear 40 runs"])
+    expect(page.locator(".groups .stat")).to_have_text(["$0.010", "$0.40"])
+    page.locator("#offered").get_by_role("link", name="Tokens", exact=True).click()
+    choose(page, "Group by", "tenant")
+    acme = page.locator(".groups section", has_text="acme")
+    expect(acme.locator(".stat")).to_contain_text("44,000")
+    acme.get_by_role("link", name="40 runs").click()
+    expect(page.locator("#total")).to_have_text("40")
+
+
+@pytest.mark.browser
+def test_a_category_of_feedback_is_a_filter_that_the_form_keeps(collector, page):
+    given = [{"run_id": f"{n:032x}", "name": "complaint", "value": "Too slow"} for n in (1, 2, 3)]
+    collector.http.post("/api/feedback", json=given).raise_for_status()
+    collector.drain()
+    page.goto(f"{collector.url}/runs")
+    choose(page, "Feedback", "complaint=too slow")
+    choose(page, "Plan", "pro")
+    expect(page.locator("#total")).to_have_text("2")
+    page.locator(".exchange a").first.click()
+    expect(page.locator("#scores code").last).to_be_visible()
+    expect(page.locator("#scores")).to_contain_text("under [feedback.complaint].")
+    expect(page.locator("#scores")).not_to_contain_text("`")
+
+
+@pytest.mark.browser
 def test_a_panel_says_which_filters_it_cannot_obey(collector, page):
     page.goto(f"{collector.url}/dashboards/drift?service=shop&version=a1&slice=tenant=acme")
     expect(page.locator("#monitors .ignored")).to_contain_text("Not filtered by version or tenant")
     expect(page.locator("#versions .ignored")).to_have_count(0)
 
 
+@pytest.mark.browser
 def test_filters_carry_over_to_alerts(collector, page):
     finding = Finding(monitor="errors", unit="share", baseline=0.1, current=0.4, start_ns=EPOCH_NS)
     for name in ("shop", "billing"):
@@ -84,6 +116,7 @@ def test_filters_carry_over_to_alerts(collector, page):
     assert collector.get("/api/alerts", until=EPOCH_NS // 10**9 - 60) == []
 
 
+@pytest.mark.browser
 def test_presets_keep_the_filters_and_a_pin_fixes_the_period(collector, page):
     page.goto(f"{collector.url}/runs?slice=tenant=acme&slice=plan=pro&until=1h")
     page.get_by_role("link", name="7 days").click()
@@ -95,6 +128,7 @@ def test_presets_keep_the_filters_and_a_pin_fixes_the_period(collector, page):
     assert (until - since) / 10**9 == pytest.approx(7 * 86_400, abs=60)
 
 
+@pytest.mark.browser
 def test_a_wrong_time_keeps_the_form(collector, browser):
     with browser.new_page() as page:  # The fixture would count the 400 as a fault.
         reply = page.goto(f"{collector.url}/runs?since=yestreday&slice=tenant=acme&errors=true")
@@ -104,11 +138,6 @@ def test_a_wrong_time_keeps_the_form(collector, browser):
         page.get_by_label("Since").fill(formats.show(EPOCH_NS + 50 * 10**9, "time"))
         page.keyboard.press("Enter")
         expect(page.locator("#total")).to_have_text("5")
-
-
-def test_a_page_names_a_parameter_that_it_does_not_know(collector):
-    reply = collector.http.get("/?servce=shop")
-    assert (reply.status_code, "servce" in reply.text) == (400, True)
 
 
 @pytest.mark.parametrize("seconds", [5, 75.3, 300, 7380, 86_400 * 3, 86_400 * 1200, -7200])

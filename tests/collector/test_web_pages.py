@@ -91,6 +91,11 @@ def _send(collector):
     collector.drain()
 
 
+@pytest.fixture(scope="module")
+def overview(collector):
+    return collector.http.get("/").raise_for_status()
+
+
 def raise_alert(collector, monitor, service="elsewhere", **fields):
     finding = Finding(monitor=monitor, baseline=0.1, current=0.5, start_ns=EPOCH_NS, **fields)
     alert = Alert(
@@ -136,13 +141,12 @@ def test_paging_gives_each_run_once_even_among_runs_of_one_moment(collector):
     assert seen == collector.get("/api/runs")["runs"]
 
 
-def test_old_data_is_shown_by_default_and_without_a_judge_no_rate_is_claimed(collector):
-    page = text_of(collector.http.get("/"))
+def test_old_data_is_shown_by_default_and_without_a_judge_no_rate_is_claimed(overview):
+    page = text_of(overview)
     assert "so this shows the day up to it" in page
     assert re.search(r"% Suspect answers \(classifier\)", page)
-    assert "<small>Hallucination rate</small>" not in collector.http.get("/").text
+    assert "<small>Hallucination rate</small>" not in overview.text
     assert "Scripted" not in page
-    assert "No answer was checked" in text_of(collector.http.get("/?since=1h"))
 
 
 def test_a_run_marks_what_scorers_quote_and_shows_the_evidence_and_its_case(collector):
@@ -195,12 +199,16 @@ def test_the_shares_of_a_sample_still_add_up_to_what_is_uncovered(collector):
         *[(name, f"Failure rate of {name}") for name in ("canary:live", "my_check")],
     ],
 )
-def test_any_kind_of_alert_has_a_page_and_can_be_accepted(collector, monitor, figure):
+def test_any_kind_of_alert_has_a_page(collector, monitor, figure):
     path = raise_alert(collector, monitor)
     page = text_of(collector.http.get(path).raise_for_status())
     assert f"{figure} is at 50.0%" in page
     assert "10.0% → 50.0%" in page
     assert "No slice stands out" in page
+
+
+def test_an_alert_is_accepted_on_its_page(collector):
+    path = raise_alert(collector, "errors_limit")
     accepted = collector.http.post(f"{path}/accept", follow_redirects=True)
     assert "Accept the change" not in accepted.text
     assert collector.get(f"/api{path}")["accepted"]
@@ -238,13 +246,15 @@ def test_markup_and_script_in_traced_text_show_as_text(collector, page):
     expect(page.locator("#volume .stat")).to_have_text("1", timeout=30_000)
 
 
-def test_markup_is_escaped_on_the_other_dashboards(collector):
+def test_the_other_dashboards_take_every_filter_at_once_and_escape_markup(collector):
+    params = dict.fromkeys(("service", "model", "intent", "user"), MARKUP)
+    params["slice"] = f"prompt_version={MARKUP}"
     for path in ("/coverage", *(f"/dashboards/{board.id}" for board in DASHBOARDS[1:])):
-        params = {"intent": MARKUP, "user": MARKUP, "slice": f"{MARKUP}={MARKUP}"}
-        params |= {} if path == "/coverage" else {"trace": MARKUP}
-        reply = collector.http.get(path, params=params)
+        own = {"trace": MARKUP} if path.endswith("tools") else {}
+        reply = collector.http.get(path, params=params | own)
         assert "<img" not in reply.raise_for_status().text
         assert "The query failed" not in reply.text
+        assert not re.search(">(not_enough_data|all_runs|no_api_key)", reply.text), "a raw code"
 
 
 @pytest.mark.parametrize(
@@ -268,22 +278,25 @@ def test_a_bad_address_gets_a_page_that_names_the_cause(collector, path, status,
     assert cause in text_of(reply)
 
 
-def test_one_failing_panel_leaves_the_others_standing(collector, monkeypatch):
+def test_a_failing_panel_or_a_broken_configuration_is_named_and_the_rest_stands(
+    collector, monkeypatch
+):
     def rows(store, panel, *scope, real=panels.rows):
         if panel.id == "cost":
             raise StoreError("out of memory")
-        return real(store, panel, *scope)
+        return real(store, panel, *scope) if panel.id == "errors" else []
 
     monkeypatch.setattr(panels, "rows", rows)
+    monkeypatch.setattr(collector.collector, "config_fault", "It is not TOML.")
     page = collector.http.get("/").raise_for_status().text
     assert page.count("The query failed") == 1
     assert "data-chart" in page
+    assert re.search("last good configuration is in use.*It is not TOML", page)
 
 
-def test_scripts_come_from_the_collector_and_may_be_kept(collector):
-    reply = collector.http.get("/")
-    assert "unsafe" not in reply.headers["content-security-policy"]
-    plotly = collector.http.get(re.search(r'src="(/static/plotly[^"]+)', reply.text)[1])
+def test_scripts_come_from_the_collector_and_may_be_kept(collector, overview):
+    assert "unsafe" not in overview.headers["content-security-policy"]
+    plotly = collector.http.get(re.search(r'src="(/static/plotly[^"]+)', overview.text)[1])
     assert "immutable" in plotly.headers["cache-control"]
     assert "plotly.js" in plotly.text[:100]
     assert collector.http.get("/static/assets.py").status_code == 404
@@ -291,8 +304,10 @@ def test_scripts_come_from_the_collector_and_may_be_kept(collector):
 
 def test_pages_say_why_there_is_nothing_to_read_before_a_first_trace_and_after_expiry():
     with running() as empty:
-        for path in ("/", "/runs", "/coverage"):
-            assert f'endpoint="{empty.url}"' in text_of(empty.http.get(path).raise_for_status())
+        for path in ("/runs", "/coverage", "/"):
+            page = text_of(empty.http.get(path).raise_for_status())
+            assert f'endpoint="{empty.url}"' in page
+        assert "No answer was checked" in page
         assert "nothing to label" in empty.http.get("/labels").text
         assert "No alert has fired" in empty.http.get("/alerts").text
 
@@ -325,6 +340,7 @@ def test_a_waterfall_puts_steps_under_their_parents_and_loses_none():
     [
         *[(None, "usd", "–"), (float("nan"), "share", "–"), (0, "usd", "$0.00")],
         *[(0.000999, "usd", "$0.0010"), (-1234.5, "usd", "-$1,234.50"), (0.0004, "share", "0.04%")],
+        (0.00001, "share", "<0.01%"),
         *[(999.7, "ms", "1 s"), (0.25, "ms", "0.25 ms"), (7260, "seconds", "2 h 1 min")],
         *[(1500.2, "tokens", "1,500 tokens"), (EPOCH_NS, "time", "2026-09-21 14:13:20 UTC")],
     ],

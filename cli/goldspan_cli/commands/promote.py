@@ -44,7 +44,7 @@ def promote(
 ) -> None:
     """Add runs to a case file, with their recordings and expectations drafted for editing."""
     from goldspan_cli.offline.failures import find_mode, matched_case
-    from goldspan_cli.offline.sources import fetch
+    from goldspan_cli.offline.sources import fetch, whole_id
     from goldspan_files.config import load_config
     from goldspan_replay.playback import promotion
     from goldspan_replay.playback.joining import without_copies
@@ -54,7 +54,7 @@ def promote(
 
     config = load_config(config_file, promotion.PromotionConfig)
     path = cases or config.cases.path or Path("golden.jsonl")
-    wanted = [each.lower() for each in trace_ids or ()]
+    wanted = [(each if source else whole_id(each, collector)).lower() for each in trace_ids or ()]
     for each in wanted:
         if not is_run_id(each):
             raise InputError(

@@ -1,5 +1,6 @@
 """Traces as the user names them: by file, by folder, or by their id in a collector."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,10 +13,17 @@ from goldspan_traces.run_ids import is_run_id
 
 def read_sources(names: Sequence[str], collector: str) -> Iterator[Record]:
     for name in names:
-        if is_run_id(name) and not Path(name).exists():
-            yield from fetch(name, collector)
+        if not Path(name).exists() and is_run_id(run_id := whole_id(name, collector)):
+            yield from fetch(run_id, collector)
         else:
             yield from read_paths([Path(name)])
+
+
+def whole_id(typed: str, collector: str) -> str:
+    """The id of the run that a page shows by these eight characters. Other text stays as it is."""
+    if not re.fullmatch("[0-9a-fA-F]{8}", typed):
+        return typed
+    return str(call(collector, "GET", f"/api/runs/{typed}").json()["id"])
 
 
 def fetch(run_id: str | list[str], collector: str) -> Iterator[Record]:
