@@ -1,6 +1,5 @@
 """The scorer interface, and `apply`, which turns any result or exception into a Score."""
 
-import dataclasses
 import hashlib
 import inspect
 import json
@@ -62,6 +61,7 @@ class Scorer(Traits):
     function: Callable[[Run, Case | None], object]
     model: ModelClient | None = None  # The model that it asks, if it is a judge.
     features: Callable[[Run], str | None] | None = None  # What it tells learned guides of a run.
+    pure: bool = False  # It is built in and only computes, so any process gives the same score.
     unavailable: str | None = None  # Why it can give no verdict, such as a missing API key.
     threshold: float | None = None  # The least value that passes, in place of its own verdict.
     services: tuple[str, ...] = ()
@@ -87,7 +87,7 @@ class Scorer(Traits):
 
 def apply(scorer: Scorer, run: Run, case: Case | None = None) -> Score:
     """Scores a run. Safe from any thread, and a scorer's failure is a score, not an exception."""
-    token = context.attach(origin.mark(OWN_ORIGIN))
+    token = None if scorer.pure else context.attach(origin.mark(OWN_ORIGIN))
     try:
         score = _settle(_call(scorer, run, case), scorer.threshold)
     except NoVerdictError as outcome:
@@ -97,10 +97,10 @@ def apply(scorer: Scorer, run: Run, case: Case | None = None) -> Score:
     except BaseException as error:  # Also sys.exit() and CancelledError in a user's function.
         score = Score.error(_describe(error), cause="exception")
     finally:
-        context.detach(token)
-    return dataclasses.replace(
-        score, name=scorer.name, version=scorer.version, reason=encodable(score.reason)
-    )
+        if token:
+            context.detach(token)
+    own = {"name": scorer.name, "version": scorer.version, "reason": encodable(score.reason)}
+    return Score(**vars(score) | own)
 
 
 def fingerprint(*parts: object) -> str:

@@ -3,12 +3,14 @@
 import math
 import zlib
 from collections import Counter
+from typing import Generic, TypeVar
 
 from goldspan_text.templates import PLACEHOLDER
 from goldspan_text.tokens import words
 from goldspan_text.turns import stem, topic_words
 
 Terms = dict[int, float]  # Weights by a word's hash, so that no erased text stays in memory.
+_Key = TypeVar("_Key")
 
 _COMMON = frozenset(
     """the a an is are was were be been it its this that of to in on at for and or with as by will
@@ -65,6 +67,9 @@ class Centroid:
             self._sums[term] = self._sums.get(term, 0) + weight
         self._length = math.hypot(*self._sums.values())
 
+    def unit_vector(self) -> Terms:
+        return {term: weight / self._length for term, weight in self._sums.items()}
+
     def similarity(self, terms: Terms) -> float:
         if not (shared := terms.keys() & self._sums.keys()):
             return 0.0
@@ -74,3 +79,30 @@ class Centroid:
             return 0.0
         product = sum(terms[term] * self._sums[term] for term in shared)
         return product / self._length / math.hypot(*terms.values())
+
+
+class CentroidIndex(Generic[_Key]):
+    """An inverted index, which finds the few centroids that are worth comparing with a text."""
+
+    def __init__(self) -> None:
+        self._weights: dict[int, dict[_Key, float]] = {}  # By term.
+
+    def put(self, key: _Key, centroid: Centroid) -> None:
+        """Call it again whenever the centroid has grown."""
+        for term, weight in centroid.unit_vector().items():
+            self._weights.setdefault(term, {})[key] = weight
+
+    def remove(self, key: _Key, centroid: Centroid) -> None:
+        for term in centroid.unit_vector():
+            del self._weights[term][key]
+            if not self._weights[term]:
+                del self._weights[term]
+
+    def near(self, terms: Terms, cosine: float) -> list[_Key]:
+        """The keys of those with at least this cosine to the terms, give or take rounding."""
+        products: dict[_Key, float] = {}
+        for term, weight in terms.items():
+            for key, own in self._weights.get(term, {}).items():
+                products[key] = products.get(key, 0.0) + weight * own
+        least = cosine * math.hypot(*terms.values()) - 1e-9
+        return [key for key, product in products.items() if product > least]

@@ -37,42 +37,45 @@ _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm]\b)?(?:Z|[+-]\d\d:?\d\
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _NAME = r"[A-ZÀ-Þ][a-zß-ÿ]+\b"
 # Tried together, from left to right. `keep` matches what names a cause despite its digits.
-_VARIABLE = re.compile(
-    "|".join(
-        f"(?P<{name}>{pattern})"
-        for name, pattern in {
-            "keep": PLACEHOLDER.pattern
-            + r"|(?i:\b(?:http(?:/[\d.]+)?(?: error)?|status(?:[ _]?code)?|error(?: code)?"
-            rf"|(?:failed|request)(?= ?[(:])|returned|responded with)"
-            rf"[ :=(\[]{{1,3}}{_STATUS}\b(?![.,]\d| [a-z]+s\b))"
-            rf"|^[(\[]?{_STATUS}(?=[)\]:]| [A-Z][a-z]|$)|\b{_STATUS}(?=[:,]? \(?{_REASON})"
-            r"|(?i:\bexit(?:ed)?(?: with)? (?:code|status)):? \d{1,3}\b"
-            r"|\[(?:Errno|WinError) -?\d+\]|\[[A-Z: ]+_[A-Z_]+\]"
-            r"|\b(?i:utf-?8|base64|sha256|oauth2|ipv[46]|s3|2fa|(?:int|float)(?:32|64))\b"
-            r"|\b(?:TS\d{4}|ORA-\d{5})\b",
-            "url": r"\b[a-z][a-z0-9+]{1,15}://[^\s'\"<>)]*[^\s'\"<>).,:;]",
-            "email": r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+",
-            "value": r"(?<!\w)[bu]?(?:'(?![45]\d\d [A-Z])(?:[^']|(?<=\w)'(?=\w))*'|\"[^\"]*\""
-            r"|`[^`]*[`']|“[^”]*”|‘[^’]*’|«[^»]*»|„[^“]*“)(?!\w)|「[^」]*」"
-            r"|\{(?:[^{}]|\{[^{}]*\})*\}|\{.*|\[(?:[^\[\]]|\[[^\[\]]*\])*\]|<(?![ =])[^<>]*>"
-            r"|(?<=\)=)\([^()]*\)",
-            "date": rf"\b\d{{4}}[-/]\d\d?[-/]\d\d?(?:[T ]{_CLOCK})?|\b\d\d?[/.]\d\d?[/.]\d{{4}}\b"
-            rf"|\b(?:{_MONTH} {_DAY}|{_DAY} (?:of )?{_MONTH})\b(?:,? \d{{4}})?"
-            rf"|\b{_MONTH} \d{{4}}\b|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b"
-            rf"|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?=,? (?:\d|{_MONTH}))",
-            "time": rf"\b{_CLOCK}",
-            "path": r"(?<![\w/])(?:(?:[A-Za-z]:\\|~?/|\.\.?/)[\w.@~/\\-]*\w/?"
-            r"|[\w.@-]+(?:/[\w.@-]+){2,}"
-            r"|[\w./-]+\.(?:py|[cm]?[jt]sx?|json|ya?ml|toml|md|txt|csv|go|rs|java|rb|[ch]|cpp|html"
-            r"|css|sh|sql|pdf|png|jpg|xlsx?|docx?|log|cfg|ini)\b)(?::\d+){0,2}",
-            "n": rf"(?<![\w#])[-+]?(?:[$€£¥₹]|{_CURRENCY} ?)?-?\d+(?:[.,]\d+)*(?:{_UNIT})?"
-            r"(?![\w-]*\w)",
-            "id": r"#?(?<!\w)(?=[\w-]*\d)\w+(?:[-.:]\w*\d\w*|-\w+)*|\b[a-f]{8,}\b"
-            r"|(?<!\S)[#@]\w[\w-]*|\b[a-z]{2,8}_(?=[a-z]*[A-Z])[A-Za-z]{8,}\b|\blocalhost\b"
-            r"|\b(?:[a-z][\w-]*\.)+(?:com|org|net|io|dev|internal|local)\b",
-        }.items()
-    )
+_VARIABLE_PARTS = "|".join(
+    f"(?P<{name}>{pattern})"
+    for name, pattern in {
+        "keep": PLACEHOLDER.pattern
+        + r"|(?i:\b(?:http(?:/[\d.]+)?(?: error)?|status(?:[ _]?code)?|error(?: code)?"
+        rf"|(?:failed|request)(?= ?[(:])|returned|responded with)"
+        rf"[ :=(\[]{{1,3}}{_STATUS}\b(?![.,]\d| [a-z]+s\b))"
+        rf"|^[(\[]?{_STATUS}(?=[)\]:]| [A-Z][a-z]|$)|\b{_STATUS}(?=[:,]? \(?{_REASON})"
+        r"|(?i:\bexit(?:ed)?(?: with)? (?:code|status)):? \d{1,3}\b"
+        r"|\[(?:Errno|WinError) -?\d+\]|\[[A-Z: ]+_[A-Z_]+\]"
+        r"|\b(?i:utf-?8|base64|sha256|oauth2|ipv[46]|s3|2fa|(?:int|float)(?:32|64))\b"
+        r"|\b(?:TS\d{4}|ORA-\d{5})\b",
+        "url": r"\b[a-z][a-z0-9+]{1,15}://[^\s'\"<>)]*[^\s'\"<>).,:;]",
+        "email": r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+",
+        "value": r"(?<!\w)[bu]?(?:'(?![45]\d\d [A-Z])(?:[^']|(?<=\w)'(?=\w))*'|\"[^\"]*\""
+        r"|`[^`]*[`']|“[^”]*”|‘[^’]*’|«[^»]*»|„[^“]*“)(?!\w)|「[^」]*」"
+        r"|\{(?:[^{}]|\{[^{}]*\})*\}|\{.*|\[(?:[^\[\]]|\[[^\[\]]*\])*\]|<(?![ =])[^<>]*>"
+        r"|(?<=\)=)\([^()]*\)",
+        "date": rf"\b\d{{4}}[-/]\d\d?[-/]\d\d?(?:[T ]{_CLOCK})?|\b\d\d?[/.]\d\d?[/.]\d{{4}}\b"
+        rf"|\b(?:{_MONTH} {_DAY}|{_DAY} (?:of )?{_MONTH})\b(?:,? \d{{4}})?"
+        rf"|\b{_MONTH} \d{{4}}\b|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b"
+        rf"|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?=,? (?:\d|{_MONTH}))",
+        "time": rf"\b{_CLOCK}",
+        "path": r"(?<![\w/])(?:(?:[A-Za-z]:\\|~?/|\.\.?/)[\w.@~/\\-]*\w/?"
+        r"|[\w.@-]+(?:/[\w.@-]+){2,}"
+        r"|[\w./-]+\.(?:py|[cm]?[jt]sx?|json|ya?ml|toml|md|txt|csv|go|rs|java|rb|[ch]|cpp|html"
+        r"|css|sh|sql|pdf|png|jpg|xlsx?|docx?|log|cfg|ini)\b)(?::\d+){0,2}",
+        "n": rf"(?<![\w#])[-+]?(?:[$€£¥₹]|{_CURRENCY} ?)?-?\d+(?:[.,]\d+)*(?:{_UNIT})?"
+        r"(?![\w-]*\w)",
+        "id": r"#?(?<!\w)(?=[\w-]*\d)\w+(?:[-.:]\w*\d\w*|-\w+)*|\b[a-f]{8,}\b"
+        r"|(?<!\S)[#@]\w[\w-]*|\b[a-z]{2,8}_(?=[a-z]*[A-Z])[A-Za-z]{8,}\b|\blocalhost\b"
+        r"|\b(?:[a-z][\w-]*\.)+(?:com|org|net|io|dev|internal|local)\b",
+    }.items()
 )
+# None of them starts at a space, inside a word or, with few exceptions, at a plain word. To rule
+# out those places first makes the search several times faster.
+_TELLING = "http|status|error|failed|request|returned|responded|exit|localhost|[a-f]{8}"
+_MAY_START = rf"(?! |(?<=\w)\w|(?!{_TELLING})[a-z]++ )"
+_VARIABLE = re.compile(f"{_MAY_START}(?:{_VARIABLE_PARTS})")
 _NAMED = re.compile(
     rf"\b((?:for|named?|called|[Uu]ser|[Cc]ustomer|[Pp]assenger|[Cc]ity|in|from|to) )"
     rf"{_NAME}(?:[ -]{_NAME})*"
@@ -88,6 +91,7 @@ _UNQUOTED = re.compile(
     rf"|(\b(?:[Nn]o such \w+(?: \w+)?|constraint failed|command not found): ){_IDENTIFIER}"
     rf"|(\b(?:named|with (?:key|name|id|ID|title)) )(?!not\b|is\b){_IDENTIFIER}"
 )
+_AROUND_UNQUOTED = (": ", " is not ", "named ", "with ")  # Each match has one of these.
 _NOUNS_OF_CODE = ("table", "column", "function", "database", "index", "module", "branch")
 # Where a word of a query or a command is its echo, and no part of the message's own wording.
 _ECHO = re.compile(
@@ -98,6 +102,7 @@ _ECHO = re.compile(
 )
 _LIST = re.compile(rf"({PLACEHOLDER.pattern})(?:(?:, ?| |,? and |,? or ){PLACEHOLDER.pattern})+")
 _AS_A_VALUE = r"(?=$|[.,:;)]| (?:not|does|is|was|has|already)\b)"
+_WORD = re.compile(r"\w+|\*")
 _SINGULAR = {"are": "is", "were": "was", "have": "has", "do": "does", "an": "a"}
 
 
@@ -106,7 +111,8 @@ def template(line: str, values: Iterable[str] = (), code_words: Collection[str] 
 
     The line may echo one of the `values` whole, or one of the `code_words` of a query or a command.
     """
-    line = " ".join(_UNSPACED.sub(" ", line[:_MAX_LINE_CHARACTERS]).split())
+    line = line[:_MAX_LINE_CHARACTERS]
+    line = " ".join((line if line.isascii() else _UNSPACED.sub(" ", line)).split())
     if found := re.fullmatch(r"(['\"])([^'\"]+ [^'\"]+)\1", line):
         line = found[2]
     elif re.match(r"\[[A-Za-z]+ [a-z]+ ", line) and line.endswith("]"):
@@ -117,9 +123,11 @@ def template(line: str, values: Iterable[str] = (), code_words: Collection[str] 
         return "<value>" if is_echo else found[0]
 
     line = _VARIABLE.sub(_placeholder, _without_values(_SHELL.sub("sh: ", line), values))
-    line = _UNQUOTED.sub(_value_after_group, line)
+    if any(map(line.__contains__, _AROUND_UNQUOTED)):
+        line = _UNQUOTED.sub(_value_after_group, line)
     line = _ECHO.sub(echo, line) if code_words else line
-    line = _ROUTE.sub(r"<value>\1<value>", _NAMED.sub(_value_after_group, line))
+    if not line[1:].islower():
+        line = _ROUTE.sub(r"<value>\1<value>", _NAMED.sub(_value_after_group, line))
     line = _LIST.sub(r"\1", line).rstrip(" .:")
     if len(line) <= MAX_TEMPLATE_CHARACTERS:
         return line
@@ -128,10 +136,12 @@ def template(line: str, values: Iterable[str] = (), code_words: Collection[str] 
 
 def signature(text: str) -> str:
     """What two templates of one cause share, whatever their case, plurals and placeholders."""
-    words = re.findall(r"\w+|\*", PLACEHOLDER.sub(" * ", text.casefold()))
-    singular = (_SINGULAR.get(word, word) for word in words)
-    joined = " ".join(word.removesuffix("s") if len(word) > 3 else word for word in singular)
-    return " ".join(re.sub(r"\*(?: \*)+", "*", joined).split()[:_SIGNATURE_WORDS])
+    words: list[str] = []
+    for word in _WORD.findall(PLACEHOLDER.sub(" * ", text.casefold())):
+        singular = _SINGULAR.get(word, word)
+        if word != "*" or words[-1:] != ["*"]:
+            words.append(singular.removesuffix("s") if len(singular) > 3 else singular)
+    return " ".join(words[:_SIGNATURE_WORDS])
 
 
 def _without_values(line: str, values: Iterable[str]) -> str:

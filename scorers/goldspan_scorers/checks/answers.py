@@ -59,8 +59,9 @@ class NoAnswer(Check):
             return "refusal", "the answer is a refusal"
         if len(answer) > _SHORT_CHARACTERS:
             # A long fallback message opens with the failure, and ends by asking the user to wait.
-            opens = FAILURE.search(text[:_OPENING_CHARACTERS])
-            if opens and len(answer) <= 2 * _SHORT_CHARACTERS and FAILURE.search(text, opens.end()):
+            may_be_one = len(answer) <= 2 * _SHORT_CHARACTERS
+            opens = FAILURE.search(text[:_OPENING_CHARACTERS]) if may_be_one else None
+            if opens and FAILURE.search(text, opens.end()):
                 return "apology", "the answer only reports a failure"
             return None
         failure = FAILURE.search(text)

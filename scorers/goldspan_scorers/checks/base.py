@@ -34,7 +34,7 @@ class Check(BuiltIn):
 
     def build(self, kind: str, config: "ScoringConfig") -> Scorer:
         version = fingerprint(kind, self.revision, self.model_dump(mode="json"))
-        return self._scorer(kind, version=version, function=self._score)
+        return self._scorer(kind, version=version, function=self._score, pure=True)
 
     def _score(self, run: Run, case: Case | None) -> Score:
         return self.score(run, case_or_blank(run, case))

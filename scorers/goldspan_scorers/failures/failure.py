@@ -3,8 +3,10 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+from goldspan_text.centroids import Terms, terms_of
 from goldspan_text.templates import signature
 
 FailureKind = Literal[
@@ -25,7 +27,7 @@ MODE_ID = re.compile(r"[0-9a-f]{12}")
 BEFORE_CATEGORY = ": "  # In an error's label.
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Failure:
     kind: FailureKind
     # Where and how it failed, such as "search failed: timeout". It never quotes the run.
@@ -37,10 +39,14 @@ class Failure:
     free_text: bool = False  # Failures with similar texts are one mode, not only equal ones.
     label_is_guessed: bool = False  # It may join a mode of its kind that has another label.
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         key = "\0".join((self.kind, self.label, signature(self.text)))
         return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
+
+    @cached_property
+    def terms(self) -> Terms:
+        return terms_of(self.text)
 
 
 def title_of(kind: str, label: str, tool: str | None, text: str | None) -> str:

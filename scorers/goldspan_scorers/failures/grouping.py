@@ -7,10 +7,11 @@ are most like it, so an id never changes once it has been given.
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import get_args
 
 from goldspan_scorers.failures.failure import Failure, FailureKind, without_category
-from goldspan_text.centroids import Centroid, terms_of
+from goldspan_text.centroids import Centroid, CentroidIndex
 
 MAX_MODES = 1000
 WORDINGS = 20  # How many of a mode's first wordings stand for it.
@@ -30,6 +31,37 @@ class _Mode:
     label: str
     wordings: Centroid = field(default_factory=Centroid)
     seen: int = 0  # While it is a candidate.
+    number: int = field(default_factory=count().__next__)  # The older has the lower one.
+
+
+class _Similar:
+    """The modes of one kind, or its candidates, indexed by their labels and wordings."""
+
+    def __init__(self) -> None:
+        self._by_label: dict[str, CentroidIndex[_Mode]] = defaultdict(CentroidIndex)
+
+    def put(self, mode: _Mode) -> None:
+        self._by_label[mode.label].put(mode, mode.wordings)
+
+    def remove(self, mode: _Mode) -> None:
+        self._by_label[mode.label].remove(mode, mode.wordings)
+
+    def nearest(self, failure: Failure) -> _Mode | None:
+        """For free text, the most similar mode that is similar enough, and of equals the oldest."""
+        if not failure.free_text:
+            return None
+        terms, best = failure.terms, None
+        highest = _CLAIM_SIMILARITY if failure.kind == "unsupported_claim" else _SIMILARITY
+        near = [
+            mode
+            for label, index in self._by_label.items()
+            if label == failure.label or failure.label_is_guessed
+            for mode in index.near(terms, highest)
+        ]
+        for mode in sorted(near, key=lambda mode: mode.number):
+            if (similarity := mode.wordings.similarity(terms)) > highest:
+                best, highest = mode, similarity
+        return best
 
 
 class ModeIndex:
@@ -41,8 +73,9 @@ class ModeIndex:
         self._by_id: dict[str, _Mode] = {}
         self._by_fingerprint: dict[str, _Mode] = {}
         self._sizes: Counter[str] = Counter()  # By label.
-        self._modes: dict[str, list[_Mode]] = defaultdict(list)  # By kind, as are the candidates.
-        self._candidates: dict[str, list[_Mode]] = defaultdict(list)
+        self._modes: dict[str, _Similar] = defaultdict(_Similar)  # By kind, as are the next two.
+        self._candidates: dict[str, _Similar] = defaultdict(_Similar)
+        self._waiting: dict[str, dict[str, _Mode]] = defaultdict(dict)  # The candidates by id.
         for mode_id, failure in known:
             self.add(mode_id, failure)
 
@@ -50,10 +83,10 @@ class ModeIndex:
         if not (mode := self._by_id.get(mode_id)):
             mode = self._by_id[mode_id] = _Mode(mode_id, failure.label)
             self._sizes[without_category(mode.label)] += 1
-            self._modes[failure.kind].append(mode)
         if mode.wordings.size < WORDINGS and failure.fingerprint not in self._by_fingerprint:
             self._by_fingerprint[failure.fingerprint] = mode
-            mode.wordings.add(terms_of(failure.text))
+            mode.wordings.add(failure.terms)
+            self._modes[failure.kind].put(mode)
 
     def knows(self, failure: Failure) -> bool:
         return self._find(failure) is not None
@@ -61,7 +94,7 @@ class ModeIndex:
     def assign(self, failure: Failure) -> tuple[str, Failure]:
         """Returns the mode's id, and the failure under that mode's label."""
         if mode := self._find(failure):
-            failure = replace(failure, label=mode.label)
+            failure = failure if failure.label == mode.label else replace(failure, label=mode.label)
         elif not self._is_admitted(failure):
             failure = self._as_other(failure)
         mode_id = mode.id if mode else failure.fingerprint
@@ -71,7 +104,7 @@ class ModeIndex:
     def _find(self, failure: Failure) -> _Mode | None:
         fingerprint = failure.fingerprint
         mode = self._by_id.get(fingerprint) or self._by_fingerprint.get(fingerprint)
-        return mode or _nearest(failure, self._modes[failure.kind])
+        return mode or self._modes[failure.kind].nearest(failure)
 
     def _is_admitted(self, failure: Failure) -> bool:
         size, total = self._sizes[without_category(failure.label)], len(self._by_id)
@@ -79,17 +112,20 @@ class ModeIndex:
             return False
         if size < _AT_ONCE and total < self._limit // 2:
             return True
-        waiting, fingerprint = self._candidates[failure.kind], failure.fingerprint
-        same = next((each for each in waiting if each.id == fingerprint), None)
-        if candidate := same or _nearest(failure, waiting):
-            waiting.remove(candidate)
+        waiting, similar = self._waiting[failure.kind], self._candidates[failure.kind]
+        if earlier := waiting.get(failure.fingerprint) or similar.nearest(failure):
+            similar.remove(waiting.pop(earlier.id))
+            candidate = _Mode(earlier.id, earlier.label, earlier.wordings, earlier.seen + 1)
         else:
-            candidate = _Mode(fingerprint, failure.label)
-        candidate.seen += 1
-        if candidate.seen < _RECURRENCES:
-            candidate.wordings.add(terms_of(failure.text))
-            waiting[:] = [*waiting[1 - _CANDIDATES :], candidate]
-        return candidate.seen >= _RECURRENCES
+            candidate = _Mode(failure.fingerprint, failure.label, seen=1)
+        if candidate.seen >= _RECURRENCES:
+            return True
+        candidate.wordings.add(failure.terms)
+        waiting[candidate.id] = candidate
+        similar.put(candidate)
+        if len(waiting) > _CANDIDATES:
+            similar.remove(waiting.pop(next(iter(waiting))))
+        return False
 
     def _as_other(self, failure: Failure) -> Failure:
         other = replace(failure, label=without_category(failure.label) + OTHER_SUFFIX, text="")
@@ -97,16 +133,3 @@ class ModeIndex:
             return other
         label = failure.kind.replace("_", " ").capitalize() + OTHER_SUFFIX
         return replace(other, label=label, tool=None)
-
-
-def _nearest(failure: Failure, modes: Iterable[_Mode]) -> _Mode | None:
-    """For free text, the most similar mode that is similar enough, and of equals the oldest."""
-    if not failure.free_text:
-        return None
-    terms, best = terms_of(failure.text), None
-    highest = _CLAIM_SIMILARITY if failure.kind == "unsupported_claim" else _SIMILARITY
-    for mode in modes:
-        fits = mode.label == failure.label or failure.label_is_guessed
-        if fits and (similarity := mode.wordings.similarity(terms)) > highest:
-            best, highest = mode, similarity
-    return best

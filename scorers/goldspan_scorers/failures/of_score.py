@@ -35,8 +35,12 @@ def failures_of_score(
     """`of_case` says that the scorer compares the run with a golden case."""
     if score.status != "ok" or score.passed is not False or score.name in _SEEN_IN_THE_RUN:
         return []
-    found = _of_feedback(score) if is_feedback else _of_score(score, of_case)
-    return list({failure.fingerprint: failure for failure in found}.values())[:_MOST_PER_SCORE]
+    distinct: dict[str, Failure] = {}
+    for failure in _of_feedback(score) if is_feedback else _of_score(score, of_case):
+        distinct.setdefault(failure.fingerprint, failure)
+        if len(distinct) == _MOST_PER_SCORE:
+            break
+    return list(distinct.values())
 
 
 def _of_feedback(score: Score) -> Iterator[Failure]:
@@ -84,10 +88,10 @@ def _of_claim(claim: Any) -> Failure:
     text = template(_wording(claim))
     given = claim.get("kind") if isinstance(claim, dict) else None
     both = f"{_wording(claim)} {text}"
-    guessed = next((kind for kind, pattern in _FIGURES if pattern.search(both)), "statement")
+    guesses = (kind for kind, pattern in _FIGURES if pattern.search(both))
     return Failure(
         kind="unsupported_claim",
-        label=f"Unsupported {given if given in _CLAIM_KINDS else guessed}",
+        label=f"Unsupported {given if given in _CLAIM_KINDS else next(guesses, 'statement')}",
         text=text,
         free_text=True,
         label_is_guessed=given not in _CLAIM_KINDS,
