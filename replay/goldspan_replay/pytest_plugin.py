@@ -48,13 +48,13 @@ class Golden:
 
 @dataclass(frozen=True)
 class Recorded:
-    trace: "Trace"
+    traces: "list[Trace]"
     replayer: "Replayer"
 
     def check(self, agent: "Agent", *, same: bool = False) -> "Result":
         """Fails the test where `goldspan replay` would fail; with `same`, also on any change."""
         __tracebackhide__ = True
-        report = self.replayer.replay([self.trace], agent)
+        report = self.replayer.replay(self.traces, agent)
         [result] = report.results
         run = result.outcome
         changes = run.playback.changes if same and run.playback else ()
@@ -121,4 +121,7 @@ def _traces(path: Path, config: "Config", settings: dict[str, Any]) -> dict[str,
     own = {key: settings.pop(key) for key in settings.keys() & {"live", "ignore", "expect_fixed"}}
     replayer = Replayer(configure(config, settings), **own)
     recordings = replayer.recordings(traces_of(read_paths([path])))
-    return {each.run.id: Recorded(each.trace, replayer) for each in recordings}
+    return {
+        each.run.id: Recorded([part.trace for part in each.parts or [each]], replayer)
+        for each in recordings
+    }

@@ -340,6 +340,34 @@ def test_the_agents_sdk_hands_off_and_takes_a_history(world):
     assert [message.text for message in world.model.prompts[0]][2] == "found"
 
 
+def test_the_agents_sdk_with_a_tool_that_ends_the_run(world):
+    from agents import Agent, Runner, function_tool
+
+    tools = [function_tool(world.refund)]
+    agent = Agent("shop", model="gpt-4o", tools=tools, tool_use_behavior="stop_on_first_tool")
+
+    async def answer(question):
+        return (await Runner.run(agent, question, run_config=fresh_client())).final_output
+
+    with openinference("agents"):
+        check(world, answer)
+
+
+def test_the_agents_sdk_gives_a_live_model_a_tools_content_parts(world):
+    from agents import Agent, Runner, function_tool
+
+    @function_tool(name_override=world.refund.__name__)
+    def as_from_mcp(order_id: str):
+        return {"type": "text", "text": world.refund(order_id)["refunded"]}
+
+    async def answer(question):
+        agent = Agent("shop", model="gpt-4o", tools=[as_from_mcp])
+        return (await Runner.run(agent, question, run_config=fresh_client())).final_output
+
+    with openinference("agents"):
+        check(world, answer)
+
+
 def check_approval(world, pause, resume):
     """An agent that approves by itself plays the whole turn, and one that waits its first part."""
 

@@ -342,6 +342,26 @@ def test_a_function_that_only_shares_a_tools_name_is_stopped(shop, model, tmp_pa
     assert not shop.ledger.exists()
 
 
+def test_so_is_one_in_a_thread_while_conversations_play_at_once(shop, model, tmp_path):
+    plain, decorated = shop.TOOLS[shop.name], goldspan.tool(lambda order_id: "", name=shop.name)
+
+    def agent(question):
+        clients(model.url)[0].responses.create(model="gpt-4o", input=question)
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(plain, decorated.goldspan).result()
+
+    [recording] = Replayer(config()).recordings(
+        traces_of(read_paths([trace_file(tmp_path / "t", shop.name, "7")]))
+    )
+    target = FunctionTarget(Replayer(config()).load(agent), "agent", config())
+    with calls_blocked():
+        reply, _ = ReplayedConversation(target, PlayOptions(all_threads=False)).play(
+            recording, Case(input="")
+        )
+
+    assert (f"--tool {shop.name}=" in reply.error, shop.ledger.exists()) == (True, False)
+
+
 def test_so_is_one_that_the_agents_code_calls_by_itself(shop, tmp_path):
     decorated = goldspan.tool(lambda order_id: "paid", name=shop.name)
     file = record(tmp_path / "t", lambda: goldspan.agent(lambda question: decorated(question))("7"))

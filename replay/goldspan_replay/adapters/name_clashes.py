@@ -53,8 +53,8 @@ def _functions_called(name: str, objects: Iterable[Any]) -> Iterator[FunctionTyp
     for each in objects:
         if type(each) is FunctionType and each.__name__ == name:
             yield each
-        elif type(each) is dict and name in each:
-            value = each[name].func if type(each[name]) is functools.partial else each[name]
+        elif type(each) is dict and (value := each.get(name)) is not None:
+            value = value.func if type(value) is functools.partial else value
             value = value.__func__ if type(value) is MethodType else value
             if type(value) is FunctionType:
                 yield value
@@ -93,7 +93,7 @@ def _stands_in_for(name: str, function: Function, player: Player) -> bool:
         if around.site.kind in ("tool", "retriever") and around.site.name in (name, *live):
             return False
         around = around.parent
-    if player.awaited[name] > 0:
+    if player.awaits(name):
         return True
     # The recorded agent called the tool by itself, and this function takes the same arguments.
     parameters = inspect.signature(function).parameters.keys()

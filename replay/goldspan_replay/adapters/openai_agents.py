@@ -16,6 +16,8 @@ from goldspan_replay.playback.recording import RecordedCall
 from goldspan_replay.playback.request import tool_text
 from goldspan_traces.values import mapping
 
+_CONTENT_TYPES = ("text", "image", "file")
+
 
 def install() -> None:
     patch(AgentBase.get_all_tools, wrapping(_get_all_tools))
@@ -69,5 +71,9 @@ def _replayed(tool: FunctionTool) -> FunctionTool:
 
 
 def _tool_result(call: AdaptedCall, recorded: RecordedCall) -> Any:
+    parts = recorded.result if isinstance(recorded.result, list) else [recorded.result]
+    is_content = parts and all(mapping(part).get("type") in _CONTENT_TYPES for part in parts)
+    if is_content and recorded.text is None and not recorded.raised:
+        return copy.deepcopy(recorded.result)  # As from an MCP server. The SDK unpacks it.
     # By default the SDK catches a tool's exception, and gives the model a message about it.
     return (recorded.raised and tool_text(recorded)) or call.result(recorded)

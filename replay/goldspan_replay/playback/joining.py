@@ -42,12 +42,12 @@ def _joined(start: Recording, rest: Recording, prices: Prices) -> Recording | No
     ending = ("output", "error", "error_type", "error_message")
     run = replace(whole.run, **{name: getattr(rest.run, name) for name in ending})
     entry = replace(start.entry, raised=rest.entry.raised)
-    return replace(whole, run=run, entry=entry, until_pause=start.until_pause or start)
+    return replace(whole, run=run, entry=entry, parts=(*(start.parts or [start]), rest))
 
 
 def as_far_as_played(recording: Recording, player: Player) -> Recording:
     """Only its first part, if the agent paused for approval and left it to someone else."""
-    first = recording.until_pause
+    first = next(iter(recording.parts), None)
     if first is None or player.miss or any(call.kind != "llm" for call in player.unmatched):
         return recording
     early = {call.span_id for call in first.calls}

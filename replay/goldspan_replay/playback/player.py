@@ -69,7 +69,7 @@ class Player:
         self.intercepted: set[str] = set()  # The tools that an adapter will see before they run.
         self.control_flow: set[str] = set()  # Handoffs and structured outputs, which run nothing.
         self.requested: set[str] = set()  # The tools that a model's reply has asked for.
-        self.awaited = Counter[str]()  # How many of those requests the agent has yet to carry out.
+        self._awaited = Counter[str]()  # How many of those requests the agent has yet to carry out.
         asked = {name for call in calls if call.kind == "llm" for name in _requested_in(call)}
         # The recorded calls of tools that the agent's code made by itself.
         self.unrequested = [c for c in calls if c.kind == "tool" and c.name not in asked]
@@ -126,7 +126,7 @@ class Player:
         with self._lock:
             if self.miss:
                 raise ReplayStopped(str(self.miss))
-            self.awaited[call.name] = max(self.awaited[call.name] - 1, 0)
+            self._awaited[call.name] = max(self._awaited[call.name] - 1, 0)
             outage = self._outage(matcher)
             found = outage or self._find(matcher)
             if found:
@@ -186,6 +186,10 @@ class Player:
             if not (around and around.site.kind == "llm"):  # If so, the call is noted already.
                 self._note("llm", path, path, "live")
 
+    def awaits(self, name: str) -> bool:
+        """Whether a model has asked for that tool, and the agent has yet to call it."""
+        return self._awaited[name] > 0
+
     def refuse_function(self, name: str, function: str) -> NoReturn:
         problem = f"the agent calls {function}, but replay answers another function as {name}"
         advice = (
@@ -223,7 +227,7 @@ class Player:
 
     def _await(self, name: str, calls: int) -> None:
         if name not in self.control_flow and name not in self.options.live:
-            self.awaited[name] += calls
+            self._awaited[name] += calls
             self.guard(name)
 
     def _find(self, matcher: CallMatcher) -> RecordedCall | None:
@@ -372,6 +376,9 @@ class _BlockingPlayer(Player):
 
     def check_other_client(self, path: str, request: Json) -> None:
         raise ReplayStopped(f"{path} was called from a thread that is in no replay.")
+
+    def awaits(self, name: str) -> bool:
+        return True  # The thread may be working for any of the runs in progress.
 
 
 def calls_blocked() -> AbstractContextManager[list[ReadableSpan]]:

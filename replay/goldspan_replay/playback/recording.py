@@ -76,7 +76,7 @@ class Recording:
     run: Run
     entry: RecordedCall  # The call of the agent.
     calls: tuple[RecordedCall, ...]  # By start time.
-    until_pause: "Recording | None" = None  # Its first part, if it waited for a tool's approval.
+    parts: tuple["Recording", ...] = ()  # If it waited for approvals: the runs between them.
 
     @classmethod
     def of(cls, trace: Trace, prices: Prices, agent: str = "") -> "Recording | None":

@@ -109,7 +109,7 @@ def _changes(
         if not same(entry.result, result, names):
             found = next(differences(entry.result, _redacted(result), names), None)
             yield from [f"the result differs: {found}"] if found else []
-    elif old.output is None and not entry.from_sdk and _all_from_recording(player):
+    elif old.output is None and not entry.from_sdk and _went_as_recorded(old, player):
         pass  # The library recorded no output, and the model said what it said before.
     elif not _same_output(old.output, new.output):
         yield "the output differs"
@@ -127,8 +127,12 @@ def _changes(
     yield from (f"{call.call} is new" for call in player.unmatched if call.kind != "llm")
 
 
-def _all_from_recording(player: Player) -> bool:
-    return not player.unused and all(call.source == "recording" for call in player.played)
+def _went_as_recorded(old: Run, player: Player) -> bool:
+    if player.unused or player.unmatched:
+        return False
+    # A run that ends with a tool's result has no words in which a live model could differ.
+    ends_in_tool = any(reply.tool_calls for call in old.model_calls[-1:] for reply in call.output)
+    return ends_in_tool or all(call.source == "recording" for call in player.played)
 
 
 def _same_output(old: str | None, new: str | None) -> bool:
