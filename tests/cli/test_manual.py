@@ -15,6 +15,7 @@ from support.demo import demo_store
 from support.docs import run_page, warm_start
 from support.servers.anthropic_server import AnthropicServer
 from support.servers.endpoint import serving
+from support.servers.tool_model import ToolModel
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +51,22 @@ def test_every_link_within_the_project_resolves():
 
 @pytest.mark.timeout(600)
 def test_evaluation(tmp_path, start):
-    with serving(lambda request: {}) as collector, AnthropicServer() as judge:
+    stored = (200, {}, {"goldspan-collector": "1"})
+    with serving(lambda request: stored) as collector, AnthropicServer() as judge:
         ports = {"http://127.0.0.1:4318": collector.url, "8321": free_port()}
         run_page("docs/evaluation.md", tmp_path, replace=ports, env=judge.env, start=start)
     assert collector.requests[0].json["version"] == "1.4.0"
     assert len(judge.requests) == 1
+
+
+@pytest.mark.slow
+def test_getting_started(tmp_path):
+    port = free_port()
+    places = {"4318": port, "goldspan serve": f"goldspan serve --port {port} --grpc-port 0"}
+    with ToolModel() as model:
+        env = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "test"}
+        env["GOLDSPAN_URL"] = f"http://127.0.0.1:{port}"
+        run_page("docs/getting-started.md", tmp_path, replace=places, env=env)
 
 
 def test_cases_and_benchmarks(tmp_path, start):
