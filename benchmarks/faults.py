@@ -1,6 +1,6 @@
 """The long run of the faults that tests/faults tries quickly, with the product's own limits.
 
-    python benchmarks/faults.py [kills|sdk|crashes|outages|troubles|memory ...] [--seed N]
+    python benchmarks/faults.py [GROUP ...] [--seed N] [--kills N]
 
 Each group drives real `goldspan serve` processes on loopback. The traffic is simulated, the judge
 is scripted, and the ClickHouse server is a stand-in over the embedded engine. Linux only.
@@ -35,7 +35,7 @@ def attempt(rig, scenario, *arguments, **options):
 
 def kills(options):
     with rig_in(None, seed=options.seed) as rig:
-        attempt(rig, faults.kill_under_load, 100, again_in_start_up=0.1)
+        attempt(rig, faults.kill_under_load, options.kills, again_in_start_up=0.1)
 
 
 def sdk(options):
@@ -49,6 +49,9 @@ def crashes(options):
             attempt(rig, faults.kill_while_the_folder_is_made)
     with rig_in(None, seed=options.seed) as rig:
         attempt(rig, faults.kill_during_a_migration, 5)
+
+
+def judge_kills(options):
     with rig_in(None, seed=options.seed, judge=True) as rig:
         attempt(rig, faults.kill_under_load, 5)
         attempt(rig, faults.terminate_under_load, 3)
@@ -59,8 +62,14 @@ def outages(options):
         for fault in faults.STORE_FAULTS:
             attempt(rig, faults.store_fault, fault, 100)
         attempt(rig, faults.terminate_while_the_store_hangs)
+
+
+def full_disk(options):
     with rig_in(options.small_disk, seed=options.seed) as rig:
         attempt(rig, faults.embedded_store_out_of_disk, 10, small_disk=bool(options.small_disk))
+
+
+def judge_outages(options):
     with rig_in(None, seed=options.seed, judge=True) as rig:
         for fault in faults.JUDGE_FAULTS:
             attempt(rig, faults.judge_fault, fault, 100)
@@ -97,10 +106,12 @@ def peak_mib(rig):
 
 
 def main():
-    groups = {group.__name__: group for group in (kills, sdk, crashes, outages, troubles, memory)}
+    every = (kills, sdk, crashes, judge_kills, outages, full_disk, judge_outages, troubles, memory)
+    groups = {group.__name__: group for group in every}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("groups", nargs="*", help=f"of {', '.join(groups)}; by default all")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--kills", type=int, default=100, help="how many, in the group `kills`")
     parser.add_argument(
         "--small-disk", metavar="DIR", help="a file system of about 200 MB that may be filled up"
     )

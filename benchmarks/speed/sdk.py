@@ -1,7 +1,7 @@
 """What tracing a call costs its host, beside a bare OpenTelemetry span and the peers' SDKs.
 
 Each records 1 KB in and out, and exports over OTLP/HTTP to a sink in this process. They take
-turns, and each figure is the median over rounds.
+turns, and each figure is the median over rounds. Name some peers to leave out the others.
 """
 
 import gzip
@@ -26,6 +26,12 @@ PEERS = {
     "logfire": "logfire==6.2.0",
     "langfuse": "langfuse==5.3.0",
     "mlflow": f"mlflow-tracing==3.18.2 {EXPORTER}",
+}
+OURS = {
+    "opentelemetry": "a bare OpenTelemetry span",
+    "goldspan": "goldspan after `init`",
+    "goldspan_on_own_provider": "goldspan on your own provider, without `init`",
+    "goldspan_beside_own_provider": "goldspan after `init`, with your own exporter too",
 }
 received: Counter[str] = Counter()  # By the first part of the path.
 
@@ -85,8 +91,8 @@ def beside(figures: list[float], bare: list[float]) -> tuple[str, str]:
 
 
 def main() -> None:
-    pythons = dict.fromkeys(("opentelemetry", "goldspan"), Path(sys.executable))
-    pythons |= {name: peers.installed(packages) / "python" for name, packages in PEERS.items()}
+    pythons = dict.fromkeys(OURS, Path(sys.executable))
+    pythons |= {name: peers.installed(PEERS[name]) / "python" for name in sys.argv[1:] or PEERS}
     with scratch() as folder:
         rounds = calls(pythons, folder)
         modules = ("opentelemetry.sdk.trace", "goldspan")
@@ -95,7 +101,7 @@ def main() -> None:
     bare = list(zip(*rounds["opentelemetry"], strict=True))
     for name, figures in rounds.items():
         thread, whole = map(beside, zip(*figures, strict=True), bare)
-        row(PEERS.get(name, name).split()[0].replace("==", " "), *thread, *whole)
+        row(OURS.get(name) or PEERS[name].split()[0].replace("==", " "), *thread, *whole)
     theirs, ours = zip(*imports[1:], strict=True)
     milliseconds, ratio = beside(ours, theirs)
     print(f"\nimport goldspan takes {milliseconds} ms, {ratio} times {modules[0]}.")

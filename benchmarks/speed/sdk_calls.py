@@ -16,13 +16,18 @@ def answer(question):
     return question
 
 
-def opentelemetry(url):
+def exporting_provider(url):
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     provider = TracerProvider()
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{url}/v1/traces")))
+    return provider
+
+
+def opentelemetry(url):
+    provider = exporting_provider(url)
     tracer = provider.get_tracer("bare")
 
     def traced(question):
@@ -39,6 +44,22 @@ def goldspan(url):
 
     goldspan.init("bench", endpoint=f"{url}/v1/traces")
     return goldspan.agent(answer), goldspan.flush
+
+
+def goldspan_on_own_provider(url):
+    from opentelemetry import trace
+
+    import goldspan
+
+    trace.set_tracer_provider(provider := exporting_provider(url))
+    return goldspan.agent(answer), provider.force_flush
+
+
+def goldspan_beside_own_provider(url):
+    """Each span is exported twice: by the application without its text, and by goldspan."""
+    traced, flush = goldspan_on_own_provider(f"{url}-copy")
+    goldspan(url)
+    return traced, flush
 
 
 def traceloop(url):

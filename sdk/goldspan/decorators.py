@@ -174,7 +174,7 @@ async def _give_later(answer: Answer) -> Any:
 
 
 def _finish(active: ActiveCall, result: Any) -> Any:
-    if (followed := streams.follow_result(active, result)) is not None:
+    if type(result) is not str and (followed := streams.follow_result(active, result)) is not None:
         return followed
     active.returned(result)
     if active.site.kind == "llm":

@@ -6,7 +6,6 @@ seconds, and a digest is the HMAC-SHA256 of `goldspan.origin ORIGIN EXPIRY`, in 
 """
 
 import functools
-import hmac
 import logging
 import os
 import time
@@ -58,10 +57,9 @@ def believed(otel_context: Context, key: str | None) -> str | None:
         return origin
     proof = str(baggage.get_baggage(attributes.ORIGIN_PROOF, otel_context) or "")
     expiry, *digests = proof.split(".")
-    if expiry.isascii() and expiry.isdigit() and len(expiry) < 20 and int(expiry) > time.time():
-        expected = _digest(key, origin, expiry).encode()
-        if any(hmac.compare_digest(expected, each.encode(errors="replace")) for each in digests):
-            return origin
+    is_time = expiry.isascii() and expiry.isdigit() and len(expiry) < 20
+    if is_time and int(expiry) > time.time() and _is_among(_digest(key, origin, expiry), digests):
+        return origin
     _warn_once()
     return None
 
@@ -71,7 +69,15 @@ def key_in(headers: Mapping[str, str]) -> str | None:
     return headers.get("authorization", "").strip().split(" ", 1)[-1].strip() or None
 
 
+def _is_among(expected: str, digests: list[str]) -> bool:
+    import hmac
+
+    return any(hmac.compare_digest(expected, each) for each in digests if each.isascii())
+
+
 def _digest(key: str, origin: str, expiry: str) -> str:
+    import hmac  # It loads OpenSSL, which would be a quarter of our import time.
+
     message = f"{attributes.ORIGIN} {origin} {expiry}".encode(errors="replace")
     return hmac.digest(key.encode(errors="replace"), message, "sha256").hex()
 

@@ -36,12 +36,14 @@ class CallScope(NamedTuple):
 
     def labels(self, otel_context: Context, key: str | None) -> dict[str, str]:
         """The attributes that every span in this scope gets. `key` is the SDK's own."""
-        labels = {
-            "gen_ai.conversation.id": self.session,
-            "user.id": self.user,
-            attributes.ORIGIN: self.origin or origin.believed(otel_context, key),
-        }
-        return {name: valid_unicode(value) for name, value in labels.items() if value}
+        labels = {}
+        if self.session:
+            labels["gen_ai.conversation.id"] = valid_unicode(self.session)
+        if self.user:
+            labels["user.id"] = valid_unicode(self.user)
+        if believed := self.origin or (otel_context and origin.believed(otel_context, key)):
+            labels[attributes.ORIGIN] = valid_unicode(str(believed))
+        return labels
 
 
 # The scope, and the innermost call in progress.

@@ -93,9 +93,9 @@ class Snapshot:
 
     def of(self, value: Any) -> Any:
         kind = type(value)
-        self.remaining -= _NODE_COST
         if kind is str:
             return self._text(value)
+        self.remaining -= _NODE_COST
         if value is None or kind is bool or (kind is int and value.bit_length() < 1024):
             return value
         if kind is float:
@@ -112,6 +112,10 @@ class Snapshot:
 
     def _text(self, text: str) -> str | TruncatedText:
         length = len(text)
+        self.remaining -= _NODE_COST
+        if 16 * (self._all - self.remaining + length) < self._limit:  # Room is no question yet.
+            self.remaining -= length
+            return text
         if length > _SHORT and _is_binary(self._name, text):
             return self._binary(text)
         # Half of what remains at most, so that a huge value does not crowd out those after it.
@@ -237,14 +241,13 @@ def _is_instruction(item: Any) -> bool:
 
 def _is_binary(name: str, text: str) -> bool:
     """Whether a long string is a data URL or base64, judged by its start."""
-    if " " in text[:_SHORT]:
+    if " " in (start := text[:_SHORT]):
         return False
-    if re.match(r"data:[^,]{0,100};base64,", text):
-        return True
-    if not re.fullmatch(r"[A-Za-z0-9+/_\r\n-]*", start := text[:_SHORT]):
-        return False
-    mixed = start not in (start.lower(), start.upper()) and not start.isalpha()
-    return mixed or name.lower().endswith(_BINARY_NAMES)
+    if start.startswith("data:"):
+        return bool(re.match(r"data:[^,]{0,100};base64,", start))
+    mixed = start != start.lower() and start != start.upper() and not start.isalpha()
+    likely = mixed or name.lower().endswith(_BINARY_NAMES)
+    return likely and bool(re.fullmatch(r"[A-Za-z0-9+/_\r\n-]*", start))
 
 
 def _fields(value: Any) -> Iterable[tuple[str, Any]] | None:

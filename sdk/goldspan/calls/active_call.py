@@ -23,6 +23,8 @@ from goldspan.values import MARK, Omitted, Snapshot, valid_unicode
 # By name, so that no framework has to be imported.
 _CONTROL_FLOW = {"GraphBubbleUp", "GraphInterrupt", "ApprovalRequired", "CallDeferred"}
 _DISCONNECTS = {"ClientDisconnect", "ClientDisconnected", "WebSocketDisconnect"}
+_NO_CONTENT = SdkSettings(content=False)
+_CLIENT, _INTERNAL = trace.SpanKind.CLIENT, trace.SpanKind.INTERNAL
 
 
 def is_idle() -> bool:
@@ -62,8 +64,9 @@ class ActiveCall(CallData):
                     self.input = self._extract(site.input, arguments)
             tracer, self._app_exports = provider.tracer_for(self._we_export)
             if tracer:
-                span_processor.include_with_ancestors(trace.get_current_span(inside))
-                kind = trace.SpanKind.CLIENT if site.kind == "llm" else trace.SpanKind.INTERNAL
+                if inside and self._we_export:
+                    span_processor.include_with_ancestors(trace.get_current_span(inside))
+                kind = _CLIENT if site.kind == "llm" else _INTERNAL
                 metadata = site.metadata if self._app_exports else None
                 self.span = tracer.start_span(site.span_name, inside, kind, metadata)
                 inside = trace.set_span_in_context(self.span, inside)
@@ -134,11 +137,7 @@ class ActiveCall(CallData):
         try:
             if error is not None:
                 self._raised(error)
-            if (
-                self._app_exports
-                and span.is_recording()
-                and span.get_span_context().trace_flags.sampled
-            ):
+            if self._app_exports and span.get_span_context().trace_flags.sampled:
                 self._share()
             span.end()
             if self._we_export and isinstance(span, ReadableSpan):
@@ -168,24 +167,19 @@ class ActiveCall(CallData):
             self.error_type = name
             self.stack = "".join(traceback.format_tb(error.__traceback__, limit=-20))
 
-    def _scope_labels(self) -> dict[str, str]:
-        return self.scope.labels(self.otel_context, self.settings.key)
-
     def _share(self) -> None:
         """Fills in the span that the application's own exporters get."""
-        options = self.settings
-        if not options.share_content:
-            options = options._replace(content=False)
-        described, events, status = span_attributes.describe(self, self._scope_labels(), options)
+        options = self.settings if self.settings.share_content else _NO_CONTENT
+        labels = self.scope.labels(self.otel_context, self.settings.key)
+        described, events, status = span_attributes.describe(self, labels, options)
         self.span.set_attributes(described)
-        self.span.set_status(status)
+        if status:
+            self.span.set_status(status)
         for event in events:
             self.span.add_event(event.name, event.attributes)
 
     def _render(self, options: SdkSettings) -> ReadableSpan:
-        span = self.span
-        assert isinstance(span, ReadableSpan)
-        described, events, status = span_attributes.describe(
-            self, self._scope_labels(), options, span.end_time
-        )
-        return filtered_copy(span, options, described, events, status)
+        span: Any = self.span
+        labels = self.scope.labels(self.otel_context, self.settings.key)
+        described, events, status = span_attributes.describe(self, labels, options, span.end_time)
+        return filtered_copy(span, options, {**self.site.metadata, **described}, events, status)

@@ -32,7 +32,7 @@ def make_binder(function: Callable[..., Any], ignore: str | Iterable[str]) -> Bi
     only_named = any(each.kind is each.VAR_KEYWORD and each.name in ignored for each in parameters)
 
     def bind(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        arguments = dict(zip(names, args, strict=False))
+        arguments = dict(zip(names, args))  # noqa: B905 (the keyword doubles its cost)
         if len(args) > len(names):
             arguments[rest] = args[len(names) :]
         if kwargs:

@@ -2,6 +2,7 @@
 
 import re
 from itertools import groupby
+from json.encoder import encode_basestring
 from typing import Any
 
 from opentelemetry.sdk.trace import Event
@@ -10,10 +11,11 @@ from opentelemetry.trace import Status, StatusCode
 from goldspan import attributes, messages
 from goldspan.call_data import NO_RESULT, CallData
 from goldspan.settings import SdkSettings, log
-from goldspan.values import MARK, Export, dumps
+from goldspan.values import MARK, Export, dumps, valid_unicode
 
 _LOST_ITEMS = re.compile(rf"{re.escape(MARK)}\d+ items]")
 _TEXT_FIELDS = ("content", "page_content", "text", "document", "passage", "chunk", "body")
+_TEXT_PART = '"parts":[{"type":"text","content":'
 
 
 class _Content:
@@ -26,10 +28,16 @@ class _Content:
         self.truncated: list[str] = []
 
     def export(self, snapshot: Any) -> Any:
-        return Export(self._redact).of(snapshot)
+        return None if snapshot is None else Export(self._redact).of(snapshot)
 
     def keep(self, name: str, snapshot: Any) -> Any:
         """Stores a snapshot as JSON, and gives its data for other attributes to draw on."""
+        if not self.redacts:
+            try:
+                self.attributes[name] = valid_unicode(dumps(snapshot))
+                return snapshot
+            except TypeError:  # It holds a part that was cut or left out.
+                pass
         export = Export(self._redact)
         data = export.of(snapshot)
         self.attributes[name] = dumps(data)
@@ -39,50 +47,78 @@ class _Content:
 
     def add(self, name: str, data: Any, *, text: bool = False) -> None:
         if data is not None:
-            self.attributes[name] = value = data if text else dumps(data)
+            self.attributes[name] = value = valid_unicode(data if text else dumps(data))
             if MARK in value:
                 self.truncated.append(name)
 
 
 def describe(
-    call: CallData, scope_labels: dict[str, str], options: SdkSettings, end_time: int | None = None
-) -> tuple[dict[str, Any], list[Event], Status]:
+    call: CallData, labels: dict[str, str], options: SdkSettings, end_time: int | None = None
+) -> tuple[dict[str, Any], tuple[Event, ...], Status | None]:
+    """What a span gets beyond its site's metadata: attributes, events, and a status on failure."""
     # Numbers and ids come first, because a provider keeps only the first 128 attributes.
-    described = {**call.site.metadata, **call.metadata, **scope_labels}
+    described = call.metadata | labels
     if call.error_type:
         described["error.type"] = call.error_type
-    described |= {key: value for key, (_, value) in list(call.labels.items())}
-    content = _Content(options)
-    message = None
+    if call.labels:
+        described |= {key: value for key, (_, value) in list(call.labels.items())}
     if options.content and call.arguments is not None:
-        for add in (_add_arguments, _add_result):
-            try:
-                add(call, content)
-            except Exception:  # Data that only looks like messages must not cost us the span.
-                log.debug("goldspan could not find the text of a call", exc_info=True)
-        message = content.export(call.message)
-        content.add(attributes.EXCEPTION_MESSAGE, message, text=True)
-        content.add(attributes.EXCEPTION_FIELDS, content.export(call.exception_fields) or None)
-    described |= content.attributes
-    if content.truncated:
-        described[attributes.TRUNCATED] = tuple(dict.fromkeys(content.truncated))
+        described |= (not options.redact and _text_for_text(call)) or _content(call, options)
     if not call.error_type:
-        return described, [], Status()
-    events = []
+        return described, (), None
+    message = described.get(attributes.EXCEPTION_MESSAGE)
+    events: tuple[Event, ...] = ()
     if call.stack is not None:
         details = {"exception.type": call.error_type}
         if message is not None:
-            stack = content.export(call.stack)
+            stack = Export(options.redact).of(call.stack)
             details |= {"exception.message": message, "exception.stacktrace": stack}
-        events.append(Event("exception", details, end_time))
+        events = (Event("exception", details, end_time),)
     summary = f"{call.error_type}: {message[:1000]}" if message else call.error_type
     return described, events, Status(StatusCode.ERROR, summary)
+
+
+def _text_for_text(call: CallData) -> dict[str, str] | None:
+    """`_content` for an agent that takes one text and returns one, at a third of the cost."""
+    site, answer = call.site, call.result
+    if site.kind != "agent" or type(answer) is not str or len(call.arguments) != 1:
+        return None
+    ((name, question),) = call.arguments.items()
+    if site.input or site.output or type(question) is not str or question.startswith("<"):
+        return None
+    if MARK in question or MARK in answer or not name.isidentifier():
+        return None
+    question = valid_unicode(encode_basestring(question))
+    answer = valid_unicode(encode_basestring(answer))
+    return {
+        attributes.ARGUMENTS: f'{{"{name}":{question}}}',
+        "gen_ai.input.messages": f'[{{"role":"user",{_TEXT_PART}{question}}}]}}]',
+        attributes.RESULT: answer,
+        "gen_ai.output.messages": f'[{{"role":"assistant",{_TEXT_PART}{answer}}}]}}]',
+    }
+
+
+def _content(call: CallData, options: SdkSettings) -> dict[str, Any]:
+    content = _Content(options)
+    for add in (_add_arguments, _add_result):
+        try:
+            add(call, content)
+        except Exception:  # Data that only looks like messages must not cost us the span.
+            log.debug("goldspan could not find the text of a call", exc_info=True)
+    if call.message is not None:
+        content.add(attributes.EXCEPTION_MESSAGE, content.export(call.message), text=True)
+        content.add(attributes.EXCEPTION_FIELDS, content.export(call.exception_fields) or None)
+    if content.truncated:
+        content.attributes[attributes.TRUNCATED] = tuple(dict.fromkeys(content.truncated))
+    return content.attributes
 
 
 def _add_arguments(call: CallData, content: _Content) -> None:
     kind = call.site.kind
     name = "gen_ai.tool.call.arguments" if kind == "tool" else attributes.ARGUMENTS
     arguments = content.keep(name, call.arguments)
+    if kind in ("tool", "step"):
+        return
     asked = content.export(call.input)
     if kind == "retriever":
         query = messages.text_of(arguments if asked is None else asked, messages.INPUT_NAMES)

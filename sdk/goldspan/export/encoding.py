@@ -97,5 +97,7 @@ def _fill_value(message: AnyValue, value: Any) -> None:
         message.array_value.SetInParent()
         for item in value:
             _fill_value(message.array_value.values.add(), item)
-    elif value is not None:
+    elif value is None:
+        message.SetInParent()
+    else:
         message.string_value = valid_unicode(str(value))

@@ -53,30 +53,29 @@ def filtered_copy(
     status: trace.Status | None = None,
 ) -> ReadableSpan:
     """Our copy of a span: filtered, with our additions, and under the resource given to `init`."""
-    ours = {event.name for event in events}
     theirs = [
         Event(
             valid_unicode(event.name), filter_attributes(event.attributes, options), event.timestamp
         )
         for event in span.events
-        if event.name not in ours
+        if all(event.name != ours.name for ours in events)
     ]
-    if status is None or status.is_unset:
-        text = filter_attributes({"description": span.status.description or ""}, options).get(
-            "description"
-        )
-        status = trace.Status(span.status.status_code, text if span.status.description else None)
+    status = status or span.status
+    if status is span.status and status.description:
+        text = filter_attributes({"description": status.description}, options).get("description")
+        status = trace.Status(status.status_code, text)
     ids = span.context
-    if ids and "ot" in ids.trace_state:
+    if ids and ids.trace_state and "ot" in ids.trace_state:
         # That entry says how the application samples. We send every run, so it would mislead.
         kept = ids.trace_state.delete("ot")
         ids = trace.SpanContext(ids.trace_id, ids.span_id, False, ids.trace_flags, kept)
+    left = {k: v for k, v in (span.attributes or {}).items() if k not in attributes}
     return ReadableSpan(
         name=valid_unicode(span.name),
         context=ids,
         parent=span.parent,
         resource=_merged(span.resource, options.resource) if options.resource else span.resource,
-        attributes={**filter_attributes(span.attributes, options), **attributes},
+        attributes={**filter_attributes(left, options), **attributes},
         events=[*theirs, *events],
         links=[
             trace.Link(link.context, filter_attributes(link.attributes, options))

@@ -25,6 +25,7 @@ from goldspan.scope import state
 
 _attached: WeakSet[TracerProvider] = WeakSet()
 _lock = threading.RLock()
+
 # The cache of `tracer_for`: the global provider when last seen, then our provider and tracer.
 _tracers: dict[bool, tuple[object, object, trace.Tracer | None]] = {}
 

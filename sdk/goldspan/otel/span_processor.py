@@ -55,7 +55,7 @@ class GoldspanSpanProcessor(SpanProcessor):
         self._started: WeakValueDictionary[int, _StartInfo] = WeakValueDictionary()
 
     def on_start(self, span: Span, parent_context: context.Context | None = None) -> None:
-        if span.instrumentation_scope and span.instrumentation_scope.name == SCOPE_NAME:
+        if (library := span.instrumentation_scope) and library.name == SCOPE_NAME:
             return
         scope = state.get()[0]
         if scope.captured is None and not settings.current.sender:
