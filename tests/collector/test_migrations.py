@@ -47,6 +47,10 @@ def test_a_released_database_keeps_its_runs_scores_labels_and_queue(where, caplo
             assert (run["id"], run["output"], run["scores"][0]["name"]) == (JOB, "A1", "old")
             assert [label["passed"] for label in collector.get(f"/api/runs/{JOB}/labels")] == [True]
             assert collector.run()["output"] == "Hello"
+            left_out = "leave out the 1 run that version 0.1 stored"
+            assert left_out in collector.http.get("/api/failures").headers["Goldspan-Notice"]
+            assert left_out in collector.http.get("/failures").text
+            assert left_out in collector.http.get("/api/notices").text
 
             collector.send(agent("Q2", "A2", parent=job, start=2))
             assert collector.settle()["runs"] == 4

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import typer
 
 from goldspan_cli.terminal import options
-from goldspan_cli.terminal.console import counted, plain
+from goldspan_cli.terminal.console import counted, plain, say
 from goldspan_cli.terminal.filters import Filters, with_filters
 from goldspan_traces import InputError
 
@@ -54,17 +54,19 @@ def failures(
     changes = [(mode_id, {"state": state}) for state, mode_id in states.items() if mode_id]
     changes += [(rename[0], {"title": rename[1]})] if rename else []
     changes += [(merge[0], {"merge_into": merge[1]})] if merge else []
-    chosen = filters
     found: Any
     if file:
         if changes:
             raise InputError("Only a collector keeps a mode's state and title. Leave out FILE.")
-        found = _of_file(file, config_file, chosen, show)
+        found = _of_file(file, config_file, filters, show)
     elif changes:
         for mode_id, change in changes:
             found = call(collector, "POST", _path(mode_id), json=change).json()
     else:
-        found = call(collector, "GET", _path(show), params=chosen).json()
+        reply = call(collector, "GET", _path(show), params=filters)
+        found = reply.json()
+        if notice := reply.headers.get("Goldspan-Notice"):
+            say(notice)
     if as_json:
         print(json.dumps(found[:limit] if isinstance(found, list) else found, indent=2))
     elif isinstance(found, list):

@@ -210,6 +210,8 @@ def _slices(store: Store, chosen: Selection, whole: Row) -> list[Row]:
     found = []
     for row in failures.counts(store, chosen, by=failures.EACH_SLICE, modes=[whole["id"]]):
         dimension, _, value = row["part"].partition("\t")
+        if dimension == "model" and whole["kind"] == "model_error":
+            continue  # Its label names the model, and only a reply has the model's full name.
         rest = whole["weight"] - row["weight"], whole["traffic"] - row["traffic"]
         unit = whole["weight"] / whole["evidence"]
         if value and (strength := concentration((row["weight"], row["traffic"]), rest, unit)):

@@ -7,9 +7,10 @@ from typing import Literal
 from goldspan_collector.collector import Collector
 from goldspan_collector.pipeline import advice
 from goldspan_collector.queries.lookup import look_up
-from goldspan_collector.store import gaps
+from goldspan_collector.store import Store, failures, gaps
 from goldspan_collector.store.client import Row
-from goldspan_collector.times import Period
+from goldspan_collector.store.selection import Selection
+from goldspan_collector.times import Period, iso
 from goldspan_text.quantities import counted
 
 NoticeKind = Literal[
@@ -21,6 +22,7 @@ NoticeKind = Literal[
     "no_usage",
     "no_model_calls",
     "no_price",
+    "no_failure_modes",
 ]
 
 _MAX_EXAMPLES = 10  # Runs that are read to learn their libraries. The rest get general advice.
@@ -60,7 +62,22 @@ def notices(
         spans = runs[run_id].spans if run_id in runs else None
         return list(dict.fromkeys(span.scope for span in spans.spans)) if spans else []
 
-    return found + [notice for row in services for notice in _of_runs(row, scopes)]
+    found += [notice for row in services for notice in _of_runs(row, scopes)]
+    return found + without_failure_modes(store, Selection(period=period, filters=filters))
+
+
+def without_failure_modes(store: Store, chosen: Selection) -> list[Notice]:
+    """A notice if any of the runs were stored by version 0.1, which did not group failures."""
+    found = failures.ungrouped(store, chosen)
+    if not found["runs"]:
+        return []
+    until = iso(found["last_ns"] // 10**9 * 10**9 + 10**9)
+    message = (
+        f"Failure modes leave out the {counted(found['runs'], 'run')} that version 0.1 stored, up "
+        f"to {until}. To group those, run `goldspan export --until {until} --out old.jsonl` and "
+        "`goldspan failures old.jsonl`."
+    )
+    return [Notice("no_failure_modes", None, found["runs"], message)]
 
 
 def _left_out(row: Row, too_large: str) -> Notice:

@@ -156,6 +156,16 @@ def last_ungrouped(store: Store) -> int:
     return int(store.tuples(sql)[0][0])
 
 
+def ungrouped(store: Store, chosen: Selection) -> Row:
+    """How many `runs` were stored before failures were grouped, and the time of the last."""
+    where, parameters = shared_where(chosen)
+    return store.query(
+        f"""SELECT count() AS runs, toUnixTimestamp64Nano(max(time)) AS last_ns
+        FROM runs WHERE {where} AND NOT failures_known""",
+        **parameters,
+    )[0]
+
+
 def recovered_conversations(store: Store, chosen: Selection, mode: str, tool: str) -> int:
     """How many of a mode's conversations saw the tool work after its last failure of this kind."""
     where, parameters = shared_where(chosen)

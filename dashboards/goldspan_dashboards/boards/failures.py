@@ -1,7 +1,7 @@
 """The panels of failure modes. They show labels, since a title may quote a conversation."""
 
 from goldspan_dashboards.failures import failure_query
-from goldspan_dashboards.panel import HIGH, LOW, TIME, Column, Panel
+from goldspan_dashboards.panel import HIGH, LOW, TIME, Column, Panel, hidden
 from goldspan_dashboards.sql import PRODUCTION, RUNS
 
 TOP_FAILURES = Panel(
@@ -13,8 +13,9 @@ TOP_FAILURES = Panel(
     width=12,
     empty="No failure was seen in this period.",
     sql=f"""
-        SELECT if(given_name = '', label, given_name) AS title, estimate, low, high, runs,
-            conversations, last_seen, state, id
+        SELECT multiIf(given_name != '', given_name, count() OVER (PARTITION BY label) = 1, label,
+                concat(label, ' (', id, ')')) AS title,
+            estimate, low, high, runs, conversations, last_seen, state, id
         FROM ({failure_query(PRODUCTION)})
         WHERE state != 'ignored' ORDER BY weight DESC, runs DESC, id LIMIT 5""",
     columns=(
@@ -26,7 +27,7 @@ TOP_FAILURES = Panel(
         Column("conversations", "Conversations", "count"),
         Column("last_seen", "Last seen", "time"),
         Column("state", "State"),
-        Column("id", "Id"),
+        hidden("id"),
     ),
 )
 

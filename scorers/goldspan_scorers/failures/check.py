@@ -1,5 +1,7 @@
 """The scorer `failure_ID`, which fails a run that shows the error with that fingerprint."""
 
+from collections.abc import Collection
+
 from goldspan_scorers.cases.case import Case
 from goldspan_scorers.failures.failure import MODE_ID, title_of
 from goldspan_scorers.failures.of_run import failures_of_run
@@ -12,6 +14,12 @@ _PREFIX = "failure_"
 
 def check_name(fingerprint: str) -> str:
     return _PREFIX + fingerprint
+
+
+def errors_of(run: Run, checks: Collection[str]) -> list[str]:
+    """The messages, as they were recorded, of the errors on which these checks fail the run."""
+    found = (each for each in failures_of_run(run) if check_name(each.fingerprint) in checks)
+    return [each.message for each in found if each.message]
 
 
 def failure_check(name: str) -> Scorer | None:

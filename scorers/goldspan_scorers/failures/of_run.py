@@ -40,7 +40,7 @@ def failures_of_run(run: Run) -> list[Failure]:
     found = [*_of_tools(run), *_of_models(run)]
     if run.error and not run.cancelled and not _came_from_a_call(run):
         label, text = _error("The run", run.error_type, run.error_message)
-        found.insert(0, Failure(kind="run_error", label=label, text=text, recovered=False))
+        found.insert(0, Failure(kind="run_error", label=label, text=text, message=run.error_message, recovered=False))
     # The last occurrence says whether the agent got past it.
     return list({failure.fingerprint: failure for failure in found}.values())[:MAX_FAILURES]
 
@@ -116,6 +116,7 @@ def _of_models(run: Run) -> Iterator[Failure]:
                 kind="model_error",
                 label=label,
                 text=text,
+                message=call.error_message,
                 recovered=worked.get(call.embedding, -1) > at,
             )
 
@@ -144,7 +145,8 @@ def _of_tools(run: Run) -> Iterator[Failure]:
         if failure:
             any_tool = failure.kind == "unknown_tool"
             last = max(worked.values(), default=-1) if any_tool else worked.get(call.name, -1)
-            yield replace(failure, recovered=last > at if call.error or any_tool else None)
+            recovered = last > at if call.error or any_tool else None
+            yield replace(failure, message=call.error_message, recovered=recovered)
 
 
 def _of_call(

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from goldspan_collector.http.dependencies import CollectorDep, SearchDep
 from goldspan_collector.queries import failures
+from goldspan_collector.queries.notices import without_failure_modes
 from goldspan_collector.store.failures import State
 from goldspan_collector.store.selection import Selection
 from goldspan_collector.times import Period
@@ -26,10 +27,13 @@ class ModeChange(BaseModel):
 def list_failures(
     collector: CollectorDep,
     chosen: SearchDep,
+    response: Response,
     state: State | None = None,
     limit: Annotated[int, Query(ge=1, le=2000)] = 2000,
 ) -> list[dict[str, Any]]:
-    """Failure modes, the most frequent first."""
+    """Failure modes, the most frequent first. The header Goldspan-Notice says what is left out."""
+    for notice in without_failure_modes(collector.store, chosen):
+        response.headers["Goldspan-Notice"] = notice.message
     return failures.list_modes(collector.store, chosen, state=state, limit=limit)
 
 

@@ -14,10 +14,12 @@ from goldspan_collector.http.web.pages import FormDep, page_router, render
 from goldspan_collector.http.web.scope import ScopeDep, choices, is_scripted
 from goldspan_collector.queries import failures
 from goldspan_collector.queries.lookup import look_up
+from goldspan_collector.queries.notices import without_failure_modes
 from goldspan_collector.store import Store, queue
 from goldspan_collector.store.selection import Selection
 from goldspan_collector.times import parse_time
 from goldspan_dashboards.boards.failures import TOP_FAILURES, share_over_time
+from goldspan_scorers.failures.check import errors_of
 from goldspan_traces import InputError
 
 router = page_router()
@@ -40,6 +42,7 @@ def failure_list(
         scope=scope,
         choices=choices(store, scope.period, scope.filters),
         modes=[_with_times(mode) | {"trend": trends[mode["id"]]} for mode in shown],
+        notices=without_failure_modes(store, chosen),
         left_out=len(found) - len(shown),
         pending=queue.backlog(store).pending,
         scripted=is_scripted(store, scope.period, scope.filters),
@@ -60,8 +63,13 @@ def failure_page(
         scope=scope,
         choices=choices(store, scope.period, scope.filters),
         mode=_with_times(mode),
+        notices=without_failure_modes(store, chosen),
         drawn=draw(store, [share_over_time(mode["id"])], scope),
-        examples=[(found[key], exchange(found[key])) for key in mode["examples"] if key in found],
+        examples=[
+            (each, exchange(each), errors_of(each.run, mode["checks"][key]) if each.run else [])
+            for key in mode["examples"]
+            if (each := found.get(key))
+        ],
         others=[other for other in others if other["id"] != mode["id"]],
         scripted=is_scripted(store, scope.period, scope.filters),
     )
