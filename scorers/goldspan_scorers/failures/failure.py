@@ -34,6 +34,7 @@ class Failure:
     label: str
     # The message's template or the claim's wording. It may quote the run, so it is content.
     text: str = ""
+    message: str | None = None  # An error as it was recorded. It is not stored.
     tool: str | None = None
     recovered: bool | None = None  # A later call of the same tool, or of a model, worked.
     free_text: bool = False  # Failures with similar texts are one mode, not only equal ones.

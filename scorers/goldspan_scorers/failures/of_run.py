@@ -40,7 +40,12 @@ def failures_of_run(run: Run) -> list[Failure]:
     found = [*_of_tools(run), *_of_models(run)]
     if run.error and not run.cancelled and not _came_from_a_call(run):
         label, text = _error("The run", run.error_type, run.error_message)
-        found.insert(0, Failure(kind="run_error", label=label, text=text, message=run.error_message, recovered=False))
+        found.insert(
+            0,
+            Failure(
+                kind="run_error", label=label, text=text, message=run.error_message, recovered=False
+            ),
+        )
     # The last occurrence says whether the agent got past it.
     return list({failure.fingerprint: failure for failure in found}.values())[:MAX_FAILURES]
 
