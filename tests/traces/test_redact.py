@@ -204,3 +204,29 @@ def test_long_repetitive_text_is_no_trouble(unit):
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ValidationError):
         Redaction(**settings)
+
+
+def test_a_repeated_message_is_redacted_by_what_stands_before_it():
+    hiding = Redactor(Redaction(json_keys=["patient"]), b"salt")
+    person = {"name": "Robin", "card": CARD}
+
+    for _ in range(2):  # The second time, each piece is in the cache.
+        shown, hidden, after = (
+            hiding.text(json.dumps(value))
+            for value in ({"guest": person}, {"patient": person}, [{"patient": None}, person])
+        )
+
+        assert ["Robin" in each for each in (shown, hidden, after)] == [True, False, True]
+        assert CARD not in shown + hidden + after
+
+
+def test_a_string_that_ends_in_a_brace_is_not_taken_for_an_object():
+    value = [{"code": f"key = {KEY} }}, {{"}, {"role": 'say {"a": 1}', "card": CARD}]
+
+    assert json.loads(DEFAULT.text(json.dumps(value))) == [
+        {key: DEFAULT.text(text) for key, text in each.items()} for each in value
+    ]
+
+
+def test_slashes_that_json_escapes_hide_no_password():
+    assert "swordfish" not in DEFAULT.text(r'["postgres:\/\/kim:swordfish@db\/shop"]')

@@ -267,37 +267,28 @@ def _without_punctuation(word: str) -> str:
     return word
 
 
-# What may follow a name. \x12 follows an attribute's name in protobuf.
-_THEN_PAIR = r""",?(?:\s|\\n)*+[\\"']*+value"""
-_ASSIGNED = (
-    rf"""s?{SUFFIXES}(?:[\\"'`*\]]*+(?:[ \t]*+[:=>|\x12](?! ?null)|{_THEN_PAIR})| is | was """
-    r"""|%3d|\(\\*["'])"""
+# For `prefilter`. Some names are a mark by themselves, and common words only before a value.
+_RARE_NAMES = (
+    r"pass(?:w|code)|phrase|pswd|pword|mnemonic|phpsessid|jsessionid|(?:amz|goog)[ _-]?signature"
+    r"|curity[ _-]?(?:code|number)|cial[ _-]?security|(?:pin|otp)[ _-]?(?:code|number)"
+    r"|(?:card|verification|fa|recovery|backup)[ _-]?code"
+    rf"|(?:cv[vc]|ssn)s?{SUFFIXES}(?:[^a-z0-9]|code|number)"
 )
-_THEN_VALUE = rf"""(?:{_ASSIGNED}|{SUFFIXES}(?: +|[\\"']++, ?)[\\"'`]*+[\w+/=.-]{{20}})"""
-_FLAG = r"""(?: |[\\"']++,)"""  # As in `--api-key abc`, also in a list of arguments.
-_THEN_OWNER = rf"""{OWNER}[\\"']*+(?: *+[:=][ \\"']*+|(?s:\x12..?\n..?))[^\s"\\,]{{6}}"""
-_IN_TUPLE = r"""[\\"']++, ?b?[\\"']++[^\s"']++["']\)"""
-_THEN_NUMBER = rf"""(?:{_ASSIGNED}|2? +[#\\"']*+\d)"""
-# Each search starts with fixed letters, which makes it many times faster than one for them all.
-_MARKS = [
-    re.compile(pattern.encode()).search
-    for pattern in (
-        rf"k(?:ey|en(?<=token)(?<!put_token|rst_token)(?!s)|ie(?<=cookie))"
-        rf"(?:{_THEN_VALUE}|{_THEN_OWNER}|{_IN_TUPLE}|(?:(?<=[_-]key)|(?<=[_-]token)){_FLAG})",
-        rf"p(?:ass(?:w|code|phrase)|hrase|hpsessid|swd|word|(?:ass|wd?|sk|at(?<=[_-]pat)){_THEN_VALUE}"
-        rf"|ass(?<=[_ey-]pass){_FLAG}|(?:in|(?<=otp))(?:{_THEN_NUMBER}|[ _-]?(?:code|number)))",
-        rf"c(?:v[vc]|ret(?<=secret)(?:{_THEN_VALUE}|{_THEN_OWNER}|{_IN_TUPLE}|(?<=[_-]secret){_FLAG})"
-        rf"|red(?:ential)?{_THEN_VALUE}|urity[ _-]?(?:code|number)|ial[ _-]?security"
-        r"|ode(?<=[dnayp][_ -]code)|ode(?<=[dnayp]code)|(?<=mnemonic))",
-        rf"uth(?:orization)?(?:{_THEN_VALUE}|{_IN_TUPLE})",
-        rf"jwt{_ASSIGNED}",
-        rf"bearer{_ASSIGNED}",
-        r"g(?<=sig)(?:=|nature=)",
-        r"ss(?:n|ionid(?<=jsessionid))",
-    )
-]
-
-
-def may_match(data: bytes) -> bool:
-    """A fast prefilter on lower-case bytes, whether they are text or protobuf."""
-    return len(data) > 5 and any(search(data) for search in _MARKS)
+_COMMON_NAME = (
+    r"(?:(?:key|cookie|secret|cred|credential)s?|token|pass|pwd?|psk|[ _-]pat|auth|authorization"
+    rf"|jwt|bearer|sig|pin|otp){SUFFIXES}"
+)
+_NOT_NULL = r"(?: ?(?:[^n ]|n(?:[^u]|u[^l]|ul[^l]|ull\w|u?l?$))|  )"
+_AFTER_A_NAME = (
+    rf"""[\\"'`*\]]*(?:[ \t]|\\t)*[:=>|\x12]{_NOT_NULL}""",  # \x12 follows a name in protobuf.
+    r"""[\\"'`*\]]*,?(?:\s|\\n)*[\\"']*value|%3d|\(\\*["']""",
+    r"(?:(?: is| was)(?: now)?:? | - |\t|\\t)(?:[a-z.,]*[^a-z., ]|[a-z.,]{20})",
+    r"""(?: +|[\\"']+, ?)[\\"'`]*[\w+/=.-]{20}| +[#(\\"']*\d{4}""",
+    r"""[\\"']+, ?b?[\\"']+[^\s"']+["']\)""",
+)
+_FLAG = rf"""(?:[_-]{_COMMON_NAME}|[ey]pass)(?: |[\\"']+,)"""  # Also in a list of arguments.
+_WITH_OWNER = (
+    rf"""(?:key|token|secret){OWNER}[\\"']*"""
+    r"""(?: *[:=][ \\"']*|(?s:\x12..?\n..?))[^\s"\\,{]{6}"""
+)
+MARK = f"(?i){_RARE_NAMES}|{_COMMON_NAME}(?:{'|'.join(_AFTER_A_NAME)})|{_FLAG}|{_WITH_OWNER}"

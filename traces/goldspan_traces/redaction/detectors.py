@@ -13,7 +13,9 @@ class Detector(NamedTuple):
     pattern: re.Pattern[str]  # Its group "it", if that took part, is the secret; else the match.
     # Returns the secret in a normal form, or None if the match is a false positive.
     identify: Callable[[re.Match[str]], str | None]
-    may_match: Callable[[bytes], bool]  # A fast prefilter on lower-case bytes, with no misses.
+    # A looser pattern for `prefilter`. It must match wherever there is a secret, also in JSON and
+    # in protobuf that is read as Latin-1.
+    mark: str
 
 
 def secret_span(match: re.Match[str]) -> tuple[int, int]:
@@ -27,9 +29,6 @@ def as_written(match: re.Match[str]) -> str:
 WORD_START = (
     r"(?:(?<![\w-])|(?<=\\[nrt]))"  # In JSON that was cut short, a line break is still "\n".
 )
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
-_NO_BREAK_SPACE = "\xa0".encode()
-
 
 _CARD = re.compile(
     rf"""{WORD_START}(?<!\d\.)[2-6]\d{{3}}
@@ -80,12 +79,7 @@ def _card(match: re.Match[str]) -> str | None:
     return digits if spelt_as_card or not _follows_reference(match) else None
 
 
-CARDS = Detector(
-    "CARD",
-    _CARD,
-    _card,
-    lambda data: b"0" * 13 in data.translate(_DIGITS_TO_ZERO, b" -" + _NO_BREAK_SPACE),
-)
+CARDS = Detector("CARD", _CARD, _card, r"[2-6]\d{3}(?:(?:[ -]|\xc2\xa0)?\d){9}")
 
 _SSN = re.compile(
     rf"{WORD_START}(?!000|666|9)\d{{3}}-(?!00)\d\d-(?!0000)\d{{4}}(?![\w-])", re.ASCII
@@ -94,7 +88,7 @@ SSNS = Detector(
     "SSN",
     _SSN,
     lambda match: None if _follows_reference(match) else match[0].replace("-", ""),
-    lambda data: b"000-00-0000" in data.translate(_DIGITS_TO_ZERO),
+    r"\d{3}-\d\d-\d{4}",
 )
 
 EMAILS = Detector(
@@ -103,7 +97,7 @@ EMAILS = Detector(
         r"(?:(?<![\w.%+\\-])|(?<=\\[nrt]))\w[\w.%+'-]{0,63}+@(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}\b"
     ),
     lambda match: match[0].lower(),
-    lambda data: b"@" in data,
+    "@",
 )
 
 _PHONE = re.compile(
@@ -124,14 +118,12 @@ def _phone(match: re.Match[str]) -> str | None:
     return None if len(digits) < 9 or amount or _follows_reference(match) else digits[-9:]
 
 
-PHONES = Detector(
-    "PHONE", _PHONE, _phone, lambda data: b"0" * 9 in data.translate(_DIGITS_TO_ZERO, b" .-()")
-)
+PHONES = Detector("PHONE", _PHONE, _phone, r"(?:\d[ .()-]*){9}")
 
 
 def custom_pattern(pattern: str) -> Detector:
-    """A user's own pattern. It has no prefilter, so it runs on every text."""
-    return Detector("REDACTED", re.compile(pattern), as_written, lambda data: True)
+    """A user's own pattern. It has no mark, so it runs on every text."""
+    return Detector("REDACTED", re.compile(pattern), as_written, "")
 
 
 def named_values(names: Collection[str]) -> Detector:
@@ -139,11 +131,7 @@ def named_values(names: Collection[str]) -> Detector:
     either = "|".join(map(re.escape, sorted(names)))
     pattern = rf"""["'](?:{either})\\{{0,7}}["']\s{{0,8}}:\s{{0,8}}\\{{0,7}}(?:(")|('))?"""
     pattern += r"""(?P<it>(?(1)[^"\\]++|(?(2)[^'\\]++|-?\d[\d.]*+)))"""
-    # Letters beyond ASCII may be escaped or in another case, so the test leaves them out.
-    marks = [max(re.split(r"[^ -~]", name), key=len).encode() for name in names]
-    return Detector(
-        "REDACTED",
-        re.compile(pattern, re.IGNORECASE),
-        as_written,
-        lambda data: any(map(data.__contains__, marks)),
-    )
+    # Letters beyond ASCII may be escaped or in another case, so the mark leaves them out.
+    parts = (max(re.split(r"[^ -~]", name), key=len) for name in sorted(names))
+    mark = f"(?i){'|'.join(map(re.escape, parts))}"
+    return Detector("REDACTED", re.compile(pattern, re.IGNORECASE), as_written, mark)

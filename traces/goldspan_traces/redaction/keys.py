@@ -1,16 +1,8 @@
 """Finding keys and passwords by their own shape, or by the address or command around them."""
 
 import re
-from collections.abc import Callable
 
 from goldspan_traces.redaction.detectors import WORD_START, Detector, as_written
-
-
-def _any_of(*marks: bytes) -> Callable[[bytes], bool]:
-    """A search for a pattern that starts with one rare letter is many times faster than others."""
-    searches = [re.compile(mark).search for mark in marks]
-    return lambda data: any(search(data) for search in searches)
-
 
 # How the keys of known issuers start. At least 16 characters of the key itself follow.
 _PREFIXES = """
@@ -49,51 +41,10 @@ _LONG_SHAPES = (
     r"pat[A-Za-z0-9]{14}\.[0-9a-f]{64}\b",
 )
 
-
-def _prefix_marks() -> list[bytes]:
-    """For each separator, one search that looks back from it at the prefixes that end in it."""
-    marks = []
-    for separator in sorted({prefix[-1] for prefix in _PREFIXES}):
-        ends = {
-            prefix.lower()[-4:].rjust(4, "\0") for prefix in _PREFIXES if prefix[-1] == separator
-        }
-        behind = "|".join(re.escape(end).replace("\0", ".") for end in sorted(ends))
-        marks.append(rf"(?s){re.escape(separator)}(?=[\w.+/=-]{{16}})(?:(?<={behind})|(?<=^...))")
-    return [mark.encode() for mark in marks]
-
-
-_has_key_mark = _any_of(
-    *_prefix_marks(),
-    rb"-(?:----begin|(?<=a3-))",
-    rb"\.atlasv1",
-    rb"3(?<=atatt3)",
-    rb":aa",
-    rb"z(?<=aiz)a",
-    rb"j(?<=eyj)",
-    rb"~(?<=q~)",
-    rb"k(?<=absk)",
-    rb"8941",
-)
-_ALPHANUMERIC_TO_ZERO = bytes.maketrans(b"123456789abcdefghijklmnopqrstuvwxyz", b"0" * 35)
-_LONG_WORD = re.compile(b"0" * 20 + b"0*")
-_SHAPE_START = re.compile(
-    rb".?(?:a[ksb]ia|acca|a3t|ltai|akcp|cmvmd|ez[at]k|eaa[mc]|dapi|sk)|[0-9a-f]{64}"
-    rb"|(?<=api-)|\w{24}\.\w{20}|\w{29}_mmk"
-)
-
-
-def _may_hold_key(data: bytes) -> bool:
-    if len(data) < 19:
-        return False
-    # In protobuf, the byte before a string is its length, which may be a letter.
-    words = _LONG_WORD.finditer(data.translate(_ALPHANUMERIC_TO_ZERO))
-    shaped = any(_SHAPE_START.match(data, word.start()) for word in words)
-    return shaped or _has_key_mark(data)
-
-
+_PREFIX = "|".join(map(re.escape, _PREFIXES))
 _KEY = re.compile(
     rf"""{WORD_START}(?=[\w.~+/=:-]{{19}})(?:
-        (?P<prefix>{"|".join(map(re.escape, _PREFIXES))})
+        (?P<prefix>{_PREFIX})
         (?:[\w=-]|\.(?=[\w=.-]{{8}})|[+/](?=[A-Za-z0-9+/=]{{0,8}}[A-Z0-9=])){{16,}}+
       | {"|".join(_SHAPES + _LONG_SHAPES)}
     ) | -----BEGIN[ A-Z0-9]{{1,20}}PRIVATE[ ]KEY(?:[ ]BLOCK)?-----
@@ -115,7 +66,19 @@ def _key(match: re.Match[str]) -> str | None:
     return None if is_words and not is_old_style else match[0]
 
 
-KEYS = Detector("KEY", _KEY, _key, _may_hold_key)
+def _mark_of(shape: str) -> str:
+    """In protobuf the bytes around a string may be letters, so a mark has no word boundaries.
+
+    A shape that can start anywhere loses its counts, which would multiply the states of the DFA.
+    """
+    shape = shape.replace(r"\b", "")
+    return re.sub(r"\{[\d,]+\}\+?", "+", shape) if shape[0] in "[\\" else shape
+
+
+_KEY_MARK = "|".join(
+    (rf"(?:{_PREFIX})[\w.+/=-]{{16}}", "-----BEGIN", *map(_mark_of, _SHAPES + _LONG_SHAPES))
+)
+KEYS = Detector("KEY", _KEY, _key, _KEY_MARK)
 
 BEARER_TOKENS = Detector(
     "KEY",
@@ -123,7 +86,7 @@ BEARER_TOKENS = Detector(
         r"\bbearer (?=[\w.~+/=-]{0,200}?\d)(?P<it>[\w.~+/=-]{15,}[\w=])", re.IGNORECASE | re.ASCII
     ),
     as_written,
-    lambda data: b"bearer " in data,
+    "(?i)bearer ",
 )
 
 URL_PASSWORDS = Detector(
@@ -133,7 +96,7 @@ URL_PASSWORDS = Detector(
         r"(?P<it>[^\s/\"\[]{1,128})@"
     ),
     as_written,
-    lambda data: b"@" in data and bool(re.search(rb'://[^\s/"]{1,200}@', data)),
+    r'://[^\s/"]+@',
 )
 
 # Whoever has such an address can post to it.
@@ -144,7 +107,7 @@ WEBHOOKS = Detector(
         r"|\.webhook\.office\.com/webhookb2)/(?P<it>[\w@+/-]{20,}+)"
     ),
     as_written,
-    _any_of(rb"k(?<=hook)(?:s\.slack|s/|b2/)"),
+    r"hook(?:s\.slack|s/|b2/)",
 )
 
 COMMAND_PASSWORDS = Detector(
@@ -157,7 +120,7 @@ COMMAND_PASSWORDS = Detector(
         r"""(?P<it>[^\s"'\\$][^\s"'\\]{2,200})"""
     ),
     as_written,
-    _any_of(rb"-(?:[upab](?<= -.)|-user)"),
+    r"(?:\s|\\[nrt])-(?:[upab]|-user)",
 )
 
 # In these, a password is known by its place after the user's name.
@@ -171,7 +134,7 @@ LOGIN_PASSWORDS = Detector(
         re.IGNORECASE,
     ),
     as_written,
-    _any_of(rb"uth ?(?:= ?)?\(", rb"fied (?:by [\\\"']|with )", rb"jdbc:oracle"),
+    r"""(?i)auth ?(?:= ?)?\(|identified (?:by [\\"']|with )|jdbc:oracle""",
 )
 
 DETECTORS = (KEYS, BEARER_TOKENS, URL_PASSWORDS, WEBHOOKS, COMMAND_PASSWORDS, LOGIN_PASSWORDS)

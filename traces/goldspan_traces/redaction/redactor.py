@@ -3,7 +3,8 @@
 import hmac
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, Any
+from itertools import pairwise
+from typing import Annotated, Any, NamedTuple
 
 import orjson
 from google.protobuf.message import Message
@@ -16,24 +17,47 @@ from goldspan_traces.redaction import credentials, detectors, keys
 from goldspan_traces.redaction.credential_names import holds_secrets, kind_of_name
 from goldspan_traces.redaction.credentials import Secret
 from goldspan_traces.redaction.detectors import Detector
+from goldspan_traces.redaction.prefilter import prefilter
+from goldspan_traces.redaction.text_cache import TextCache
 from goldspan_traces.values import loads
 
 PLACEHOLDER = re.compile(r"(\[(?:KEY|CARD|SSN|EMAIL|PHONE|REDACTED)_[a-p]{10}\])")
 _HEX_TO_LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")  # Digits would be figures.
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _JSON_TOKEN = re.compile(rf"({_STRING})(\s*+:)?|(-?\d[\d.eE+-]*+)|([\[{{])|[\]}}]")
-_ESCAPED_ASCII = re.compile(rb"\\u00[2-7a]")
+_JSON_START = re.compile(r'\s{0,39}[{\["]')
+# In valid JSON this is never within a string, where a letter could not follow the quote.
+_OBJECT_START = re.compile(r'\{"(?=[A-Za-z])')
+_ESCAPED_ASCII = r"\\u00[2-7aA]|\\/"  # It may hide any mark.
 _UNUSUAL_NAME = re.compile(r"[@A-Z]|\d\d\d")
 # With "name" among the JSON keys, hiding these would leave no trace that could be read as a run.
 _STRUCTURE = re.compile(
     r"\b(?:operation|service|environment|provider|agent|workflow|tool|function|evaluation|event)"
     r"\.name$"
 )
+_CACHED_CHARACTERS = 400
 _MAX_LAYERS = 8  # Of JSON within JSON strings. What lies deeper is searched as plain text.
 
 _INHERIT_NAME = ("value", "old", "new", "current")  # As in {"password": {"old": "a", "new": "b"}}.
 # It has a search of its own in place of a pattern.
-_BY_NAME = Detector("KEY", re.compile(""), lambda match: None, credentials.may_match)
+_BY_NAME = Detector("KEY", re.compile(""), lambda match: None, credentials.MARK)
+
+
+class _Bracket(NamedTuple):
+    """An object or a list that is open."""
+
+    key: str  # The key before it.
+    hidden: bool  # It is under a named key.
+    outer: "_Bracket | None"
+
+
+class _JsonContext(NamedTuple):
+    """What the text before a place in a JSON document means for the values after it."""
+
+    layer: int
+    key: str = ""
+    named: bool = False  # The place directly follows a named key.
+    bracket: _Bracket | None = None
 
 
 class Redaction(BaseModel):
@@ -81,7 +105,12 @@ class Redactor:
             (bool(self._labels), (_BY_NAME,)),
         )
         self._detectors = [detector for on, group in wanted if on for detector in group]
+        # With the many prefixes of keys, one DFA would outgrow its cache and be ten times slower.
+        marks = [detector.mark for detector in self._detectors if detector is not keys.KEYS]
+        self._prefilters = [prefilter(*marks, _ESCAPED_ASCII)] if marks else []
+        self._prefilters += [prefilter(keys.KEYS.mark)] if settings.keys else []
         self._last_headers = (b"", b"", b"", b"")  # Resource and scope, before and after.
+        self._cached_json, self._cached_prose = TextCache(self._json_piece), TextCache(self._prose)
 
     def record(self, record: Record) -> Record:
         """Returns a redacted copy, or the same object if there is nothing to redact."""
@@ -105,14 +134,21 @@ class Redactor:
         strict = Redactor(Redaction(emails=True, phones=True), self._salt)
         return {value, self.text(value), strict.text(value), self._placeholder("REDACTED", value)}
 
+    def _may_hold_secret(self, data: bytes) -> bool:
+        text = data.decode("latin-1")
+        for has_mark in self._prefilters:  # noqa: SIM110  (`any` takes as long as a short search)
+            if has_mark(text):
+                return True
+        return False
+
     def _candidates(self, data: bytes) -> list[Detector]:
-        if b"\\" in data and _ESCAPED_ASCII.search(data):
+        text = data.decode("latin-1")
+        if prefilter(_ESCAPED_ASCII)(text):
             return self._detectors
-        lower = data.lower()
-        return [detector for detector in self._detectors if detector.may_match(lower)]
+        return [detector for detector in self._detectors if prefilter(detector.mark)(text)]
 
     def _serialised(self, data: bytes, message_type: Any) -> bytes:
-        if not self._candidates(data):
+        if not self._may_hold_secret(data):
             return data
         message = message_type.FromString(data)
         return bytes(message.SerializeToString()) if self._message(message) else data
@@ -143,6 +179,8 @@ class Redactor:
 
     def _name(self, key: str) -> str:
         """A map may be keyed by card or address. A user's pattern could spoil OTLP's own names."""
+        if not self._may_hold_secret(key.encode()):
+            return key
         candidates = self._candidates(key.encode())
         return self._plain(key, [each for each in candidates if each.label != "REDACTED"])
 
@@ -155,7 +193,8 @@ class Redactor:
     def _value(self, value: AnyValue, key: str, hidden: bool) -> bool:
         kind = value.WhichOneof("value")
         if kind == "kvlist_value":
-            return self._pairs(value.kvlist_value.values, hidden)
+            is_suspect = hidden or self._may_hold_secret(value.SerializeToString())
+            return is_suspect and self._pairs(value.kvlist_value.values, hidden)
         if kind == "array_value":
             items = value.array_value.values
             names = [key, *(_flag(item.string_value) or key for item in items)]
@@ -185,7 +224,7 @@ class Redactor:
         if hidden:
             return self._placeholder("REDACTED", text)
         if kind_of_name(key[-64:]) and not (
-            clean[:1] in "{[" and _is_json(clean) and clean != text
+            clean != text and clean[:1] in "{[" and _is_json(clean)
         ):
             return self._without(clean, credentials.in_value(key, clean))
         return clean
@@ -202,46 +241,58 @@ class Redactor:
         return "".join(pieces) + text[done:]
 
     def _text(self, text: str, key: str, layer: int) -> str:
-        candidates = self._candidates(text.encode(errors="replace"))
-        if not candidates:
-            return text
-        if layer < _MAX_LAYERS and _is_json(text):
-            return "".join(self._json(text, layer + 1))
+        # Long prose is found in the cache sooner than it is searched.
+        if len(text) < _CACHED_CHARACTERS or _JSON_START.match(text):
+            if not self._may_hold_secret(text.encode(errors="replace")):
+                return text
+            if layer < _MAX_LAYERS and _is_json(text):
+                return self._json(text, layer + 1)
         if detectors.is_reference(key) and detectors.is_bare_number(text):
-            candidates = [d for d in candidates if d.label not in ("CARD", "PHONE", "SSN")]
-        elif detectors.is_id(key, text):
-            candidates = [d for d in candidates if d is not detectors.CARDS]
-        return self._plain(text, candidates)
+            exempt = {"CARD", "PHONE", "SSN"}
+        else:
+            exempt = {"CARD"} if detectors.is_id(key, text) else set()
+        return self._cached_prose(text, frozenset(exempt))[0]
 
-    def _json(self, text: str, layer: int) -> Iterator[str]:
+    def _prose(self, text: str, exempt: frozenset[str]) -> tuple[str, frozenset[str]]:
+        candidates = self._candidates(text.encode(errors="replace"))
+        return self._plain(text, [d for d in candidates if d.label not in exempt]), exempt
+
+    def _json(self, text: str, layer: int) -> str:
+        """Takes the text in pieces that each start with an object, such as a repeated message."""
+        cuts = [0, *(found.start() for found in _OBJECT_START.finditer(text, 1)), len(text)]
+        pieces, context = [], _JsonContext(layer)
+        for start, end in pairwise(cuts):
+            piece, context = self._cached_json(text[start:end], context)
+            pieces.append(piece)
+        return "".join(pieces)
+
+    def _json_piece(self, text: str, context: _JsonContext) -> tuple[str, _JsonContext]:
         """Rewrites single values and leaves all else as it is written."""
-        done, key, previous = 0, "", ""
-        hidden_within = [False]  # For each open bracket: whether it is under a named key.
-        outer_keys: list[str] = []
-        named = False  # Whether the token at hand directly follows a named key.
+        layer, key, named, bracket = context
+        pieces, done, previous = [], 0, ""
         for token in _JSON_TOKEN.finditer(text):
             string, colon, digits, opening = token.groups()
-            hidden = hidden_within[-1] or (named and not text[done : token.start()].strip())
-            yield text[done : token.start()]
+            outer_key, hidden, outer = bracket or ("", False, None)
+            hidden = hidden or (named and not text[done : token.start()].strip())
+            pieces.append(text[done : token.start()])
             done, named = token.end(), False
             if string or digits:
                 value = loads(string.encode(errors="replace")) if string else digits
                 name = "" if colon else _flag(previous) or key
                 clean = self._scalar(value, name, hidden and not colon, layer)
-                yield token[0] if clean == value else (_quoted(clean) + (colon or ""))
+                pieces.append(token[0] if clean == value else (_quoted(clean) + (colon or "")))
                 if colon:
-                    key, named = _name_of(value, previous, outer_keys[-1]), self._is_named(value)
+                    key, named = _name_of(value, previous, outer_key), self._is_named(value)
                 previous = "" if colon else value
                 continue
             previous = ""
-            yield token[0]
+            pieces.append(token[0])
             if opening:
-                hidden_within.append(hidden)
-                outer_keys.append(key)
+                bracket = _Bracket(key, hidden, bracket)
             else:
-                hidden_within.pop()
-                key = outer_keys.pop()
-        yield text[done:]
+                key, bracket = outer_key, outer
+        rest = text[done:]
+        return "".join(pieces) + rest, _JsonContext(layer, key, named and not rest.strip(), bracket)
 
     def _plain(self, text: str, candidates: Sequence[Detector]) -> str:
         for detector in candidates:
@@ -285,7 +336,7 @@ def _name_of(key: str, previous: str, outer_key: str) -> str:
 
 
 def _is_json(text: str) -> bool:
-    if text[:40].lstrip()[:1] not in ("{", "[", '"'):
+    if not _JSON_START.match(text):
         return False
     try:
         loads(text.encode(errors="replace"))
