@@ -36,7 +36,9 @@ class Ingest:
         self._stored: Counter[tuple[str | None, str]] = Counter()
         self._untraced: Counter[str | None] = Counter()  # By service, since they were stored.
         self._counting = threading.Lock()
-        self._records = GroupCommit("the received spans", partial(records.write, store))
+        self._records = GroupCommit(
+            "the received spans", partial(records.write, store), limits.commit_seconds
+        )
         self.backpressure = Backpressure(limits)  # A request is admitted before its body is read.
         self.on_write: Callable[[], None] | None = None
         self.on_wait: Callable[[], None] | None = None  # An evaluation event waits for its run.
