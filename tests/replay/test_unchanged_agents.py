@@ -7,6 +7,7 @@ import sys
 import types
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import anthropic
 import httpx2
@@ -18,7 +19,7 @@ from goldspan_replay import evaluate, replay
 from goldspan_replay.adapters.patching import patch
 from goldspan_replay.evaluation.suite import Suite
 from goldspan_replay.playback.conversation import ReplayedConversation, conversations_of
-from goldspan_replay.playback.player import PlayOptions, calls_blocked
+from goldspan_replay.playback.player import PlayOptions, ReplayStopped, calls_blocked
 from goldspan_replay.playback.promotion import promote
 from goldspan_replay.playback.recording import read_paths, traces_of
 from goldspan_replay.playback.replayer import Replayer
@@ -347,8 +348,13 @@ def test_so_is_one_in_a_thread_while_conversations_play_at_once(shop, model, tmp
 
     def agent(question):
         clients(model.url)[0].responses.create(model="gpt-4o", input=question)
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(plain, decorated.goldspan).result()
+        with ThreadPool(1) as pool:  # Unlike an executor, it does not carry the replay along.
+            return pool.apply(stopped)
+
+    def stopped():
+        with pytest.raises(ReplayStopped) as stop:
+            plain(decorated.goldspan)
+        return str(stop.value)
 
     [recording] = Replayer(config()).recordings(
         traces_of(read_paths([trace_file(tmp_path / "t", shop.name, "7")]))
@@ -359,7 +365,7 @@ def test_so_is_one_in_a_thread_while_conversations_play_at_once(shop, model, tmp
             recording, Case(input="")
         )
 
-    assert (f"--tool {shop.name}=" in reply.error, shop.ledger.exists()) == (True, False)
+    assert (f"--tool {shop.name}=" in reply.run.output, shop.ledger.exists()) == (True, False)
 
 
 def test_so_is_one_that_the_agents_code_calls_by_itself(shop, tmp_path):
@@ -549,7 +555,8 @@ def test_conversations_play_at_once_with_another_model(shop, model, tmp_path):
 
     def agent(question, session_id):
         memory.setdefault(session_id, []).append(user(question))
-        return chat_loop(model.url, shop, memory[session_id])
+        with ThreadPoolExecutor(1) as own:
+            return own.submit(chat_loop, model.url, shop, memory[session_id]).result()
 
     for orders in ("ab", "cd", "ef"):
         file = trace_file(tmp_path / "t", shop.name, orders, session=orders)

@@ -12,7 +12,7 @@ import wrapt
 
 import goldspan
 from goldspan.decorators import has_retriever, is_declared
-from goldspan_replay.adapters import http_clients, model_clients
+from goldspan_replay.adapters import http_clients, model_clients, thread_pools
 from goldspan_replay.adapters.functions import intercept_function
 from goldspan_replay.adapters.name_clashes import guard_functions
 from goldspan_replay.adapters.references import references
@@ -41,6 +41,7 @@ _known_names: set[str] = set()
 @functools.cache
 def install_adapters() -> None:
     """The hooks stay for the life of the process, and do nothing outside a replay."""
+    thread_pools.install()
     for library in _CLIENTS:
         wrapt.register_post_import_hook(_install_clients, library)
     for library in http_clients.LIBRARIES:

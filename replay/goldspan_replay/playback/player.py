@@ -381,6 +381,12 @@ class _BlockingPlayer(Player):
         return True  # The thread may be working for any of the runs in progress.
 
 
+def is_playing() -> bool:
+    """Whether a recording answers this thread or task."""
+    player = current_player()
+    return player is not None and not isinstance(player, _BlockingPlayer)
+
+
 def calls_blocked() -> AbstractContextManager[list[ReadableSpan]]:
     """Refuses the calls of threads that outlive their replay, or that no player answers."""
     return bare_threads(interceptor=_BlockingPlayer((), PlayOptions()))
