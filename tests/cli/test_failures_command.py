@@ -46,6 +46,17 @@ def test_a_file_and_a_collector_give_the_same_modes(goldspan, tmp_path):
     assert "Leave out FILE" in goldspan("failures t.pb --resolve abc").stderr
 
 
+def test_runs_without_the_users_words_are_passed_over_for_examples(goldspan, tmp_path):
+    spans = failing.turn(0, error="no seats")
+    for number in range(1, 4):
+        root = otlp.agent(trace_id=failing.trace_id(number), start=number)
+        spans += [root, otlp.tool("book", {}, "Error: no seats", parent=root, start=number)]
+    (tmp_path / "t.pb").write_bytes(otlp.request(*spans).SerializeToString())
+    mode = json.loads(goldspan("failures t.pb --json").stdout)[0]
+    done = json.loads(goldspan(f"promote --from t.pb --failure {mode['id']} --json").stdout)
+    assert (mode["runs"], [each["fails_recorded_run"] for each in done["cases"]]) == (4, [True])
+
+
 @pytest.mark.shared
 def test_the_airline_errors_fall_into_one_mode_for_each_tool_and_cause(goldspan, tmp_path):
     spans, number = [], 0

@@ -26,6 +26,7 @@ _CLASS = re.compile(
     r"(?:\w+(?:\.|::))*([A-Z]\w*(?:Error|Exception|Timeout|Retry))(?: \[\w+\])?(?::\s*|$)"
 )
 _BODY = re.compile(r"[{\[]\s*[{\"']")
+_BEFORE_BODY = re.compile(r", model_name: \S+, body$")  # As pydantic-ai words it.
 _BODY_FIELDS = [  # The most telling first.
     re.compile(rf"""["'](?:{keys})["']:\s*(["'])((?:\\.|(?!\1).)+)""", re.IGNORECASE)
     for keys in (
@@ -99,5 +100,6 @@ def _said_in_body(text: str) -> str | None:
     for field in _BODY_FIELDS:
         if found := field.search(text, body.start()):
             said = found[2].replace('\\"', '"').replace("\\'", "'").partition("\\n")[0]
+            before = _BEFORE_BODY.sub("", before)
             return f"{before}: {said}" if before else said
     return None

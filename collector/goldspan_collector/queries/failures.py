@@ -55,6 +55,8 @@ def describe_mode(store: Store, chosen: Selection, mode_id: str, examples: int =
         mode |= {"share": None, "recovered": None}
     candidates = failures.latest_runs(store, chosen, [mode_id], max(_CANDIDATES_OF_ONE, examples))
     inputs = runs.inputs(store, [(run["time_ns"], run["run_id"]) for run in candidates])
+    # No case can be made of a run whose text has expired, or was never recorded.
+    candidates = [run for run in candidates if inputs.get(run["run_id"])] or candidates
     picked = _examples([run | {"input": inputs.get(run["run_id"])} for run in candidates], examples)
     checks = defaultdict(list)
     for run in candidates:

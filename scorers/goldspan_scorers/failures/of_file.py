@@ -51,6 +51,7 @@ def _describe(mode_id: str, seen: list[_Occurrence], runs: int, examples: int) -
     conversations = Counter(each.run.session_id or each.run.id for each in seen)
     text = Counter(each.failure.text for each in seen).most_common(1)[0][0]
     retried = [each.failure.recovered for each in seen if each.failure.recovered is not None]
+    with_text = [each for each in seen if each.run.input] or seen  # Only these can become cases.
     features = {
         each.run.id: features_of(
             each.failure.text,
@@ -58,7 +59,7 @@ def _describe(mode_id: str, seen: list[_Occurrence], runs: int, examples: int) -
             *(each.run.session_id or each.run.id, each.run.user_id, each.run.version),
             *(each.run.intent, each.failure.recovered),
         )
-        for each in seen[::-1][: max(200, examples)]
+        for each in with_text[::-1][: max(200, examples)]
     }
     picked = varied(features, examples)
     checks = {each.run.id: each.scorers or [check_name(mode_id)] for each in seen}
