@@ -87,6 +87,11 @@ CAUSES = [
     [f"Exit code 2\nmake: *** No rule to make target '{name}'.  Stop." for name in "ab"],
     ["Exit code 137", "Exit code 137\nstep one\nstep two"],
     ["Exit code 124"],
+    [f"cannot reach {at}" for at in ("db.eu-west.shop.de", "cache7.shop.io:6379", "10.0.0.7")],
+    [(f"can't read {n}: No such file", {"command": f"sed -n 1p {n}"}) for n in ("a", "v2.bak")],
+    [f"Unknown column 'a'. In scope SELECT {n} FROM t" for n in ("a, b", "count(a)")],
+    [f"\"The room '{n}' is taken\"" for n in "ab"],
+    ["\"The room 'a' is closed\""],
     [f"MCP error -32602: Repository {name} was not found" for name in ("'a'", "a/b/c")],
 ]
 

@@ -15,9 +15,9 @@ _PREFIX = re.compile(
 _ADVICE = re.compile(
     r"\s*(?:Please fix (?:your mistakes|the error)|Fix the errors and try).*", re.S
 )
-# It comes with only some occurrences of an error, or lists what there is at that moment.
+# It comes with only some occurrences of an error, or repeats a query or what is on offer.
 _SUGGESTION = re.compile(
-    r"(?<=[^\s.!?;,])[.!?;,]? \(?(?:(?:did|perhaps|maybe) you meant?\b"
+    r"(?<=[^\s.!?;,])[.!?;,]? \(?(?:(?:did|perhaps|maybe) you meant?\b|(?-i:In scope )"
     r"|(?<=[.!?;,] )(?:available|valid|known|similar|possible|supported)(?: \w+){0,3}:).*",
     re.IGNORECASE,
 )

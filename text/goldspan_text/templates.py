@@ -13,7 +13,7 @@ MAX_TEMPLATE_CHARACTERS = 160
 _MAX_LINE_CHARACTERS = 600
 _SIGNATURE_WORDS = 24
 
-PLACEHOLDER = re.compile(r"<(?:n|id|date|time|value|url|email|path)>")
+PLACEHOLDER = re.compile(r"<(?:n|id|date|time|value|url|email|path|host)>")
 
 _SHELL = re.compile(r"^(?:/\S+/)?(?:ba|z|da)?sh: (?:line \d+: |\d+: )?")
 
@@ -64,11 +64,12 @@ _VARIABLE_PARTS = "|".join(
         r"|[\w.@-]+(?:/[\w.@-]+){2,}"
         r"|[\w./-]+\.(?:py|[cm]?[jt]sx?|json|ya?ml|toml|md|txt|csv|go|rs|java|rb|[ch]|cpp|html"
         r"|css|sh|sql|pdf|png|jpg|xlsx?|docx?|log|cfg|ini)\b)(?::\d+){0,2}",
+        "host": r"(?<![\w.-])(?:(?:[\w-]+\.){2,}[a-z]{2,3}|(?:[\w-]+\.)+"
+        r"(?:com|org|net|io|dev|internal|local|[a-z]{2}(?=:\d)))\b(?::\d+)?|\blocalhost\b",
         "n": rf"(?<![\w#])[-+]?(?:[$€£¥₹]|{_CURRENCY} ?)?-?\d+(?:[.,]\d+)*(?:{_UNIT})?"
         r"(?![\w-]*\w)",
-        "id": r"#?(?<!\w)(?=[\w-]*\d)\w+(?:[-.:]\w*\d\w*|-\w+)*|\b[a-f]{8,}\b"
-        r"|(?<!\S)[#@]\w[\w-]*|\b[a-z]{2,8}_(?=[a-z]*[A-Z])[A-Za-z]{8,}\b|\blocalhost\b"
-        r"|\b(?:[a-z][\w-]*\.)+(?:com|org|net|io|dev|internal|local)\b",
+        "id": r"#?(?<!\w)(?=[\w-]*\d)\w+(?:[-.:]\w*\d\w*|-\w+|\.[a-z]\w*)*|\b[a-f]{8,}\b"
+        r"|(?<!\S)[#@]\w[\w-]*|\b[a-z]{2,8}_(?=[a-z]*[A-Z])[A-Za-z]{8,}\b",
     }.items()
 )
 # None of them starts at a space, inside a word or, with few exceptions, at a plain word. To rule
@@ -92,16 +93,17 @@ _UNQUOTED = re.compile(
     rf"|(\b(?:named|with (?:key|name|id|ID|title)) )(?!not\b|is\b){_IDENTIFIER}"
 )
 _AROUND_UNQUOTED = (": ", " is not ", "named ", "with ")  # Each match has one of these.
-_NOUNS_OF_CODE = ("table", "column", "function", "database", "index", "module", "branch")
+_NOUNS_OF_CODE = ("table", "column", "function", "database", "index", "module", "branch", "format")
 # Where a word of a query or a command is its echo, and no part of the message's own wording.
 _ECHO = re.compile(
     rf"(?:(?<=: )|(?<=\()){_IDENTIFIER}(?=$|[:;,)(]|\. | - | at | is not )"
+    rf"|(?<![\w.]){_IDENTIFIER}(?=:? \(?No such file| is not a valid )"
     rf"|(?:{'|'.join(f'(?<=(?i:{noun}) )' for noun in _NOUNS_OF_CODE)})"
     rf"(?!(?:named?|is|not|does|has|in|of|with|or|and|type|already|must)\b){_IDENTIFIER}"
     rf"|(?<![\w.])[A-Za-z]+(?:[_.]\w+)+"
 )
 _LIST = re.compile(rf"({PLACEHOLDER.pattern})(?:(?:, ?| |,? and |,? or ){PLACEHOLDER.pattern})+")
-_AS_A_VALUE = r"(?=$|[.,:;)]| (?:not|does|is|was|has|already)\b)"
+_AS_A_VALUE = r"(?=$|[.,:;)]| (?:not|does|is|was|has|already|must)\b)"
 _WORD = re.compile(r"\w+|\*")
 _SINGULAR = {"are": "is", "were": "was", "have": "has", "do": "does", "an": "a"}
 
@@ -113,7 +115,7 @@ def template(line: str, values: Iterable[str] = (), code_words: Collection[str] 
     """
     line = line[:_MAX_LINE_CHARACTERS]
     line = " ".join((line if line.isascii() else _UNSPACED.sub(" ", line)).split())
-    if found := re.fullmatch(r"(['\"])([^'\"]+ [^'\"]+)\1", line):
+    if found := re.fullmatch(r"(['\"])((?:(?!\1).)+ (?:(?!\1).)+)\1", line):
         line = found[2]
     elif re.match(r"\[[A-Za-z]+ [a-z]+ ", line) and line.endswith("]"):
         line = line[1:-1]
