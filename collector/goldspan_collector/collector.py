@@ -121,7 +121,7 @@ class Collector:
             self.judging.close(timeout=_VERDICT_SECONDS)
             if models_of(parts.scorers):
                 parts.sampler.refresh()  # What those last verdicts have cost.
-        self.config.workers.close()
+        self._stop_processes()
         with self._changing:
             if self._stopped:
                 return
@@ -159,10 +159,10 @@ class Collector:
         self._stages: list[Loop] = []  # In the order in which a trace passes them.
         if self.role != "receiver":
             judge = self._loop("judge", self.judging.step, "works")
-            work = Worker(
+            self._worker = Worker(
                 store, config, self.prices, self.scoring, self.shard, judge.wake, self.limits
             )
-            worker = self._loop("worker", work.step, "works")
+            worker = self._loop("worker", self._worker.step, "works")
             # With no time to settle, there is nothing to wait for.
             self.ingest.on_write = None if config.runs.settle_seconds else worker.wake
             match = partial(responses.place_waiting, store, worker.wake)
@@ -212,10 +212,15 @@ class Collector:
         with suppress(StoreError):
             self.judging.close(timeout=5)
             self.ingest.store_counts()
-        self.config.workers.close()
+        self._stop_processes()
         self._heartbeat.stop(timeout=5)
         with suppress(StoreError):
             self.leases.release()
+
+    def _stop_processes(self) -> None:
+        self.config.workers.close()
+        if self.role != "receiver":
+            self._worker.close()
 
     def _loop(
         self, name: str, step: Step, lease: Lease | None = None, seconds: float | None = None

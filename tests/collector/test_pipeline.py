@@ -10,7 +10,7 @@ import pytest
 from goldspan_collector.collector import Collector
 from goldspan_collector.config import Config
 from goldspan_collector.limits import Limits
-from goldspan_collector.pipeline import worker
+from goldspan_collector.pipeline import assembler, worker
 from goldspan_collector.store import queue
 from goldspan_collector.store.schema.tables import RECEIPTS
 from support.collector import eventually, new_store, running
@@ -190,7 +190,7 @@ def test_the_summary_takes_a_period_and_a_slice_of_production(collector):
 
 
 def test_a_poisonous_trace_fails_alone_with_its_reason(collector, monkeypatch):
-    real = worker.assemble
+    real = assembler.assemble
     poisons = {
         "unreadable": lambda _: 1 / 0,
         "unfit for a row": lambda run: replace(run, version=7),
@@ -202,7 +202,7 @@ def test_a_poisonous_trace_fails_alone_with_its_reason(collector, monkeypatch):
         run = real(*arguments)
         return poisons[run.input](run)
 
-    monkeypatch.setattr(worker, "assemble", assemble)
+    monkeypatch.setattr(assembler, "assemble", assemble)
     ids = [secrets.token_hex(16) for _ in poisons]
     collector.send(*(agent(asked, trace_id=key) for asked, key in zip(poisons, ids, strict=True)))
 

@@ -55,8 +55,9 @@ class WorkerLostError(Exception):
 class WorkerPool:
     """Safe to share among threads. It adds one process at a time, while tasks have to wait."""
 
-    def __init__(self) -> None:
-        self._folder = Path.cwd()
+    def __init__(self, pipe_bytes: int = -1) -> None:
+        """Large pipes suit large results, since each read has to wait for the interpreter lock."""
+        self._folder, self._pipe_bytes = Path.cwd(), pipe_bytes
         self._lock = threading.Condition()
         self._busy = 0
         self._newest: _WorkerProcess | None = None  # Until it is ready for tasks.
@@ -101,7 +102,7 @@ class WorkerPool:
             if self._idle:
                 worker = self._idle.pop()
             else:
-                worker = self._newest = _WorkerProcess(self._folder)
+                worker = self._newest = _WorkerProcess(self._folder, self._pipe_bytes)
             self._busy += 1
             return worker
 
@@ -126,7 +127,7 @@ class WorkerPool:
 
 
 class _WorkerProcess:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, pipe_bytes: int) -> None:
         self.prepared: set[object] = set()
         self.used_at = 0.0
         self._usual_mb = 0.0  # Its size after the first task of its latest setup.
@@ -136,6 +137,7 @@ class _WorkerProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=folder,
+            pipesize=pipe_bytes,
         )
         self._results: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         _in_background(_read_results, process.stdout, self._results)

@@ -3,6 +3,7 @@
 import gc
 import logging
 import re
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
@@ -119,6 +120,7 @@ def serve(
             raise InputError(f"The store cannot be used: {error}") from error
         with serving(collector, host=host, port=port, grpc_port=grpc_port, access=access) as url:
             gc.freeze()  # Or each full pass would visit every module.
+            sys.setswitchinterval(0.001)  # A busy worker keeps other threads waiting this long.
             logger.info(
                 "Listening on %s%s", url, f", gRPC on port {grpc_port}" if grpc_port else ""
             )

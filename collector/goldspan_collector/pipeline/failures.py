@@ -14,10 +14,8 @@ from goldspan_collector.times import DAY_SECONDS
 from goldspan_scorers import Score
 from goldspan_scorers.failures.failure import Failure
 from goldspan_scorers.failures.grouping import WORDINGS, ModeIndex
-from goldspan_scorers.failures.of_run import failures_of_run
 from goldspan_scorers.failures.of_score import failures_of_score
 from goldspan_scorers.scorer import Scorer
-from goldspan_traces import Run
 
 _REMEMBERED_DAYS = 30  # A mode that has not been seen for this long makes room for another.
 _REFRESH_SECONDS = 10  # At most this often, an unknown failure is looked for among other workers'.
@@ -34,16 +32,22 @@ class FailureGrouper:
         self._ungrouped_ns: int | None = None
         self._lock = threading.Lock()
 
-    def run_columns(self, run: Run) -> Row:
-        return self._columns(failures_of_run(run)) | {"failures_known": True}
+    def run_columns(self, found: Sequence[Failure]) -> Row:
+        return self._columns(found) | {"failures_known": True}
 
-    def with_failures(self, stored: StoredScore) -> StoredScore:
+    def with_failures(
+        self, stored: StoredScore, found: Sequence[Failure] | None = None
+    ) -> StoredScore:
+        """`found` are the score's failures, where the caller has them already."""
         if stored.passed is not False or stored.failures["failure_ids"]:
             return stored
         if self._ungrouped_ns is None:
             self._ungrouped_ns = failures.last_ungrouped(self._store)
         if 0 < stored.arrived_ns <= self._ungrouped_ns:  # Its run is in no share's denominator.
             return stored
+        return replace(stored, failures=self._columns(self._of(stored) if found is None else found))
+
+    def _of(self, stored: StoredScore) -> list[Failure]:
         score = Score(
             name=stored.name,
             passed=False,
@@ -51,10 +55,9 @@ class FailureGrouper:
             details=json.loads(stored.details or "{}"),
         )
         of_case = stored.name in self._case_scorers
-        found = failures_of_score(score, of_case=of_case, is_feedback=stored.is_feedback)
-        return replace(stored, failures=self._columns(found))
+        return failures_of_score(score, of_case=of_case, is_feedback=stored.is_feedback)
 
-    def _columns(self, found: list[Failure]) -> Row:
+    def _columns(self, found: Sequence[Failure]) -> Row:
         if not found:
             return NO_FAILURES
         with self._lock:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
 
@@ -11,7 +12,7 @@ from goldspan_collector.store import Store, records, rows
 from goldspan_collector.store.records import TraceLocation
 from goldspan_traces import Run
 from goldspan_traces.otlp.record import Record
-from goldspan_traces.otlp.span import Trace, read_trace
+from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.run import PRODUCTION
 from goldspan_traces.values import label
 
@@ -49,7 +50,7 @@ class Gaps:
         """Returns the location of a trace that could not be read, with its service."""
         return replace(read.location, service=rows.label(records.service_of(store, read.location)))
 
-    def check(self, run: Run, spans: Trace) -> None:
+    def check(self, run: Run, scopes: Collection[str]) -> None:
         if run.origin != PRODUCTION:
             return
         service, name = rows.label(run.service), advice.name_of(rows.label(run.service))
@@ -62,12 +63,11 @@ class Gaps:
         if run.input is not None or run.output is not None:
             self._rule_out(service, "text")
         elif self._is_due(service, "text"):
-            scopes = (span.scope for span in spans.spans)
             logger.info("%s sends runs without text. %s", name, advice.for_no_text(scopes))
         if run.input_tokens is not None or run.output_tokens is not None:
             self._rule_out(service, "usage")
         elif run.llm_calls and self._is_due(service, "usage"):
-            remedy = advice.for_no_usage(span.scope for span in spans.spans)
+            remedy = advice.for_no_usage(scopes)
             logger.info("%s sends model calls without token counts. %s", name, remedy)
 
     def _is_due(self, service: str | None, gap: str) -> bool:

@@ -8,6 +8,7 @@ from functools import partial
 from goldspan_collector.feedback.scoring import FeedbackScoring
 from goldspan_collector.judging.learner import GuideLearner
 from goldspan_collector.judging.sampling import Sampler
+from goldspan_collector.pipeline.assembler import score_locally
 from goldspan_collector.pipeline.conversations import Conversations
 from goldspan_collector.pipeline.failures import FailureGrouper
 from goldspan_collector.pipeline.golden import GoldenSet
@@ -18,7 +19,7 @@ from goldspan_collector.store.scores import EVERY_RUN, NO_CHANCE, Draw, StoredSc
 from goldspan_scorers import Case, Score
 from goldspan_scorers.cases.matching import request_of
 from goldspan_scorers.intent import IntentAgreement
-from goldspan_scorers.scorer import Scorer, apply
+from goldspan_scorers.scorer import Scorer
 from goldspan_traces.run import PRODUCTION, Run
 
 Scores = Mapping[str, Mapping[str, StoredScore]]  # By run id and scorer.
@@ -106,11 +107,11 @@ class Scoring:
     ) -> list[StoredScore]:
         scores = []
         for each in batch:
-            run = replace(each.run, history=each.history) if scorer.reads_history else each.run
-            score = apply(scorer, run, self.case(scorer, each.case_id))
-            features = scorer.features(run) if scorer.features and score.status == "ok" else None
-            stored_score = StoredScore.of(score, columns[run.id], EVERY_RUN, features)
-            scores.append(self.failures.with_failures(stored_score))
+            if not (local := each.scores.get(scorer.name)):
+                run = replace(each.run, history=each.history) if scorer.reads_history else each.run
+                local = score_locally(scorer, run, self.case(scorer, each.case_id))
+            score = StoredScore.of(local.score, columns[each.run.id], EVERY_RUN, local.features)
+            scores.append(self.failures.with_failures(score, local.failures))
         if scorer.features:  # What people's labels have taught of it orders the worst runs.
             runs = [each.run for each in batch]
             values, stored = [each.value for each in scores], [each.features for each in scores]

@@ -3,21 +3,22 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import partial
 
 from goldspan_collector.config import Config
 from goldspan_collector.limits import Limits
+from goldspan_collector.pipeline.assembler import AssembledTrace, Assembler, changes_of
 from goldspan_collector.pipeline.batch import TraceRead, read_batch, read_whole, refuse
 from goldspan_collector.pipeline.cardinality import CardinalityLimit
-from goldspan_collector.pipeline.changes import Changes, deleted, find_changes, locate, revision
+from goldspan_collector.pipeline.changes import Changes, deleted
 from goldspan_collector.pipeline.copies import find_copies
 from goldspan_collector.pipeline.gaps import Gaps
-from goldspan_collector.pipeline.scoring import Scoring
+from goldspan_collector.pipeline.processes import AssemblyProcesses, Chunk, spare_cores
+from goldspan_collector.pipeline.scoring import Scoring, is_deferred
 from goldspan_collector.pipeline.writing import RunWriter
 from goldspan_collector.store import (
     Store,
-    StoreError,
     branches,
     queue,
     records,
@@ -25,60 +26,96 @@ from goldspan_collector.store import (
     run_locations,
 )
 from goldspan_collector.store.queue import Receipt, Shard
-from goldspan_collector.store.retention import has_expired
 from goldspan_collector.store.rows import PendingRun
 from goldspan_collector.store.run_locations import RunLocation
-from goldspan_traces.assembly.assemble import assemble
+from goldspan_traces.assembly.copies import TracedCall
 from goldspan_traces.prices import Prices
 
 logger = logging.getLogger(__name__)
 
 BATCH_TRACES = 1000
-POLL_SECONDS = 0.5  # Each batch has a fixed cost, so steady traffic is gathered for this long.
+POLL_SECONDS = 0.5
+_LONGEST_GATHERING = 2.0
 
 
 @dataclass(frozen=True)
 class _TraceWork:
     read: TraceRead
     changes: Changes
-    runs: list[tuple[RunLocation, PendingRun]] = field(default_factory=list)
+    runs: list[tuple[RunLocation, PendingRun]]
 
 
 @dataclass(frozen=True)
+class _Batch:
+    chunks: list[Chunk]
+    trace_ids: set[str]
+    is_full: bool  # It left settled traces in the queue.
+
+
 class Worker:
-    store: Store
-    config: Config
-    prices: Prices
-    scoring: Scoring
-    shard: Shard
-    wake_judge: Callable[[], None]
-    limits: Limits
+    """With a backlog, other processes assemble the next batch while it stores the current one."""
 
-    @cached_property
-    def _cardinality(self) -> CardinalityLimit:
-        return CardinalityLimit(self.limits)
-
-    _gaps: Gaps = field(default_factory=Gaps)
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        prices: Prices,
+        scoring: Scoring,
+        shard: Shard,
+        wake_judge: Callable[[], None],
+        limits: Limits,
+    ) -> None:
+        self.store, self.config, self.prices, self.scoring = store, config, prices, scoring
+        self.shard, self.wake_judge, self.limits = shard, wake_judge, limits
+        pure = [s for s in scoring.scorers if s.pure and not (s.needs_case or is_deferred(s))]
+        self._assembler = Assembler(prices, config.dimensions, config.sampling.upstream_rate, pure)
+        self._processes = AssemblyProcesses(self._assembler)
+        self._cardinality, self._gaps = CardinalityLimit(limits), Gaps()
+        self._next: _Batch | None = None
+        self._stored_at = 0.0
 
     def step(self) -> float:
         started = time.monotonic()
-        waiting = queue.settled(
+        batch, self._next = self._next, None
+        # After a pause, as for a lost lease, another worker may have done what was read ahead.
+        if started - self._stored_at > POLL_SECONDS:
+            batch = None
+        if not (batch := batch or self._begin()):
+            self._processes.stop_if_idle()
+            return self._until_one_can_settle()
+        following = self._begin(after=batch) if batch.is_full and spare_cores() else None
+        assemble = partial(self._assembler.assemble, find=self._changes)
+        assembled = list(self._processes.finish(batch.chunks, assemble))
+        works = [self._described(self._work(read, trace)) for read, trace in assembled]
+        self._drop_copies(works, [c for _, t in assembled for run in t.runs for c in run.calls])
+        self._store(works)
+        self._next, self._stored_at = following, time.monotonic()
+        self._processes.stop_if_idle()
+        if batch.is_full or any(work.read.has_more or work.read.postponed for work in works):
+            return 0
+        # Each batch has a fixed cost, so steady traffic is gathered for a while.
+        gathering = min(max(POLL_SECONDS, self.config.runs.settle_seconds / 5), _LONGEST_GATHERING)
+        return max(started + gathering - time.monotonic(), 0)
+
+    def close(self) -> None:
+        self._processes.stop()
+
+    def _begin(self, after: _Batch | None = None) -> _Batch | None:
+        taken = after.trace_ids if after else set()
+        settled = queue.settled(
             self.store,
             self.shard,
             settle_seconds=self.config.runs.settle_seconds,
             orphan_seconds=self.config.runs.orphan_seconds,
             open_seconds=self.limits.open_trace_seconds,
-            limit=BATCH_TRACES,
+            limit=BATCH_TRACES + len(taken),
         )
-        if not waiting:
-            return self._until_one_can_settle()
+        if not (waiting := [each for each in settled if each.trace_id not in taken][:BATCH_TRACES]):
+            return None
         reads = read_batch(self.store, waiting, self.limits)
-        batch = [self._described(self._assemble(read)) for read in reads]
-        self._drop_copies(batch)
-        self._store(batch)
-        more = len(waiting) == BATCH_TRACES or len(reads) < len(waiting)
-        more = more or any(read.has_more or read.postponed for read in reads)
-        return 0 if more else max(started + POLL_SECONDS - time.monotonic(), 0)
+        is_full = len(waiting) == BATCH_TRACES or len(reads) < len(waiting)
+        chunks = self._processes.begin(reads, share=bool((is_full or after) and spare_cores()))
+        return _Batch(chunks, {read.location.trace_id for read in reads}, is_full)
 
     def _until_one_can_settle(self) -> float:
         settle_seconds = self.config.runs.settle_seconds
@@ -88,34 +125,17 @@ class Worker:
         # With no time left, the oldest receipt is that of a trace which is still getting spans.
         return min(left, self.limits.idle_worker_seconds) if left > 0 else POLL_SECONDS
 
-    def _assemble(self, read: TraceRead) -> _TraceWork:
-        try:
-            work = _TraceWork(read, self._changes(read))
-        except StoreError:
-            raise
-        except Exception as error:  # One poisonous trace must not stop the others.
-            logger.exception("Could not assemble trace %s", read.location.trace_id)
-            read.location = replace(read.location, fault=type(error).__name__)
-            return _TraceWork(read, Changes())
-        stored = {each.run_id: each for each in read.stored}
-        for ready in work.changes.ready:
+    def _work(self, read: TraceRead, trace: AssembledTrace) -> _TraceWork:
+        work, fault = _TraceWork(read, trace.changes, []), trace.fault
+        for location, pending, scopes, _ in trace.runs:
             try:
-                if run := assemble(ready.spans.trace, self.prices, self.config.dimensions):
-                    self._gaps.check(run, ready.spans.trace)
-                    location = locate(read, ready, run, stored.get(run.id))
-                    pending = PendingRun(
-                        run=run,
-                        time_ns=location.time_ns,
-                        arrived_ns=location.arrived_ns,
-                        written=location.written,
-                        revision=revision(read, location),
-                        scored_revision=location.scored_revision,
-                        upstream_rate=run.upstream_rate or self.config.sampling.upstream_rate,
-                    )
-                    work.runs.append((location, self._limit_cardinality(pending)))
-            except Exception as error:  # Nor must one run stop the others of its trace.
-                logger.exception("Could not assemble run %s", ready.spans.trace.run_id)
-                read.location = replace(read.location, fault=type(error).__name__)
+                self._gaps.check(pending.run, scopes)
+                work.runs.append((location, self._limit_cardinality(pending)))
+            except Exception as error:  # One poisonous run must not stop the others.
+                logger.exception("Could not make a row of run %s", location.run_id)
+                fault = type(error).__name__
+        if fault:
+            read.location = replace(read.location, fault=fault)
         return work
 
     def _described(self, work: _TraceWork) -> _TraceWork:
@@ -128,10 +148,8 @@ class Worker:
         return work
 
     def _changes(self, read: TraceRead) -> Changes:
-        # Once earlier spans have expired, a late one alone would make a wrong run.
-        if read.location.fault or has_expired(each.record for each in read.records.values()):
-            return Changes()
-        changes = find_changes(read)
+        """Reads more of a trace whose new spans call for it."""
+        changes = changes_of(read)
         if changes.reaches_further:
             read_whole(self.store, read)
             return self._changes(read) if read.grouping is None else changes
@@ -140,11 +158,10 @@ class Worker:
             return Changes()
         return changes
 
-    def _drop_copies(self, batch: Sequence[_TraceWork]) -> None:
+    def _drop_copies(self, batch: Sequence[_TraceWork], calls: list[TracedCall]) -> None:
         """A model call that two traces record counts once, in the framework's run."""
-        spans = {r.spans.trace.run_id: r.spans.trace for work in batch for r in work.changes.ready}
-        runs = [(spans[at.run_id], each.run) for work in batch for at, each in work.runs]
-        copies = find_copies(self.store, self.prices, runs)
+        own = {location.run_id for work in batch for location, _ in work.runs}
+        copies = find_copies(self.store, self.prices, own, calls)
         gone = copies.stored
         for work in batch:
             work.runs[:] = [pair for pair in work.runs if pair[0].run_id not in copies.in_batch]

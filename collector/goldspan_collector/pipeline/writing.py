@@ -82,7 +82,10 @@ class RunWriter:
         # Last, so that a run whose revision is stored has all its scores.
         self._insert(
             RUNS,
-            [rows.dimension_columns(e) | rows.run_columns(e) | failures(e.run) for e in changed],
+            [
+                rows.dimension_columns(e) | rows.run_columns(e) | failures(e.failures)
+                for e in changed
+            ],
         )
         return {score.run_id for score in new_scores + earlier if score.status == "waiting"}
 

@@ -1,13 +1,16 @@
 """Runs and their feedback as the rows of their tables."""
 
 import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 from goldspan_collector.store.call_columns import pricing_of
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.search import search_words
+from goldspan_scorers import Score
+from goldspan_scorers.failures.failure import Failure
 from goldspan_traces import Message, Run
 from goldspan_traces.run_ids import root_id_of
 
@@ -22,6 +25,12 @@ MAX_LABEL_CHARS = 256
 MAX_TEXT_CHARS = 4000
 MAX_REASON_CHARS = 10_000
 _SENTENCE_CHARS = 12  # A shorter answer, such as a label, is rightly given again and again.
+
+
+class LocalScore(NamedTuple):
+    score: Score
+    features: str | None  # What a learned guide reads of the run.
+    failures: list[Failure]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -39,6 +48,8 @@ class PendingRun:
     case_id: str | None = None
     case_similarity: float | None = None
     history: tuple[Message, ...] = ()  # For a run that has a case: its own, or else a rebuilt one.
+    failures: Sequence[Failure] = ()  # Those that the run shows by itself, without a scorer.
+    scores: Mapping[str, LocalScore] = field(default_factory=dict)  # Given as it was assembled.
     slices: Row = field(default_factory=dict)  # Columns that are stored in place of the run's own.
 
 

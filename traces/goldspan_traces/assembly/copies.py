@@ -6,13 +6,13 @@ that traces itself, or has instrumentation of its own, then starts a trace for e
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from goldspan_traces.assembly.assemble import assemble
 from goldspan_traces.assembly.model_calls import CLOCK_SLACK_NS, nearly_equal_output
 from goldspan_traces.assembly.split import split
-from goldspan_traces.otlp.span import Span, Trace
+from goldspan_traces.otlp.span import Trace
 from goldspan_traces.prices import Prices
 from goldspan_traces.run import ModelCall, Run
 
@@ -21,9 +21,16 @@ _CANDIDATES = 1024  # How many calls that began during a framework's call are co
 
 
 class TracedCall(NamedTuple):
-    run: Run
+    """A model call that another trace may have recorded too, with what its span says of it."""
+
+    run_id: str
+    service: str | None
     call: ModelCall
-    span: Span
+    is_lone: bool  # Its trace begins with it and holds no other, so it may be a copy.
+    start_ns: int
+    end_ns: int
+    scope: str
+    resource: dict[str, Any]
 
 
 def distinct_runs(
@@ -40,52 +47,64 @@ def distinct_runs(
 
 def copies_among(runs: Iterable[tuple[Trace, Run]]) -> set[str]:
     """The ids of the copies. Each run comes with its own spans."""
+    return copies_of(call for spans, run in runs for call in traced_calls(spans, run))
+
+
+def traced_calls(spans: Trace, run: Run) -> list[TracedCall]:
+    """The calls that a framework's callbacks recorded, or else the run's lone call."""
+    scopes = set(filter(_CALLBACK_SCOPES.search, {span.scope for span in spans.spans}))
+    may_be_lone = len(run.model_calls) == 1 and not run.agent
+    own = {
+        span.span_id: span
+        for span in spans.spans
+        if span.scope in scopes or (may_be_lone and span.parent_id is None)
+    }
+    return [
+        TracedCall(
+            run_id=run.id,
+            service=run.service,
+            call=call,
+            is_lone=span.scope not in scopes,
+            start_ns=span.start_ns,
+            end_ns=span.end_ns,
+            scope=span.scope,
+            resource=dict(span.resource),
+        )
+        for call in run.model_calls
+        if (span := own.get(call.span_id or ""))
+    ]
+
+
+def copies_of(calls: Iterable[TracedCall]) -> set[str]:
+    """The ids of the runs that are copies."""
     originals: list[TracedCall] = []
     lone: list[TracedCall] = []
-    for spans, run in runs:
-        originals += framework_calls(spans, run)
-        lone += lone_calls(spans, run)
+    for each in calls:
+        (lone if each.is_lone else originals).append(each)
     lone.sort(key=_start)
     copies: set[str] = set()
     # The shortest first, since a long call has the most others within it to choose from.
-    for original in sorted(originals, key=lambda each: each.span.end_ns - each.span.start_ns):
-        first = bisect_left(lone, original.span.start_ns - CLOCK_SLACK_NS, key=_start)
-        last = min(bisect_right(lone, original.span.end_ns, key=_start), first + _CANDIDATES)
+    for original in sorted(originals, key=lambda each: each.end_ns - each.start_ns):
+        first = bisect_left(lone, original.start_ns - CLOCK_SLACK_NS, key=_start)
+        last = min(bisect_right(lone, original.end_ns, key=_start), first + _CANDIDATES)
         scopes = set()  # Each library records a call once.
         for each in lone[first:last]:
-            is_free = each.run.id not in copies and each.span.scope not in scopes
+            is_free = each.run_id not in copies and each.scope not in scopes
             if is_free and _repeats(each, original):
-                copies.add(each.run.id)
-                scopes.add(each.span.scope)
+                copies.add(each.run_id)
+                scopes.add(each.scope)
     return copies
 
 
-def framework_calls(spans: Trace, run: Run) -> Iterator[TracedCall]:
-    """The run's model calls that may have a copy in another trace."""
-    scopes = set(filter(_CALLBACK_SCOPES.search, {span.scope for span in spans.spans}))
-    own = {span.span_id: span for span in spans.spans if span.scope in scopes}
-    return (TracedCall(run, c, own[c.span_id]) for c in run.model_calls if c.span_id in own)
-
-
-def lone_calls(spans: Trace, run: Run) -> Iterator[TracedCall]:
-    """The run's model call, if its trace begins with that call and holds no other."""
-    if len(run.model_calls) == 1 and not run.agent:
-        (call,) = run.model_calls
-        for span in spans.spans:
-            is_root = span.span_id == call.span_id and span.parent_id is None
-            if is_root and not _CALLBACK_SCOPES.search(span.scope):
-                yield TracedCall(run, call, span)
-
-
 def _start(each: TracedCall) -> int:
-    return each.span.start_ns
+    return each.start_ns
 
 
 def _repeats(copy: TracedCall, original: TracedCall) -> bool:
     one, other = copy.call, original.call
-    if copy.span.end_ns > original.span.end_ns + CLOCK_SLACK_NS:
+    if copy.end_ns > original.end_ns + CLOCK_SLACK_NS:
         return False
-    if copy.span.resource != original.span.resource or one.embedding != other.embedding:
+    if copy.resource != original.resource or one.embedding != other.embedding:
         return False
     if one.response_id and other.response_id:
         return one.response_id == other.response_id
