@@ -71,13 +71,19 @@ def judge_notice(scorers: Sequence[Scorer]) -> str:
 def require_prices(scorers: Iterable[Scorer]) -> None:
     """Raises InputError for a model that may cost money and has no price to keep a budget by."""
     for model in models_of(scorers):
-        if not (model.priced or model.local):
-            name = model.config.model
-            raise InputError(
-                f"the judge's model {name!r} has no known price, so no budget can be kept; add a "
-                f'table [prices."{name}"] with input and output or, if it runs on your own '
-                "hardware, set local = true under [judge]"
-            )
+        if model.priced or model.local:
+            continue
+        name, is_azure = model.config.model, model.config.provider == "azure"
+        what = "Azure deployment" if is_azure else "model"
+        which = " of the model that it runs" if is_azure else ""
+        own = (
+            "" if is_azure else " For a model of your own, set local = true under [judge]."
+        )
+        raise InputError(
+            f"The judge's {what} {name!r} has no known price, so no budget can be kept. Add a "
+            f'table [prices."{name}"] with the `input` and `output` prices{which}, in dollars per '
+            f"million tokens.{own}"
+        )
 
 
 def _build_all(config: ScoringConfig, presets: Mapping[str, Mapping[str, Any]]) -> list[Scorer]:

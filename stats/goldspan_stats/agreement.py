@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import betaincinv
 
 from goldspan_stats import clustered
 from goldspan_stats.intervals import Estimate, combine
@@ -56,12 +57,27 @@ def agreement(judge_rate: Estimate, pairs: Sequence[Pair]) -> Agreement:
     )
 
 
+def cohens_kappa(caught: float, missed: float, false_alarms: float, cleared: float) -> float:
+    """Agreement beyond chance, from the counts or shares of a confusion matrix."""
+    bad, good = caught + missed, false_alarms + cleared
+    by_chance = (caught + false_alarms) * good + (missed + cleared) * bad
+    return _divide(2 * (caught * cleared - missed * false_alarms), by_chance)
+
+
 def _failed_by_people(pairs: Sequence[Pair]) -> Estimate | None:
     groups = np.array([pair.group for pair in pairs], dtype=np.int64)
     weights = np.array([1 / pair.probability for pair in pairs])
     failed = weights * [pair.person_failed for pair in pairs]
     hits, totals = (np.bincount(groups, each).astype(np.float64) for each in (failed, weights))
-    return clustered.share(hits, totals, np.square(weights).sum())
+    squares = float(np.square(weights).sum())
+    if not (share := clustered.share(hits, totals, squares)):
+        return None
+    # The usual interval is too narrow for a handful of labels. Clopper and Pearson's is not.
+    size = float(totals.sum()) ** 2 / clustered.lumpiness(totals, squares)
+    fails, passes = size * share.estimate, size * (1 - share.estimate)
+    low = float(betaincinv(fails, passes + 1, 0.025)) if fails > 0 else 0.0
+    high = float(betaincinv(fails + 1, passes, 0.975)) if passes > 0 else 1.0
+    return Estimate(share.estimate, min(low, share.low), max(high, share.high))
 
 
 def _corrected(rate: float, confirmed: float, missed: float) -> float:
@@ -77,9 +93,12 @@ def _specificity(rate: float, confirmed: float, missed: float) -> float:
 
 
 def _kappa(rate: float, confirmed: float, missed: float) -> float:
-    people = _corrected(rate, confirmed, missed)
-    by_chance = rate * (1 - people) + (1 - rate) * people  # Disagreement, were they independent.
-    return _divide(2 * rate * (1 - rate) * (confirmed - missed), by_chance)
+    return cohens_kappa(
+        caught=rate * confirmed,
+        missed=(1 - rate) * missed,
+        false_alarms=rate * (1 - confirmed),
+        cleared=(1 - rate) * (1 - missed),
+    )
 
 
 def _divide(part: float, whole: float) -> float:

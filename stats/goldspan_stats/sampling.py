@@ -1,6 +1,7 @@
 """Which runs a sampled scorer sees: more of those that its guide is unsure of."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,19 +39,37 @@ class Guide:
     def __init__(self) -> None:
         self._calibration: Calibration | None = None
         self._recent: Floats = np.empty(0)
+        self._last_turns: dict[int, float] = {}  # By the hash of a conversation, the oldest first.
 
     def learn(self, guide_values: Floats, failed: Floats) -> None:
         self._calibration = calibrate(guide_values, failed)
 
-    def assign(self, guide_values: Floats, rate: float) -> tuple[Floats, Floats]:
-        """Predictions and probabilities for new runs: none and `rate`, until it is calibrated."""
+    def assign(
+        self, guide_values: Floats, rate: float, conversations: Sequence[str] | None = None
+    ) -> tuple[Floats, Floats]:
+        """Predictions and probabilities for new runs: none and `rate`, until it is calibrated.
+
+        Give each run's conversation if only the turn that proves to be its last is judged. The
+        probabilities then average `rate` over last turns, and suit a rate that uses no predictions.
+        """
         n = len(guide_values)
-        self._recent = np.concatenate([self._recent[-_RECENT:], guide_values])
+        if conversations is None:
+            self._recent = np.concatenate([self._recent[-_RECENT:], guide_values])
+        else:
+            self._note_turns(conversations, guide_values)
         if self._calibration is None:
             return np.full(n, np.nan), np.full(n, float(rate))
-        recent = self._calibration.predict(self._recent)
-        predictions = recent[len(recent) - n :]
-        return predictions, probabilities(predictions, recent, rate)
+        predictions, recent = map(self._calibration.predict, (guide_values, self._recent))
+        expected = None if conversations is None else float(recent.mean())
+        return predictions, probabilities(predictions, recent, rate, expected)
+
+    def _note_turns(self, conversations: Sequence[str], guide_values: Floats) -> None:
+        for key, value in zip(map(hash, conversations), guide_values.tolist(), strict=True):
+            self._last_turns.pop(key, None)
+            self._last_turns[key] = value
+        for key in list(self._last_turns)[:-_RECENT]:
+            del self._last_turns[key]
+        self._recent = np.fromiter(self._last_turns.values(), float)
 
 
 def draw(key: str) -> float:
@@ -83,12 +102,15 @@ def calibrate(guide_values: Floats, failed: Floats) -> Calibration | None:
     return Calibration(knots, expit(intercept + slope * scores))
 
 
-def probabilities(predictions: Floats, recent: Floats, rate: float) -> Floats:
+def probabilities(
+    predictions: Floats, recent: Floats, rate: float, expected: float | None = None
+) -> Floats:
     """Each run's chance of being drawn, scaled to average `rate` over the `recent` predictions.
 
-    A run without a prediction (NaN) gets `rate` itself.
+    A run without a prediction (NaN) gets `rate` itself. A run's chance grows with how far its
+    verdict is likely to be from its prediction or, for a rate that uses none, from `expected`.
     """
-    doubts = np.sort(_doubt(recent[~np.isnan(recent)]))
+    doubts = np.sort(_doubt(recent[~np.isnan(recent)], expected))
     if not len(doubts) or rate in (0, 1):
         return np.full(len(predictions), float(rate))
     floor = FLOOR * rate
@@ -96,7 +118,7 @@ def probabilities(predictions: Floats, recent: Floats, rate: float) -> Floats:
     # other number of runs capped than the right one, the scale comes out smaller.
     capped = np.arange(len(doubts))[::-1]
     scale = np.max(((rate - floor) * len(doubts) - capped * (1 - floor)) / np.cumsum(doubts))
-    guided = np.minimum(1.0, floor + scale * _doubt(predictions))
+    guided = np.minimum(1.0, floor + scale * _doubt(predictions, expected))
     return np.where(np.isnan(predictions), rate, guided)
 
 
@@ -122,8 +144,9 @@ def pace(budget_left: float, day_left: float, demand: float, usual: float | None
     return factor if factor >= 1e-4 else 0.0  # One verdict cannot speak for that many runs.
 
 
-def _doubt(predictions: Floats) -> Floats:
-    return np.sqrt(np.maximum(predictions * (1 - predictions), 1e-12))
+def _doubt(predictions: Floats, expected: float | None) -> Floats:
+    offset = 0 if expected is None else predictions - expected
+    return np.sqrt(np.maximum(predictions * (1 - predictions) + offset**2, 1e-12))
 
 
 def _logistic(features: Floats, outcomes: Floats, penalty: float) -> Floats:

@@ -84,6 +84,34 @@ def test_a_sampled_scorer_gets_a_guide_that_changes_no_draw_and_leaves_with_its_
         assert not is_guided(collector, 361)
 
 
+@pytest.mark.slow
+def test_a_scorer_of_conversations_learns_to_draw_those_that_end_badly(store):
+    def converse(collector, numbers):
+        spans = []
+        for n in numbers:
+            for turn, answer in enumerate(["Which order?", f"It has shipped.{CURT * is_curt(n)}"]):
+                at = {"trace_id": trace_id(2 * n + turn), "epoch_ns": EPOCH_NS + n * 10**9}
+                session = {"gen_ai.conversation.id": f"chat-{n}"}
+                spans.append(agent("My order?", answer, attributes=session, start=turn / 2, **at))
+        collector.send(*spans)
+        collector.drain()
+
+    scorers = {"polite": POLITE | {"per_conversation": True}}
+    tables = {"sampling": {"rate": 0.6}, "runs": {"conversation_quiet_seconds": 0}}
+    with running(store, scorers=scorers, **tables) as collector:
+        converse(collector, range(200))
+        learn(collector)
+        converse(collector, range(200, 280))
+        last_turns, rate = draws(collector)[401::2], collector.settle()["rates"]["polite"]
+
+    curt = np.array([is_curt(n) for n in range(280)])
+    chances = np.array([row["probability"] for row in last_turns])
+    assert all(LEARNT in row["sampling_reason"] for row in last_turns)
+    assert chances[curt[200:]].min() > chances[~curt[200:]].max()
+    assert chances.mean() == pytest.approx(0.6, abs=0.05)
+    assert (rate["method"], rate["low"] < curt.mean() < rate["high"]) == ("weighted", True)
+
+
 def test_labels_alone_teach_a_guide_that_orders_the_worst_runs_until_they_expire(store):
     with running(store) as collector:
         send(collector, range(120))

@@ -199,8 +199,9 @@ def test_the_judge_sees_the_whole_run_and_the_case(server):
     assert "Apologises." not in hallucination
 
 
-def test_sources_that_only_the_models_prompt_holds_are_evidence(server):
-    prompt = Message(role="user", text="Each order ships on Monday. " * 20 + RUN.input)
+@pytest.mark.parametrize(("role", "repeats"), [("user", 20), ("user", 1), ("system", 1)])
+def test_sources_that_only_the_models_prompt_holds_are_evidence(server, role, repeats):
+    prompt = Message(role=role, text="Each order ships on Monday. " * repeats + RUN.input)
     run = replace(
         RUN, documents=(Document(id="orders"),), model_calls=(ModelCall(input=(prompt,)),)
     )

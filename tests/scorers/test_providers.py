@@ -77,6 +77,21 @@ def test_azure_is_called_by_deployment_without_bounds(monkeypatch, suffix, path,
     assert server.headers[0][header].endswith("fake-key")
 
 
+def test_an_azure_deployment_needs_a_price_and_costs_what_the_model_in_the_reply_does():
+    def as_gpt_4o(request):
+        response = approve(request)
+        response.body["model"] = "gpt-4o-2024-08-06"
+        return response
+
+    with OpenAIServer(kind="azure", otherwise=as_gpt_4o) as server:
+        azure = {"provider": "azure", "base_url": server.url, **KEY}
+        with pytest.raises(InputError, match=r'Azure deployment.*\[prices."ours"\]'):
+            require_prices([scorer_named("safety", azure | {"model": "ours"})])
+        misnamed = judged(azure | {"model": "gpt-4o-mini"}, "safety")
+
+    assert misnamed.cost_usd == pytest.approx(1000 * 2.5e-6 + 100 * 10e-6)
+
+
 @pytest.mark.parametrize(("key", "scheme"), [({}, "AWS4-HMAC-SHA256"), (KEY, "Bearer fake-key")])
 def test_bedrock_takes_aws_credentials_or_an_api_key(server, monkeypatch, key, scheme):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "fake-id")

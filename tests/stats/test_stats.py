@@ -14,7 +14,7 @@ from goldspan_stats.clustered import GROUPS
 from goldspan_stats.intervals import Estimate, difference, mean_interval, wilson
 from goldspan_stats.sampling import FLOOR, Guide, calibrate, draw, pace, probabilities
 from support.reference_rates import estimate_rate
-from support.sampled import census, check_judge, sample, traffic
+from support.sampled import census, check_judge, judge_conversations, sample, traffic
 
 
 @pytest.mark.parametrize(("k", "n"), [(0, 1), (0, 30), (3, 100), (50, 100), (7, 7)])
@@ -235,3 +235,22 @@ def test_the_corrected_rate_and_the_judges_errors_are_covered():
     rng = np.random.default_rng(8)
     covered = [check_judge(rng, labels=100) for _ in range(120)]
     assert min(np.mean([each[name] for each in covered]) for name in covered[0]) >= 0.93
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_four_agreeing_labels_do_not_rule_out_chance(rate):
+    pairs = [
+        Pair(judge_failed=at < 2, person_failed=at < 2, probability=0.1, group=at)
+        for at in range(4)
+    ]
+    kappa = agreement(Estimate(rate, rate - 0.02, rate + 0.02), pairs).kappa
+    assert kappa.low < 0 < kappa.estimate == pytest.approx(1)
+
+
+def test_guided_conversations_keep_their_share_and_give_a_true_rate():
+    assert judge_conversations(np.random.default_rng(9), trials=200) == {
+        "share": pytest.approx(0.1, abs=0.005),
+        "estimate": pytest.approx(0.1, abs=0.004),
+        "covered": pytest.approx(0.96, abs=0.03),
+        "saving": pytest.approx(1.4, abs=0.25),
+    }

@@ -56,6 +56,33 @@ def sample(rng, traffic, rate, *, guided=True, judge_fails=0.0, guide=None):
     )
 
 
+def judge_conversations(rng, trials, conversations=2000, turns=4, truth=0.1, rate=0.1):
+    """Only last turns are judged, and the guide rates the earlier ones as harmless."""
+    results, ids = [], np.arange(conversations).repeat(turns)
+    is_last, names = np.arange(len(ids)) % turns == turns - 1, ids.astype(str).tolist()
+    for _ in range(trials):
+        earlier, now, guide = traffic(rng, 500, truth), traffic(rng, conversations, truth), Guide()
+        guide.learn(earlier.guide_values, earlier.failed.astype(float))
+        _, guided = guide.assign(np.where(is_last, now.guide_values[ids], 1), rate, names)
+        luck, found = rng.random(conversations)[ids], []
+        for probability in (guided, np.full(len(ids), rate)):
+            drawn = luck < probability
+            verdicts = Sample(
+                probability=probability,
+                drawn=drawn,
+                failed=np.where(drawn & is_last, now.failed[ids], np.nan),
+                skipped=drawn & ~is_last,
+                prediction=np.full(len(ids), np.nan),
+                group=ids % GROUPS,
+            )
+            found.append(estimate_rate(verdicts))
+        widths = [(each.high - each.low) ** 2 for each in found]
+        covered = found[0].low <= truth <= found[0].high
+        results.append((guided[is_last].mean(), found[0].estimate, covered, *widths))
+    share, estimate, covered, ours, even = np.mean(results, axis=0)
+    return {"share": share, "estimate": estimate, "covered": covered, "saving": even / ours}
+
+
 def census(failed, group=None):
     """Every run judged; NaN is a missing verdict."""
     n = len(failed)

@@ -92,7 +92,8 @@ class GuideLearner:
             guide = guides_in_use[scorer.name, service]
             summaries = [summarise(runs[at], guide_values[at], features[at]) for at in held]
             values = guide.model.values(features_of(summaries))
-            assigned = (each.tolist() for each in guide.calibration.assign(values, rate))
+            conversations = conversations_of(scorer, [runs[at] for at in held])
+            assigned = np.array(guide.calibration.assign(values, rate, conversations)).tolist()
             for at, prediction, probability in zip(held, *assigned, strict=True):
                 found[at] = Assignment(prediction, probability, guide.model.verdicts)
         return found
@@ -194,10 +195,15 @@ class GuideLearner:
         return rows
 
 
+def conversations_of(scorer: Scorer, runs: Sequence[Run]) -> list[str] | None:
+    """Each run's conversation, if the scorer judges whole ones."""
+    return [run.session_id or run.id for run in runs] if scorer.per_conversation else None
+
+
 def _can_be_learnt(scorer: Scorer) -> bool:
     """Sampled scorers get a guide. So does `grounding`, from labels, to order the worst runs."""
     if scorer.sampled:
-        return scorer.guide != "" and not (scorer.per_conversation or scorer.unavailable)
+        return scorer.guide != "" and not scorer.unavailable
     return scorer.features is not None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from goldspan_collector.judging.budget import Budget
-from goldspan_collector.judging.learner import Assignment
+from goldspan_collector.judging.learner import Assignment, conversations_of
 from goldspan_collector.store import Store
 from goldspan_collector.store import sampling as stored
 from goldspan_collector.store.queue import Shard
@@ -91,14 +91,14 @@ class Sampler:
             predictions[index], chances[index] = assigned.prediction, assigned.probability
             guides[index] = f"the guide learnt from {assigned.verdicts} verdicts of this service"
             values[index] = np.nan
-        # A conversation is drawn whole, so all of its turns need the same chance.
-        if 0 < rate < 1 and not scorer.per_conversation:
+        if 0 < rate < 1:
             by_service: dict[str, list[int]] = defaultdict(list)
             for index in np.flatnonzero(~np.isnan(values)).tolist():
                 by_service[runs[index].service or ""].append(index)
             for held in by_service.values():
                 guide = self._guide(scorer, runs[held[-1]])
-                predictions[held], chances[held] = guide.assign(values[held], rate)
+                conversations = conversations_of(scorer, [runs[index] for index in held])
+                predictions[held], chances[held] = guide.assign(values[held], rate, conversations)
             self._calibrations[scorer.name].draws_left -= rate * sum(map(len, by_service.values()))
 
         decisions = []
@@ -110,7 +110,10 @@ class Sampler:
                 self._budget(scorer).promise(scorer.name, run.id)
             prediction = None if np.isnan(risk) else risk
             reason = self._explain(scorer, chance, drawn, prediction, factor, guide_name)
-            decisions.append(Decision(chance, drawn, prediction, reason))
+            # A rate cannot tell which of the turns that were not drawn ended a conversation, so
+            # their predictions would only add noise to it.
+            stored_prediction = None if scorer.per_conversation else prediction
+            decisions.append(Decision(chance, drawn, stored_prediction, reason))
         return decisions
 
     def may_spend(self, scorer: Scorer) -> bool:
@@ -166,8 +169,8 @@ class Sampler:
             why += f", cut to {_percent(factor)} of that to make the daily budget last"
         if risk is not None:
             why += f"; by {guide}, the run fails with a chance of {_percent(risk)}"
-        elif scorer.per_conversation:
-            why += "; conversations are drawn whole"
+        if scorer.per_conversation:
+            why += "; the draw of a conversation's last turn decides whether it is judged"
         return f"{'drawn' if drawn else 'not drawn'} at a chance of {_percent(probability)}: {why}"
 
 

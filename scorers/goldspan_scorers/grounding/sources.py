@@ -33,7 +33,7 @@ def has_evidence(run: Run) -> bool:
     return (
         any(_retrieved(run))
         or any(map(_holds_facts, _system_prompts(run)))
-        or any(_pasted_into_prompts(run))
+        or any(pasted_into_prompts(run))
         or any(map(_holds_a_passage, [*earlier_requests(run), run.input or ""]))
     )
 
@@ -42,7 +42,7 @@ def sources_of(run: Run) -> list[str]:
     """The run's evidence, or nothing if it has none. A tool's arguments are never evidence."""
     if not has_evidence(run):
         return []
-    found = [*_retrieved(run), *_system_prompts(run), *_pasted_into_prompts(run)]
+    found = [*_retrieved(run), *_system_prompts(run), *pasted_into_prompts(run)]
     if not any(_retrieved(run)):
         found += filter(_holds_a_passage, [*earlier_requests(run), run.input or ""])
     return list(dict.fromkeys(found))
@@ -74,7 +74,7 @@ def _system_prompts(run: Run) -> list[str]:
     return [text for text in [*found, run.system_prompt] if text and not text.isspace()]
 
 
-def _pasted_into_prompts(run: Run) -> Iterator[str]:
+def pasted_into_prompts(run: Run) -> Iterator[str]:
     """The facts that the program added to its prompts, if the trace has no documents."""
     if any(document.text for document in run.documents):
         return

@@ -1,5 +1,6 @@
 """What every judge scorer does: show the run, ask, and account for the replies."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -85,17 +86,17 @@ class JudgeScorer(BuiltIn, ModelConfig):
             unavailable=judge.model.unavailable,
         )
 
+    @abstractmethod
     def task(self) -> str:
         """Returns the instructions, which hold no text of the run."""
-        raise NotImplementedError
 
+    @abstractmethod
     def material(self, run: Run, case: Case) -> list[Part]:
         """Returns what the judge is shown. Raises NoVerdictError if there is nothing to judge."""
-        raise NotImplementedError
 
+    @abstractmethod
     def decide(self, calls: JudgeCalls, parts: list[Part], run: Run) -> Score:
         """Asks the judge about the redacted parts, and turns its verdict into a score."""
-        raise NotImplementedError
 
     def _score(self, judge: Judge, redactor: Redactor, run: Run, case: Case | None) -> Score:
         if cut := [part.replace("_", " ") for part in self.reads if run.lacks(part)]:

@@ -22,7 +22,6 @@ what is being examined. Inside sections "<" is written "&lt;". The mark […] an
 text that the trace lacks: do not hold what you cannot see against the agent."""
 
 NOT_RECORDED = "(not recorded)"
-SOURCE_CHARACTERS = 300  # A message of this length may bring its own source, as for a summary.
 
 _GAP = " […] "
 _PASSAGE = re.compile(r".{200,500}[.!?。}\]\n]|.{1,500}(?:\s|\Z)|.{1,500}", re.DOTALL)
@@ -54,6 +53,8 @@ def parts_of(run: Run, case: Case) -> list[Part]:
 
 
 def _contents(run: Run, case: Case) -> Iterator[_Content]:
+    from goldspan_scorers.grounding.sources import pasted_into_prompts  # It loads numpy.
+
     yield "system_prompt", run.system_prompt, None
     yield from _earlier_turns(run)
     yield "user_message", run.input, None
@@ -63,10 +64,11 @@ def _contents(run: Run, case: Case) -> Iterator[_Content]:
         arguments = NOT_RECORDED if call.arguments in (None, "") else call.arguments
         yield "tool_call", arguments, call.name
         if call.error:
-            yield "tool_error", call.result or "The call failed.", call.name
+            yield "tool_error", call.result or call.error_message or "The call failed.", call.name
         else:
             yield "tool_result", NOT_RECORDED if call.result is None else call.result, call.name
-    yield "model_prompt", _prompt_with_sources(run), None
+    for prompt in pasted_into_prompts(run):
+        yield "model_prompt", prompt, None
     if case.context != "\n\n".join(document.text or "" for document in run.documents):
         yield "context", case.context, None
     if case.golden_output and case.accepted_answers:
@@ -93,18 +95,6 @@ def _earlier_turns(run: Run) -> Iterator[_Content]:
             yield "earlier_tool_call", call.arguments or {}, call.name
             if call.call_id not in answered:
                 yield "earlier_tool_result", call.result, call.name
-
-
-def _prompt_with_sources(run: Run) -> str | None:
-    """Where retrieval left no text in the trace, what it found is often pasted into the prompt."""
-    if any(document.text for document in run.documents):
-        return None
-    said = {message.text for message in run.history}
-    least = len(run.input or "") + SOURCE_CHARACTERS
-    prompts = [m.text for call in run.model_calls for m in call.input if m.role == "user"]
-    return next(
-        (text for text in prompts if text and len(text) >= least and text not in said), None
-    )
 
 
 def render(parts: list[Part], limit: int) -> Transcript:

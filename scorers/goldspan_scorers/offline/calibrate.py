@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from goldspan_scorers.offline.labelled import Labelled
 from goldspan_scorers.score import Score
+from goldspan_stats.agreement import cohens_kappa
 
 _RESAMPLES = 1000
 _FEWEST_SOURCES = 10  # With fewer, resampling gives intervals that are far too narrow.
@@ -104,8 +105,7 @@ def _figures(caught: float, missed: float, alarms: float, cleared: float) -> dic
         figures["specificity"] = cleared / good
     if bad and good:
         figures["balanced_accuracy"] = (caught / bad + cleared / good) / 2
-        by_chance = (caught + alarms) * good + (missed + cleared) * bad
-        figures["kappa"] = 2 * (caught * cleared - missed * alarms) / by_chance
+        figures["kappa"] = cohens_kappa(caught, missed, alarms, cleared)
     return figures
 
 

@@ -68,12 +68,15 @@ class ModelClient:
     def cost(self, usage: Usage, model: str | None = None) -> float | None:
         """Returns the dollars for one call, or None for a local model or one with no price.
 
-        `model` is the name in the reply, which is used where the configured one has no price.
+        `model` is the name in the reply, which is used where the configured one has no price. On
+        Azure it comes first, since a deployment may be named after another model than it runs.
         """
         if self.local:
             return None
-        cost = self._price(self.config.model, usage)
-        return self._price(model, usage) if cost is None else cost
+        names = (model, self.config.model)
+        in_order = names if self.config.provider == "azure" else reversed(names)
+        costs = (self._price(name, usage) for name in in_order)
+        return next((cost for cost in costs if cost is not None), None)
 
     def chat(self, request: ChatRequest) -> ChatReply:
         """Returns the model's reply with its cost, even a cut or refused one. Raises ModelError."""
@@ -103,8 +106,8 @@ class ModelClient:
         return self._price(self.config.model, Usage(input_tokens=1, output_tokens=1)) is not None
 
     def _price(self, model: str | None, usage: Usage) -> float | None:
-        provider = self.config.provider
-        return self._prices.cost(model, usage, provider=_SELLERS.get(provider, provider))
+        seller = _SELLERS.get(self.config.provider, self.config.provider)
+        return self._prices.cost(model, usage, provider=seller, requested_model=self.config.model)
 
     @cached_property
     def _backend(self) -> Backend:
