@@ -76,9 +76,7 @@ def require_prices(scorers: Iterable[Scorer]) -> None:
         name, is_azure = model.config.model, model.config.provider == "azure"
         what = "Azure deployment" if is_azure else "model"
         which = " of the model that it runs" if is_azure else ""
-        own = (
-            "" if is_azure else " For a model of your own, set local = true under [judge]."
-        )
+        own = "" if is_azure else " For a model of your own, set local = true under [judge]."
         raise InputError(
             f"The judge's {what} {name!r} has no known price, so no budget can be kept. Add a "
             f'table [prices."{name}"] with the `input` and `output` prices{which}, in dollars per '
