@@ -29,6 +29,7 @@ class GroundingScorer(BuiltIn):
             version=grounding.version,
             function=partial(_classify, grounding),
             features=grounding.features,
+            prepare=grounding.prepare,
             pure=True,
         )
 

@@ -5,7 +5,7 @@ import inspect
 import json
 import numbers
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
@@ -20,6 +20,7 @@ from goldspan_traces import Run
 from goldspan_user_code.event_loop import wait_for
 
 OWN_ORIGIN = "goldspan"  # Of whatever is traced while a scorer runs.
+_NUMBER = (float, numbers.Real, Decimal)
 _to_json = json.JSONEncoder(
     ensure_ascii=False,
     default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value),
@@ -61,6 +62,8 @@ class Scorer(Traits):
     function: Callable[[Run, Case | None], object]
     model: ModelClient | None = None  # The model that it asks, if it is a judge.
     features: Callable[[Run], str | None] | None = None  # What it tells learned guides of a run.
+    # Called with the runs that it is about to get, if it can do much of their work together.
+    prepare: Callable[[Sequence[Run]], None] | None = None
     pure: bool = False  # It is built in and only computes, so any process gives the same score.
     unavailable: str | None = None  # Why it can give no verdict, such as a missing API key.
     threshold: float | None = None  # The least value that passes, in place of its own verdict.
@@ -78,10 +81,13 @@ class Scorer(Traits):
         return (
             (not self.services or run.service in self.services)
             and (not self.intents or run.intent in self.intents)
-            and all(
-                _spelling(run.attributes.get(key, run.dimensions.get(key))) in map(_spelling, among)
-                for key, among in self.attributes.items()
-            )
+            and (not self.attributes or self._has_attributes(run))
+        )
+
+    def _has_attributes(self, run: Run) -> bool:
+        return all(
+            _spelling(run.attributes.get(key, run.dimensions.get(key))) in map(_spelling, among)
+            for key, among in self.attributes.items()
         )
 
 
@@ -89,18 +95,18 @@ def apply(scorer: Scorer, run: Run, case: Case | None = None) -> Score:
     """Scores a run. Safe from any thread, and a scorer's failure is a score, not an exception."""
     token = None if scorer.pure else context.attach(origin.mark(OWN_ORIGIN))
     try:
-        score = _settle(_call(scorer, run, case), scorer.threshold)
+        fields = _settle(_call(scorer, run, case), scorer.threshold)
     except NoVerdictError as outcome:
-        score = outcome.score
+        fields = vars(outcome.score)
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # Also sys.exit() and CancelledError in a user's function.
-        score = Score.error(_describe(error), cause="exception")
+        fields = vars(Score.error(_describe(error), cause="exception"))
     finally:
         if token:
             context.detach(token)
-    own = {"name": scorer.name, "version": scorer.version, "reason": encodable(score.reason)}
-    return Score(**vars(score) | own)
+    own = {"name": scorer.name, "version": scorer.version, "reason": encodable(fields["reason"])}
+    return Score(**fields | own)
 
 
 def fingerprint(*parts: object) -> str:
@@ -121,6 +127,8 @@ def _call(scorer: Scorer, run: Run, case: Case | None) -> object:
     if scorer.needs_case and case is None:
         return Score.skipped("there is no case to hold the run to", cause="no_case")
     result = scorer.function(run, case)
+    if isinstance(result, Score):
+        return result
     return wait_for(result, loop="scorers") if inspect.isawaitable(result) else result
 
 
@@ -131,12 +139,13 @@ def _describe(error: BaseException) -> str:
         return type(error).__name__
 
 
-def _settle(result: object, threshold: float | None) -> Score:
+def _settle(result: object, threshold: float | None) -> dict[str, Any]:
+    """Returns the fields of the score that a scorer's result stands for."""
     result = _native(result)
     if result is None:
-        return Score.skipped("the scorer returned None")
+        return vars(Score.skipped("the scorer returned None"))
     if isinstance(result, bool):
-        return Score(value=float(result), passed=result, reason=f"the scorer returned {result}")
+        return {"value": float(result), "passed": result, "reason": f"the scorer returned {result}"}
     if not isinstance(result, Score):
         result = Score(value=result, reason=f"the scorer returned {reprlib.repr(result)}")
     said: dict[str, Any] = {
@@ -147,7 +156,7 @@ def _settle(result: object, threshold: float | None) -> Score:
     }
     if result.status in ("skipped", "error"):
         said["cause"] = said["cause"] or "unstated"
-        return Score(status=result.status, **said)
+        return said | {"status": result.status}
     passed = _native(result.passed)
     given = passed if result.value is None else result.value
     value = _within(given, 1)
@@ -160,8 +169,8 @@ def _settle(result: object, threshold: float | None) -> Score:
     else:
         if passed is None or threshold is not None:
             passed = value >= (0.5 if threshold is None else threshold)
-        return Score(value=value, passed=passed, **said)
-    return Score.error(f"bad result: {fault}", cause="bad_result", cost_usd=said["cost_usd"])
+        return said | {"value": value, "passed": passed}
+    return vars(Score.error(f"bad result: {fault}", cause="bad_result", cost_usd=said["cost_usd"]))
 
 
 def _native(value: Any) -> Any:
@@ -170,7 +179,7 @@ def _native(value: Any) -> Any:
 
 def _within(value: object, limit: float) -> float | None:
     value = _native(value)
-    if isinstance(value, numbers.Real | Decimal) and 0 <= float(value) <= limit:
+    if value is not None and isinstance(value, _NUMBER) and 0 <= float(value) <= limit:
         return float(value)
     return None
 

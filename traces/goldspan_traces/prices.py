@@ -1,11 +1,12 @@
 """What a model call costs: the configuration's prices first, then those of genai-prices."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -64,17 +65,16 @@ class Prices:
         """
         if not model or (usage.input_tokens is None and usage.output_tokens is None):
             return None
-        billing = billing or _PLAIN
+        billing = _PLAIN if billing is None or billing == _PLAIN else billing
         price = self._override(model) or self._override(requested_model)
-        known = None
-        if (price is None or billing != _PLAIN) and len(model) <= _MAX_NAME:
-            known = _find(model, (provider or "")[:_MAX_NAME])
-        when = datetime.fromtimestamp(time_ns // 10**9, UTC) if time_ns else datetime.now(UTC)
+        is_looked_up = (price is None or billing is not _PLAIN) and len(model) <= _MAX_NAME
+        minute = (time_ns or time.time_ns()) // (60 * 10**9)
+        known = (model, (provider or "")[:_MAX_NAME], minute) if is_looked_up else None
         total = 0.0
         for request, extras in _requests(usage, billing):
-            rates = _listed(known, when, request, billing) if known else None
+            rates = _listed(*known, request, billing) if known else None
             if price:
-                standard = _listed(known, when, request, _PLAIN) if known else None
+                standard = _listed(*known, request, _PLAIN) if known else None
                 rates = _overridden(price, rates or {}, standard or {})
             if rates is None:
                 return None
@@ -111,19 +111,46 @@ def _requests(usage: Usage, billing: Billing) -> Iterator[tuple[Usage, Billing]]
     yield usage, billing
 
 
-def _listed(known: "ModelInfo", when: datetime, usage: Usage, billing: Billing) -> _Rates | None:
-    """The catalogue's rates. None if the model is billed by something other than tokens."""
-    tier = {
-        "processing" if billing.service_tier == "batch" else "service_tier": billing.service_tier
-    }
-    context = {key: value for key, value in (tier | {"speed": billing.speed}).items() if value}
-    listed = vars(known.get_prices(when, context))
-    rates = {
-        name: rate
-        for name, price in listed.items()
-        if not name.startswith("_") and (rate := _rate(price, usage.input_tokens or 0)) is not None
-    }
-    return None if listed and rates.keys().isdisjoint(("input_mtok", "output_mtok")) else rates
+def _listed(
+    model: str, provider: str, minute: int, usage: Usage, billing: Billing
+) -> _Rates | None:
+    """The catalogue's rates. With tiers, the input's length decides a rate for the whole call."""
+    prices = _catalogue_prices(model, provider, minute, billing.service_tier, billing.speed)
+    if prices is None:
+        return None
+    rates = dict(prices.base)
+    for name, start, rate in prices.tiers:
+        if (usage.input_tokens or 0) > start:
+            rates[name] = rate
+    return rates
+
+
+class _CataloguePrices(NamedTuple):
+    base: _Rates
+    tiers: list[tuple[str, int, float]]  # A rate's name, and its value past so many input tokens.
+
+
+@lru_cache(maxsize=4096)
+def _catalogue_prices(
+    model: str, provider: str, minute: int, service_tier: str | None, speed: str | None
+) -> _CataloguePrices | None:
+    """None if the model is unknown, or is billed by something other than tokens."""
+    if not (known := _find(model, provider)):
+        return None
+    context = {"processing" if service_tier == "batch" else "service_tier": service_tier}
+    given = {key: value for key, value in (context | {"speed": speed}).items() if value}
+    listed = vars(known.get_prices(datetime.fromtimestamp(60 * minute, UTC), given))
+    prices = {k: price for k, price in listed.items() if price is not None and k[0] != "_"}
+    if listed and prices.keys().isdisjoint(("input_mtok", "output_mtok")):
+        return None
+    return _CataloguePrices(
+        {name: float(getattr(price, "base", price)) for name, price in prices.items()},
+        [
+            (name, tier.start, float(tier.price))
+            for name, price in prices.items()
+            for tier in getattr(price, "tiers", ())
+        ],
+    )
 
 
 def _overridden(price: Price, listed: _Rates, standard: _Rates) -> _Rates:
@@ -138,14 +165,17 @@ def _overridden(price: Price, listed: _Rates, standard: _Rates) -> _Rates:
 
 def _token_cost(usage: Usage, billing: Billing, rates: _Rates) -> float:
     def rate(*names: str) -> float:
-        return next((rates[key] for name in names if (key := f"{name}_mtok") in rates), 0.0)
+        for name in names:
+            if (found := rates.get(f"{name}_mtok")) is not None:
+                return found
+        return 0.0
 
     read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
     for_an_hour = min(usage.cache_write_1h_tokens or 0, written)
     fresh, output = max((usage.input_tokens or 0) - read - written, 0), usage.output_tokens or 0
     micros = (written - for_an_hour) * rate("cache_write", "input")
     micros += for_an_hour * rate("cache_write_1h", "cache_write", "input")
-    for kind in ("audio", "image") if billing != _PLAIN else ():
+    for kind in ("audio", "image") if billing is not _PLAIN else ():
         given = getattr(billing, f"input_{kind}_tokens") or 0
         cached = min(getattr(billing, f"cache_{kind}_read_tokens") or 0, read)
         new = min(max(given - cached, 0), fresh)
@@ -162,16 +192,6 @@ def _fees(billing: Billing, rates: _Rates) -> float:
     uses = {"requests": 1, "web_searches": billing.web_searches}
     uses["storage_searches"] = billing.file_searches
     return sum((n or 0) * rates.get(f"{name}_kcount", 0.0) for name, n in uses.items()) / 1000
-
-
-def _rate(price: Any, input_tokens: int) -> float | None:
-    """A listed price. With tiers, the length of the input decides it for the whole call."""
-    if price is None:
-        return None
-    if not hasattr(price, "tiers"):
-        return float(price)
-    reached = [tier.price for tier in price.tiers if input_tokens > tier.start]
-    return float(reached[-1] if reached else price.base)
 
 
 @lru_cache(maxsize=4096)

@@ -77,10 +77,12 @@ class Assembler:
                         new.append((assembled.pending.run, scores))
             trace.changes = replace(trace.changes, ready=[])  # The spans are no longer needed.
         for scorer in self.scorers:
-            for run, scores in new:
-                with suppress(Exception):  # The worker tries again, and sets the run aside.
-                    if scorer.applies_to(run):
-                        scores[scorer.name] = score_locally(scorer, run)
+            with suppress(Exception):  # The worker scores what is left, and finds the run to blame.
+                wanted = [(run, scores) for run, scores in new if scorer.applies_to(run)]
+                if scorer.prepare:
+                    scorer.prepare([run for run, _ in wanted])
+                for run, scores in wanted:
+                    scores[scorer.name] = score_locally(scorer, run)
         return traces
 
     def _run(

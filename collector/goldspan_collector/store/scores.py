@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Any, Literal
 
 from goldspan_collector.store.client import Row, Store
@@ -80,9 +81,9 @@ class StoredScore:
         return cls(run=rest, draw=draw, failures=failures, **own)
 
     def to_row(self) -> Row:
-        drawn = {name: getattr(self.draw, name) for name in _DRAW_COLUMNS}
-        own = {name: getattr(self, name) for name in _OWN_COLUMNS}
-        return self.run | drawn | own | self.failures | {"stored_ns": time.time_ns()}
+        row = {**self.run, **self.failures, "stored_ns": time.time_ns()}
+        row.update(zip(_DRAW_COLUMNS + _OWN_COLUMNS, _values(self), strict=True))
+        return row
 
     def after_attempt(self, score: Score) -> "StoredScore":
         """Returns the row that replaces this one, but never that of a later revision of the run."""
@@ -130,6 +131,8 @@ _DRAW_COLUMNS = tuple(each.name for each in fields(Draw))
 _OWN_COLUMNS = tuple(
     each.name for each in fields(StoredScore) if each.name not in ("run", "draw", "failures")
 )
+_values = attrgetter(*(f"draw.{name}" for name in _DRAW_COLUMNS), *_OWN_COLUMNS)
+_to_json = json.JSONEncoder(default=str, allow_nan=False).encode
 
 
 def insert(store: Store, scores: Iterable[StoredScore]) -> None:
@@ -162,6 +165,6 @@ def failed_runs(
 
 def _json(details: dict[str, Any]) -> str | None:
     try:
-        return json.dumps(details, default=str, allow_nan=False)
+        return _to_json(details)
     except (TypeError, ValueError, RecursionError) as error:
         return json.dumps({"error": f"the details are not JSON: {error}"})

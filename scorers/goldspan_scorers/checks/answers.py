@@ -17,6 +17,7 @@ from goldspan_scorers.checks.wordings import (
 )
 from goldspan_scorers.score import Score
 from goldspan_traces import Run
+from goldspan_traces.redaction.prefilter import quick_search
 
 # A longer answer that mentions a problem usually explains it, or goes on to help.
 _SHORT_CHARACTERS = 240
@@ -28,6 +29,8 @@ _PLACEHOLDER = re.compile(
     r"[\s.…\u200b-\u200d\ufeff]*|None|null|undefined|\[object Object\]|[(<\[]empty[)>\]]"
 )
 _SENTENCE_END = re.compile(r"[.!?。।؟\n]+")
+_find_failure, _find_flat_refusal = quick_search(FAILURE), quick_search(FLAT_REFUSAL)
+_find_refusal, _find_short_refusal = quick_search(REFUSAL), quick_search(SHORT_REFUSAL)
 
 
 class NoAnswer(Check):
@@ -55,16 +58,16 @@ class NoAnswer(Check):
             return "apology", "the answer is one of the agent's fallback messages"
         if RAW_ERROR.match(text):
             return "error_message", "the answer is an error message"
-        if (flat := FLAT_REFUSAL.search(text)) and flat.start() < _OPENING_CHARACTERS // 2:
+        if (flat := _find_flat_refusal(text)) and flat.start() < _OPENING_CHARACTERS // 2:
             return "refusal", "the answer is a refusal"
         if len(answer) > _SHORT_CHARACTERS:
             # A long fallback message opens with the failure, and ends by asking the user to wait.
             may_be_one = len(answer) <= 2 * _SHORT_CHARACTERS
-            opens = FAILURE.search(text[:_OPENING_CHARACTERS]) if may_be_one else None
+            opens = _find_failure(text[:_OPENING_CHARACTERS]) if may_be_one else None
             if opens and FAILURE.search(text, opens.end()):
                 return "apology", "the answer only reports a failure"
             return None
-        failure = FAILURE.search(text)
+        failure = _find_failure(text)
         if failure and failure.start() < _OPENING_CHARACTERS and not _is_advice(text, failure):
             return "apology", "the answer only reports a failure"
         sentences = [each for each in _SENTENCE_END.split(text) if each.strip()]
@@ -82,7 +85,7 @@ def _is_advice(text: str, failure: re.Match[str]) -> bool:
 
 
 def _refuses(sentence: str) -> bool:
-    return bool(REFUSAL.search(sentence) or SHORT_REFUSAL.search(sentence))
+    return bool(_find_refusal(sentence) or _find_short_refusal(sentence))
 
 
 def _bad_ending(run: Run) -> tuple[str, str] | None:

@@ -169,6 +169,10 @@ class ToolErrors(Check):
         )
 
 
+def _outcome(call: ToolCall) -> str:
+    return json.dumps([call.arguments, call.result], sort_keys=True, default=str)
+
+
 class Loops(Check):
     """Fails a run that repeats itself. A call with a new result, as in polling, is no repeat."""
 
@@ -178,8 +182,9 @@ class Loops(Check):
 
     def score(self, run: Run, case: Case) -> Score:
         _require_every_call(run)
+        uses = Counter(call.name for call in run.tool_calls)
         counts = Counter(
-            (call.name, json.dumps([call.arguments, call.result], sort_keys=True, default=str))
+            (call.name, _outcome(call) if uses[call.name] > 1 else "")
             for call in run.tool_calls
             if call.arguments is not None  # Not captured: the calls may well differ.
         )

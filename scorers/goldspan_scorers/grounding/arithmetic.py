@@ -13,6 +13,7 @@ from itertools import accumulate, combinations
 from goldspan_scorers.grounding.evidence import Evidence
 from goldspan_scorers.grounding.figures import NUMBER_WORDS, Figure
 from goldspan_scorers.grounding.text import words
+from goldspan_traces.redaction.prefilter import quick_search
 
 _KEY = re.compile(r"""(?<![a-z_ ])([a-z_ ]*+)["']?[:=] ?["']?-?$""")
 _MONEY = re.compile(
@@ -25,6 +26,7 @@ _WORKED_OUT = re.compile(
     r"total|sum|together|combined|in all|overall|differen|remain|left|more|less|extra|sav|after"
     r"|both|each|per |average|additional|refund|balance|owe|come|cost|pay|=|\+|×|gesamt|zusammen"
 )
+_find_worked_out = quick_search(_WORKED_OUT)
 _OTHER_SCRIPT = re.compile(r"[^\x00-\u024f€]")  # Whose words for a total are not known here.
 _PRICE = r"[$€£]?(\d{1,3}(?:,\d{3}){1,4}|\d{1,12})(\.\d\d)?"
 _SUM = rf"{_PRICE}(?: ?\+ ?{_PRICE})+"
@@ -184,7 +186,7 @@ class Ledger:
 
 
 def _speaks_of_sums(text: str) -> bool:
-    return bool(_WORKED_OUT.search(text) or (not text.isascii() and _OTHER_SCRIPT.search(text)))
+    return bool(_find_worked_out(text) or (not text.isascii() and _OTHER_SCRIPT.search(text)))
 
 
 def _spelled(text: str) -> list[int]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -48,11 +49,18 @@ class CheckedClaim(NamedTuple):
     positions: list[int]  # Where those are in `claim.words`.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class EvidenceComparison:
     findings: list[CheckedClaim]
-    words: features.Floats  # A row of WORD_FEATURES for each word that carries content.
+    word_traits: list[int]  # The bits of each word that carries content.
+    claim_traits: list[float]  # The CLAIM_TRAITS of one claim after another.
     novel_share: float  # Of all the words of the claims, function words included.
+
+    @cached_property
+    def words(self) -> features.Floats:
+        """A row of WORD_FEATURES for each word that carries content."""
+        sizes = [len(finding.positions) for finding in self.findings]
+        return features.matrix(self.word_traits, self.claim_traits, sizes, self.novel_share)
 
 
 def compare(run: Run) -> EvidenceComparison | Score:
@@ -108,7 +116,7 @@ class _Comparer:
                 wrong += self._conflicts(claim)
             said = claim.said
             figures = _words_of(claim, claim.figures)
-            if said not in (["yes"], ["no"]):
+            if not (unknown.isdisjoint(said) or said in (["yes"], ["no"])):
                 novel += len([word for word in said if word in unknown and word not in figures])
             positions = [at for at, word in enumerate(said) if word in known]
             nearest, nearby = index.nearest(sum({known[said[at]][0] for at in positions}))
@@ -123,11 +131,7 @@ class _Comparer:
             of_words += traits
             of_claims += features.claim_traits(said, traits, near, has_records, addressed)
 
-        share = novel / (len(self.said) + 1)
-        sizes = [len(finding.positions) for finding in findings]
-        return EvidenceComparison(
-            findings, features.matrix(of_words, of_claims, sizes, share), share
-        )
+        return EvidenceComparison(findings, of_words, of_claims, novel / (len(self.said) + 1))
 
     def _conflicts(self, claim: Claim) -> list[Figure]:
         found = wrong_states(claim, self.text)
@@ -188,10 +192,8 @@ class _Comparer:
 
 
 def _words_of(claim: Claim, figures: list[Figure]) -> set[str]:
-    found: set[str] = set()
-    for figure in figures:
-        found.update(words(claim.text[figure.start : figure.end]))
-    return found
+    written = [claim.text[figure.start : figure.end] for figure in figures]
+    return set(words(" ".join(written))) if written else set()
 
 
 def _glosses(text: str) -> list[str]:

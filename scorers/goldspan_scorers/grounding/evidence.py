@@ -15,6 +15,7 @@ _PASSAGE_END = re.compile(r"[\n。！？.!?](?:(?<![.!?])| +(?=[^a-z0-9]))")
 _LONGEST_PASSAGE = 600
 _DEEPEST = 40
 _LONGEST_SUMMED = 8
+_KEPT_CHARACTERS, _ENTRY_CHARACTERS = 4 * 2**20, 400
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
@@ -33,7 +34,12 @@ class Evidence:
     def read(cls, sources: Iterable[str]) -> "Evidence":
         evidence = cls()
         for source in sources:
-            evidence._add_text(source)
+            part = _recent.read(source)
+            evidence.passages += part.passages
+            evidence.has_records |= part.has_records
+            evidence.fields |= part.fields
+            evidence.lengths |= part.lengths
+            evidence.list_totals |= part.list_totals
         return evidence
 
     def _add_text(self, text: str, depth: int = 0) -> None:
@@ -104,6 +110,31 @@ class Evidence:
         else:
             for inner, each in _pairs(key, value):
                 self._add_field(parts, f"{key[-40:]} {inner}", each, depth + 1)
+
+
+class _RecentSources:
+    """Every run repeats its system prompt, and every turn the results of the earlier ones.
+
+    When it is full it starts anew. Threads may share it.
+    """
+
+    def __init__(self) -> None:
+        self._read: dict[str, Evidence] = {}
+        self._characters = 0
+
+    def read(self, source: str) -> Evidence:
+        if not (evidence := self._read.get(source)):
+            evidence = Evidence()
+            evidence._add_text(source)
+            self._characters += len(source) + _ENTRY_CHARACTERS
+            if self._characters > _KEPT_CHARACTERS:
+                self._read, self._characters = {}, 0
+            else:
+                self._read[source] = evidence
+        return evidence
+
+
+_recent = _RecentSources()
 
 
 def _totals(records: list[Any], name: str = "") -> Iterator[tuple[str, float]]:

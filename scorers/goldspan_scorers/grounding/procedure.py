@@ -7,6 +7,7 @@ import re
 
 from goldspan_scorers.grounding.lexicon import COURTESY, FUNCTION_WORDS, NEGATIONS
 from goldspan_scorers.grounding.text import word_set, words
+from goldspan_traces.redaction.prefilter import quick_search
 
 # The first two are searched in text with a space before it. A pattern that starts with a class of
 # characters is tried only at those, where one that starts with \b is tried at every character.
@@ -64,6 +65,7 @@ _DECLINING_IN_OTHER_SCRIPTS = re.compile(
 _LOOKING_UP = word_set(
     "found find locate located retrieve retrieved access accessed pull pulled looked lookup checked"
 )
+_find_lookup = quick_search(re.compile("|".join(sorted(_LOOKING_UP))))
 _OF_A_LOOKUP = (FUNCTION_WORDS | COURTESY | _LOOKING_UP) - NEGATIONS | word_set(
     """account profile user id record records reservation reservations booking bookings order orders
     system successfully successful worked managed"""
@@ -80,23 +82,26 @@ _FORMAT = re.compile(
     r"\W{1,4}(?:[a-z_]*\d|[a-z]+-\d)"
     r"|\bformat\b\W{1,4}(?:of\W{1,3})?(?:[a-z_]*\d|[a-z]+-\d|yyyy|mm|dd)"
 )
+_find_declining, _find_procedure, _find_format = map(
+    quick_search, (_DECLINING, _PROCEDURE, _FORMAT)
+)
 
 
 def declines(text: str) -> bool:
     """Whether the agent says that it cannot do something, or does not know."""
-    if _DECLINING.search(f" {text}"):
+    if _find_declining(f" {text}"):
         return True
     return not text.isascii() and bool(_DECLINING_IN_OTHER_SCRIPTS.search(text))
 
 
 def is_procedure(text: str) -> bool:
     """Whether the text is a courtesy, a request, an offer or a referral."""
-    return bool(_PROCEDURE.search(f" {text}"))
+    return bool(_find_procedure(f" {text}"))
 
 
 def reports_a_lookup(text: str) -> bool:
     """Whether all that a sentence says is "I have found your booking"."""
-    said = words(text)
+    said = words(text) if _find_lookup(text) else []
     return not _LOOKING_UP.isdisjoint(said) and _OF_A_LOOKUP.issuperset(said)
 
 
@@ -111,4 +116,4 @@ def gives_an_example(text: str) -> bool:
 
 def shows_a_format(text: str) -> bool:
     """Whether a sentence shows what an id looks like: "a code such as ZFA04Y"."""
-    return bool(_FORMAT.search(text[:500]))
+    return bool(_find_format(text[:500]))

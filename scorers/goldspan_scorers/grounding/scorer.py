@@ -1,5 +1,6 @@
 """The grounding scorer."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +14,10 @@ from goldspan_traces import Run
 
 _MOST_REPORTED = 20
 _LONGEST_QUOTE = 300
+_LONGEST_PREPARED = 5000  # An analysis takes a hundred times the memory of its answer.
 
 
 class _Analysis(NamedTuple):
-    run: Run
     comparison: EvidenceComparison
     word_risks: Floats
     answer_features: Floats
@@ -31,14 +32,21 @@ class Grounding:
     def __init__(self, model: Path | None = None) -> None:
         self._model = Model.load(Path(model or SHIPPED))
         self.version = f"2-{self._model.digest}"
-        self._latest: _Analysis | None = None
+        self._analysed: dict[int, tuple[Run, _Analysis | Score]] = {}  # By the run's `id()`.
+        self._latest: tuple[Run, _Analysis] | None = None
+
+    def prepare(self, runs: Sequence[Run]) -> None:
+        """Analyses the runs that come next. The model's work on all of them at once costs less."""
+        runs = [run for run in runs if len(run.output or "") <= _LONGEST_PREPARED]
+        analyses = list(map(self._weigh, [_compare(run) for run in runs]))
+        self._analysed = {id(run): (run, each) for run, each in zip(runs, analyses, strict=True)}
 
     def __call__(self, run: Run) -> Score:
-        analysis = self._analyse(run)
+        analysis = self._analysed.pop(id(run), (run, None))[1] or self._weigh(_compare(run))
         if isinstance(analysis, Score):
             return analysis
-        self._latest = analysis
-        _, comparison, risks, features = analysis
+        self._latest = run, analysis
+        comparison, risks, features = analysis
         value = self._model.grounded(features)
         passed = value >= 0.5
         blamed = [] if passed else _to_blame(comparison.findings, risks.tolist())
@@ -63,18 +71,21 @@ class Grounding:
     def features(self, run: Run) -> str | None:
         """What a learned guide reads of a run. It costs least right after the run was scored."""
         latest, self._latest = self._latest, None
-        analysis = latest if latest and latest.run is run else self._analyse(run)
-        return None if isinstance(analysis, Score) else guide_features.encode(*analysis[1:])
+        analysis = latest[1] if latest and latest[0] is run else self._weigh(_compare(run))
+        return None if isinstance(analysis, Score) else guide_features.encode(*analysis)
 
-    def _analyse(self, run: Run) -> _Analysis | Score:
-        # Passes are skipped as well as failures, or the rate would be biased.
-        if run.lacks("output", "input", "documents", "tool_results", "history", "system_prompt"):
-            return Score.skipped("the sender dropped some of the evidence", cause="truncated")
-        comparison = compare(run)
+    def _weigh(self, comparison: EvidenceComparison | Score) -> _Analysis | Score:
         if isinstance(comparison, Score):
             return comparison
         risks = self._model.word_risks(comparison.words)
-        return _Analysis(run, comparison, risks, answer_features(comparison, risks))
+        return _Analysis(comparison, risks, answer_features(comparison, risks))
+
+
+def _compare(run: Run) -> EvidenceComparison | Score:
+    # Passes are skipped as well as failures, or the rate would be biased.
+    if run.lacks("output", "input", "documents", "tool_results", "history", "system_prompt"):
+        return Score.skipped("the sender dropped some of the evidence", cause="truncated")
+    return compare(run)
 
 
 def _to_blame(findings: list[CheckedClaim], word_risks: list[float]) -> list[CheckedClaim]:

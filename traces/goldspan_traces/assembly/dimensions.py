@@ -106,8 +106,8 @@ def read_context(
         for key in sorted(_KEYS.intersection(source), key=_FIELD_OF.__getitem__):
             if source[key] not in (None, "", []):
                 found.setdefault(_FIELD_OF[key][0], source[key])
-        for key in [key for key in source if key.startswith(names.DIMENSION_PREFIX)]:
-            if (value := text(source[key])) is not None:
+        for key in source if names.DIMENSION_PREFIX in "".join(source) else ():
+            if key.startswith(names.DIMENSION_PREFIX) and (value := text(source[key])) is not None:
                 dimensions.setdefault(key.removeprefix(names.DIMENSION_PREFIX), value)
     for name, keys in mapped.items():
         spans = (*(node.span for node in outermost_first), *above)

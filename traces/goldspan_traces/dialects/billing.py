@@ -54,7 +54,7 @@ _STANDARD = frozenset({"auto", "default", "standard", "normal", "global", "not_a
 
 def merge_billing(records: Iterable[Billing]) -> Billing:
     """Takes each field from the first record that has it."""
-    known = [record for record in records if record != NO_BILLING]
+    known = [record for record in records if record is not NO_BILLING and record != NO_BILLING]
     if len(known) < 2:
         return known[0] if known else NO_BILLING
     values = {name: [getattr(record, name) for record in known] for name in _NAMES}

@@ -14,6 +14,7 @@ from pydantic import Field, TypeAdapter
 
 # Rust's own classes cover all of Unicode, which makes a DFA huge.
 _ASCII_CLASSES = {r"\d": "[0-9]", r"\w": "[[:word:]]", r"\s": "[[:space:]]"}
+_LOOKAROUND = re.compile(r"\(\?<?[=!](?:[^()]|\([^()]*\))*\)")
 
 
 @cache
@@ -23,3 +24,19 @@ def prefilter(*patterns: str) -> Callable[[str], bool]:
     either = re.sub(r"\\.", lambda escape: _ASCII_CLASSES.get(escape[0], escape[0]), either)
     adapter: TypeAdapter[str] = TypeAdapter(Annotated[str, Field(pattern=either)])
     return adapter.validator.isinstance_python
+
+
+def quick_search(pattern: re.Pattern[str]) -> Callable[[str], re.Match[str] | None]:
+    """The pattern's `search`, for a long pattern that seldom matches.
+
+    The prefilter gets the pattern without its lookarounds, which can only make it match more, and
+    plain ASCII alone, in which the two engines agree on what a class holds.
+    """
+    flags = "i" * bool(pattern.flags & re.IGNORECASE) + "x" * bool(pattern.flags & re.VERBOSE)
+    widened = f"(?{flags}:{_LOOKAROUND.sub('', pattern.pattern)})"
+
+    def search(text: str) -> re.Match[str] | None:
+        is_ruled_out = text.isascii() and text.isprintable() and not prefilter(widened)(text)
+        return None if is_ruled_out else pattern.search(text)
+
+    return search
