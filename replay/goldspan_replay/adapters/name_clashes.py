@@ -87,7 +87,7 @@ def _guard(guarded: weakref.ref[Function], original: Function) -> Function:
 def _stands_in_for(name: str, function: Function, player: Player) -> bool:
     """Whether the agent is calling it where the tool is due, and nothing has let it run."""
     around, live = state.get()[1], player.options.live
-    if name in live or (around and function in layers(around.site.function)):
+    if name in live or (around and function in [*layers(around.site.function)]):
         return False
     while around:
         if around.site.kind in ("tool", "retriever") and around.site.name in (name, *live):

@@ -31,7 +31,7 @@ def is_own_code(code: CodeType, module: Mapping[str, Any], package: str) -> bool
 
 def references(function: Any, arguments: Sequence[Any] = ()) -> Iterator[Any]:
     """The objects that it names, and those that the user's functions among them name in turn."""
-    package, seen = package_of(function), set()
+    package, seen = package_of(function), set[FunctionType]()
     waiting = [(function, [function.__self__] if inspect.ismethod(function) else arguments)]
     while waiting and len(seen) < _MAX_FUNCTIONS:
         outer, given = waiting.pop()

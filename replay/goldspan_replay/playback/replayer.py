@@ -91,7 +91,7 @@ class Replayer:
         )
         self._fixed = split_names(expect_fixed)
         asked = [*config.eval.scorers, *(name for name in self._fixed if name != RUN_ERROR)]
-        self._fixed = [*self._fixed, *[OWN_CHECK] * bool(own_check)]
+        self._fixed += (OWN_CHECK,) if own_check else ()
         scorers = build_scorers(config, ["grounding", *config.scorers, *asked])
         self.scorers = [scorer for scorer in scorers if not scorer.needs_case]
         for name in asked:
