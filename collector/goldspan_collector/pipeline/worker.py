@@ -14,6 +14,7 @@ from goldspan_collector.pipeline.cardinality import CardinalityLimit
 from goldspan_collector.pipeline.changes import Changes, deleted
 from goldspan_collector.pipeline.copies import find_copies
 from goldspan_collector.pipeline.gaps import Gaps
+from goldspan_collector.pipeline.model_names import ModelNames
 from goldspan_collector.pipeline.processes import AssemblyProcesses, Chunk, spare_cores
 from goldspan_collector.pipeline.scoring import Scoring, is_deferred
 from goldspan_collector.pipeline.writing import RunWriter
@@ -71,6 +72,7 @@ class Worker:
         self._assembler = Assembler(prices, config.dimensions, config.sampling.upstream_rate, pure)
         self._processes = AssemblyProcesses(self._assembler)
         self._cardinality, self._gaps = CardinalityLimit(limits), Gaps()
+        self._models = ModelNames(store)
         self._next: _Batch | None = None
         self._stored_at = 0.0
 
@@ -86,6 +88,7 @@ class Worker:
         following = self._begin(after=batch) if batch.is_full and spare_cores() else None
         assemble = partial(self._assembler.assemble, find=self._changes)
         assembled = list(self._processes.finish(batch.chunks, assemble))
+        self._models.learn(pending for _, trace in assembled for _, pending, *_ in trace.runs)
         works = [self._described(self._work(read, trace)) for read, trace in assembled]
         self._drop_copies(works, [c for _, t in assembled for run in t.runs for c in run.calls])
         self._store(works)
@@ -128,9 +131,10 @@ class Worker:
     def _work(self, read: TraceRead, trace: AssembledTrace) -> _TraceWork:
         work, fault = _TraceWork(read, trace.changes, []), trace.fault
         for location, pending, scopes, _ in trace.runs:
+            named = self._models.named(pending)
             try:
                 self._gaps.check(pending.run, scopes)
-                work.runs.append((location, self._limit_cardinality(pending)))
+                work.runs.append((location, self._limit_cardinality(named)))
             except Exception as error:  # One poisonous run must not stop the others.
                 logger.exception("Could not make a row of run %s", location.run_id)
                 fault = type(error).__name__
