@@ -41,7 +41,7 @@ def test_breakdown_lists_the_dimensions_and_shows_the_worst_value_first(ask):
     assert ask("breakdown").split()[:3] == ["plan", "tenant", "service"]
     heads, first, *_ = ask("breakdown tenant").splitlines()
     assert heads.split()[:4] == ["tenant", "runs", "errors", "cost"]
-    assert first.split()[:5] == ["acme", "40", "10", "$0.4040", "25.0%"]
+    assert first.split()[:5] == ["acme", "40", "10", "$0.40", "25.0%"]
     (tool,) = json.loads(ask("breakdown tenant --panel tools"))
     assert (tool["group"], tool["tool"], tool["made"]) == ("acme", "refund", 40)
 

@@ -347,3 +347,7 @@ def test_a_waterfall_puts_steps_under_their_parents_and_loses_none():
 )
 def test_figures_are_readable_and_unknown_is_not_zero(value, unit, shown):
     assert formats.show(value, unit) == shown
+
+
+def test_backticks_become_code_and_markup_stays_text():
+    assert formats.with_code("<b> in `a<b` or `") == "&lt;b&gt; in <code>a&lt;b</code> or `"

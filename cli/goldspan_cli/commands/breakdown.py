@@ -9,6 +9,7 @@ import typer
 from goldspan_cli.terminal import options
 from goldspan_cli.terminal.console import counted, one_line, say
 from goldspan_cli.terminal.filters import Filters, with_filters
+from goldspan_text.quantities import dollars
 
 app = typer.Typer()
 
@@ -80,7 +81,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
     def rate(found: dict[str, float]) -> str:
         return "{estimate:.1%} ({low:.1%} to {high:.1%})".format_map(found)
 
-    cost = "-" if row["cost_usd"] is None else f"${row['cost_usd']:,.4f}"
+    cost = "-" if row["cost_usd"] is None else dollars(row["cost_usd"])
     worse = (
         f"{name} {rate(row['rates'][name])}" if name in row["rates"] else name
         for name in row["worse_in"]

@@ -33,6 +33,8 @@ def check_folder(folder: Path) -> None:
 def back_up(folder: Path, backup: Path) -> None:
     """Nothing is migrated, so that the backup is of the version that wrote the folder."""
     check_folder(folder)
+    if backup.suffix in (".zip", ".zipx"):
+        raise InputError("The embedded store cannot write a zip file. Name a folder or a .tar.gz.")
     with _filling(backup):
         if live_backup.is_served(folder):
             live_backup.ask(folder, backup)

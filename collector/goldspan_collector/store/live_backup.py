@@ -20,7 +20,7 @@ from goldspan_traces import InputError
 
 logger = logging.getLogger(__name__)
 
-_ARCHIVE = re.compile(r"\.(zip|zipx|tgz|tzst|tar(\.(gz|bz2|lzma|xz|zst))?)$")
+_ARCHIVE = re.compile(r"\.(tgz|tzst|tar(\.(gz|bz2|lzma|xz|zst))?)$")
 _NAME = re.compile(r"[0-9a-f]{16}[.a-z2]*")
 _ANSWER_SECONDS = 60
 _POLL_SECONDS = 1

@@ -1,12 +1,13 @@
 """Figures, times and traced content as a page shows them. What is unknown is a dash, never 0."""
 
+import html
 import json
 import math
 import re
 from datetime import UTC, datetime
 from typing import Any
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from goldspan_text.quantities import dollars
 
@@ -75,7 +76,7 @@ def content(value: Any, indent: int | None = 2) -> str:
 
 def with_code(text: str) -> Markup:
     """A message, with what it has between backticks set as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", html.escape(text)))
 
 
 def left_out(text: str) -> str:
