@@ -169,6 +169,7 @@ def test_nothing_is_overwritten_merged_or_made_by_a_slip(moved, tmp_path):
         (lambda: command.backup(saved, data), "exists already"),
         (lambda: command.restore(saved, data), "exists already"),
         (lambda: command.backup(new, tmp_path / "typo"), "not a data folder"),
+        (lambda: command.backup(tmp_path / "new.zip", data), "cannot write a zip"),
         (lambda: command.restore(data, new), "not a backup"),
         (lambda: command.copy(str(data), str(new)), "must be a DSN"),
         (lambda: command.copy(str(new), dsn), "not a data folder"),
