@@ -298,3 +298,21 @@ def test_the_probe_makes_a_test_call_elsewhere(chat_server):
     chat_server.otherwise = completion("Yes, it is wet.")
     with pytest.raises(InputError, match="ignored the JSON schema"):
         probe(local, Prices())
+
+
+def test_a_local_server_whose_window_filled_up_is_shown_less_of_the_run(chat_server):
+    chat_server.script.append(completion('{"claims', finish_reason="length", prompt_tokens=3996))
+    run = replace(RUN, documents=(Document(text="Orders ship on Monday. " * 600),))
+
+    score = judged(on(chat_server, "our-own", max_tokens=1024), run=run)
+
+    first, second = (len(each["messages"][1]["content"]) for each in chat_server.requests)
+    assert (score.status, score.details["calls"], second < 0.7 * first) == ("ok", 2, True)
+
+
+def test_a_local_model_gets_a_long_answer_in_short_parts(chat_server):
+    run = replace(RUN, output="".join(f"Item {n} is blue. " for n in range(30)))
+
+    assert judged(on(chat_server, "our-own"), run=run).status == "ok"
+    limits = [schema_of(each)["properties"]["claims"]["maxItems"] for each in chat_server.requests]
+    assert limits == [13, 13, 7]

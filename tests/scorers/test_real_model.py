@@ -1,5 +1,7 @@
 """The judge against a real model server. The model is too small for its verdicts to be checked."""
 
+from dataclasses import replace
+
 import pytest
 
 from goldspan_scorers.scorer import apply
@@ -17,12 +19,25 @@ def judge(tmp_path_factory):
         yield {"provider": "openai", "model": "smol", "base_url": f"{url}/v1"}
 
 
-@pytest.mark.parametrize("name", ["hallucination", "factual_accuracy"])
-def test_a_judged_scorer_gets_a_verdict(judge, name):
-    score = apply(scorer_named(name, judge), RUN)
+def test_a_rubric_gets_a_verdict(judge):
+    score = apply(scorer_named("factual_accuracy", judge), RUN)
 
     assert score.status == "ok", score.reason
     assert (0 <= score.value <= 1, score.cost_usd) == (True, None)
+
+
+def test_an_answer_that_is_too_long_for_one_call_gets_a_verdict(judge):
+    """The model writes ten tokens a second, so the limit on one call is set as low as it goes."""
+    goods = "a lamp, a desk, two chairs, a rug, a mirror, a shelf, a kettle, a clock and a vase"
+    route = "by way of the northern depot, the river crossing, the old market and the ring road"
+    answer = f"Order 7 holds {goods}, and travels {route}, to reach you on Monday morning. "
+    answer += f"Order 8 also holds {goods}, and travels {route}, to reach you on Friday morning. "
+    answer += "Both are packed in recycled paper, which the driver will take away if you ask."
+    scorer = scorer_named("hallucination", judge | {"max_characters": 2000})
+
+    score = apply(scorer, replace(RUN, output=answer))
+
+    assert (score.status, score.details["calls"] > 1) == ("ok", True), score
 
 
 def test_the_collector_judges_with_no_key_and_no_price(judge):

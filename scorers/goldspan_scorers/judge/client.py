@@ -81,7 +81,11 @@ class Judge:
             spending.add(reply := self.model.chat(request))
         except ModelError as error:
             return Score.error(str(error), cause=error.cause)
-        if reply.stop == "max_tokens":
+        if reply.stop == "max_tokens" and self.model.filled_context(used := reply.usage):
+            if (used.input_tokens or 0) > (used.output_tokens or 0):
+                reason = f"the run leaves {self.model} no room for a verdict in its context window"
+                return Score.error(reason, cause="too_long")
+        elif reply.stop == "max_tokens":
             limit = request.max_tokens or self.model.config.max_tokens
             more = min(4 * limit, max(2 * limit, _USUAL_OUTPUT_LIMIT))
             try:

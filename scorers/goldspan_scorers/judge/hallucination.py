@@ -38,6 +38,7 @@ _SENTENCE = re.compile(
     r".{1,300}?(?:[.!?;](?:\s+|\Z)|[。！？]|\n\s*|\Z)|.{1,300}\s|.{1,300}", re.DOTALL
 )
 _PART_SENTENCES = 35
+_LOCAL_PART_SENTENCES = 12  # A local model writes slowly, and would often miss the deadline.
 _PART_CHARACTERS = 6_000
 _MOST_CALLS = 40
 _Claim = dict[str, Any]
@@ -83,6 +84,8 @@ def _claims_of(calls: JudgeCalls, parts: list[Part]) -> list[_Claim]:
     left = _SENTENCE.findall(next(part.text for part in parts if part.tag == "answer"))
     claims: dict[tuple[str, bool], _Claim] = {}  # A small model may repeat itself.
     before, most = "", _PART_SENTENCES
+    if calls.judge.model.local:
+        most = min(most, max(_LOCAL_PART_SENTENCES, 2 * len(left) // _MOST_CALLS))
     while left:
         if calls.spending.calls >= _MOST_CALLS:
             reason = f"the answer is too long to judge in {_MOST_CALLS} calls"

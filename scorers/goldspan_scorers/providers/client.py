@@ -92,6 +92,11 @@ class ModelClient:
             )
         return replace(reply, cost_usd=self.cost(reply.usage, reply.model))
 
+    def filled_context(self, usage: Usage) -> bool:
+        """Whether a local server had no room for more tokens. It reports that as any cut reply."""
+        tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0)
+        return self.local and _is_a_context_length(tokens)
+
     def models(self) -> list[str] | None:
         """Returns the models that the key can use, or None where no free call lists them."""
         try:
@@ -187,5 +192,8 @@ def _message_in(body: Any) -> object:
 def _was_truncated(request: ChatRequest, input_tokens: int) -> bool:
     """Ollama silently cuts a prompt to its context length, or half of it: a power of two."""
     characters = len(request.system or "") + sum(len(each.text or "") for each in request.messages)
-    at_a_limit = any(abs(input_tokens - 2**power) <= 4 for power in range(11, 19))
-    return at_a_limit and characters > 3 * input_tokens
+    return _is_a_context_length(input_tokens) and characters > 3 * input_tokens
+
+
+def _is_a_context_length(tokens: int) -> bool:
+    return any(abs(tokens - 2**power) <= 4 for power in range(11, 19))
