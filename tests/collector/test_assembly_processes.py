@@ -17,7 +17,7 @@ from goldspan_collector.store import StoreError, queue, records
 from goldspan_scorers.catalog import BUILT_IN
 from goldspan_scorers.registry import build_scorers
 from support import otlp
-from support.collector import new_store
+from support.collector import eventually, new_store, serve_process
 
 RUNS = """SELECT * EXCEPT (arrived, written) FROM run_rows FINAL ORDER BY run_id"""
 SCORES = """SELECT run_id, name, status, value, passed, reason, details, features, failure_ids
@@ -128,3 +128,30 @@ def test_every_pure_scorer_can_be_sent_to_a_process():
     assert [each.version for each in pickle.loads(pickle.dumps(scorers))] == [
         each.version for each in scorers
     ]
+
+
+@pytest.mark.slow
+def test_a_kill_in_a_backlog_loses_no_run_and_leaves_no_process(tmp_path):
+    if not processes.spare_cores():
+        pytest.skip("This machine has one core.")
+    sent = 2 * worker.BATCH_TRACES + 100
+    spans = [otlp.agent("Hi", "Hello", trace_id=secrets.token_hex(16)) for _ in range(sent)]
+    with serve_process(tmp_path) as first:
+        first.send(*spans)
+        started = eventually(psutil.Process(first.process.pid).children, timeout=120)
+        eventually(lambda: first.get("/api/summary")["runs"], timeout=120)
+        first.process.kill()
+    eventually(lambda: not any(map(is_at_work, started)), timeout=120)
+
+    with serve_process(tmp_path) as second:
+        summary = second.settle(timeout=240)
+        started = psutil.Process(second.process.pid).children()
+    assert (summary["runs"], summary["rates"]["no_answer"]["n"]) == (sent, sent)
+    assert (second.process.returncode, any(map(is_at_work, started))) == (0, False)
+
+
+def is_at_work(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
