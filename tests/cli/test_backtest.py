@@ -357,6 +357,9 @@ def test_the_agents_sdk_has_its_tool_definitions_in_the_tools_spans(goldspan, tm
     assert {tool["name"] for tool in tools} == {c.name for turn in turns for c in turn.tool_calls}
     assert all(tool["description"] for tool in tools)
     assert ("hold no tool definitions" in done.stderr, "inferred" in done.stderr) == (True, False)
+    # The scripted server, unlike OpenAI's, did not repeat the instructions for OpenInference.
+    assert "hold no system prompt" in done.stderr
+    assert json.loads(done.stdout)["metrics"]["input_tokens"]["verdict"] == "unclear"
 
 
 @pytest.mark.slow

@@ -106,6 +106,26 @@ def test_scorers_that_are_each_within_the_margin_can_be_beyond_it_together():
     }
 
 
+def test_a_system_prompt_that_the_trace_lacks_is_no_saving(model):
+    facts = {
+        "gen_ai.input.messages": json.dumps([said("user", "Where is 7")]),
+        "gen_ai.output.messages": json.dumps([said("assistant", "It has shipped.")]),
+    }
+    spans = [
+        otlp.chat(model="gpt-4o", tokens=(2000, 10), attributes=facts, trace_id=f"{n:032x}")
+        for n in range(1, 21)
+    ]
+    candidate = Candidate(model="gpt-4o", base_url=f"{model.url}/v1")
+
+    report = Backtester(traces_of(otlp.records(*spans)), candidate, config(scorers=UNSCORED)).run(
+        0.05
+    )
+
+    assert report.amounts["input_tokens"].difference.high < 0
+    assert {report.amounts[name].verdict for name in ("input_tokens", "cost_usd")} == {"unclear"}
+    assert "20 runs hold no system prompt" in " ".join(report.notes)
+
+
 def test_a_schema_is_inferred_from_arguments():
     calls = [{"bags": 1, "flights": [{"fare": 9}]}, {"flights": [{"fare": 9.5}], "note": None}]
     flight = {"type": "object", "properties": {"fare": {"type": "number"}}, "required": ["fare"]}

@@ -10,7 +10,13 @@ from goldspan_replay.backtest.agent_player import AgentPlayer
 from goldspan_replay.backtest.budget import SpendingCap, judge_cost, model_cost
 from goldspan_replay.backtest.candidate import Candidate, ConversationPlayer, outage_in
 from goldspan_replay.backtest.model_player import ModelPlayer
-from goldspan_replay.backtest.result import Backtest, checks_of, compare_amounts, compare_rates
+from goldspan_replay.backtest.result import (
+    Backtest,
+    allowing_for_unsent_input,
+    checks_of,
+    compare_amounts,
+    compare_rates,
+)
 from goldspan_replay.backtest.scoring import backtest_scorers, score_both
 from goldspan_replay.backtest.tool_loop import tool_loops
 from goldspan_replay.config import EvalConfig
@@ -119,7 +125,7 @@ class Backtester:
     def warnings(self) -> list[str]:
         found = list(caveats.of_sample(self._candidate, self._loops, self._recorded_outages))
         if isinstance(self._player, ModelPlayer):
-            found += caveats.of_tools(self._player.tools)
+            found += caveats.of_requests(self._player.tools, self._player.runs_without_prompt)
         return found
 
     def run(self, margin: float, progress: Progress | None = None) -> Backtest:
@@ -176,6 +182,9 @@ class Backtester:
         answered = [after for _, after in sides.values() if after.output_tokens]
         is_priced = not answered or not all(each.unpriced_calls for each in answered)
         rates = compare_rates(results, numbers, margin)
+        amounts = compare_amounts(results, numbers, margin)
+        if isinstance(self._player, ModelPlayer) and self._player.runs_without_prompt:
+            amounts = allowing_for_unsent_input(amounts)
         report = Backtest(
             agent=str(self._candidate),
             results=results,
@@ -184,7 +193,7 @@ class Backtester:
             margin=margin,
             conversations=numbers,
             rates=rates,
-            amounts=compare_amounts(results, numbers, margin),
+            amounts=amounts,
             spent_usd=cap.spent if is_priced else None,
             complete=len(self.done) == len(self.recordings) and not failed_scoring,
         )

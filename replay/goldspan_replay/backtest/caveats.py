@@ -37,7 +37,14 @@ def of_sample(candidate: Candidate, loops: Mapping[str, ToolLoop], outages: int)
         )
 
 
-def of_tools(tools: RebuiltTools) -> Iterator[str]:
+def of_requests(tools: RebuiltTools, runs_without_prompt: int) -> Iterator[str]:
+    """What a model with no agent is not sent."""
+    if runs_without_prompt:
+        yield (
+            f"At least {runs_without_prompt:,} runs hold no system prompt, though their input "
+            "tokens show that the model was sent more. The candidate gets none, so it may seem "
+            "worse and cheaper than it is. Give the prompt with --system-prompt FILE."
+        )
     if tools.from_spans or tools.inferred:
         yield (
             "The recorded model calls hold no tool definitions, so the candidate is offered the "

@@ -49,6 +49,8 @@ class ModelPlayer:
             )
         self.tools = rebuild_tools(recordings, loops)
         self._candidate, self._loops = candidate, self.tools.loops
+        lacking = sum(loop.lacks_system_prompt for loop in self._loops.values())
+        self.runs_without_prompt = 0 if candidate.system_prompt else lacking
         self._options = PlayOptions(ignore=config.replay.ignore)
         names = {candidate.model_name or loop.model for loop in loops.values()}
         self.clients = {name: _client(name, candidate, config) for name in names if name}

@@ -199,6 +199,22 @@ def compare_amounts(
     return figures
 
 
+def allowing_for_unsent_input(amounts: Mapping[str, PairedFigure]) -> dict[str, PairedFigure]:
+    """A saving is unclear if it may come only from a prompt that the candidate was not sent."""
+    tokens, figures = amounts.get("input_tokens"), dict(amounts)
+    factor = (
+        max(tokens.before / tokens.after, 1) if tokens and tokens.before and tokens.after else 1
+    )
+    for name, figure in amounts.items():
+        is_cheaper = (
+            name == "cost_usd"
+            and (figure.after or 0) * factor < (figure.before or 0) - figure.margin
+        )
+        if name != "output_tokens" and figure.verdict in PASSING and not is_cheaper:
+            figures[name] = replace(figure, verdict="unclear", growth=None)
+    return figures
+
+
 def _figure(pairs: Sequence[RunPair], margin: float, step: float) -> PairedFigure:
     known = [pair for pair in pairs if pair.known]
     paired = PairedDifference(pairs, step)

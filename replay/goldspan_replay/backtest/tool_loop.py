@@ -15,6 +15,9 @@ from goldspan_traces.assembly.input_output import final_text, last_user_index
 from goldspan_traces.run import ModelCall, ToolCall, ToolDefinition
 from goldspan_traces.values import is_cut_json, parsed, text
 
+_FEWEST_BYTES_PER_TOKEN = 3
+_TOKENS_OF_THE_PROVIDER = 500  # Its own instructions for using tools.
+
 
 @dataclass(frozen=True, kw_only=True)
 class ToolLoop:
@@ -38,6 +41,13 @@ class ToolLoop:
     def final_requests(self) -> list[ToolCall]:
         """Tool calls after which the model was not asked again: an output, a crash or an exit."""
         return _requests_in(self.calls[-1])
+
+    @property
+    def lacks_system_prompt(self) -> bool:
+        """Whether it has none, though its first request had more tokens than the trace explains."""
+        shown = len(repr((self.messages, self.tools)).encode())
+        explained = shown / _FEWEST_BYTES_PER_TOKEN + _TOKENS_OF_THE_PROVIDER
+        return not self.system and (self.calls[0].usage.input_tokens or 0) > explained
 
     def tool_results(self, recording: Recording) -> Iterator[RecordedCall]:
         """Each tool call under the model's name for it, with the very text that the model got."""
