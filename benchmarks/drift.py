@@ -26,6 +26,7 @@ from support.outages import (
     false_alarms_of,
     first_false_alarm,
     in_conversations,
+    modes_taken_for_new,
     rise_before_release,
     runs_until_alert,
     small_service,
@@ -53,10 +54,11 @@ def false_alarms(options):
     runs, alarms = Counter(), Counter()
     for seed in range(round(options.millions * 1e6 / SERVICE_RUNS)):
         name = list(STEADY)[seed % len(STEADY)]
-        alerts = false_alarms_of(simulate(options.first_seed + seed, SERVICE_RUNS, **STEADY[name]))
+        traffic = simulate(options.first_seed + seed, SERVICE_RUNS, **STEADY[name])
+        found = [(each.lead.monitor, each.lead.detail) for each in false_alarms_of(traffic)]
+        found += modes_taken_for_new(options.first_seed + seed, traffic)
         runs[name] += SERVICE_RUNS
-        alarms[name] += len(alerts)
-        found = [(alert.lead.monitor, alert.lead.detail, alert.state) for alert in alerts]
+        alarms[name] += len(found)
         print(f"  {runs.total():,} runs: {alarms.total()} {found or ''}", file=sys.stderr)
     for name in runs:
         print(f"{name}: {alarms[name]} false alarms in {runs[name]:,} runs")
@@ -110,9 +112,10 @@ def small_services(options):
     for seed in range(options.first_seed, options.first_seed + options.services):
         per_day = VOLUMES[seed % len(VOLUMES)]
         services[per_day] += 1
-        if alert := first_false_alarm(small_service(seed, per_day)):
+        traffic = small_service(seed, per_day)
+        if found := first_false_alarm(traffic) or modes_taken_for_new(seed, traffic):
             alarms[per_day] += 1
-            print(f"  seed {seed}: {alert.lead}", file=sys.stderr)
+            print(f"  seed {seed}: {found}", file=sys.stderr)
     for per_day in VOLUMES:
         print(f"{per_day:,} runs a day: {alarms[per_day]} of {services[per_day]} services alert")
 

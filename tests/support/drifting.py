@@ -15,7 +15,8 @@ from goldspan_stats.drift.traffic import DAY_NS, EARLIER_RUNS, LATEST_RUNS, Prof
 
 SETTINGS = Sensitivity()
 METRICS = {metric.name: metric for metric in SETTINGS.run_metrics()}
-for _scorer in ("grounding", "hallucination", "no_answer", "model_errors", "tool_errors", "loops"):
+_SAMPLED = ("hallucination", "thumbs")  # The judge, and feedback that a tenth of the runs get.
+for _scorer in ("grounding", "no_answer", "model_errors", "tool_errors", "loops", *_SAMPLED):
     METRICS |= {metric.name: metric for metric in SETTINGS.scorer_metrics(_scorer)}
 RATES = {"errors": 0.01, "tool_errors": 0.03, "llm_fallback": 0.25, "failover": 0.002}
 RATES |= {"grounding": 0.05}
@@ -106,7 +107,7 @@ def simulate(
         shared = rng.random(runs) < (0.5 if correlated else 0)
         return np.where(shared, distribution(size=count)[conversation], distribution(size=runs))
 
-    rates = RATES | {"hallucination": 0.05} | (rates or {})
+    rates = RATES | {"hallucination": 0.05, "thumbs": 0.2} | (rates or {})
 
     def failures(names):
         return {name: 1.0 * (draw(rng.random) < rates[name] * factor[name]) for name in names}
@@ -122,11 +123,16 @@ def simulate(
     values["hallucination"] = np.where(rng.random(runs) < values["probability"], failed, np.nan)
     values |= failures([name for name in RATES if name not in values])
     values["hallucination_skipped"][np.isnan(values["hallucination"])] = np.nan
+    user = rng.integers(3_000, size=count)[conversation]
+    # Some users rate half of their answers, and the others none.
+    rated = (user % 5 == 0) & (rng.random(runs) < 0.5)
+    values["thumbs"] = np.where(rated, failures(["thumbs"])["thumbs"], np.nan)
+    values["thumbs_skipped"] = np.where(rated, rng.random(runs) < 0.02, np.nan)
     return Traffic(
         time_ns=time_ns,
         run_id=np.arange(runs).astype(object),
         conversation=conversation,
-        user=rng.integers(3_000, size=count)[conversation],
+        user=user,
         intent=codes["intent"],
         profile=np.ravel_multi_index(list(codes.values()), _SHAPE),
         profiles=_PROFILES,
@@ -153,10 +159,11 @@ def look(traffic, incidents, monitors=None, threshold=ALARM):
         return [question(number) for number in (first + runs.conversation[rows]).tolist()]
 
     def seen_by(name):
-        if not name.startswith("hallucination"):
+        if not name.startswith(_SAMPLED):
             return runs
         verdicts = _read(traffic, np.flatnonzero(traffic.values[name] >= 0), incidents)
-        return replace(verdicts, probability=verdicts.values["probability"])
+        drawn = verdicts.values["probability"]
+        return replace(verdicts, probability=np.ones_like(drawn) if "thumbs" in name else drawn)
 
     watched = [name for name in monitors if name in METRICS and name in traffic.values]
     check.watch([(METRICS[name], seen_by(name)) for name in watched])

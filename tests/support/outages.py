@@ -8,7 +8,8 @@ from goldspan_stats.drift.incidents import Incidents
 from goldspan_stats.drift.metrics import MIXES
 from goldspan_stats.drift.series import evidence
 from goldspan_stats.drift.traffic import DAY_NS, LATEST_RUNS, Slice
-from support.drifting import METRICS, RATES, Fault, look, simulate
+from goldspan_stats.failure_modes import NEW_MODE_CONVERSATIONS, is_new
+from support.drifting import METRICS, RATES, SETTINGS, Fault, look, simulate
 
 _NO_TOOL = {"tool_errors": np.nan, "empty_results": np.nan, "tool_errors_skipped": 1}
 _NO_CLAIM = {"grounding": np.nan, "grounding_skipped": 1, "hallucination": np.nan}
@@ -26,6 +27,8 @@ OUTAGES = {
     "every caller gives up": {"cancelled": 1, "no_answer": np.nan, **_NO_CLAIM},
     "content no longer captured": {"no_answer": np.nan, "no_answer_skipped": 1, **_NO_CLAIM},
 }
+_WITH_MODES = ("errors", "model_errors", "tool_errors", "no_answer", "loops", "grounding")
+_WITH_MODES += ("hallucination", "thumbs")
 _SCREEN = 8.0  # Without a release, no threshold is under 10.5.
 _SCREENED_WINDOWS = np.unique(np.round(6 * 1.15 ** np.arange(33))).astype(int)
 _LONG_WINDOWS = np.unique(np.round(6 * 1.25 ** np.arange(35))).astype(int)
@@ -72,7 +75,7 @@ def small_service(seed, per_day):
         per_day=per_day,
         correlated=seed % 2,
         overlap=rng.choice([1, 30]),
-        rates={name: rng.uniform(0, 0.2) for name in (*failures, "hallucination")},
+        rates={name: rng.uniform(0, 0.2) for name in (*failures, "hallucination", "thumbs")},
     )
 
 
@@ -118,6 +121,35 @@ def false_alarms_of(traffic, every=250):
         if monitors := monitors + [*MIXES] * int(spans_a_day):
             incidents = look(traffic.take(slice(seen)), incidents, monitors)
     return incidents.alerts
+
+
+def modes_taken_for_new(seed, traffic, modes=200):
+    """The failure modes of steady traffic that pass for new, with a look after every run.
+
+    Each kind of failure has `modes` modes, whose frequencies fall with their rank, and a
+    conversation keeps to one. The collector also passes over a mode that another alert lists.
+    """
+    rng, found = np.random.default_rng([seed, 2]), []
+    for kind in _WITH_MODES:
+        judged = np.flatnonzero(np.isfinite(traffic.values[kind]))
+        failed = np.flatnonzero(traffic.values[kind] == 1)
+        of_conversation = (modes ** rng.random(traffic.conversation.max() + 1)).astype(int)
+        mode = of_conversation[traffic.conversation[failed]]
+        chance = traffic.values["probability"] if kind == "hallucination" else np.ones(len(traffic))
+        for each in np.flatnonzero(np.bincount(mode) >= NEW_MODE_CONVERSATIONS):
+            rows = failed[mode == each]
+            rows = rows[rows < rows[0] + LATEST_RUNS]  # Later, its first run is no longer read.
+            conversations, users = (
+                np.cumsum(np.isin(np.arange(len(rows)), np.unique(ids[rows], return_index=True)[1]))
+                for ids in (traffic.conversation, traffic.user)
+            )
+            first, ends = np.searchsorted(judged, rows[0]), np.searchsorted(judged, rows, "right")
+            before = first - np.searchsorted(judged, rows + 1 - LATEST_RUNS)
+            common = np.cumsum(1 / chance[rows]) >= SETTINGS.min_rate_rise * (rows - rows[0] + 1)
+            looks = np.array([conversations, users, before, ends - first]).T[common]
+            if any(is_new(*counts) for counts in looks.tolist()):
+                found.append(f"new_failure:{kind}-{each}")
+    return found
 
 
 def _rises(values, counted, ends, metric):
