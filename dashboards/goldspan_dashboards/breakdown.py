@@ -3,12 +3,13 @@
 Arguments are trusted SQL.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from goldspan_dashboards.dimensions import values_of, with_usage_of
-from goldspan_dashboards.problems import WENT_WRONG, went_wrong_scores
-from goldspan_dashboards.rates import rate_query
+from goldspan_dashboards.dimensions import BUILT_IN, named, values_of, with_usage_of
+from goldspan_dashboards.problems import went_wrong_scores
+from goldspan_dashboards.rates import WENT_WRONG, rate_query
+from goldspan_dashboards.rollups import SUMMED_BY, Rollup
 from goldspan_dashboards.sql import FULLY_PRICED
 
 # For ranking, a value's rate is pulled towards that of all values by this many average runs, and
@@ -16,9 +17,11 @@ from goldspan_dashboards.sql import FULLY_PRICED
 _PRIOR_RUNS = 20
 _Z = 3
 
-_SCORE_COLUMNS = """time, run_id, session_id, toString(name) AS name,
+_SCORE_COLUMNS = """time, run_hash, conversation_group, toString(name) AS name,
     toString(scorer_version) AS scorer_version, probability, drawn, toString(status) AS status,
     toString(ifNull(cause, '')) AS cause, prediction, passed"""
+_OF_CALLS = ("model", "tool", "agent")  # The dimensions whose columns take longest to read.
+_WENT_WRONG_ALONE = f"name = '{WENT_WRONG}'"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,23 +30,26 @@ class Breakdown:
     where: str  # Over the columns that the views `runs` and `scores` share.
     is_chosen: Callable[[str], str]  # The model filter, as a condition on a model's name.
     every_model: str  # Holds where there is no model filter.
+    rollup: Rollup
 
     @property
     def members(self) -> str:
         """A source with each run once for each of its values, which is in `_value`."""
-        return f"""(
-            SELECT *, arrayJoin({values_of(self.by)}) AS _value FROM runs
-            WHERE {self.where} AND ({self.by} != 'model' OR {self.is_chosen("_value")}))"""
+        return self._members(self.where)
 
     @property
     def usage(self) -> str:
         """Like `members`. By model, each row has the calls, tokens and cost of that model alone."""
         others = f"{self.by} != 'model'"
-        return with_usage_of(
+        narrowed = with_usage_of(
             lambda model: f"{self.is_chosen(model)} AND ({others} OR {model} = _value)",
-            f"{self.every_model} AND {others}",
-            self.members,
+            "false",
+            self._members(f"{self.where} AND NOT ({self.every_model} AND {others})"),
         )
+        whole = self._members(f"{self.where} AND {self.every_model} AND {others}")
+        columns = """time, error, latency_ms, truncated_parts, llm_calls, unpriced_calls,
+            input_tokens, output_tokens, cache_read_tokens, cost_usd, _value"""
+        return f"(SELECT {columns} FROM {whole} UNION ALL SELECT {columns} FROM {narrowed})"
 
     @property
     def totals(self) -> str:
@@ -57,13 +63,23 @@ class Breakdown:
                 quantileExact(0.95)(latency_ms) AS p95_latency_ms
             FROM (SELECT *, {FULLY_PRICED} AS _priced FROM {self.usage}) AS r GROUP BY _value"""
 
-    def scores(self, *, of_scorers: bool = True) -> str:
-        """A source for `rate_query` with `_value`. Going wrong counts as failing a scorer."""
-        scored = f"SELECT {_SCORE_COLUMNS} FROM (SELECT * FROM scores WHERE {self.where})"
-        parts = [went_wrong_scores(self.where), *([scored] if of_scorers else [])]
-        return f"""(
-            SELECT * FROM ({" UNION ALL ".join(parts)}) AS outcomes
-            JOIN (SELECT run_id, _value FROM {self.members}) AS members USING (run_id))"""
+    def rate_query(self, by: Mapping[str, str], *, of_scorers: bool = True) -> str:
+        """`rate_query` where `by` may use `_value`. Going wrong counts as failing a scorer."""
+        rollup = self.rollup.narrowed(
+            days=f"{self.by} IN {SUMMED_BY}", where="true" if of_scorers else _WENT_WRONG_ALONE
+        )
+        where = rollup.rest(self.where)
+        parts = [f"({went_wrong_scores(where)})", *[f"scores WHERE {where}"] * of_scorers]
+        outcomes = " UNION ALL ".join(
+            f"SELECT {_SCORE_COLUMNS} FROM (SELECT * FROM {part})" for part in parts
+        )
+        source = f"""(
+            SELECT * FROM ({outcomes}) AS outcomes
+            JOIN (SELECT run_hash, _value FROM {self._members(where)}) AS members
+            USING (run_hash))"""
+        value = "".join(f"{self.by} = '{name}', {named(name)}, " for name in SUMMED_BY)
+        sums = rollup.sums and f"(SELECT *, multiIf({value}'') AS _value FROM {rollup.sums})"
+        return rate_query(by=by, source=source, sums=sums)
 
     @property
     def rates(self) -> str:
@@ -89,6 +105,17 @@ class Breakdown:
                     FROM (
                         SELECT *, sum(estimate * runs) OVER scorer
                             / nullIf(sumIf(runs, n > 0) OVER scorer, 0) AS _overall
-                        FROM ({rate_query(by={"value": "_value"}, source=self.scores())})
+                        FROM ({self.rate_query({"value": "_value"})})
                         WINDOW scorer AS (PARTITION BY name)))
                 WINDOW whole AS (PARTITION BY value))"""
+
+    def _members(self, where: str) -> str:
+        """ClickHouse reads the columns of every branch of an `if`, but skips a SELECT of no row."""
+        others = [name for name in BUILT_IN if name not in _OF_CALLS]
+        return f"""(
+            SELECT *, arrayJoin({values_of(self.by, others)}) AS _value FROM runs
+            WHERE {where} AND {self.by} NOT IN {_OF_CALLS}
+            UNION ALL
+            SELECT *, arrayJoin({values_of(self.by, _OF_CALLS)}) AS _value FROM runs
+            WHERE {where} AND {self.by} IN {_OF_CALLS}
+                AND ({self.by} != 'model' OR {self.is_chosen("_value")}))"""

@@ -4,7 +4,7 @@ Arguments are trusted SQL. A run can have several values in one dimension: each 
 called, say.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from goldspan_traces import InputError
 
@@ -42,9 +42,12 @@ BUILT_IN = {
 }
 
 
-def values_of(dimension: str) -> str:
-    """An array of a run's distinct values in the dimension that an expression names."""
-    branches = "".join(f"{dimension} = '{name}', {sql}, " for name, sql in BUILT_IN.items())
+def values_of(dimension: str, among: Collection[str] = BUILT_IN) -> str:
+    """An array of a run's distinct values in the dimension that an expression names.
+
+    It reads the columns of every built-in dimension that it is `among`, whichever is named.
+    """
+    branches = "".join(f"{dimension} = '{name}', {BUILT_IN[name]}, " for name in among)
     found = f"""arrayDistinct(arrayFilter(_text -> _text != '', arrayMap(
         _each -> toString(ifNull(_each, '')),
         arrayPushBack(multiIf({branches}[NULL]), dimensions[{dimension}]))))"""
@@ -73,10 +76,16 @@ def of_runs(condition: str, period: str) -> str:
     return f"run_id IN (SELECT run_id FROM runs WHERE {period} AND {condition})"
 
 
-def with_usage_of(is_chosen: Callable[[str], str], every_model: str, runs: str = "runs") -> str:
+def with_usage_of(
+    is_chosen: Callable[[str], str],
+    every_model: str,
+    runs: str = "runs",
+    when_needed: Callable[[str], str] = str,
+) -> str:
     """The runs, with calls, tokens and cost narrowed to the calls of the chosen models.
 
-    `is_chosen` makes a condition on a model's name. Where `every_model` holds, nothing changes.
+    `is_chosen` makes a condition on a model's name. Where `every_model` holds, nothing changes,
+    and `when_needed` may replace a narrowed figure with any number.
     """
     chosen = is_chosen(named("_model"))
     chat = f"{chosen} AND position(_pricing, '\"embedding\":true') = 0"
@@ -94,5 +103,7 @@ def with_usage_of(is_chosen: Callable[[str], str], every_model: str, runs: str =
             AND _cost IS NULL AND NOT (_failed AND coalesce(_in, _out) IS NULL),
             calls.model, calls.cost_usd, calls.error, calls.input_tokens, calls.output_tokens)""",
     }
-    columns = (f"if({every_model}, {name}, {sql}) AS {name}" for name, sql in narrowed.items())
+    columns = (
+        f"if({every_model}, {name}, {when_needed(sql)}) AS {name}" for name, sql in narrowed.items()
+    )
     return f"(SELECT * REPLACE ({', '.join(columns)}) FROM {runs})"

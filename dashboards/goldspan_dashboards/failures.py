@@ -4,15 +4,16 @@ A run that a sampled scorer caught stands for 1 / probability runs. Conversation
 independent units of the interval. docs/failures.md has the method.
 """
 
-from goldspan_dashboards.rates import LOST
+from goldspan_dashboards.rates import scorer_terms
+from goldspan_dashboards.rollups import NO_ROLLUP, Rollup
 from goldspan_stats.intervals import Z
 
 _ARRAYS = """failure_ids AS _id, failure_kinds AS _kind, failure_tools AS _tool,
     failure_labels AS _label, failure_recovered AS _recovered"""
 _TEXTS = ", arrayResize(JSONExtract(ifNull(failure_texts, '[]'), 'Array(String)'), "
 _TEXTS += "length(failure_kinds)) AS _text"
-_SHARED = """time, arrived, written, run_id, session_id, user_id, service, environment, version,
-    intent, _id, _kind, _tool, _label, _recovered"""
+_SHARED = """time, arrived, written, run_id, run_hash, session_id, user_id, service, environment,
+    version, intent, _id, _kind, _tool, _label, _recovered"""
 CONVERSATION = "if(ifNull(session_id, '') = '', run_id, assumeNotNull(session_id))"
 
 
@@ -22,7 +23,7 @@ def occurrences(where: str, *, by: str = "0", texts: bool = False) -> str:
     `where` and `by` are trusted SQL over the columns that the views `runs` and `scores` share.
     With `texts` it has `_text`, which is content.
     """
-    runs, scores = ("run_texts", "score_texts") if texts else ("runs", "scores")
+    runs, scores = ("run_texts", "score_texts") if texts else ("runs", "suspect_scores")
     columns = f"{_SHARED}{', _text' * texts}, {by} AS _part"
     joined = f"ARRAY JOIN {_ARRAYS}{_TEXTS * texts} WHERE {where}"
     return f"""(
@@ -36,18 +37,17 @@ def occurrences(where: str, *, by: str = "0", texts: bool = False) -> str:
             ON _id = _merged)"""
 
 
-def _scorers(where: str, by: str) -> str:
+def _scorers(where: str, by: str, rollup: Rollup) -> str:
     """How far each scorer's verdicts stand in for those that are missing."""
     return f"""(
-        WITH if(probability > 0, 1 / probability, 0) AS _inverse
-        SELECT toString(name) AS _name, {by} AS _name_part,
-            sumIf(_inverse, drawn AND status IN ('ok', 'skipped')) AS _answered,
-            _answered + sumIf(_inverse, status IN ('error', 'waiting')) AS _asked,
-            countIf(probability > 0) / count() AS _reached,
-            _asked / _answered / _reached AS _scale,
-            _reached * (1 - sumIf(_inverse, {LOST}) / _asked) AS _seen,
-            _scale * sum(_inverse) / countIf(probability > 0) AS _usual
-        FROM scores WHERE {where} GROUP BY _name, _name_part HAVING _answered > 0)"""
+        SELECT toString(name) AS _name, _name_part, sum(sum_answered_weight) AS _answered,
+            _answered + sum(sum_unanswered_weight) AS _asked,
+            sum(sum_runs) / sum(sum_rows) AS _covered,
+            _asked / _answered / _covered AS _scale,
+            _covered * (1 - sum(sum_lost_weight) / _asked) AS _seen,
+            _scale * sum(sum_all_weight) / sum(sum_runs) AS _usual
+        FROM {scorer_terms(where, {"_name_part": by}, rollup)}
+        GROUP BY _name, _name_part HAVING _answered > 0)"""
 
 
 # The lower end is the lesser of Wilson's and the Poisson bound, by Wilson and Hilferty's cube. For
@@ -66,11 +66,14 @@ _INTERVAL = f"""
     least(greatest(_centre + _reach, _poisson_high, _share), 1) AS _high"""
 
 
-def failure_query(where: str, *, by: str = "0", modes: str = "true") -> str:
+def failure_query(
+    where: str, *, by: str = "0", modes: str = "true", rollup: Rollup = NO_ROLLUP
+) -> str:
     """A SELECT with a row for each mode and each value of `by`, in no order and without content.
 
     `modes` is a condition on `mode`. `weight` estimates how many of the `traffic` runs have the
-    mode, and `checked` is the share of the runs that its scorers had a chance to judge.
+    mode, and `checked` is the share of the runs that its scorers had a chance to judge. What
+    describes a mode is found apart from its counts, which go through a group for every run.
     """
     return f"""WITH {_INTERVAL}
 SELECT mode AS id, _part AS part, _named.1 AS kind, nullIf(_named.2, '') AS tool,
@@ -81,37 +84,35 @@ SELECT mode AS id, _part AS part, _named.1 AS kind, nullIf(_named.2, '') AS tool
     weight * weight / _squares AS evidence, checked, weight > runs AS sampled, scorers,
     first_seen, last_seen, _first.1 AS first_version, _last.1 AS last_version, recovered, retryable
 FROM (
-  SELECT mode, _part, argMin(_c_named, _c_order) AS _named, sum(_c_runs) AS runs,
-      count() AS conversations, uniqExactArray(_c_users) AS users, sum(_c_weight) AS weight,
+  SELECT mode, _part, sum(_c_runs) AS runs, count() AS conversations, sum(_c_weight) AS weight,
       sum(_c_weight * _c_weight) AS _squares, max(_c_heavy) AS _heavy, min(_c_seen) AS checked,
-      arraySort(groupUniqArrayArray(_c_scorers)) AS scorers,
-      min(_c_first) AS first_seen, max(_c_last) AS last_seen,
-      argMin(_c_first_version, _c_first) AS _first, argMax(_c_last_version, _c_last) AS _last,
       sum(_c_recovered) AS recovered, sum(_c_retryable) AS retryable
   FROM (
-    SELECT mode, _part, argMin(_r_named, _r_order) AS _c_named, min(_r_order) AS _c_order,
-        count() AS _c_runs, groupUniqArray(_r_user) AS _c_users, sum(_r_weight) AS _c_weight,
+    SELECT mode, _part, count() AS _c_runs, sum(_r_weight) AS _c_weight,
         max(_r_heavy) AS _c_heavy, min(_r_seen) AS _c_seen,
-        groupUniqArrayArray(_r_scorers) AS _c_scorers,
-        min(_r_time) AS _c_first, max(_r_time) AS _c_last,
-        argMin(_r_version, _r_time) AS _c_first_version,
-        argMax(_r_version, _r_time) AS _c_last_version,
         countIf(_r_recovered = true) AS _c_recovered, count(_r_recovered) AS _c_retryable
     FROM (
-      SELECT mode, _part, {CONVERSATION} AS _conversation, any(time) AS _r_time,
-          argMin((toString(_kind), toString(_tool), toString(_label)), _id != mode) AS _r_named,
-          (min(_id != mode), _r_time) AS _r_order, any(toNullable(user_id)) AS _r_user,
-          any(tuple(CAST(version AS Nullable(String)))) AS _r_version,
+      SELECT mode, _part, any(cityHash64({CONVERSATION})) AS _conversation,
           min(if(_name = '', 1, _scale) / _chance) AS _r_weight,
           max(_usual) AS _r_heavy, max(if(_name = '', 1, _seen)) AS _r_seen,
-          groupUniqArrayIf(_scorer, _scorer != '') AS _r_scorers,
           min(_recovered) AS _r_recovered
       FROM {occurrences(where, by=by)} AS each
-      LEFT JOIN {_scorers(where, by)} AS judges ON _scorer = _name AND _part = _name_part
+      LEFT JOIN {_scorers(where, by, rollup)} AS judges ON _scorer = _name AND _part = _name_part
       WHERE {modes}
-      GROUP BY mode, _part, _conversation, run_id)
+      GROUP BY mode, _part, run_hash)
     GROUP BY mode, _part, _conversation)
   GROUP BY mode, _part) AS counted
+JOIN (
+  SELECT mode AS _mode, _part AS _mode_part,
+      argMin((toString(_kind), toString(_tool), toString(_label)),
+          (_id != mode, time)) AS _named,
+      uniqExact(cityHash64(user_id)) AS users,
+      arraySort(groupUniqArrayIf(_scorer, _scorer != '')) AS scorers,
+      min(time) AS first_seen, max(time) AS last_seen,
+      argMin(tuple(CAST(version AS Nullable(String))), time) AS _first,
+      argMax(tuple(CAST(version AS Nullable(String))), time) AS _last
+  FROM {occurrences(where, by=by)} WHERE {modes} GROUP BY mode, _part
+) AS described ON mode = _mode AND _part = _mode_part
 LEFT JOIN (
   SELECT {by} AS _all_part, count() AS traffic FROM runs
   WHERE {where} AND failures_known GROUP BY _all_part) AS everything ON _part = _all_part

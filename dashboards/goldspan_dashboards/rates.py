@@ -5,13 +5,13 @@
 
 from collections.abc import Mapping
 
+from goldspan_dashboards.rollups import NO_ROLLUP, Rollup
 from goldspan_stats.clustered import GROUPS
 from goldspan_stats.intervals import Z
 from goldspan_stats.missing import UNREADABLE_CAUSES, UNRELATED_CAUSES
 
-# The group of conversations that a row of `scores` or `runs` falls in.
-GROUP = f"CRC32(if(ifNull(session_id, '') = '', run_id, assumeNotNull(session_id))) % {GROUPS}"
-
+WENT_WRONG = "went_wrong"  # The name under which a run's problems count as one score.
+_OF_SCORERS = f"name != '{WENT_WRONG}'"
 # The version of a score that is feedback starts with this. Those who answer are no random sample.
 FEEDBACK_VERSION = "feedback"
 IS_FEEDBACK = f"startsWith(scorer_version, '{FEEDBACK_VERSION}')"
@@ -32,19 +32,35 @@ _ROW = f"""
     _reached AND prediction IS NOT NULL AS _guided,
     toFloat64(ifNull(prediction, 0)) AS _prediction"""
 
-_BY_GROUP = """
-    maxIf(time, _judged) AS _latest, count() AS _rows,
-    countIf(_reached) AS _runs, countIf(_judged) AS _n,
-    countIf(_failed) AS _failures, countIf(_missing OR _lost) AS _absent,
-    sumIf(_weight, _lost) AS _lost_weight, sumIf(_weight * _weight, _lost) AS _lost_squares,
-    sum(_weight) AS _all_weight, sumIf(_weight, _missing) AS _missing_weight,
-    sumIf(_weight, _judged) AS _judged_weight, sumIf(_weight, _failed) AS _failed_weight,
-    sumIf(_weight * _weight, _judged) AS _squares,
-    countIf(_guided) AS _guided_runs, sumIf(_prediction, _guided) AS _risk,
-    sumIf(_weight, _guided AND _judged) AS _judged_guided,
-    sumIf(_weight * _prediction, _judged) AS _judged_risk,
-    sumIf(_weight, _guided AND _skipped) AS _skipped_guided,
-    sumIf(_weight * _prediction, _skipped) AS _skipped_risk"""
+# What a row adds to each sum of its group of conversations. The table `score_sums` has the same.
+COUNTS = {
+    "rows": "1",
+    "runs": "_reached",
+    "n": "_judged",
+    "failures": "_failed",
+    "absent": "_missing OR _lost",
+    "guided_runs": "_guided",
+}
+WEIGHTS = {
+    "all_weight": "_weight",
+    "judged_weight": "_judged * _weight",
+    "failed_weight": "_failed * _weight",
+    "missing_weight": "_missing * _weight",
+    "lost_weight": "_lost * _weight",
+    "answered_weight": "(drawn AND status IN ('ok', 'skipped')) * _weight",
+    "unanswered_weight": "(status IN ('error', 'waiting')) * _weight",
+    "squares": "_judged * _weight * _weight",
+    "lost_squares": "_lost * _weight * _weight",
+    "risk": "_guided * _prediction",
+    "judged_guided": "(_guided AND _judged) * _weight",
+    "judged_risk": "_judged * _weight * _prediction",
+    "skipped_guided": "(_guided AND _skipped) * _weight",
+    "skipped_risk": "_skipped * _weight * _prediction",
+}
+_TERMS = COUNTS | WEIGHTS
+_BY_GROUP = ", ".join(
+    ["max(last_verdict) AS _latest", *(f"sum(sum_{name}) AS _{name}" for name in _TERMS)]
+)
 
 _OVER_GROUPS = f"""
     max(_latest) AS latest, sum(_runs) AS runs, sum(_n) AS n,
@@ -101,13 +117,49 @@ _RESULT = f"""
     if(isNaN(lost), NULL, lost) AS lost_share"""
 
 
-def rate_query(where: str = "1", by: Mapping[str, str] = {}, source: str = "scores") -> str:
+def terms(where: str, by: Mapping[str, str], source: str = "scores", sums: str = "") -> str:
+    """A subquery of what each score adds to the sums, and of the stored `sums` of other scores.
+
+    Its columns are name, scorer_version, conversation_group, the aliases of `by`, last_verdict,
+    and "sum_" before each name of `COUNTS` and `WEIGHTS`.
+    """
+    keys = "name, scorer_version, conversation_group"
+    keys += "".join(f", {sql} AS {alias}" for alias, sql in by.items())
+    own = ", ".join(f"{sql} AS sum_{name}" for name, sql in _TERMS.items())
+    stored = ", ".join(f"sum_{name}" for name in _TERMS)
+    return f"""(
+        WITH {_ROW}
+        SELECT {keys}, _judged * toUnixTimestamp64Nano(time) AS last_verdict, {own}
+        FROM {source} WHERE {where}
+        {sums and f"UNION ALL SELECT {keys}, last_verdict, {stored} FROM {sums}"})"""
+
+
+def sums_query(where: str, by: Mapping[str, str], source: str = "scores") -> str:
+    """A SELECT of rows for `score_sums`: the aliases of `by`, then its columns from `name` on."""
+    keys = {f"_key{index}": sql for index, sql in enumerate(by.values())}
+    return f"""SELECT {", ".join(keys)}, name, scorer_version, conversation_group, {_BY_GROUP}
+        FROM {terms(where, keys, source)} GROUP BY ALL"""
+
+
+def scorer_terms(where: str, by: Mapping[str, str], rollup: Rollup) -> str:
+    """`terms` of the scorers' own scores."""
+    return terms(rollup.rest(where), by, sums=rollup.narrowed(where=_OF_SCORERS).sums)
+
+
+def scorer_rates(where: str, by: Mapping[str, str] = {}, rollup: Rollup = NO_ROLLUP) -> str:
+    """`rate_query` of the scorers' own scores."""
+    return rate_query(rollup.rest(where), by, sums=rollup.narrowed(where=_OF_SCORERS).sums)
+
+
+def rate_query(
+    where: str = "1", by: Mapping[str, str] = {}, source: str = "scores", sums: str = ""
+) -> str:
     """A SELECT of the failure rate for each scorer and each value of `by` (alias -> expression).
 
     Its columns are name, the aliases, estimate, low, high (NULL without a verdict), n, method,
     runs, missing_share, lost_share and scorer_version. The arguments are trusted SQL over the view
-    `scores`, or a `source` with its columns; bind users' values as parameters. The rows come in no
-    order.
+    `scores`, or a `source` with its columns; bind users' values as parameters. `sums` is
+    `Rollup.sums` for scores that these leave out. The rows come in no order.
 
     Versions of a scorer are never pooled: a row rests on the one that judged its latest run, and
     names it. Label a series over time with `scorer_version`, so that a new judge starts a new
@@ -115,7 +167,6 @@ def rate_query(where: str = "1", by: Mapping[str, str] = {}, source: str = "scor
     """
     keys = [f"_key{index}" for index in range(len(by))]
     slices = ", ".join(["name", *keys])
-    computed = "".join(f"{sql} AS {key}, " for key, sql in zip(keys, by.values(), strict=True))
     named = "".join(f"{key} AS `{alias}`, " for key, alias in zip(keys, by, strict=True))
     version = "" if "scorer_version" in by else ", scorer_version"
     return f"""WITH {_INTERVAL}
@@ -125,11 +176,9 @@ FROM (
   FROM (
     SELECT {slices}, scorer_version, {_OVER_GROUPS}
     FROM (
-      WITH {_ROW}
-      SELECT name, {computed}scorer_version, {_BY_GROUP}
-      FROM {source}
-      WHERE {where}
-      GROUP BY {slices}, scorer_version, {GROUP})
+      SELECT {slices}, scorer_version, {_BY_GROUP}
+      FROM {terms(where, dict(zip(keys, by.values(), strict=True)), source, sums)}
+      GROUP BY {slices}, scorer_version, conversation_group)
     GROUP BY {slices}, scorer_version)
   ORDER BY n > 0 DESC, latest DESC, scorer_version DESC
   LIMIT 1 BY {slices})"""

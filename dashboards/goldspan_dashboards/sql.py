@@ -3,7 +3,8 @@
 from goldspan_dashboards.dimensions import MODELS, in_slices, of_runs, with_usage_of
 from goldspan_dashboards.dimensions import NONE as NONE
 from goldspan_dashboards.dimensions import named as named
-from goldspan_dashboards.rates import rate_query
+from goldspan_dashboards.rates import scorer_rates
+from goldspan_dashboards.rollups import SUMMED_BY, Rollup
 
 # What every dashboard can be narrowed by: these from a list each, then a user, then any slices.
 FILTERS = ("service", "environment", "version", "model", "intent")
@@ -48,6 +49,12 @@ def is_chosen_model(model: str) -> str:
     return f"({chosen_as(model, 'model')} AND {in_group})"
 
 
+def for_one_model(figure: str) -> str:
+    """Leaves a figure out of the query where no model is chosen, so its columns are not read."""
+    filtered = f"$__conditionalAll({figure}, $model)"
+    return f"if($__conditionalAll(0, $model), {if_grouped(figure)}, {filtered})"
+
+
 # Not `$__timeFilter`, which rounds to seconds and includes its end, unlike the API.
 PERIOD = "time >= $__fromTime_ms AND time < $__toTime_ms"
 EVERY_MODEL = f"($__conditionalAll(0, $model) AND {if_grouped(_NOT_BY_MODEL)})"
@@ -59,12 +66,22 @@ FILTERED = f"""origin = 'production' AND {PERIOD}
     AND $__conditionalAll({_CALLED_MODEL}, $model)
     AND $__conditionalAll({_IN_SLICES}, ${SLICE_VARIABLE})"""
 PRODUCTION = f"{FILTERED} AND {if_grouped(in_slices(_GROUP, PERIOD))}"
+# The rollups serve the period's whole days, unless a filter needs more than their dimensions.
+ROLLUP = Rollup(
+    days=f"""begins >= $__fromTime_ms AND ends <= $__toTime_ms AND $__conditionalAll(0, $model)
+        AND $__conditionalAll(0, ${USER_VARIABLE}) AND $__conditionalAll(0, ${SLICE_VARIABLE})
+        AND {if_grouped("0")}""",
+    where=chosen(*SUMMED_BY),
+)
+SERIES_ROLLUP = ROLLUP.narrowed(days="$__interval_s % 86400 = 0")
 # Monitors and alerts belong to a service and an environment, and to nothing narrower.
 STREAM = chosen("service", "environment")
 RUNS = f"runs WHERE {PRODUCTION}"
 # For figures of calls, tokens and cost, which under a model filter are that model's own.
-USAGE = f"{with_usage_of(is_chosen_model, EVERY_MODEL)} WHERE {PRODUCTION}"
+_USAGE = with_usage_of(is_chosen_model, EVERY_MODEL, when_needed=for_one_model)
+USAGE = f"{_USAGE} WHERE {PRODUCTION}"
 SCORES = f"scores WHERE {PRODUCTION}"
+SUSPECT_SCORES = f"suspect_scores WHERE {PRODUCTION}"
 
 
 def in_words(column: str) -> str:
@@ -114,10 +131,11 @@ def stacked(column: str, total: str, source: str = RUNS) -> str:
         GROUP BY time, slice ORDER BY time, slice"""
 
 
-def rates(scorers: tuple[str, ...] = (), **by: str) -> str:
-    """A subquery of failure rates, for all scorers or for those given."""
-    names = ", ".join(f"'{name}'" for name in scorers)
-    return f"({rate_query(PRODUCTION + (f' AND name IN ({names})' if names else ''), by)})"
+def rates(scorers: tuple[str, ...] = (), among: str = "true", **by: str) -> str:
+    """A subquery of failure rates, for all scorers or for those given or `among` a condition."""
+    among = f"name IN {list(scorers)}" if scorers else among
+    rollup = (SERIES_ROLLUP if "time" in by else ROLLUP).narrowed(where=among)
+    return f"({scorer_rates(f'{PRODUCTION} AND {among}', by, rollup)})"
 
 
 def figure(value: str) -> str:

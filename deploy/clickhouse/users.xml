@@ -35,10 +35,13 @@
                 <query>GRANT SELECT ON goldspan.labels</query>
                 <query>GRANT SELECT ON goldspan.left_out</query>
                 <query>GRANT SELECT ON goldspan.monitor_readings</query>
+                <query>GRANT SELECT ON goldspan.rolled_up_days</query>
                 <query>GRANT SELECT ON goldspan.runs</query>
+                <query>GRANT SELECT ON goldspan.score_sums</query>
                 <query>GRANT SELECT ON goldspan.scores</query>
                 <query>GRANT SELECT ON goldspan.shards</query>
                 <query>GRANT SELECT ON goldspan.spend</query>
+                <query>GRANT SELECT ON goldspan.suspect_scores</query>
 
                 <query>GRANT SELECT ON goldspan.alert_acceptances</query>
                 <query>GRANT SELECT ON goldspan.alert_rows</query>
@@ -56,11 +59,13 @@
                 <query>REVOKE SELECT(comment) ON goldspan.label_rows</query>
                 <query>GRANT SELECT ON goldspan.monitor_reading_rows</query>
                 <query>GRANT SELECT ON goldspan.receipts</query>
+                <query>GRANT SELECT ON goldspan.rollup_states</query>
                 <query>GRANT SELECT ON goldspan.run_rows</query>
                 <query>REVOKE SELECT(input, output, search_words, failure_texts) ON goldspan.run_rows</query>
                 <query>GRANT SELECT ON goldspan.score_rows</query>
                 <query>REVOKE SELECT(reason, details, features, failure_texts) ON goldspan.score_rows</query>
                 <query>GRANT SELECT ON goldspan.spend_rows</query>
+                <query>GRANT SELECT ON goldspan.suspect_score_rows</query>
                 <query>GRANT SELECT(trace_id, arrived, written, fault, service) ON goldspan.traces</query>
 
                 <!-- The same for each server's own share, which only a cluster has. -->
@@ -86,11 +91,14 @@
                 <query>REVOKE SELECT(comment) ON goldspan.label_rows_local</query>
                 <query>GRANT SELECT ON goldspan.monitor_reading_rows_local</query>
                 <query>GRANT SELECT ON goldspan.receipts_local</query>
+                <query>GRANT SELECT ON goldspan.rollup_states_local</query>
                 <query>GRANT SELECT ON goldspan.run_rows_local</query>
                 <query>REVOKE SELECT(input, output, search_words, failure_texts) ON goldspan.run_rows_local</query>
                 <query>GRANT SELECT ON goldspan.score_rows_local</query>
                 <query>REVOKE SELECT(reason, details, features, failure_texts) ON goldspan.score_rows_local</query>
+                <query>GRANT SELECT ON goldspan.score_sums_local</query>
                 <query>GRANT SELECT ON goldspan.spend_rows_local</query>
+                <query>GRANT SELECT ON goldspan.suspect_score_rows_local</query>
                 <query>GRANT SELECT(trace_id, arrived, written, fault, service) ON goldspan.traces_local</query>
             </grants>
         </grafana>

@@ -33,6 +33,7 @@ IMPERSONAL = {
     *("ended_sessions", "expiries", "heartbeat_rows", "ingest_rows", "schema_versions", "secrets"),
     *("exported_scores", "waiting_feedback"),  # Hashes, and what is not yet part of any run.
     "failure_state_rows",  # What people have decided about a failure mode, by its hash.
+    *("rollup_states", "score_sums"),  # Days, and sums over groups of conversations.
 }
 QUICK = Limits(erasure_poll_seconds=0.2)
 
@@ -78,6 +79,7 @@ def test_a_user_is_gone_from_every_file_and_nobody_else_is(monkeypatch):
             spent = collector.get("/api/usage")
             everything = (kim.user, kim.session, kim.words, *kim.traces)
             personal = tables_of(store) - IMPERSONAL - {"erasures"}
+            personal.remove("suspect_score_rows")  # It has past days only: see test_rollups.py.
             assert tables_on_disk_with(store, *everything) == personal
 
             counted = erase(collector, confirm=False, users=[kim.user])

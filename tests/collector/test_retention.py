@@ -26,6 +26,7 @@ DAY = 86_400
 # A new table goes here only if it stays small, or is emptied by other means.
 SMALL = {"receipts", "erasures", "expiries", "schema_versions", "secrets", "waiting_feedback"}
 SMALL |= {"failure_state_rows"}  # What people have decided about failure modes.
+SMALL |= {"rollup_states", "score_sums", "suspect_score_rows"}  # They go with their scores.
 
 
 def after(days, store, **settings):

@@ -86,6 +86,22 @@ def test_the_overview_leads_with_the_runs_that_went_wrong_in_any_way(store):
     assert [row["share"] for row in rows(store, "problems")] == [0.1, 0.2, 0.2, 0.2, 0.1]
 
 
+def test_the_overviews_lead_is_not_healthy_while_most_answers_are_unsupported(store):
+    def lead():
+        (row,) = rows(store, DASHBOARDS[0].panels[0].id)
+        assert row["low"] <= row["estimate"] <= row["high"]
+        return row["figure"], row["estimate"], row["unsupported"]
+
+    write_runs(store, 20, error=[True] + 19 * [False])
+    assert lead() == ("Went wrong", 0.05, None)
+    write_scores(store, census([1] * 16 + [0] * 4), name="grounding")
+    assert lead() == ("Suspect answers (classifier)", 0.8, 0.8)
+    write_scores(store, census([1] * 2 + [0] * 18))
+    assert lead() == ("Went wrong", 0.05, 0.1)
+    write_scores(store, census([1] * 15 + [0] * 5), written=1)
+    assert lead() == ("Hallucination rate", 0.75, 0.75)
+
+
 def test_the_share_of_lost_verdicts_stands_beside_the_hallucination_rate(store):
     write_scores(store, census([0] * 14))
     write_scores(store, census([float("nan")] * 6), first=14, cause="cut_reply")

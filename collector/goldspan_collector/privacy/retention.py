@@ -9,6 +9,7 @@ from pydantic import ValidatorFunctionWrapHandler, field_validator, model_valida
 from goldspan_collector.limits import Limits
 from goldspan_collector.privacy import erasure
 from goldspan_collector.store import Store, retention
+from goldspan_collector.store.rollups import DailyRollups
 from goldspan_collector.times import DAY_SECONDS, midnight
 from goldspan_files.config import Section
 
@@ -46,6 +47,8 @@ class Retention:
         self._store = store
         self._config = config
         self._next = time.time() + limits.first_expiry_seconds
+        # On this thread, so that no day is rolled up while some of its rows are being deleted.
+        self._rollups = DailyRollups(store, limits.first_expiry_seconds)
 
     def step(self) -> float:
         if (now := time.time()) >= self._next:
@@ -53,6 +56,7 @@ class Retention:
             if expire(self._store, self._config, now):
                 self._next = midnight(now) + DAY_SECONDS
         erasure.process_requests(self._store, self._limits.erasure_watch_seconds)
+        self._rollups.step()
         return self._limits.erasure_poll_seconds
 
 

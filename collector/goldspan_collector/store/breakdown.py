@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.summary import production
+from goldspan_collector.store.summary import production, rollup_for
 from goldspan_collector.times import Period
 from goldspan_dashboards.breakdown import Breakdown
-from goldspan_dashboards.problems import WENT_WRONG
+from goldspan_dashboards.rates import WENT_WRONG
 
 
 def breakdown(
@@ -19,6 +19,7 @@ def breakdown(
         where=production(period, filters),
         is_chosen=lambda model: f"{model} = {{model:String}}" if one_model else "true",
         every_model="false" if one_model else "true",
+        rollup=rollup_for(period, filters),
     )
     rates = store.query(
         f"SELECT * FROM ({queries.rates}) WHERE place <= {limit:d} ORDER BY place, name",

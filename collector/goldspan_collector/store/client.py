@@ -95,6 +95,10 @@ class Store:
                 column_oriented=True,
             )
 
+    def insert_select(self, table: Table, select: str) -> None:
+        with self._writing(table.name), self._client() as client:
+            client.command(f"INSERT INTO {table.name} {select}")
+
     def alter(self, table: Table, action: str, /, **parameters: Any) -> None:
         """Returns once every replica has done it.
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from goldspan_collector.store import rollups
 from goldspan_collector.store.client import Row, Store, StoreError, in_chunks
 from goldspan_collector.store.retention import wiped
 from goldspan_collector.store.schema.failure_tables import FAILURE_NAMES
@@ -264,6 +265,8 @@ def _warn_of_grants() -> None:
 def _delete(store: Store, table: Table, key: str, where: str, **parameters: object) -> bool:
     sql = f"SELECT DISTINCT _partition_id, sipHash64({key}) FROM {table.name} WHERE {where}"
     rows = store.tuples(f"{sql} {_EVERY_ROW}", **parameters)
+    if rows:
+        rollups.drop_days_with(store, table, where, **parameters)
     _mutate(store, table, rows, "DELETE", f"sipHash64({key}) IN {_HASHES}")
     # Rows that someone hid with DELETE FROM are passed over by a mutation, and still there.
     for partition in {row[0] for row in rows and store.tuples(f"{sql} {_EVERY_ROW}", **parameters)}:

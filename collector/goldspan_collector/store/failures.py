@@ -8,8 +8,10 @@ from typing import Literal
 from goldspan_collector.store.client import Row, Store
 from goldspan_collector.store.schema.failure_tables import FAILURE_NAMES, FAILURE_STATES
 from goldspan_collector.store.selection import Selection, shared_where
+from goldspan_collector.store.summary import rollup_for
 from goldspan_collector.times import Period
 from goldspan_dashboards.failures import CONVERSATION, failure_query, occurrences
+from goldspan_dashboards.rollups import NO_ROLLUP
 
 State = Literal["open", "resolved", "ignored", "regressed"]
 
@@ -37,7 +39,9 @@ def counts(
 ) -> list[Row]:
     """The rows of `failure_query`, the most frequent first."""
     where, parameters = shared_where(chosen)
-    query = failure_query(where, by=by, modes="true" if modes is None else _AMONG)
+    plain = by == "0" and chosen == Selection(period=chosen.period, filters=chosen.filters)
+    rollup = rollup_for(chosen.period, chosen.filters) if plain else NO_ROLLUP
+    query = failure_query(where, by=by, modes="true" if modes is None else _AMONG, rollup=rollup)
     return store.query(
         f"""SELECT * EXCEPT (first_seen, last_seen), toUnixTimestamp64Nano(first_seen) AS first_ns,
             toUnixTimestamp64Nano(last_seen) AS last_ns

@@ -7,6 +7,7 @@ hold it, in the partitions that still have some. Figures go by whole partitions.
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from goldspan_collector.store import rollups
 from goldspan_collector.store.client import Store, in_chunks
 from goldspan_collector.store.schema import failure_tables, monitor_tables, process_tables, tables
 from goldspan_collector.store.schema.monitor_tables import WRITTEN_AT
@@ -126,6 +127,7 @@ def expire_figures(store: Store, monday: int) -> None:
         due = _older(each, monday)
         for partition in _partitions(store, each.table, due):
             whole = partition != "all"
+            rollups.drop_days_with(store, each.table, f"_partition_id = '{partition}'")
             store.alter(
                 each.table, f"DROP PARTITION ID '{partition}'" if whole else f"DELETE WHERE {due}"
             )

@@ -1,10 +1,11 @@
 """Reading stored runs, feedback and labels by run, and deleting them."""
 
+import time
 from collections.abc import Collection, Iterable
 
 from goldspan_collector.store.client import Row, Store, in_chunks
 from goldspan_collector.store.run_locations import RunLocation
-from goldspan_collector.store.schema.tables import FEEDBACK, LABELS, RUNS
+from goldspan_collector.store.schema.tables import FEEDBACK, LABELS, RUNS, SCORES
 from goldspan_collector.store.table import Table
 
 _BY_KEY = """
@@ -33,6 +34,8 @@ def key_of(table: Table, row: Row) -> tuple[object, ...]:
 def deletion(table: Table, row: Row, written: int) -> Row:
     """A row that replaces this one, holds none of its content, and that no view shows."""
     kept = {column: row[column] for column in (*table.order_by.split(", "), "arrived")}
+    if table is SCORES:  # It tells the rollups that their day has changed.
+        kept["stored_ns"] = time.time_ns()
     return kept | {"written": max(written, row["written"] + 2), "deleted": True}
 
 

@@ -32,6 +32,10 @@ class Table:
         """FINAL works within a shard, so rows with one key must be on one shard."""
         return "cityHash64(trace_id)" if "trace_id" in self.order_by else "0"
 
+    @property
+    def column_names(self) -> list[str]:
+        return [each.split()[0] for each in _definitions(self.columns) if not _is_index(each)]
+
     def create(self, layout: StoreLayout) -> list[str]:
         name, engine = f"{layout.database}.{self.name}", "MergeTree"
         arguments, settings = [], f"index_granularity = {self.granularity}"
@@ -59,17 +63,19 @@ class Table:
         return [rows, f"CREATE TABLE IF NOT EXISTS {spread}"]
 
     def upgrade(self, layout: StoreLayout) -> list[str]:
-        """Adds the columns that an older version of the table lacks. No stored part is rewritten.
+        """Adds the columns and indexes that an older table lacks. No stored part is rewritten.
 
         The sorting key can only gain new columns that have no default, at its end.
         """
-        columns = [each for each in _definitions(self.columns) if not each.startswith("INDEX ")]
+        columns = [each for each in _definitions(self.columns) if not _is_index(each)]
         places = ["FIRST", *(f"AFTER {each.split()[0]}" for each in columns)]
         added = ", ".join(
             f"ADD COLUMN IF NOT EXISTS {each} {place}"
             for each, place in zip(columns, places, strict=False)
         )
         name, order = f"{layout.database}.{self.name}", f"MODIFY ORDER BY ({self.order_by})"
+        for index in filter(_is_index, _definitions(self.columns)):
+            order += f", ADD INDEX IF NOT EXISTS {index.removeprefix('INDEX ')}"
         if not layout.cluster:
             return [f"ALTER TABLE {name} {added}, {order}"]
         return [
@@ -107,6 +113,10 @@ def _definitions(columns: str) -> Iterator[str]:
         if (text := ",".join(pieces)).count("(") == text.count(")"):
             yield " ".join(text.split())
             pieces = []
+
+
+def _is_index(definition: str) -> bool:
+    return definition.startswith("INDEX ")
 
 
 def _distributed(layout: StoreLayout, name: str, *sharding_key: str) -> str:

@@ -11,7 +11,7 @@ from goldspan_collector.store.filters import usage
 from goldspan_collector.store.summary import production
 from goldspan_collector.times import Period
 from goldspan_dashboards.problems import TOOL_FAILED
-from goldspan_dashboards.rates import GROUP, rate_query
+from goldspan_dashboards.rates import rate_query
 from goldspan_dashboards.sql import FULLY_PRICED
 from goldspan_stats.clustered import Floats
 
@@ -71,7 +71,8 @@ def totals(
 ) -> dict[str, tuple[Floats, Floats]]:
     """For each figure (name -> SQL), its sum and its count in each group of conversations."""
     columns = ", ".join(f"ifNull(sum(toFloat64({f})), 0), count({f})" for f in figures.values())
-    sql = f"SELECT {columns} FROM {usage(side.filters)} WHERE {side.where} GROUP BY {GROUP}"
+    sql = f"""SELECT {columns} FROM {usage(side.filters)}
+        WHERE {side.where} GROUP BY conversation_group"""
     table = np.array(store.tuples(sql, **side.parameters), dtype=np.float64).reshape(
         -1, len(figures), 2
     )

@@ -1,20 +1,30 @@
 """The main figures for each value of any dimension."""
 
+from dataclasses import replace
+
 from goldspan_dashboards.breakdown import Breakdown
 from goldspan_dashboards.panel import HIGH, LOST, LOW, TIME, Column, Dashboard, Panel, hidden, label
-from goldspan_dashboards.problems import WENT_WRONG
-from goldspan_dashboards.rates import rate_query
-from goldspan_dashboards.sql import BY_VARIABLE, EVERY_MODEL, PRODUCTION, is_chosen_model, stacked
+from goldspan_dashboards.rates import WENT_WRONG
+from goldspan_dashboards.sql import (
+    BY_VARIABLE,
+    EVERY_MODEL,
+    PRODUCTION,
+    ROLLUP,
+    SERIES_ROLLUP,
+    is_chosen_model,
+    stacked,
+)
 
 DEFAULT_DIMENSION = "service"
 
 _BY = f"ifNull(nullIf(${{{BY_VARIABLE}:singlequote}}, ''), '{DEFAULT_DIMENSION}')"
-_BREAKDOWN = Breakdown(by=_BY, where=PRODUCTION, is_chosen=is_chosen_model, every_model=EVERY_MODEL)
+_BREAKDOWN = Breakdown(
+    by=_BY, where=PRODUCTION, is_chosen=is_chosen_model, every_model=EVERY_MODEL, rollup=ROLLUP
+)
 _PART = f"concat({_BY}, '=', value) AS part"
 _VALUE = Column("value", "Value", link="/runs?slice={part}")
-_OVER_TIME = rate_query(
-    by={"bucket": "$__timeInterval(time)", "slice": "_value"},
-    source=_BREAKDOWN.scores(of_scorers=False),
+_OVER_TIME = replace(_BREAKDOWN, rollup=SERIES_ROLLUP).rate_query(
+    {"bucket": "$__timeInterval(time)", "slice": "_value"}, of_scorers=False
 )
 
 WORST_FIRST = Panel(

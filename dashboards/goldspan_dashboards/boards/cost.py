@@ -63,11 +63,12 @@ UNIT_COST = Panel(
     width=3,
     sql=f"""
         SELECT {ratio("sum(priced_cost)", "sum(priced_runs)")} AS per_run,
-            avgIf(priced_cost, session_id IS NOT NULL AND unpriced = 0) AS per_conversation
+            avgIf(priced_cost, is_conversation AND unpriced = 0) AS per_conversation
         FROM (
-            SELECT session_id, sum({FULLY_PRICED}) AS priced_cost,
-                count({FULLY_PRICED}) AS priced_runs, sum(unpriced_calls) AS unpriced
-            FROM {USAGE} GROUP BY service, session_id)""",
+            SELECT any(session_id IS NOT NULL) AS is_conversation,
+                sum({FULLY_PRICED}) AS priced_cost, count({FULLY_PRICED}) AS priced_runs,
+                sum(unpriced_calls) AS unpriced
+            FROM {USAGE} GROUP BY cityHash64(ifNull(service, ''), ifNull(session_id, '')))""",
     columns=(_PER_RUN, Column("per_conversation", "Per conversation", "usd")),
 )
 

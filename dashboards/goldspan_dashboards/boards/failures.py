@@ -2,7 +2,7 @@
 
 from goldspan_dashboards.failures import failure_query
 from goldspan_dashboards.panel import HIGH, LOW, TIME, Column, Panel, hidden
-from goldspan_dashboards.sql import PRODUCTION, RUNS
+from goldspan_dashboards.sql import PRODUCTION, ROLLUP, RUNS, SERIES_ROLLUP
 
 TOP_FAILURES = Panel(
     id="failure-modes",
@@ -16,7 +16,7 @@ TOP_FAILURES = Panel(
         SELECT multiIf(given_name != '', given_name, count() OVER (PARTITION BY label) = 1, label,
                 concat(label, ' (', id, ')')) AS title,
             estimate, low, high, runs, conversations, last_seen, state, id
-        FROM ({failure_query(PRODUCTION)})
+        FROM ({failure_query(PRODUCTION, rollup=ROLLUP)})
         WHERE state != 'ignored' ORDER BY weight DESC, runs DESC, id LIMIT 5""",
     columns=(
         Column("title", "Failure mode", link="/failures/{id}"),
@@ -35,7 +35,12 @@ TOP_FAILURES = Panel(
 def share_over_time(mode_id: str) -> Panel:
     """One mode's share. It is 0 in an interval that has runs and none with this mode."""
     bucket = "$__timeInterval(time)"
-    shares = failure_query(PRODUCTION, by=bucket, modes=f"mode = unhex('{mode_id.encode().hex()}')")
+    shares = failure_query(
+        PRODUCTION,
+        by=bucket,
+        modes=f"mode = unhex('{mode_id.encode().hex()}')",
+        rollup=SERIES_ROLLUP,
+    )
     return Panel(
         id="failure-trend",
         title="Share over time",

@@ -165,10 +165,18 @@ WITHOUT_VERDICT = Panel(
     width=12,
     empty="Every score in this period has a verdict.",
     sql=f"""
-        SELECT name, toString(status) AS outcome, {in_words("cause")} AS why, count() AS scored,
-            argMax(run_id, time) AS example
-        FROM {SCORES} AND status != 'ok' GROUP BY name, outcome, cause
-        ORDER BY outcome = 'error' DESC, scored DESC, name, cause LIMIT 100""",
+        WITH assumeNotNull((
+            SELECT groupArray((name, outcome, cause, scored, last, run)) FROM (
+                SELECT toString(name) AS name, toString(status) AS outcome, cause,
+                    count() AS scored, max(time) AS last, argMax(run_hash, time) AS run
+                FROM (SELECT * FROM {SCORES} AND status != 'ok') AS s
+                GROUP BY s.name, status, cause))) AS found
+        SELECT one.1 AS name, one.2 AS outcome, {in_words("one.3")} AS why, one.4 AS scored, example
+        FROM (SELECT arrayJoin(found) AS one) AS causes LEFT JOIN (
+            SELECT run_hash, any(run_id) AS example FROM scores
+            WHERE time IN (SELECT arrayJoin(found).5) GROUP BY run_hash
+        ) AS examples ON one.6 = run_hash
+        ORDER BY outcome = 'error' DESC, scored DESC, name, why LIMIT 100""",
     columns=(
         Column("name", "Scorer"),
         Column("outcome", "Outcome"),

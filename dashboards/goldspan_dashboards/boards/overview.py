@@ -17,6 +17,7 @@ from goldspan_dashboards.sql import (
     LACKS_USAGE,
     PERIOD,
     PRODUCTION,
+    ROLLUP,
     RUNS,
     STREAM,
     UNSUPPORTED,
@@ -31,21 +32,35 @@ from goldspan_dashboards.sql import (
 _LATENCIES = ", ".join(f"quantileExact(0.{p})(latency_ms) AS p{p}" for p in (50, 95, 99))
 _P50, _P95, _P99 = (Column(f"p{p}", f"p{p}", "ms") for p in (50, 95, 99))
 
+# One row: the judge's hallucination rate or, without its verdicts, the classifier's.
+_UNSUPPORTED = f"""
+    SELECT if(name = 'hallucination', 'Hallucination rate', 'Suspect answers (classifier)')
+        AS figure, estimate, low, high, n, lost_share AS lost
+    FROM {rates(GROUNDEDNESS)}
+    WHERE n > 0 OR lost > 0 ORDER BY name = 'hallucination' DESC LIMIT 1"""
+
 WENT_WRONG = Panel(
     id="went-wrong",
     title="Runs that went wrong",
     description="The share of runs with an error, no usable answer, a failed model call, a failed "
-    "tool call or a loop, and the share whose answer could not be checked.",
+    "tool call or a loop; if most answers are unsupported and that is worse, their share leads.",
     kind="stat",
     width=4,
     sql=f"""
-        SELECT estimate, low, high, unchecked
-        FROM ({went_wrong_query(PRODUCTION)}) AS whole
-        CROSS JOIN ({problems_query(PRODUCTION)}) AS parts""",
+        WITH answers.estimate > greatest(0.5, whole.estimate) AS _worse
+        SELECT if(_worse, answers.figure, 'Went wrong') AS figure,
+            if(_worse, answers.estimate, whole.estimate) AS estimate,
+            if(_worse, answers.low, whole.low) AS low, if(_worse, answers.high, whole.high) AS high,
+            answers.estimate AS unsupported, unchecked
+        FROM (SELECT 1 AS one, * FROM ({went_wrong_query(PRODUCTION, ROLLUP)})) AS whole
+        LEFT JOIN (SELECT 1 AS one, * FROM ({_UNSUPPORTED})) AS answers ON whole.one = answers.one
+        CROSS JOIN ({problems_query(PRODUCTION, ROLLUP)}) AS parts""",
     columns=(
-        Column("estimate", "Went wrong", "share"),
+        label("figure", "Figure"),
+        Column("estimate", "Share", "share"),
         LOW,
         HIGH,
+        Column("unsupported", "Unsupported answers", "share"),
         Column("unchecked", "Answers not checked", "share"),
     ),
 )
@@ -57,7 +72,7 @@ HOW_IT_WENT_WRONG = Panel(
     kind="bars",
     width=8,
     sql=f"""
-        SELECT problem, share FROM ({problems_query(PRODUCTION)})
+        SELECT problem, share FROM ({problems_query(PRODUCTION, ROLLUP)})
         ARRAY JOIN {list(PROBLEMS.values())} AS problem, [{", ".join(PROBLEMS)}] AS share
         WHERE errors IS NOT NULL""",
     columns=(label("problem", "Problem"), Column("share", "Runs", "share")),
@@ -97,11 +112,7 @@ HEADLINE = Panel(
     kind="stat",
     width=3,
     empty="No answer was checked in this period.",
-    sql=f"""
-        SELECT if(name = 'hallucination', 'Hallucination rate', 'Suspect answers (classifier)')
-            AS figure, estimate, low, high, n, lost_share AS lost
-        FROM {rates(GROUNDEDNESS)}
-        WHERE n > 0 OR lost > 0 ORDER BY name = 'hallucination' DESC LIMIT 1""",
+    sql=_UNSUPPORTED,
     columns=(
         label("figure", "Figure"),
         Column("estimate", "Rate", "share"),

@@ -13,8 +13,18 @@ from goldspan_dashboards.panel import (
     hidden,
     label,
 )
-from goldspan_dashboards.rates import IS_FEEDBACK, rate_query
-from goldspan_dashboards.sql import PERIOD, PRODUCTION, RUNS, SCORES, chosen, in_words, named, rates
+from goldspan_dashboards.rates import IS_FEEDBACK
+from goldspan_dashboards.sql import (
+    PERIOD,
+    PRODUCTION,
+    RUNS,
+    SCORES,
+    SUSPECT_SCORES,
+    chosen,
+    in_words,
+    named,
+    rates,
+)
 
 _OF_CASES = ("expected_intent", "expected_tools", "forbidden_tools", "golden_output", "rubric")
 _PASSING = "1 - r.estimate AS passing, 1 - r.high AS low, 1 - r.low AS high, n, lost_share AS lost"
@@ -86,7 +96,7 @@ FEEDBACK = Panel(
     sql=f"""
         SELECT name, estimate, low, high, runs AS answered,
             answered / nullIf((SELECT count() FROM {RUNS}), 0) AS covered, lost_share AS lost
-        FROM ({rate_query(f"{PRODUCTION} AND {IS_FEEDBACK}")}) ORDER BY answered DESC, name""",
+        FROM {rates(among=IS_FEEDBACK)} ORDER BY answered DESC, name""",
     columns=(
         Column("name", "Feedback"),
         Column("estimate", "Negative", "share"),
@@ -245,8 +255,8 @@ WORST = Panel(
                 maxIf(_chance, name = 'hallucination'), maxIf(_chance, name = 'grounding'), 0
             ) AS expected_failures,
             avgIf(value, _failed) AS mean_score, any(version) AS release
-        FROM {SCORES} AND (time, run_id) IN (
-            SELECT time, run_id FROM {SCORES}
+        FROM {SUSPECT_SCORES} AND run_hash IN (
+            SELECT run_hash FROM {SUSPECT_SCORES}
                 AND if(status = 'ok' AND NOT passed, 1, {_CHANCE_OF_FAILING}) >= 0.5)
         GROUP BY time, run_id ORDER BY expected_failures DESC, mean_score, time DESC LIMIT 20""",
     columns=(

@@ -5,6 +5,7 @@ from goldspan_dashboards.sql import (
     PERIOD,
     RUNS,
     SCORES,
+    SUSPECT_SCORES,
     TRACE_VARIABLE,
     each,
     in_words,
@@ -92,9 +93,9 @@ RUNS_TO_READ = Panel(
             nullIf(arrayStringConcat(names, ', '), '') AS failed, latency_ms, cost_usd,
             version, intent
         FROM (SELECT * FROM {RUNS}) AS received LEFT JOIN (
-            SELECT run_id, arraySort(groupArray(name)) AS names
-            FROM {SCORES} AND status = 'ok' AND NOT passed GROUP BY run_id
-        ) AS failures USING (run_id)
+            SELECT run_hash, arraySort(groupArray(name)) AS names
+            FROM {SUSPECT_SCORES} AND status = 'ok' AND NOT passed GROUP BY run_hash
+        ) AS failures USING (run_hash)
         ORDER BY error DESC, length(names) DESC, latency_ms DESC, run_id LIMIT 25""",
     columns=(
         TIME,

@@ -3,14 +3,14 @@
 from goldspan_collector.store.table import Table, View
 
 # Of runs and of scores: an entry for each failure. `failure_texts` is a JSON list, and content.
-FAILURE_COLUMNS = """
+FAILURE_ARRAYS = """
     failure_ids Array(String) CODEC(ZSTD),
     failure_kinds Array(LowCardinality(String)),
     failure_tools Array(LowCardinality(String)),
     failure_labels Array(String) CODEC(ZSTD),
-    failure_recovered Array(Nullable(Bool)),
-    failure_texts Nullable(String) CODEC(ZSTD(3))
+    failure_recovered Array(Nullable(Bool))
 """
+FAILURE_COLUMNS = f"{FAILURE_ARRAYS}, failure_texts Nullable(String) CODEC(ZSTD(3))"
 
 # What people have decided about a mode. One without a row is open. `old_versions` are those in
 # which a resolved mode is still expected, each as a service, a tab and a version.

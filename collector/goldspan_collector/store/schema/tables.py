@@ -7,6 +7,7 @@ retention drops whole.
 """
 
 from goldspan_collector.store.schema.failure_tables import (
+    FAILURE_ARRAYS,
     FAILURE_COLUMNS,
     FAILURE_TABLES,
     FAILURE_VIEWS,
@@ -14,6 +15,11 @@ from goldspan_collector.store.schema.failure_tables import (
 from goldspan_collector.store.schema.monitor_tables import MONITOR_TABLES, MONITOR_VIEWS, WRITTEN_AT
 from goldspan_collector.store.schema.process_tables import PROCESS_TABLES, PROCESS_VIEWS
 from goldspan_collector.store.table import Table, View
+from goldspan_dashboards.failures import CONVERSATION
+from goldspan_dashboards.problems import SUSPECT
+from goldspan_dashboards.rates import COUNTS, WEIGHTS
+from goldspan_dashboards.rollups import SUMMED_BY, listed_days
+from goldspan_stats.clustered import GROUPS
 
 _TIME = "DateTime64(9, 'UTC') CODEC(Delta, ZSTD)"
 _LABEL = "LowCardinality(Nullable(String))"
@@ -156,6 +162,12 @@ _DIMENSIONS = f"""
     case_id {_LABEL}
 """
 
+# Numbers for joining and grouping, which take a fraction of the ids' time to read.
+_HASHES = f"""
+    run_hash UInt64 MATERIALIZED cityHash64(run_id),
+    conversation_group UInt16 MATERIALIZED CRC32({CONVERSATION}) % {GROUPS}
+"""
+
 # `failures_known` is false for the runs of schema 1, which are in no failure mode's share.
 RUNS = Table(
     name="run_rows",
@@ -212,7 +224,8 @@ RUNS = Table(
         output {_TEXT},
         search_words {_TEXT},
         failures_known Bool,
-        {FAILURE_COLUMNS}
+        {FAILURE_COLUMNS},
+        {_HASHES}
     """,
     version="written",
     partition_by="toMonday(arrived)",
@@ -243,13 +256,60 @@ SCORES = Table(
         reason {_TEXT},
         details {_TEXT},
         features {_TEXT},
-        {FAILURE_COLUMNS}
+        {FAILURE_COLUMNS},
+        {_HASHES},
+        INDEX stored stored_ns TYPE minmax GRANULARITY 32
     """,
     version="written",
     partition_by="toMonday(arrived)",
     order_by="time, trace_id, name, root_id",
     content=("reason", "details", "features", "failure_texts"),
     granularity=2048,
+)
+
+# The daily rollups, which `store.rollups` keeps. This one has the sums that a rate is made of.
+SCORE_SUMS = Table(
+    name="score_sums",
+    columns=f"""
+        {", ".join(f"{name} {_LABEL}" for name in SUMMED_BY)},
+        time DateTime('UTC'),
+        name LowCardinality(String),
+        scorer_version LowCardinality(String),
+        conversation_group UInt16,
+        last_verdict Int64,
+        {", ".join(f"sum_{name} UInt32" for name in COUNTS)},
+        {", ".join(f"sum_{name} Float64" for name in WEIGHTS)}
+    """,
+    partition_by="toDate(time)",
+    order_by="name, scorer_version, conversation_group",
+)
+
+# A copy of the scores that failed or have a chance of failing, without their content.
+SUSPECT_SCORES = Table(
+    name="suspect_score_rows",
+    columns=f"""
+        {_DIMENSIONS},
+        name LowCardinality(String),
+        status Enum8('ok' = 1, 'skipped' = 2, 'error' = 3, 'waiting' = 4),
+        cause {_LABEL},
+        value Nullable(Float64) CODEC(ZSTD),
+        passed Nullable(Bool),
+        probability Float64 CODEC(ZSTD),
+        prediction Nullable(Float64) CODEC(ZSTD),
+        {FAILURE_ARRAYS},
+        run_hash UInt64
+    """,
+    partition_by="toDate(time)",
+    order_by="time, trace_id",
+)
+SUSPECT_COLUMNS = ", ".join(SUSPECT_SCORES.column_names)
+
+# The latest row lists the days whose rollups hold every score with a `stored_ns` up to `as_of_ns`.
+ROLLUP_STATES = Table(
+    name="rollup_states",
+    columns="id UInt8, version UInt64, as_of_ns UInt64, days Array(Date32)",
+    version="version",
+    order_by="id",
 )
 
 # What users and other evaluators said of a run, as it came in the run's trace.
@@ -425,6 +485,7 @@ TABLES = (
         EXPIRIES,
         ENDED_SESSIONS,
         ERASURES,
+        *(SCORE_SUMS, SUSPECT_SCORES, ROLLUP_STATES),
         *FAILURE_TABLES,
         *MONITOR_TABLES,
         *PROCESS_TABLES,
@@ -433,7 +494,8 @@ TABLES = (
 
 
 def _without_content(table: Table) -> str:
-    return f"SELECT * EXCEPT ({', '.join(table.content)}) FROM {table.name} FINAL"
+    hashes = ", run_hash, conversation_group" * (table in (RUNS, SCORES))  # `*` leaves them out.
+    return f"SELECT * EXCEPT ({', '.join(table.content)}){hashes} FROM {table.name} FINAL"
 
 
 # Views hold no data, and are made anew when they change. Only `*_texts` show conversation text.
@@ -441,6 +503,27 @@ VIEWS = (
     View(name="runs", query=f"{_without_content(RUNS)} WHERE NOT deleted"),
     View(name="scores", query=f"{_without_content(SCORES)} WHERE NOT deleted"),
     View(name="feedback", query=f"{_without_content(FEEDBACK)} WHERE NOT deleted"),
+    View(
+        name="rolled_up_days",
+        query="""
+            WITH assumeNotNull((
+                SELECT argMax((days, as_of_ns), version) FROM rollup_states)) AS state
+            SELECT arrayJoin(state.1) AS day,
+                toDateTime64(day, 9, 'UTC') AS begins, toDateTime64(day + 1, 9, 'UTC') AS ends
+            WHERE day NOT IN (
+                SELECT DISTINCT toDate32(time) FROM score_rows
+                WHERE notEmpty(state.1) AND stored_ns > state.2)
+        """,
+    ),
+    View(
+        name="suspect_scores",
+        query=f"""
+            SELECT {SUSPECT_COLUMNS} FROM scores
+            WHERE {SUSPECT} AND toDate32(time) NOT IN {listed_days()}
+            UNION ALL
+            SELECT * FROM suspect_score_rows WHERE toDate32(time) IN {listed_days()}
+        """,
+    ),
     View(name="labels", query=_without_content(LABELS)),
     View(name="spend", query="SELECT * FROM spend_rows FINAL"),
     View(name="ingest", query="SELECT * FROM ingest_rows"),
