@@ -6,7 +6,14 @@ Arguments are trusted SQL.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from goldspan_dashboards.dimensions import BUILT_IN, named, values_of, with_usage_of
+from goldspan_dashboards.dimensions import (
+    BUILT_IN,
+    LABELS,
+    labels_of,
+    named,
+    values_of,
+    with_usage_of,
+)
 from goldspan_dashboards.problems import went_wrong_scores
 from goldspan_dashboards.rates import WENT_WRONG, rate_query
 from goldspan_dashboards.rollups import SUMMED_BY, Rollup
@@ -20,7 +27,9 @@ _Z = 3
 _SCORE_COLUMNS = """time, run_hash, conversation_group, toString(name) AS name,
     toString(scorer_version) AS scorer_version, probability, drawn, toString(status) AS status,
     toString(ifNull(cause, '')) AS cause, prediction, passed"""
-_OF_CALLS = ("model", "tool", "agent")  # The dimensions whose columns take longest to read.
+_SLOW_TO_READ = [name for name in BUILT_IN if name not in LABELS]
+_USAGE_COLUMNS = """time, error, latency_ms, truncated_parts, llm_calls, unpriced_calls,
+    input_tokens, output_tokens, cache_read_tokens, cost_usd"""
 _WENT_WRONG_ALONE = f"name = '{WENT_WRONG}'"
 
 
@@ -34,8 +43,8 @@ class Breakdown:
 
     @property
     def members(self) -> str:
-        """A source with each run once for each of its values, which is in `_value`."""
-        return self._members(self.where)
+        """A source with each run's time once for each of its values, which is in `_value`."""
+        return self._members("time", self.where)
 
     @property
     def usage(self) -> str:
@@ -44,12 +53,10 @@ class Breakdown:
         narrowed = with_usage_of(
             lambda model: f"{self.is_chosen(model)} AND ({others} OR {model} = _value)",
             "false",
-            self._members(f"{self.where} AND NOT ({self.every_model} AND {others})"),
+            self._members("*", f"{self.where} AND NOT ({self.every_model} AND {others})"),
         )
-        whole = self._members(f"{self.where} AND {self.every_model} AND {others}")
-        columns = """time, error, latency_ms, truncated_parts, llm_calls, unpriced_calls,
-            input_tokens, output_tokens, cache_read_tokens, cost_usd, _value"""
-        return f"(SELECT {columns} FROM {whole} UNION ALL SELECT {columns} FROM {narrowed})"
+        whole = self._members(_USAGE_COLUMNS, f"{self.where} AND {self.every_model} AND {others}")
+        return f"(SELECT * FROM {whole} UNION ALL SELECT {_USAGE_COLUMNS}, _value FROM {narrowed})"
 
     @property
     def totals(self) -> str:
@@ -75,8 +82,7 @@ class Breakdown:
         )
         source = f"""(
             SELECT * FROM ({outcomes}) AS outcomes
-            JOIN (SELECT run_hash, _value FROM {self._members(where)}) AS members
-            USING (run_hash))"""
+            JOIN {self._members("run_hash", where)} AS members USING (run_hash))"""
         value = "".join(f"{self.by} = '{name}', {named(name)}, " for name in SUMMED_BY)
         sums = rollup.sums and f"(SELECT *, multiIf({value}'') AS _value FROM {rollup.sums})"
         return rate_query(by=by, source=source, sums=sums)
@@ -109,13 +115,12 @@ class Breakdown:
                         WINDOW scorer AS (PARTITION BY name)))
                 WINDOW whole AS (PARTITION BY value))"""
 
-    def _members(self, where: str) -> str:
+    def _members(self, columns: str, where: str) -> str:
         """ClickHouse reads the columns of every branch of an `if`, but skips a SELECT of no row."""
-        others = [name for name in BUILT_IN if name not in _OF_CALLS]
         return f"""(
-            SELECT *, arrayJoin({values_of(self.by, others)}) AS _value FROM runs
-            WHERE {where} AND {self.by} NOT IN {_OF_CALLS}
+            SELECT {columns}, arrayJoin({labels_of(self.by)}) AS _value FROM runs
+            WHERE {where} AND {self.by} NOT IN {_SLOW_TO_READ}
             UNION ALL
-            SELECT *, arrayJoin({values_of(self.by, _OF_CALLS)}) AS _value FROM runs
-            WHERE {where} AND {self.by} IN {_OF_CALLS}
+            SELECT {columns}, arrayJoin({values_of(self.by)}) AS _value FROM runs
+            WHERE {where} AND {self.by} IN {_SLOW_TO_READ}
                 AND ({self.by} != 'model' OR {self.is_chosen("_value")}))"""

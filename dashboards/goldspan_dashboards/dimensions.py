@@ -4,7 +4,7 @@ Arguments are trusted SQL. A run can have several values in one dimension: each 
 called, say.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from goldspan_traces import InputError
 
@@ -40,14 +40,20 @@ BUILT_IN = {
     "user": "[user_id]",
     "session": "[session_id]",
 }
+LABELS = ("service", "environment", "version", "prompt_version", "intent")  # One short value each.
 
 
-def values_of(dimension: str, among: Collection[str] = BUILT_IN) -> str:
-    """An array of a run's distinct values in the dimension that an expression names.
+def labels_of(dimension: str) -> str:
+    """`values_of` for one of `LABELS` or a custom dimension, in a fraction of the time."""
+    branches = "".join(f"{dimension} = '{name}', ifNull({name}, ''), " for name in LABELS)
+    own, custom = f"toString(multiIf({branches}''))", f"dimensions[{dimension}]"
+    return f"""multiIf({own} = '', [{named(custom)}],
+        {custom} = '' OR {custom} = {own}, [{own}], [{own}, {custom}])"""
 
-    It reads the columns of every built-in dimension that it is `among`, whichever is named.
-    """
-    branches = "".join(f"{dimension} = '{name}', {BUILT_IN[name]}, " for name in among)
+
+def values_of(dimension: str) -> str:
+    """An array of a run's distinct values in the dimension that an expression names."""
+    branches = "".join(f"{dimension} = '{name}', {sql}, " for name, sql in BUILT_IN.items())
     found = f"""arrayDistinct(arrayFilter(_text -> _text != '', arrayMap(
         _each -> toString(ifNull(_each, '')),
         arrayPushBack(multiIf({branches}[NULL]), dimensions[{dimension}]))))"""

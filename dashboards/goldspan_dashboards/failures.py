@@ -12,8 +12,8 @@ _ARRAYS = """failure_ids AS _id, failure_kinds AS _kind, failure_tools AS _tool,
     failure_labels AS _label, failure_recovered AS _recovered"""
 _TEXTS = ", arrayResize(JSONExtract(ifNull(failure_texts, '[]'), 'Array(String)'), "
 _TEXTS += "length(failure_kinds)) AS _text"
-_SHARED = """time, arrived, written, run_id, run_hash, session_id, user_id, service, environment,
-    version, intent, _id, _kind, _tool, _label, _recovered"""
+_SHARED = """time, arrived, written, run_id, run_hash, conversation_hash, session_id, user_id,
+    service, environment, version, intent, _id, _kind, _tool, _label, _recovered"""
 CONVERSATION = "if(ifNull(session_id, '') = '', run_id, assumeNotNull(session_id))"
 
 
@@ -25,7 +25,7 @@ def occurrences(where: str, *, by: str = "0", texts: bool = False) -> str:
     """
     runs, scores = ("run_texts", "score_texts") if texts else ("runs", "suspect_scores")
     columns = f"{_SHARED}{', _text' * texts}, {by} AS _part"
-    joined = f"ARRAY JOIN {_ARRAYS}{_TEXTS * texts} WHERE {where}"
+    joined = f"ARRAY JOIN {_ARRAYS}{_TEXTS * texts} WHERE notEmpty(failure_ids) AND {where}"
     return f"""(
         SELECT *, if(_into = '', _id, _into) AS mode FROM (
             SELECT {columns}, '' AS _scorer, toFloat64(1) AS _chance FROM {runs} {joined}
@@ -92,7 +92,7 @@ FROM (
         max(_r_heavy) AS _c_heavy, min(_r_seen) AS _c_seen,
         countIf(_r_recovered = true) AS _c_recovered, count(_r_recovered) AS _c_retryable
     FROM (
-      SELECT mode, _part, any(cityHash64({CONVERSATION})) AS _conversation,
+      SELECT mode, _part, any(conversation_hash) AS _conversation,
           min(if(_name = '', 1, _scale) / _chance) AS _r_weight,
           max(_usual) AS _r_heavy, max(if(_name = '', 1, _seen)) AS _r_seen,
           min(_recovered) AS _r_recovered

@@ -165,8 +165,10 @@ _DIMENSIONS = f"""
 # Numbers for joining and grouping, which take a fraction of the ids' time to read.
 _HASHES = f"""
     run_hash UInt64 MATERIALIZED cityHash64(run_id),
+    conversation_hash UInt64 MATERIALIZED cityHash64({CONVERSATION}),
     conversation_group UInt16 MATERIALIZED CRC32({CONVERSATION}) % {GROUPS}
 """
+_HASH_NAMES = "run_hash, conversation_hash, conversation_group"  # `SELECT *` leaves them out.
 
 # `failures_known` is false for the runs of schema 1, which are in no failure mode's share.
 RUNS = Table(
@@ -297,10 +299,11 @@ SUSPECT_SCORES = Table(
         probability Float64 CODEC(ZSTD),
         prediction Nullable(Float64) CODEC(ZSTD),
         {FAILURE_ARRAYS},
-        run_hash UInt64
+        run_hash UInt64,
+        conversation_hash UInt64
     """,
     partition_by="toDate(time)",
-    order_by="time, trace_id",
+    order_by="notEmpty(failure_ids), time, trace_id",
 )
 SUSPECT_COLUMNS = ", ".join(SUSPECT_SCORES.column_names)
 
@@ -494,7 +497,7 @@ TABLES = (
 
 
 def _without_content(table: Table) -> str:
-    hashes = ", run_hash, conversation_group" * (table in (RUNS, SCORES))  # `*` leaves them out.
+    hashes = f", {_HASH_NAMES}" * (table in (RUNS, SCORES))
     return f"SELECT * EXCEPT ({', '.join(table.content)}){hashes} FROM {table.name} FINAL"
 
 
@@ -537,8 +540,10 @@ VIEWS = (
         name="evaluations",
         query="SELECT * EXCEPT ('^(results\\\\.|document)') FROM evaluation_rows FINAL",
     ),
-    View(name="run_texts", query="SELECT * FROM run_rows FINAL WHERE NOT deleted"),
-    View(name="score_texts", query="SELECT * FROM score_rows FINAL WHERE NOT deleted"),
+    View(name="run_texts", query=f"SELECT *, {_HASH_NAMES} FROM run_rows FINAL WHERE NOT deleted"),
+    View(
+        name="score_texts", query=f"SELECT *, {_HASH_NAMES} FROM score_rows FINAL WHERE NOT deleted"
+    ),
     *FAILURE_VIEWS,
     *MONITOR_VIEWS,
     *PROCESS_VIEWS,
