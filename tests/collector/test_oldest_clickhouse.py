@@ -17,6 +17,7 @@ OLDEST = "25.8"
 # Few tests that reach many queries, by file and by a part of their names.
 TESTS = {
     "dashboards/test_panels": ["every_query_finds"],
+    "cli/test_backtest": ["sample_is_of_whole"],
     "collector/test_agent_metrics": ["figures_equal_the_summary"],
     "collector/test_copies": ["other_calls"],
     "collector/test_dimensions": ["a_breakdown_has"],
@@ -30,8 +31,15 @@ TESTS = {
     "collector/test_pipeline": ["counts_once[run_rows]", "finished_receipts"],
     "collector/test_retention": ["content_expires"],
     "collector/test_score_export": ["sent_once"],
+    "collector/test_web_debugging": [
+        "search_finds_a_word",
+        "short_id_opens",
+        "step_reads_the_same",
+    ],
     "collector/test_web_pages": ["paging_gives", "conversation_has", "coverage_groups"],
     "failures/test_failure_alerts": ["new_mode_alerts"],
+    "failures/test_failure_pages": ["titles_as_text"],
+    "failures/test_failures_api": ["share_and_its_history", "has_a_trend", "is_a_recovery"],
 }
 # A signal cannot interrupt a call into the engine, so a thread ends the process instead.
 OPTIONS = ("-v", "-p", "no:cacheprovider", "--timeout=120", "--timeout-method=thread")
