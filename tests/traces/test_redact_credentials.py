@@ -42,12 +42,31 @@ CASES = [
         "OrderedDict([('password', '@@')])", "password:\n  @@\nport: 1", 'password = """@@"""',
         '<wsse:Password Type="text">@@</wsse:Password>', "<pwd><![CDATA[@@]]></pwd>",
         "next=user%3Dkim%26password%3D@@%26x", "jdbc:oracle:thin:kim/@@@db:1521/shop",
-        "[(b'cookie', b'sessionid=@@')]",
+        "[(b'cookie', b'sessionid=@@')]", "| password | @@ |", "DB_PASSWORD    @@",
+        "user,password\nkim,@@\n", 'id;"api_key";role\n1;"@@";admin', "user\tpassword\nkim\t@@",
+        "| user | API key |\n|---|---|\n| kim | @@ |", " id | password\n----+---\n    | @@\n",
+        "  user   password\n0  kim  @@", '{"columns":["user","password"],"rows":[[1,"@@"]]}',
+        "INSERT INTO users (name, password, at) VALUES ('kim', '@@', now());",
+        '[["user", "password"], ["kim", "@@"]]', '{"value": "@@", "name": "DB_PASSWORD"}',
+        '{"Name": "/db/password", "Type": "SecureString", "Value": "@@"}',
+        '{"element": "Password field", "ref": "e5", "text": "@@"}', '{"password": {"S": "@@"}}',
+        '<input name="password" type="text" value="@@">', '<entry key="password">@@</entry>',
+        "<key>Password</key>\n<string>@@</string>", "&quot;password&quot;:&quot;@@&quot;",
+        "%22password%22%3A%22@@%22", 'form-data; name="password"\r\n\r\n@@\r\n', "Pwd={@@};",
+        "DB_PASSWORD ?= @@", 'env.API_KEY || "@@"', 'db.password("@@")', 'char password[] = "@@"',
+        "aws configure set aws_secret_access_key @@", "login --apiKey \\\n  @@", "rootpw: @@",
+        "API_KEY_OPENAI=@@", "security_answer: @@", "Contraseña: @@", "mot de passe : @@",
+        "我的密码\uff1a@@。", '{"Пароль": "@@"}', "\x1b[32mpassword\x1b[0m=@@\x1b[0m",
+        "sqlcmd -U sa -P @@", "my password is: @@", "smtp.login('kim', '@@')",
+        'page.fill("#password", "@@")', '{"auth": {"user": "kim", "pass": "@@"}}',
     )),
     *((template, MIXED) for template in (
         "DB_PASSWORD=@@ run", "My password is @@", "Log in with password: @@ and retry",
         "postgres://app:@@@db/shop", '{"pass": "@@"}', "password=@@", "| password | @@ |",
-        "DB_PASSWORD_BILLING=@@", "SECRET_STRIPE=@@",
+        "DB_PASSWORD_BILLING=@@", "SECRET_STRIPE=@@", "The password for kim is @@",
+        "Password (admin): @@", "password -> @@",
+        '{"secrets": {"db": "@@"}}', "{'api_keys': ['@@']}",
+        "user kim password @@",
     )),
     *((template, HEX) for template in (
         "GITHUB_TOKEN=@@", "AZURE_OPENAI_KEY=@@", '{"token": "@@"}', '{"stripe_key": "@@"}',
@@ -56,7 +75,8 @@ CASES = [
         "?X-Amz-Signature=@@", "[('x-api-key', '@@')]", '{"cookies": "sid=@@"}', "apikey=@@",
         "API_KEY_OPENAI=@@", '{"token_github": "@@"}', '{"secrets": {"db": "@@"}}', "CREDS=@@",
         "{'cookies': {'theme': 'dark', 'sid': '@@'}}", "curl -b 'sid=@@' a.example", "jwt=@@",
-        "recovery_code: @@",
+        "recovery_code: @@", "backup_codes: [@@]", "sessionid=@@", "connect.sid=@@", "totp_seed=@@",
+        "client_assertion=@@", "code_verifier=@@", "auth_code=@@", "id,token\n1,@@",
     )),
     *((template, BASE64) for template in (
         "AWS_SESSION_TOKEN=@@", "aws_secret_access_key = @@", "client-key-data: @@",
@@ -71,6 +91,7 @@ CASES = [
     ("https://hooks.slack.com/services/@@", "T0123ABCD/B0123ABCD/" + "a1B2c3" * 4),
     *((template, "737") for template in (
         '{"cvv": "@@"}', "CVV @@, thanks", "the security code is @@.", "card_cvc=@@", "cvv2: @@",
+        '{"csc": "@@"}',
     )),
     ("My PIN is @@", "4921"),
     ("I am @@.", "219-09-9999"),
@@ -92,8 +113,7 @@ def test_the_value_and_nothing_else_is_replaced(template, secret):
     assert json.loads(REDACTOR.text(nested)) == [{"content": clean}]
     (record,) = records(span("call", {"output.value": nested}))
     assert secret.encode() not in REDACTOR.record(record).payload
-    if "\n" not in text:
-        assert secret not in REDACTOR.text(nested[:-2])  # As JSON that was cut.
+    assert secret not in REDACTOR.text(nested[:-3])  # As JSON that was cut.
 
 
 @pytest.mark.parametrize(
@@ -119,6 +139,14 @@ def test_the_value_and_nothing_else_is_replaced(template, secret):
         "fields = ('password', 'username')\n| user | password | email |\ncheck_password('other')",
         '{"credentials": {"user": "kim_77", "region": "eu-west-1"}} Social Security: 1850 a month',
         "password:\n  type: string\nThe caller was identified by phone.",
+        "Login | Forgot password | Help\nAbout | Terms | Privacy",
+        "connect(\n  user, password,\n  host, port,\n)",
+        "| field | type |\n|---|---|\n| password | string |\n| role | admin |",
+        "INSERT INTO users (name, password) VALUES (?, ?), (:name, :password)",
+        '{"name": "reset_password", "text": "Done"} <string name="password">Password</string>',
+        f'{{"sessionId": "{HEX}", "answer": "{HEX}", "seed": 12345678, "access_code": "B12"}}',
+        "Reset the password for kim: done. The password reset_v2 flow. 密码\uff1a请输入。",
+        'if token == "LEFT_PAREN": print(f"password={password}")',
         "Prior authorization: approved. Use --password-stdin, or --token --verbose.",
     ],
 )
@@ -153,7 +181,21 @@ def test_each_kind_can_be_turned_off():
 
 
 @pytest.mark.parametrize(
-    "unit", ["token=", "password: ", "key='", "Cookie: ", "curl ", "npm_a-", "secrets:[", "key_"]
+    "unit",
+    [
+        "a,password\n",
+        "[[a,pin],",
+        '{"name":"key",',
+        "a  ",
+        "token=",
+        "password: ",
+        "key='",
+        "Cookie: ",
+        "curl ",
+        "npm_a-",
+        "secrets:[",
+        "key_",
+    ],
 )
 def test_long_repetitive_text_is_no_trouble(unit):
     assert WORD not in REDACTOR.text(unit * (30_000 // len(unit)) + f" -u\n\nDB_PASSWORD={WORD}")

@@ -20,16 +20,24 @@ class NameKind(enum.Enum):
     SSN = enum.auto()
 
 
+# "Password" in other languages.
+FOREIGN_WORDS = (
+    *("passwort", "kennwort", "wachtwoord", "contraseña", "contrasena", "senha", "lösenord"),
+    *("hasło", "şifre", "пароль", "密码", "密碼", "パスワード", "비밀번호"),
+)
 # Every such name ends in one of these words, and perhaps in suffixes such as `_2` or `_PROD`.
 LAST_WORDS = (
     *("password", "passwd", "passphrase", "passcode", "pass", "pwd", "secret", "token", "key"),
     *("credential", "auth", "authorization", "cookie", "pin", "otp", "pat", "sig", "signature"),
     *("cvv", "cvc", "code", "ssn", "number", "sessionid", "sessid", "phrase", "mnemonic"),
-    *("pw", "pswd", "pword", "passwort", "psk", "cred", "bearer", "jwt", "security", "security_no"),
+    *("pw", "pswd", "pword", "psk", "cred", "bearer", "jwt", "security", "security_no"),
+    *("answer", "assertion", "verifier", "seed", "sid", "csc", "social", "header", "passe"),
+    *FOREIGN_WORDS,
 )
 _SUFFIX_WORDS = (
     "prod|production|dev|test|staging|live|hash|confirm|confirmation|value|base|b64|base64|old|new"
     "|string|plain|text|data|pem|again|admin|root|readonly|ro|rw|primary|secondary|replica"
+    "|str|raw|hex|plaintext|encrypted|db"
 )
 SUFFIXES = rf"(?:[_.-]?(?:v?\d{{1,2}}|{_SUFFIX_WORDS})){{0,2}}"
 # Or it goes on to say whose credential it is, as in API_KEY_OPENAI.
@@ -61,25 +69,30 @@ _PLAIN_TOKENS = _words(
 )
 _SECRET_PASSES = _words(
     """db database smtp mail email user admin root mysql pg postgres redis mongo ftp ssh auth proxy
-    store keystore truststore key require sql mssql ldap rabbitmq elastic sudo become login vpn"""
+    store keystore truststore key require sql mssql ldap rabbitmq elastic sudo become login vpn
+    wifi"""
 )
 # After a credential's name, these mean a fact about it, as in `api_key_id`.
 _FACTS = _words(
     """id ids name arn uri url path file dir ref version fingerprint digest sha sha256 prefix hint
     address contract mint type count counts usage limit length policy algorithm hasher header field
-    env var at expiry expires expiration ttl endpoint manager provider region"""
+    env var at expiry expires expiration ttl endpoint manager provider region
+    required enabled disabled rotation source mode location format"""
 )
 _WHOLE_NAMES = {
-    NameKind.CARD_CODE: r"cvv|cvc|cv[vc] number|(cv[vc]|security|card|card verification) code",
-    NameKind.SSN: r"ssn|ssn number|social security( number| no)?",
-    NameKind.AUTHORIZATION: r"authorization",
+    NameKind.CARD_CODE: r"cvv|cvc|csc|cv[vc] number|(cv[vc]|security|card|card verification) code",
+    NameKind.SSN: r"ssn|ssn number|social security( number| no)?|my social",
+    NameKind.AUTHORIZATION: r"authorization|auth(orization)? header",
     NameKind.COOKIE: r"cookies?",
     NameKind.PIN: r"pin|otp|pin number|(otp|mfa|2 fa) code",
-    NameKind.PASSWORD: r"\w*(password|passwd|passphrase|passcode|passwort|secret)s?|mnemonic"
-    r"|pw|pwd|pswd|pword|psk"
+    NameKind.PASSWORD: r"\w*(password|passwd|passphrase|passcode|secret)s?|mnemonic"
+    r"|(db|root|bind|user|admin)?pwd?|pswd|pword|psk|mot de passe"
+    r"|(security|secret) answer"
     r"|(seed|recovery|pass) phrase|(amz|goog) signature|jsessionid|phpsessid",
     NameKind.TOKEN: r"credentials?|creds|auth|bearer|jwt|(github|gh|gitlab|devops) pat"
-    r"|(recovery|backup) codes?",
+    r"|(recovery|backup) codes?|^sessionid|connect sid|client assertion|code verifier"
+    r"|(t?otp|mfa|2 fa) seed",
+    NameKind.KEY: r"(auth|authorization|access|device|reset) code|pat",
 }
 
 _NO_VALUE = re.compile(
@@ -97,18 +110,31 @@ _PATH = re.compile(r"(~|\.{0,2})/[a-z]+(/[\w.-]+)*/?|[\w./-]+\.[a-z]{2,5}|https?
 @lru_cache(maxsize=4096)
 def kind_of_name(name: str) -> NameKind | None:
     """What a name says of its value, however it is spelt: API_KEY, apiKey, x-api-key, API key."""
+    if name.lower().endswith(FOREIGN_WORDS):
+        return NameKind.PASSWORD
     if kind := _kind_by_last_word(name):
         return kind
     parts = re.fullmatch(rf"(?i)(.*(?:{'|'.join(MIDDLE_WORDS)}))({OWNER})", name)
     if not parts or _FACTS.intersection(parts[2].lower().split("_")):
         return None
     kind = _kind_by_last_word(parts[1])
-    return NameKind.TOKEN if kind is NameKind.PASSWORD and name.isupper() else kind and NameKind.KEY
+    if kind is NameKind.PASSWORD and name.isupper():
+        return kind if parts[1].endswith("API_KEY") else NameKind.TOKEN
+    return kind and NameKind.KEY
 
 
 def holds_secrets(name: str) -> bool:
     """Whether a name is that of a map or list of credentials, whatever their own names are."""
-    return bool(re.search(r"(?i)(secret|password|credential|cookie|api[_-]?key)s$", name[-16:]))
+    return bool(
+        re.search(r"(?i)(secret|password|credential|cookie|api[_-]?key|_code|_token)s$", name[-16:])
+    )
+
+
+def member_name(collection: str, key: str = "") -> str:
+    """The name under which a member of such a map or list is judged."""
+    if key.lower() == "pass":
+        return "password"
+    return "token" if re.search(r"(?i)(secret|password|key)s$", collection[-16:]) else "key"
 
 
 def _kind_by_last_word(name: str) -> NameKind | None:
@@ -122,7 +148,8 @@ def _kind_by_last_word(name: str) -> NameKind | None:
         return None
     qualifier, last, plural = parts.groups()
     if plural:  # Not `max_tokens`.
-        return NameKind.TOKEN if last == "key" and qualifier in _SECRET_KEYS else None
+        is_secret = qualifier in (_SECRET_KEYS if last == "key" else ("api", "access", "auth"))
+        return NameKind.TOKEN if is_secret else None
     return _qualified(qualifier, last, is_variable=name.isupper())
 
 

@@ -4,11 +4,14 @@ Those are environment files, YAML, TOML, JSON that is broken or cut, headers, UR
 strings, flags, XML, source code, printed objects and plain sentences.
 """
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from goldspan_traces.redaction import named_cells
 from goldspan_traces.redaction.credential_names import (
+    FOREIGN_WORDS,
     LAST_WORDS,
     MIDDLE_WORDS,
     OWNER,
@@ -18,6 +21,7 @@ from goldspan_traces.redaction.credential_names import (
     holds_secrets,
     kind_of_name,
     looks_random,
+    member_name,
 )
 
 
@@ -30,42 +34,62 @@ class Secret(NamedTuple):
 
 _NAME_END = re.compile(
     rf"(?:(?:{'|'.join(LAST_WORDS)})s?{SUFFIXES}|(?:{'|'.join(MIDDLE_WORDS)}){OWNER})(?![a-z0-9_])",
-    re.IGNORECASE | re.ASCII,
+    re.IGNORECASE,
 )
 _NAME = re.compile(
     r"(?:\b(?:api|access|secret|private|license|auth|session|refresh|security|social security|cvv"
-    r"|social|seed|recovery|backup) )?(?:(?<=\\[nrt])|(?<![\w.\\-]))[\w.-]+\Z",
+    r"|social|seed|recovery|backup|mot de|my(?= social)) )?(?:(?<=\\[nrt])|(?<![\w.\\-]))[\w.-]+\Z",
     re.IGNORECASE,
 )
 _QUOTE = r"""\\{0,7}["'`]"""
+_COLOUR = r"\x1b\[[\d;]{0,12}m"
 _SEPARATOR = re.compile(
-    rf"""(?P<pair>(?:{_QUOTE})?,?(?:\s|\\n){{0,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?[ ]?[:=][ ]?)
+    rf"""(?P<pair>(?:{_QUOTE})?,?(?:\s|\\n){{0,40}}+(?:{_QUOTE})?value(?:{_QUOTE})?[ ]?[:=][ ]?
+        | "[ ]\{{\s{{1,20}}default[ ]++=[ ])
     | (?P<tag>(?:[ ][\w:]{{1,20}}=\\?"[^"]{{0,200}}"){{0,3}}>(?:<!\[CDATA\[)?)
-    | (?P<encoded>%3D)
+    | (?P<sibling></(?:key|name|td)>\s{{0,40}}+<(?:string|value|td)>)
+    | (?P<encoded>%3D|%22%3A(?:%20|\+)?%22|&quot;:[ ]?&quot;|\\u003d)
+    | (?P<form>"\r\n\r\n)
     | (?P<call>\((?={_QUOTE}))
-    | (?:{_QUOTE}|\*\*)?\]?[ \t]{{0,60}}+
-      (?:(?P<equals>(?::[ ]?[\w.|\[\] ]{{2,30}}[ ]=[ ]|:=|=>|=(?!=)))|(?P<colon>:(?!:|//)))
-      (?:\*\*(?=[ ]))?(?:[ \t]|\\t){{0,60}}+
-    | (?P<verb>[ ](?:is|was)(?:[ ]now)?:?[ ]|[ ]-[ ]|[ ]{{1,40}}+\|[ ]|\t|[ ]\((?=\d+\)))
+    | (?:{_QUOTE}|\*\*?|%5D|{_COLOUR}|</[a-z]{{1,6}}>|\.{{3,40}}+)?(?:\[\d*+)?\]?[ \t\xa0]{{0,60}}+
+      (?:(?P<equals>(?:(?::[ ]?[\w.|\[\] ]{{2,30}}|(?<=[ ])string)[ ]=[ ]|[:?+]=|=>|[=\uff1d](?!=)))
+        | (?P<colon>[:\uff1a](?!:|//)))
+      (?:(?:\*\*|</[a-z]{{1,6}}>)(?=[ ]))?(?:[ \t\xa0]|\\t|{_COLOUR}){{0,60}}+
+    | (?P<verb>(?:[ ]for[ ][\w.@-]{{1,40}}|[ ]\([\w .@-]{{1,30}}\))?[ ](?:is|was)(?:[ ]now)?:?[ ]
+        | (?:[ ]for[ ][\w.@-]{{1,40}}|[ ]\([\w .@-]{{1,30}}\)):[ ]
+        | [ ](?:-|->|→)[ ] | [ ](?:<-|\|\||\?\?|===?)[ ](?={_QUOTE}) | 是
+        | [ ]{{1,40}}+\|[ ] | \t | [ ]\((?=\d+\)))
     | (?P<listed>{_QUOTE},[ ]?)
-    | (?P<space>[ ]{{1,8}}+\#?)""",
+    | (?P<space>[ ]?\\\n[ ]{{0,40}}+|[ ]{{1,40}}+\#?)""",
     re.VERBOSE | re.IGNORECASE,
 )
 _OPENING = re.compile(
-    r"""(?:\w{1,20}\(|\[|\{[\\"']+(?:value|old|new|current)[\\"']+: ?)?[bru]?(\\{0,7})(["'`])"""
-    r"(?:\1\2\1\2)?"
+    r"""(?:\w{1,20}\((?:default=)?|\[|\{[\\"']+(?:value|old|new|current)[\\"']+: ?|\r?\n[ ]++)?"""
+    r"""[bru@]?(\\{0,7})(["'`])(?:\1\2\1\2)?"""
 )
 _LINE_START = re.compile(r"""(?:\A|\n|\\n|":[ ]?")(?:[ \t>#*-]|export[ ])*\Z""")
 _LINE = re.compile(r"""(?:[^\r\n\\]|\\(?![nr"])){0,8192}+""")
 _BLOCK = re.compile(r"[|>][+-]?\r?\n([ ]++)(?P<text>[^\n]++(?:\n\1[^\n]++){0,200}+)")
 _NEXT_LINE = re.compile(r"""\r?\n[ ]++(?:- )?(?P<text>[^\s:#"']++)(?=\r?\n|\Z)""")
 _COLLECTION = re.compile(r"[\[{][^\]}]{0,4096}+")
-_MEMBER = re.compile(r"""["']([^\s"'\\]++)\\*+["'](?!:)""")
+_MEMBER = re.compile(
+    r"""["']([^\s"'\\]++)\\*+["'](?!:)"""
+    r"""|(?<=[ :=]\[|, )(?![A-Z]+_[a-p]{10}\Z)([^\s"'\\,\[]++)(?=,|\Z)"""  # As in YAML.
+)
 _UNQUOTED = r"""(?:[^{}\\]|\\(?![nrt"']))"""
 _SHELL_WORD = re.compile(_UNQUOTED.format(r"""\s"'`""") + "{1,4096}+")
 _FIELD = re.compile(_UNQUOTED.format(r"""\r\n;"'""") + "{1,512}+")
 _PARAMETER = re.compile(_UNQUOTED.format(r"""\s&#"'`<>""") + "{1,4096}+")
-_WORD = re.compile(r"""(?:[^\s"'`<,;&\\]|\\(?![nrt"'])|[,;&](?![\s"'\\]|\w+[=:]|$)){1,4096}+""")
+_WORD = re.compile(
+    r"""(?:[^\s"'`<,;&\\\x1b\u3001\u3002\uff0c]|\\(?![nrt"'])|[,;&](?![\s"'\\]|\w+[=:]|$)){1,4096}+"""
+)
+_ELEMENT = re.compile(r"[^<\n]{1,4096}?(?=</|\]\]>)")
+_ENDS_BY_SYNTAX = {"form": _LINE, "tag": _ELEMENT, "sibling": _ELEMENT}
+_BRACED = re.compile(r"\{([^{}\n]{1,256})\}(?=;)")  # As ODBC quotes a value.
+_LAST_ON_ITS_LINE = re.compile(r"(?: ++\|)? *+(?:\r?\n(?![ |+]*+[:=-]{3})|\Z|\\n)")
+_BEFORE_A_SETTING = re.compile(
+    r"(?:ENV|setx|setenv|login \S+|\bconfig(?:ure)?(?: set)?|\bset -\w+|#define)\s+\Z"
+)
 _CODE = re.compile(
     r"[A-Za-z_][\w.]*[(\[](?:[\w.]*[)\],]*)$|[\[{(]|!\w+$"
     r"|(?:self|this|os|env|process|settings|config|args|var|request|req|data|user)\.[A-Za-z_.]+$"
@@ -81,7 +105,8 @@ _SENTENCE = re.compile(
     r"|you|if|to|too|same|minimum|reset|\d\d?) ",
     re.IGNORECASE,
 )
-_TUPLE_START = re.compile(r"""\(b?\\*["']\Z""")
+_SETTER = re.compile(r"(?:\b(?:set|with)\w+|\.(?:password|api_?[kK]ey|client_?[sS]ecret))\Z")
+_TUPLE_START = re.compile(r"""\(b?\\*["']#?\Z""")
 _FIELD_NAME = re.compile(r"(?i)[a-z_]*(name|user|mail|pass|key|token|secret|role|login|id)[a-z_]*")
 _LABELS = {NameKind.CARD_CODE: "CARD", NameKind.SSN: "SSN"}
 _NUMBERS = (NameKind.CARD_CODE, NameKind.SSN, NameKind.PIN)
@@ -89,8 +114,24 @@ _NUMBERS = (NameKind.CARD_CODE, NameKind.SSN, NameKind.PIN)
 
 def in_text(text: str) -> Iterator[Secret]:
     """The secrets in order. No two overlap."""
+    cells = (*named_cells.in_tables(text), *named_cells.in_records(text))
+    return _apart([*_candidates(text), *_in_cells(cells)])
+
+
+def in_json(text: str) -> Iterator[Secret]:
+    """The secrets in a piece of valid JSON that their own keys do not name."""
+    return _apart(_in_cells(named_cells.in_records(text)))
+
+
+def _in_cells(cells: Iterable[named_cells.Cell]) -> Iterator[Secret]:
+    for name, start, value in cells:
+        if kind := kind_of_name(name):
+            yield from _within(kind, name, value, start)
+
+
+def _apart(secrets: Iterable[Secret]) -> Iterator[Secret]:
     done = 0
-    for secret in sorted(_candidates(text)):
+    for secret in sorted(secrets, key=lambda secret: (secret.start, -secret.end)):
         if secret.start >= done:
             done = secret.end
             yield secret
@@ -142,19 +183,33 @@ def _after(name: re.Match[str], kind: NameKind, separator: re.Match[str]) -> Ite
     before = text[max(name.start() - 40, 0) : name.start()]
     if how == "tag" and not re.search(r"<(\w+:)?\Z", before):
         return
-    if how == "call" and not name[0].rpartition(".")[2].startswith(("set", "with")):
+    if how == "call" and not _SETTER.search(before[-1:] + name[0]):
+        return
+    if how == "form" and not before.endswith('name="'):
         return
     if quoted := _quoted(text, separator.end()):
         start, value = quoted
     elif how == "listed":
         return
+    elif separator[0] == "=" and (braced := _BRACED.match(text, separator.end())):
+        start, value = braced.start(1), braced[1]
     elif block := _BLOCK.match(text, separator.end()) or _NEXT_LINE.match(text, separator.end()):
         start, value = block.start("text"), block["text"]
     else:
         start, value = separator.end(), _unquoted(name[0], kind, before, separator)
     is_certain = how not in ("verb", "space", "listed")
-    if is_certain or _is_assigned(name[0], kind, before, how, value, bool(quoted)):
+    is_alone = how in ("verb", "space") and _is_row(kind, before, separator, value)
+    if is_certain or is_alone or _is_assigned(name[0], kind, before, how, value, bool(quoted)):
         yield from _within(kind, name[0], value, start)
+
+
+def _is_row(kind: NameKind, before: str, separator: re.Match[str], value: str) -> bool:
+    """Whether a name and a value are the two cells of a line, or follow "is:"."""
+    if kind is not NameKind.PASSWORD or _FIELD_NAME.fullmatch(value):
+        return False
+    is_tabular = re.search(r"\||\t|  ", separator[0]) and re.search(r"(?:\A|\n)\|? *\Z", before)
+    is_last = _LAST_ON_ITS_LINE.match(separator.string, separator.end() + len(value))
+    return bool(is_last and (is_tabular or separator[0] == " is: "))
 
 
 def _is_assigned(
@@ -163,7 +218,11 @@ def _is_assigned(
     """Whether a value that follows a name with no `=` or `:` between them belongs to it."""
     if name.startswith("-") and not value.startswith("-"):
         return True
-    if how == "space" and re.search(r"(?:ENV|setx|setenv|login \S+)\s+\Z", before):
+    if (
+        how == "space"
+        and _BEFORE_A_SETTING.search(before)
+        and (not name.isalpha() or "login" in before or name.isupper())
+    ):
         return True
     if kind in _NUMBERS:
         return how != "listed"
@@ -171,6 +230,8 @@ def _is_assigned(
         return kind is not NameKind.TOKEN or looks_random(value)
     if how == "verb" and kind is NameKind.PASSWORD:
         return quoted or _is_no_word(value)
+    if how == "space" and kind is NameKind.PASSWORD and _is_like_a_password(value):
+        return True
     is_sql = quoted and name.lower() == "password" and re.fullmatch(r"\w\S{3,}", value)
     if how == "space" and (is_sql or name == "requirepass"):
         return True
@@ -180,13 +241,19 @@ def _is_assigned(
 def _members(name: str, collection: re.Match[str]) -> Iterator[Secret]:
     """The values in a printed map or list that look like secrets, whatever their names are."""
     for member in _MEMBER.finditer(collection.string, *collection.span()):
-        yield from _within(NameKind.KEY, name, member[1], member.start(1))
+        yield from _in_cells([named_cells.cell_of(member_name(name), member)])
 
 
 def _is_no_word(value: str) -> bool:
     return len(value) >= 6 and bool(
         re.search(r"[A-Za-z]\d|\d[A-Za-z]{3}|[@$#%^*_!]\w|^\d+$", value)
     )
+
+
+def _is_like_a_password(value: str) -> bool:
+    """Stricter than `_is_no_word`: nothing but a space says that it belongs to the name."""
+    has_all = all(re.search(kind, value) for kind in (r"[a-z]{2}", r"[A-Za-z]\d", r"\d\D|[A-Z]"))
+    return len(value) >= 8 and has_all and not re.search(r"[_/().=-]", value)
 
 
 def _quoted(text: str, at: int) -> tuple[int, str] | None:
@@ -213,10 +280,10 @@ def _unquoted(name: str, kind: NameKind, before: str, separator: re.Match[str]) 
         return take(re.compile(r"\d{3}[ -]\d\d[ -]\d{4}\b|\d+\b(?![.,-]\d)"))
     if kind in (NameKind.COOKIE, NameKind.AUTHORIZATION) and how in ("colon", "equals"):
         return _header_value(kind, take(_LINE))
-    if how == "tag":
-        return take(re.compile(r"[^<\n]{1,4096}?(?=</|\]\]>)"))
+    if how in _ENDS_BY_SYNTAX:
+        return take(_ENDS_BY_SYNTAX[how])
     if how == "encoded":
-        return take(_PARAMETER).partition("%26")[0]
+        return re.split(r"%2[26]|\\u0026", take(_PARAMETER))[0]
     if separator[0] == "=":
         if before.endswith(("?", "&", "&amp;")):
             return take(_PARAMETER)
@@ -230,7 +297,8 @@ def _unquoted(name: str, kind: NameKind, before: str, separator: re.Match[str]) 
     ):
         return ""
     if how == "colon" and kind is NameKind.PASSWORD:
-        return _after_colon(name, word, take(_LINE), bool(_LINE_START.search(before)))
+        is_yaml = ":" in separator[0] and bool(_LINE_START.search(before))
+        return _after_colon(name, word, take(_LINE), is_yaml)
     return word
 
 
@@ -248,7 +316,7 @@ def _after_colon(name: str, word: str, line: str, starts_line: bool) -> str:
     """A colon also stands in sentences, as in "To reset your password: open the settings"."""
     line = line.partition(" #")[0].rstrip()
     is_identifier = not re.fullmatch(r"[A-Za-z][a-z]*|.* .*", name)
-    if _SENTENCE.match(line):
+    if _SENTENCE.match(line) or not re.search("[!-~]", word):
         return ""
     if starts_line and (is_identifier or name.islower()) and not re.search(r"[,:{}]\s|,$", line):
         return line  # YAML, where a value may have spaces.
@@ -267,12 +335,28 @@ def _without_punctuation(word: str) -> str:
     return word
 
 
+def _as_stored(word: str) -> str:
+    """A pattern for a word's bytes, and for its escapes in JSON."""
+    data = "".join(rf"\x{byte:02x}" for byte in word.encode())
+    return "|".join([data, json.dumps(word)[1:-1].replace("\\", r"\\+")])
+
+
 # For `prefilter`. Some names are a mark by themselves, and common words only before a value.
 _RARE_NAMES = (
     r"pass(?:w|code)|phrase|pswd|pword|mnemonic|phpsessid|jsessionid|(?:amz|goog)[ _-]?signature"
     r"|curity[ _-]?(?:code|number)|cial[ _-]?security|(?:pin|otp)[ _-]?(?:code|number)"
     r"|(?:card|verification|fa|recovery|backup)[ _-]?code"
-    rf"|(?:cv[vc]|ssn)s?{SUFFIXES}(?:[^a-z0-9]|code|number)"
+    rf"|(?:cv[vc]|ssn)s?{SUFFIXES}(?:[^a-z0-9]|code|number)|[^a-z0-9]csc[^a-z0-9]|my social"
+    r"|(?:api|access|secret|private|master)[ _-]?key|(?:api|access|auth|refresh)[ _-]?token"
+    r"|client[ _-]?(?:secret|assertion)|code[ _-]?verifier|(?:otp|fa)[ _-]?seed|connect\.sid"
+    r"|(?:security|secret)[ _-]?answer|auth(?:orization)?[ _-]?(?:header|code)|de[ _-]?passe"
+    r"""|(?:access|device|reset)[ _-]?code|(?-i:sessionid)|(?:token|secret|pwd)"""
+    r"""(?:[,;]\w|[\t\r\n]|\\+[trn])|"""
+    + "|".join(
+        _as_stored(spelling)
+        for word in FOREIGN_WORDS
+        for spelling in dict.fromkeys([word, word.title(), word.upper()])
+    )
 )
 _COMMON_NAME = (
     r"(?:(?:key|cookie|secret|cred|credential)s?|token|pass|pwd?|psk|[ _-]pat|auth|authorization"

@@ -116,25 +116,26 @@ COMMAND_PASSWORDS = Detector(
         r"""\b(?:curl\b(?s:.){0,400}?\s(?:-u|--user)[ =]?\\?["']?[^\s:"']{0,64}:"""
         r"""|(?:mysql\w*|mariadb)\b.{0,200}? -p\\?["']?"""
         r"""|redis-cli\b.{0,200}? -a \\?["']?|curl\b.{0,400}? -b \\?["']?[\w.-]{1,64}="""
-        r"""|(?:sshpass|docker login\b.{0,200}?) -p ?\\?["']?)"""
+        r"""|(?:sshpass|(?:docker login|az login|mongo(?:sh|dump)?)\b.{0,200}?) -p ?\\?["']?"""
+        r"""|sqlcmd\b.{0,200}? -P ?\\?["']?|ldap[a-z]+\b.{0,200}? -w \\?["']?)"""
         r"""(?P<it>[^\s"'\\$][^\s"'\\]{2,200})"""
     ),
     as_written,
-    r"(?:\s|\\[nrt])-(?:[upab]|-user)",
+    r"(?:\s|\\[nrt])-(?:[upabPw]|-user)",
 )
 
 # In these, a password is known by its place after the user's name.
 LOGIN_PASSWORDS = Detector(
     "KEY",
     re.compile(
-        r"""(?:auth ?(?:= ?)?\(\\*["'][^\s"']{1,64}["'], ?\\*["']"""
+        r"""(?:(?:auth ?(?:= ?)?|\.login)\(\\*["'][^\s"']{1,64}["'], ?\\*["']"""
         r"""|identified (?:with \w{1,40} )?by \\*["']"""
         r"""|jdbc:oracle:\w{1,8}:\w{1,64}/(?=\S{1,200}@))"""
         r"""(?P<it>(?:[^\s"'\\@]|@(?=[^\s"'\\:/]{0,200}+["'\\@])){3,200})""",
         re.IGNORECASE,
     ),
     as_written,
-    r"""(?i)auth ?(?:= ?)?\(|identified (?:by [\\"']|with )|jdbc:oracle""",
+    r"""(?i)auth ?(?:= ?)?\(|\.login\(|identified (?:by [\\"']|with )|jdbc:oracle""",
 )
 
 DETECTORS = (KEYS, BEARER_TOKENS, URL_PASSWORDS, WEBHOOKS, COMMAND_PASSWORDS, LOGIN_PASSWORDS)

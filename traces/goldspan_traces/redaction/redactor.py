@@ -3,6 +3,7 @@
 import hmac
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
@@ -14,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from goldspan_traces.otlp.codec import LAYOUTS, kind_of
 from goldspan_traces.otlp.record import Record
 from goldspan_traces.redaction import credentials, detectors, keys
-from goldspan_traces.redaction.credential_names import holds_secrets, kind_of_name
+from goldspan_traces.redaction.credential_names import holds_secrets, kind_of_name, member_name
 from goldspan_traces.redaction.credentials import Secret
 from goldspan_traces.redaction.detectors import Detector
 from goldspan_traces.redaction.prefilter import prefilter
@@ -25,6 +26,7 @@ PLACEHOLDER = re.compile(r"(\[(?:KEY|CARD|SSN|EMAIL|PHONE|REDACTED)_[a-p]{10}\])
 _HEX_TO_LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")  # Digits would be figures.
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _JSON_TOKEN = re.compile(rf"({_STRING})(\s*+:)?|(-?\d[\d.eE+-]*+)|([\[{{])|[\]}}]")
+_CUT_STRING = re.compile(r'"((?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+)("?)')
 _JSON_START = re.compile(r'\s{0,39}[{\["]')
 # In valid JSON this is never within a string, where a letter could not follow the quote.
 _OBJECT_START = re.compile(r'\{"(?=[A-Za-z])')
@@ -38,7 +40,8 @@ _STRUCTURE = re.compile(
 _CACHED_CHARACTERS = 400
 _MAX_LAYERS = 8  # Of JSON within JSON strings. What lies deeper is searched as plain text.
 
-_INHERIT_NAME = ("value", "old", "new", "current")  # As in {"password": {"old": "a", "new": "b"}}.
+# As in {"password": {"old": "a", "new": "b"}}, and in DynamoDB's and OTLP's typed values.
+_INHERIT_NAME = ("value", "old", "new", "current", "S", "stringValue")
 # It has a search of its own in place of a pattern.
 _BY_NAME = Detector("KEY", re.compile(""), lambda match: None, credentials.MARK)
 
@@ -247,11 +250,24 @@ class Redactor:
                 return text
             if layer < _MAX_LAYERS and _is_json(text):
                 return self._json(text, layer + 1)
+            if layer < _MAX_LAYERS and _JSON_START.match(text):
+                text = _CUT_STRING.sub(partial(self._string_of_cut_json, layer + 1), text)
         if detectors.is_reference(key) and detectors.is_bare_number(text):
             exempt = {"CARD", "PHONE", "SSN"}
         else:
             exempt = {"CARD"} if detectors.is_id(key, text) else set()
         return self._cached_prose(text, frozenset(exempt))[0]
+
+    def _string_of_cut_json(self, layer: int, string: re.Match[str]) -> str:
+        """Escapes may hide a secret from a search of the text as it is written."""
+        if detectors.is_bare_number(string[1]):  # Only the key before it can tell what it is.
+            return string[0]
+        try:
+            value = loads(f'"{string[1]}"'.encode(errors="replace"))
+        except ValueError:
+            return string[0]
+        clean = self._text(value, "", layer)
+        return string[0] if clean == value else _quoted(clean)[:-1] + string[2]
 
     def _prose(self, text: str, exempt: frozenset[str]) -> tuple[str, frozenset[str]]:
         candidates = self._candidates(text.encode(errors="replace"))
@@ -269,6 +285,8 @@ class Redactor:
     def _json_piece(self, text: str, context: _JsonContext) -> tuple[str, _JsonContext]:
         """Rewrites single values and leaves all else as it is written."""
         layer, key, named, bracket = context
+        if prefilter(credentials.MARK)(text.encode(errors="replace").decode("latin-1")):
+            text = self._without(text, credentials.in_json(text))
         pieces, done, previous = [], 0, ""
         for token in _JSON_TOKEN.finditer(text):
             string, colon, digits, opening = token.groups()
@@ -330,8 +348,9 @@ def _name_of(key: str, previous: str, outer_key: str) -> str:
     """The name of a member's value, also in {"name": "DB_PASSWORD", "value": "a"}."""
     if key.lower() == "value" and " " not in previous and kind_of_name(previous[-64:]):
         return previous
-    if holds_secrets(outer_key) and not kind_of_name(key[-64:]) and key not in _INHERIT_NAME:
-        return "key"  # Under which a value goes if it looks random.
+    is_unnamed = key == "pass" or not (kind_of_name(key[-64:]) or key in _INHERIT_NAME)
+    if is_unnamed and (holds_secrets(outer_key) or (outer_key, key) == ("auth", "pass")):
+        return member_name(outer_key, key)
     return outer_key if key in _INHERIT_NAME and kind_of_name(outer_key[-64:]) else key
 
 
