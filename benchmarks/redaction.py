@@ -118,8 +118,8 @@ def main(rules_path: str, conversations_path: str) -> None:
     lines = gzip.decompress(Path(conversations_path).read_bytes()).decode().splitlines()
     changed = sum(redactor.text(line) != line for line in lines)
     print(f"changed: {changed} of {len(lines)} conversations")
-    for name, scan in scanners(redactor).items():
-        scan(lines[0])
+    for name, scan in scanners(Redactor(Redaction(), b"salt")).items():  # With an empty cache.
+        scan(lines[-1])
         started = time.process_time()
         for line in lines[:20]:
             scan(line)

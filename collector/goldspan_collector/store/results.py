@@ -11,7 +11,7 @@ from goldspan_dashboards.rates import IS_FEEDBACK
 
 _COLUMNS = """run_id AS id, trace_id, caller_id, service, environment, version, prompt_version,
     agent, model, intent, session_id, user_id, case_id, error, error_type, cancelled, truncated,
-    latency_ms, llm_calls, length(tools.name) AS tool_calls,
+    latency_ms, llm_calls, length(tools.error) AS tool_calls,
     arrayCount(failed -> failed, tools.error) AS tool_errors,
     input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, cost_usd, unpriced_calls,
     upstream_rate, dimensions, input, output"""

@@ -161,8 +161,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.send(Response(listed) if models else failure(404), {})
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        self.send(self.server.owner.answer(request, self.path, self.headers), request)
+        length = int(self.headers["content-length"])
+        if len(body := self.rfile.read(length)) == length:  # Or its sender was killed.
+            request = json.loads(body)
+            self.send(self.server.owner.answer(request, self.path, self.headers), request)
 
     def send(self, response, request):
         if response.body is None:

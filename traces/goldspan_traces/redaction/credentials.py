@@ -351,12 +351,7 @@ _RARE_NAMES = (
     r"|client[ _-]?(?:secret|assertion)|code[ _-]?verifier|(?:otp|fa)[ _-]?seed|connect\.sid"
     r"|(?:security|secret)[ _-]?answer|auth(?:orization)?[ _-]?(?:header|code)|de[ _-]?passe"
     r"""|(?:access|device|reset)[ _-]?code|(?-i:sessionid)|(?:token|secret|pwd)"""
-    r"""(?:[,;]\w|[\t\r\n]|\\+[trn])|"""
-    + "|".join(
-        _as_stored(spelling)
-        for word in FOREIGN_WORDS
-        for spelling in dict.fromkeys([word, word.title(), word.upper()])
-    )
+    r"""(?:[,;]\w|[\t\r\n]|\\+[trn])"""
 )
 _COMMON_NAME = (
     r"(?:(?:key|cookie|secret|cred|credential)s?|token|pass|pwd?|psk|[ _-]pat|auth|authorization"
@@ -376,3 +371,8 @@ _WITH_OWNER = (
     r"""(?: *[:=][ \\"']*|(?s:\x12..?\n..?))[^\s"\\,{]{6}"""
 )
 MARK = f"(?i){_RARE_NAMES}|{_COMMON_NAME}(?:{'|'.join(_AFTER_A_NAME)})|{_FLAG}|{_WITH_OWNER}"
+FOREIGN_MARK = "|".join(
+    _as_stored(spelling)
+    for word in FOREIGN_WORDS
+    for spelling in dict.fromkeys([word, word.title(), word.upper()])
+)

@@ -43,7 +43,9 @@ _MAX_LAYERS = 8  # Of JSON within JSON strings. What lies deeper is searched as 
 # As in {"password": {"old": "a", "new": "b"}}, and in DynamoDB's and OTLP's typed values.
 _INHERIT_NAME = ("value", "old", "new", "current", "S", "stringValue")
 # It has a search of its own in place of a pattern.
-_BY_NAME = Detector("KEY", re.compile(""), lambda match: None, credentials.MARK)
+_BY_NAME = Detector(
+    "KEY", re.compile(""), lambda match: None, f"{credentials.FOREIGN_MARK}|{credentials.MARK}"
+)
 
 
 class _Bracket(NamedTuple):
@@ -108,10 +110,12 @@ class Redactor:
             (bool(self._labels), (_BY_NAME,)),
         )
         self._detectors = [detector for on, group in wanted if on for detector in group]
-        # With the many prefixes of keys, one DFA would outgrow its cache and be ten times slower.
-        marks = [detector.mark for detector in self._detectors if detector is not keys.KEYS]
+        # In one DFA, the marks would outgrow its cache and be ten times slower.
+        marks = [each.mark for each in self._detectors if each not in (keys.KEYS, _BY_NAME)]
+        marks += [credentials.MARK] if self._labels else []
         self._prefilters = [prefilter(*marks, _ESCAPED_ASCII)] if marks else []
-        self._prefilters += [prefilter(keys.KEYS.mark)] if settings.keys else []
+        if settings.keys:
+            self._prefilters.append(prefilter(keys.KEYS.mark, credentials.FOREIGN_MARK))
         self._last_headers = (b"", b"", b"", b"")  # Resource and scope, before and after.
         self._cached_json, self._cached_prose = TextCache(self._json_piece), TextCache(self._prose)
 
@@ -285,7 +289,7 @@ class Redactor:
     def _json_piece(self, text: str, context: _JsonContext) -> tuple[str, _JsonContext]:
         """Rewrites single values and leaves all else as it is written."""
         layer, key, named, bracket = context
-        if prefilter(credentials.MARK)(text.encode(errors="replace").decode("latin-1")):
+        if self._may_hold_secret(text.encode(errors="replace")):
             text = self._without(text, credentials.in_json(text))
         pieces, done, previous = [], 0, ""
         for token in _JSON_TOKEN.finditer(text):
