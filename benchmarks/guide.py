@@ -5,6 +5,7 @@ OMP_NUM_THREADS=1 python benchmarks/guide.py PART DATA [--cache DIR]
 `accuracy` measures on the dev parts, and `transfer` does so with `grounding` trained without each
 set. `tuning` reads only the train parts. `saving` gives the judge calls saved, and coverage.
 `learning` gives the bias and coverage of a rate over a period in which guides are being learnt.
+`conversations` simulates a scorer of whole conversations, and reads no data.
 """
 
 import argparse
@@ -31,6 +32,7 @@ from goldspan_stats.sampling import Guide
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.reference_rates import Sample, estimate_rate
+from support.sampled import judge_conversations
 
 NEVER_TRAINED_ON = ("faithbench", "mtrag")  # They have a dev part only.
 SETS = (*PUBLIC, *NEVER_TRAINED_ON)
@@ -201,7 +203,8 @@ def while_learning(rows: Rows, truth: float = 0.2, trials: int = 200) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=("accuracy", "transfer", "tuning", "saving", "learning"))
+    parts = ("accuracy", "transfer", "tuning", "saving", "learning", "conversations")
+    parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="holds grounding/ and trajectories/")
     parser.add_argument("--cache", type=Path, help="a folder that keeps features between runs")
     options = parser.parse_args()
@@ -211,6 +214,9 @@ def main() -> None:
             saving(data, shipped, cache)
         elif options.part == "learning":
             while_learning(read_rows(data, "summedits", "train", shipped, cache))
+        elif options.part == "conversations":
+            found = judge_conversations(np.random.default_rng(0), trials=1000)
+            print(", ".join(f"{name} {value:.3f}" for name, value in found.items()))
         elif options.part == "tuning":
             accuracy(data, dict.fromkeys(PUBLIC, shipped), cache, tuning=True)
         else:
