@@ -45,6 +45,9 @@ def collector():
             *(otlp.tool("find_order", **within) for _ in range(3)),
         ]
         collector.send(root, *calls)
+        collector.http.post(
+            f"/api/runs/{otlp.TRACE_ID}/feedback", json={"name": "stars", "value": 2}
+        )
         assert collector.post(b"not protobuf").status_code == 400
         collector.drain()
         collector.collector.ingest.store_counts()
@@ -137,7 +140,8 @@ def test_annotations_and_rules_have_the_shape_that_grafana_needs(collector, wind
 
 def test_with_no_data_nothing_is_known_but_that_there_are_no_runs(store, window):
     found = {title: store.query(sql) for title, sql in grafana.every_query(*window).items()}
-    assert {row["text"] for row in found.pop("by")} == set(BUILT_IN)
+    for variable, offered in (("by", BUILT_IN), ("group_by", BUILT_IN), ("group", [" "])):
+        assert {row["text"] for row in found.pop(variable)} == set(offered)
 
     known = {
         (title, name): value
@@ -213,7 +217,7 @@ def test_the_rest_agrees_with_the_api_and_with_what_was_sent(collector, shown):
     assert shown["Conversation success"][0]["passing"] == 0.75
     assert [(row["run_id"], row["made"]) for row in shown["Possible loops"]] == [(otlp.TRACE_ID, 3)]
     assert shown["Runs to read"][0]["run_id"] == otlp.TRACE_ID
-    assert [(row["reason"], row["requests"]) for row in shown["Refused"]] == [("undecodable", 1)]
+    assert [(row["why"], row["requests"]) for row in shown["Refused"]] == [("undecodable", 1)]
 
 
 def test_the_demos_alert_leads_to_its_release_and_to_an_example(collector, window, shown):
