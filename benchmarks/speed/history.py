@@ -1,58 +1,61 @@
-"""Whether panels, the cost of a run and memory stay the same as history or backlog grows tenfold.
+"""Whether the cost of a run and memory stay the same as history or backlog grows tenfold.
 
-The history is the demo's runs and scores, copied under new ids to 100,000 runs a day.
+The history is the demo's runs and scores, copied under new ids and without text to 100,000 runs a day.
 """
 
-import statistics
+import argparse
 import time
 from contextlib import closing
-from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import load
 from meter import cpu_seconds, header, memory_mb, require, row, scratch, until_quiet, wait_for
 
-from goldspan_collector.store import Store, panels
+from goldspan_collector.store import Store, rollups
 from goldspan_collector.store.connect import open_folder
-from goldspan_collector.store.schema.migrate import tables
+from goldspan_collector.store.schema.tables import RUNS, SCORES
 from goldspan_collector.times import Period
-from goldspan_dashboards.boards import DASHBOARDS
-from goldspan_dashboards.panel import Panel
 from support import run_goldspan
 from support.collector import Remote, serve_process
 
 RUNS_A_DAY = 100_000
-SIZES = (500_000, 5_000_000)
-BACKLOGS = (10_000, 100_000)
-MEASURED_RUNS = 6000
 DAY_NS = 86_400 * 10**9
 KEEP_ALL = '[retention]\ncontent_days = "forever"\nfigures_days = "forever"\n'
 
 
-def set_demo_aside(store: Store) -> None:
-    for table in ("run_rows", "score_rows"):
-        store.execute(
-            f"""CREATE TABLE demo_{table} ENGINE = Log AS
-            SELECT *, dense_rank() OVER (ORDER BY time, trace_id) - 1 AS place FROM {table} FINAL"""
-        )
-        store.execute(f"TRUNCATE TABLE {table}")
+def demo_data(data: Path) -> None:
+    """A data folder with the demo's alerts, and with its runs and scores set aside for `grow`."""
+    demo = run_goldspan("demo", "--data", data, "--port", 0)
+    require(demo.returncode == 0, f"the demo failed: {demo.stderr}")
+    with closing(open_folder(data)) as store:
+        for table in (RUNS, SCORES):
+            store.execute(
+                f"""CREATE TABLE demo_{table.name} ENGINE = Log AS
+                SELECT *, dense_rank() OVER (ORDER BY time, trace_id) - 1 AS place
+                FROM {table.name} FINAL"""
+            )
+            store.execute(f"TRUNCATE TABLE {table.name}")
 
 
 def grow(store: Store, first: int, last: int, until_ns: int) -> None:
     """Adds the runs from the `first` latest to the `last` latest, a day at a time."""
-    (demo,) = store.query("SELECT count() AS runs FROM goldspan.demo_run_rows")
-    stream = ", ".join(f"'bench' AS {column}" for column in ("service", "environment"))
+    (demo,) = store.query("SELECT count() AS runs FROM demo_run_rows")
+    same = "'bench' AS service, 'bench' AS environment"
+    copies = -(-RUNS_A_DAY // demo["runs"])
     for start in range(first, last, RUNS_A_DAY):
         age = f"({start} + (number + 1) * {demo['runs']} - place)"
         when = f"fromUnixTimestamp64Nano(toInt64({until_ns} - {age} * {DAY_NS // RUNS_A_DAY}))"
-        for table in ("run_rows", "score_rows"):
+        for table in (RUNS, SCORES):
+            blank = [f"NULL AS {name}" for name in table.content if name != "failure_texts"]
+            blank += ["0 AS stored_ns"] * (table is SCORES)  # Long ago, so its day has gone quiet.
             store.execute(
-                f"""INSERT INTO {table} SELECT * EXCEPT (place, number) REPLACE (
+                f"""INSERT INTO {table.name} SELECT * EXCEPT (place, number) REPLACE (
                     {when} AS time, {when} AS arrived, lower(hex(sipHash128({age}))) AS trace_id,
                     '' AS root_id, lower(hex(sipHash128({age}))) AS run_id,
-                    concat(session_id, '-', toString({start} + number)) AS session_id, {stream})
-                FROM goldspan.demo_{table}
-                CROSS JOIN numbers({RUNS_A_DAY // demo["runs"]}) AS copies"""
+                    concat(session_id, '-', toString({start} + number)) AS session_id,
+                    {same}, {", ".join(blank)})
+                FROM demo_{table.name} CROSS JOIN numbers({copies}) AS copies"""
             )
         ends_ns = until_ns - start * DAY_NS // RUNS_A_DAY
         day = f"FROM run_rows WHERE {Period(ends_ns - DAY_NS, ends_ns).sql}"
@@ -78,32 +81,13 @@ def until_merged(store: Store) -> None:
     wait_for(lambda: not store.query("SELECT 1 FROM system.merges"), pause=5)
 
 
-def panel_ms(store: Store, panel: Panel, days: int, until_ns: int, trace_id: str) -> float:
-    """CPU time, that of the engine's threads included."""
-    period, started = Period(until_ns - days * DAY_NS, until_ns), time.process_time()
-    panels.rows(store, panel, period, {"trace": trace_id, "budget": "5"})
-    return 1000 * (time.process_time() - started)
-
-
-def compare_panels(small: Store, large: Store, until_ns: int) -> None:
-    """The two histories take turns, and each figure for a day is the median of five."""
-    (latest,) = small.query("SELECT trace_id FROM run_rows ORDER BY time DESC LIMIT 1")
-    header("panel", *(f"a day of {size:,}, ms" for size in SIZES), "ratio", "30 days, ms")
-    for panel in {panel.id: panel for board in DASHBOARDS for panel in board.panels}.values():
-        timed = partial(panel_ms, panel=panel, until_ns=until_ns, trace_id=latest["trace_id"])
-        tries = [(timed(small, days=1), timed(large, days=1)) for _ in range(5)]
-        less, more = map(statistics.median, zip(*tries, strict=True))
-        month = timed(large, days=30)
-        row(panel.id, f"{less:.0f}", f"{more:.0f}", f"{more / less:.2f}", f"{month:,.0f}")
-
-
 def pending(collector: Remote) -> int:
     return collector.get("/api/backlog")["pending"]
 
 
-def with_history(folder: Path, seed: int) -> tuple[float, float]:
+def with_history(folder: Path, measured: int, seed: int) -> tuple[float, float]:
     """CPU milliseconds for a run, from its request to the monitors, and the most memory seen."""
-    sent, memory = list(load.requests(MEASURED_RUNS, seed)), []
+    sent, memory = list(load.requests(measured, seed)), []
     with serve_process(folder, config=KEEP_ALL) as collector:
         pid = collector.process.pid
         until_quiet(pid)
@@ -113,11 +97,11 @@ def with_history(folder: Path, seed: int) -> tuple[float, float]:
         wait_for(lambda: memory.append(memory_mb(pid)) or not pending(collector))
         cpu = cpu_seconds(pid) - before
         added = collector.get("/api/usage", since="1h")["traffic"]["runs"] - runs
-        require(added == MEASURED_RUNS, f"{added} runs were made")
-    return 1000 * cpu / MEASURED_RUNS, max(memory)
+        require(added == measured, f"{added} runs were made")
+    return 1000 * cpu / measured, max(memory)
 
 
-def with_backlog(size: int) -> tuple[float, float]:
+def with_backlog(size: int, measured: int) -> tuple[float, float]:
     """The same for the first runs of a backlog that a start finds, without their ingest."""
     with scratch() as folder:
         with serve_process(folder, config="[runs]\nsettle_seconds = 3000") as collector:
@@ -131,7 +115,7 @@ def with_backlog(size: int) -> tuple[float, float]:
                 runs = collector.get("/api/usage")["traffic"]["runs"]
                 if runs and (not marks or runs > marks[-1][0]):  # A batch has just been stored.
                     marks.append((runs, cpu_seconds(pid), memory_mb(pid)))
-                return bool(marks) and runs - marks[0][0] >= MEASURED_RUNS
+                return bool(marks) and runs - marks[0][0] >= measured
 
             wait_for(has_worked, pause=0.3)
     (runs, cpu, memory) = zip(*marks, strict=True)
@@ -145,29 +129,23 @@ def compare(name: str, small: tuple[float, float], large: tuple[float, float]) -
 
 
 def main() -> None:
-    until_ns = time.time_ns() - DAY_NS // 12
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--history", type=int, default=500_000, help="runs, of the smaller one")
+    parser.add_argument("--backlog", type=int, default=10_000, help="traces, of the smaller one")
+    parser.add_argument("--runs", type=int, default=6000, help="that are measured")
+    options, until_ns, costs = parser.parse_args(), time.time_ns() - DAY_NS // 12, []
     with scratch() as folder:
-        data = folder / "goldspan-data"
-        demo = run_goldspan("demo", "--data", data, "--port", 0)
-        require(demo.returncode == 0, f"the demo failed: {demo.stderr}")
-        with closing(open_folder(data)) as store, closing(open_folder(data, "small")) as small:
-            set_demo_aside(store)
-            for table in tables():  # Alerts, readings and the like.
-                small.execute(f"INSERT INTO {table.name} SELECT * FROM goldspan.{table.name}")
-            for each in (store, small):
-                grow(each, 0, SIZES[0], until_ns)
-            until_merged(store)
-        costs = [with_history(folder, seed=1)]
-        with closing(open_folder(data)) as store, closing(open_folder(data, "small")) as small:
-            grow(store, *SIZES, until_ns)
-            small.execute("TRUNCATE TABLE receipts")  # The queue is no history: both get the same.
-            small.execute("INSERT INTO receipts SELECT * FROM goldspan.receipts")
-            until_merged(store)
-            compare_panels(small, store, until_ns)
-        costs.append(with_history(folder, seed=2))
+        demo_data(data := folder / "goldspan-data")
+        for seed, sizes in enumerate(pairwise((0, options.history, 10 * options.history))):
+            with closing(open_folder(data)) as store:
+                grow(store, *sizes, until_ns)
+                for day in rollups.due_days(store):
+                    rollups.roll_up(store, day)
+                until_merged(store)
+            costs.append(with_history(folder, options.runs, seed))
     header("tenfold", "CPU for a run, ms", "ratio", "memory, MB", "ratio")
     compare("history", *costs)
-    compare("backlog", *map(with_backlog, BACKLOGS))
+    compare("backlog", *(with_backlog(times * options.backlog, options.runs) for times in (1, 10)))
 
 
 if __name__ == "__main__":
