@@ -1,6 +1,6 @@
 """Whether the cost of a run and memory stay the same as history or backlog grows tenfold.
 
-The history is the demo's runs and scores, copied under new ids and without text to 100,000 runs a day.
+The history is the demo's runs and scores without their text, copied to 100,000 runs a day.
 """
 
 import argparse

@@ -15,6 +15,8 @@ _TEXTS += "length(failure_kinds)) AS _text"
 _SHARED = """time, arrived, written, run_id, run_hash, conversation_hash, session_id, user_id,
     service, environment, version, intent, _id, _kind, _tool, _label, _recovered"""
 CONVERSATION = "if(ifNull(session_id, '') = '', run_id, assumeNotNull(session_id))"
+# Over a mode's occurrences: the kind, tool and label of its first, its own before merged ones.
+DESCRIPTION = "argMin((toString(_kind), toString(_tool), toString(_label)), (_id != mode, time))"
 
 
 def occurrences(where: str, *, by: str = "0", texts: bool = False) -> str:
@@ -104,8 +106,7 @@ FROM (
   GROUP BY mode, _part) AS counted
 JOIN (
   SELECT mode AS _mode, _part AS _mode_part,
-      argMin((toString(_kind), toString(_tool), toString(_label)),
-          (_id != mode, time)) AS _named,
+      {DESCRIPTION} AS _named,
       uniqExact(cityHash64(user_id)) AS users,
       arraySort(groupUniqArrayIf(_scorer, _scorer != '')) AS scorers,
       min(time) AS first_seen, max(time) AS last_seen,

@@ -84,7 +84,8 @@ def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
             assert "expired" in collector.http.get("/labels").text
 
             store.execute(
-                "INSERT INTO score_rows SELECT * REPLACE ('0' AS scorer_version) FROM score_texts"
+                """INSERT INTO score_rows
+                SELECT * REPLACE ('0' AS scorer_version) FROM score_rows FINAL"""
             )
             plan = collector.get("/api/rescore", scorer="grounding")
             assert plan["runs"] == 0

@@ -23,6 +23,7 @@ Mode = dict[str, Any]
 
 EXAMPLES = 5
 _CANDIDATES, _CANDIDATES_OF_ONE = 15, 200  # The runs from which examples are chosen.
+_TITLE_RUNS = 1000  # A title is the commonest wording of this many of the latest.
 _TREND_POINTS = 24
 _EVERYTHING = Selection(period=Period())
 
@@ -81,7 +82,7 @@ def describe_mode(store: Store, chosen: Selection, mode_id: str, examples: int =
 
 def titles(store: Store, chosen: Selection, modes: Collection[str]) -> dict[str, str]:
     """The titles of those of the modes that were seen among the runs."""
-    rows = failures.counts(store, chosen, modes=modes) if modes else []
+    rows = failures.labels(store, chosen, modes) if modes else []
     return _titles(store, chosen, rows) if rows else {}
 
 
@@ -159,7 +160,7 @@ def _ever(store: Store, mode_id: str) -> Row:
 
 
 def _titles(store: Store, chosen: Selection, rows: Sequence[Row]) -> dict[str, str]:
-    found = failures.texts(store, chosen, [row["id"] for row in rows])
+    found = failures.texts(store, chosen, [row["id"] for row in rows], latest=_TITLE_RUNS)
     texts, named = {row["mode"]: row["text"] for row in found}, failures.judge_names(store)
     return {
         row["id"]: row["given_name"]

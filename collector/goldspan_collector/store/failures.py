@@ -10,7 +10,7 @@ from goldspan_collector.store.schema.failure_tables import FAILURE_NAMES, FAILUR
 from goldspan_collector.store.selection import Selection, shared_where
 from goldspan_collector.store.summary import rollup_for
 from goldspan_collector.times import Period
-from goldspan_dashboards.failures import CONVERSATION, failure_query, occurrences
+from goldspan_dashboards.failures import CONVERSATION, DESCRIPTION, failure_query, occurrences
 from goldspan_dashboards.rollups import NO_ROLLUP
 
 State = Literal["open", "resolved", "ignored", "regressed"]
@@ -64,9 +64,34 @@ def first_seen(store: Store, chosen: Selection, modes: Collection[str]) -> dict[
     return {row.pop("mode"): row for row in rows}
 
 
-def texts(store: Store, chosen: Selection, modes: Collection[str], limit: int = 1) -> list[Row]:
-    """Each mode's commonest texts. Its own come before those of modes that were merged into it."""
+def labels(store: Store, chosen: Selection, modes: Collection[str]) -> list[Row]:
+    """The columns of `counts` that a title is made of."""
     where, parameters = shared_where(chosen)
+    rows = store.tuples(
+        f"""SELECT mode, untuple({DESCRIPTION}) FROM {occurrences(where)}
+        WHERE {_AMONG} GROUP BY mode""",
+        **parameters,
+        modes=list(modes),
+    )
+    given = {mode: state.name for mode, state in states(store).items()}
+    return [
+        {"id": mode, "kind": kind, "tool": tool or None, "label": label}
+        | {"given_name": given.get(mode, "")}
+        for mode, kind, tool, label in rows
+    ]
+
+
+def texts(
+    store: Store, chosen: Selection, modes: Collection[str], limit: int = 1, latest: int = 0
+) -> list[Row]:
+    """Each mode's commonest texts. Its own come before those of modes that were merged into it.
+
+    With `latest`, only the texts of about that many of each mode's runs are read.
+    """
+    where, parameters = shared_where(chosen)
+    if latest:
+        where += f""" AND time IN (SELECT time FROM {occurrences(where)} WHERE {_AMONG}
+            ORDER BY _id != mode, time DESC LIMIT {latest:d} BY mode)"""
     return store.query(
         f"""SELECT mode, _text AS text, uniqExact(run_id) AS runs, max(_id = mode) AS is_own
         FROM {occurrences(where, texts=True)} WHERE {_AMONG} AND _text != ''
@@ -80,6 +105,11 @@ def texts(store: Store, chosen: Selection, modes: Collection[str], limit: int = 
 def latest_runs(store: Store, chosen: Selection, modes: Collection[str], limit: int) -> list[Row]:
     """Each mode's latest runs, with other conversations before more turns of the same one."""
     where, parameters = shared_where(chosen)
+    # Only these conversations can have one of those runs, and only their texts are read.
+    where += f""" AND time IN (
+        SELECT arrayJoin(times) FROM (
+            SELECT mode, groupArray(time) AS times FROM {occurrences(where)} WHERE {_AMONG}
+            GROUP BY mode, conversation_hash ORDER BY max(time) DESC LIMIT {limit:d} BY mode))"""
     return store.query(
         f"""SELECT * FROM (
             SELECT mode, run_id, toUnixTimestamp64Nano(time) AS time_ns, version, intent, user_id,
