@@ -13,9 +13,10 @@ class Limits:
     read_seconds: float = 30  # For a body to arrive, so that a stalled sender frees its slot.
     commit_seconds: float = 0.15  # How long concurrent requests are gathered for one insert.
 
-    # Assembling. The first two limit one run, or a trace whose runs cannot be read apart.
+    # Assembling. The first three limit one run, or a trace whose runs cannot be read apart.
     trace_spans: int = 50_000  # Log records count too.
-    trace_bytes: int = 256 * _MIB
+    trace_bytes: int = 256 * _MIB  # A message that its model calls repeat counts once.
+    trace_bytes_sent: int = 8192 * _MIB  # Every repeat counts. It limits the time to read them.
     open_trace_seconds: float = 3600  # A trace that never goes quiet is assembled this often.
     idle_worker_seconds: float = 5  # The longest pause of a worker that has nothing to do.
 
@@ -52,4 +53,7 @@ class Limits:
     @property
     def trace_too_large(self) -> str:
         """The reason that is stored with a trace past its limits."""
-        return f"it has over {self.trace_spans:,} spans or {self.trace_bytes >> 20} MiB"
+        return (
+            f"it has over {self.trace_spans:,} spans, {self.trace_bytes >> 20} MiB of distinct "
+            f"content, or {self.trace_bytes_sent >> 30} GiB in all"
+        )

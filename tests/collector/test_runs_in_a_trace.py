@@ -1,10 +1,12 @@
 """Traces that hold several runs: whatever the order of their spans, each run counts once."""
 
 import itertools
+import math
 import os
 import random
 import secrets
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from goldspan_collector.collector import Collector
 from goldspan_collector.config import Config
 from goldspan_collector.limits import Limits
+from goldspan_collector.pipeline import pauses
 from goldspan_collector.pipeline.worker import Worker
 from goldspan_collector.store import StoreError, panels, queue, records
 from goldspan_collector.store.schema.tables import RECEIPTS
@@ -22,7 +25,7 @@ from goldspan_traces.otlp.span import read_trace
 from goldspan_traces.prices import Prices
 from support import otlp
 from support.collector import running
-from support.otlp import TRACE_ID, agent, chat, span, tool
+from support.otlp import TRACE_ID, agent, chat, log, span, tool
 from support.random_traces import random_trace
 
 SOCKET = b"a socket"
@@ -30,13 +33,17 @@ _STORED = """SELECT run_id, caller_id, service, user_id, error, span_count, inpu
     FROM run_texts"""
 
 
-def work(store, limits=None, **runs):
-    """Runs a new worker, as after a restart, until it has nothing to do."""
+def new_worker(store, limits=None, **runs):
     config = Config.model_validate({"runs": {"settle_seconds": 0, **runs}})
     parts = Collector(store, config, limits=limits)
-    worker = Worker(
+    return Worker(
         store, config, parts.prices, parts.scoring, queue.Shard(), lambda: None, parts.limits
     )
+
+
+def work(store, limits=None, **runs):
+    """Runs a new worker, as after a restart, until it has nothing to do."""
+    worker = new_worker(store, limits, **runs)
     while worker.step() == 0 and queue.longest_wait(store, queue.Shard()) is not None:
         pass
 
@@ -51,6 +58,19 @@ def dying_at(store, write):
     writes = itertools.count()
     with patch.object(store, "insert_columns", insert), suppress(StoreError):
         yield
+
+
+def records_read(monkeypatch):
+    """A list that gains the id of each record that is read from now on."""
+    read, read_held = [], records.read_held
+
+    def noting(*arguments):
+        found = read_held(*arguments)
+        read.extend(key for held in found.values() for key in held)
+        return found
+
+    monkeypatch.setattr(records, "read_held", noting)
+    return read
 
 
 def turn(number, parent=SOCKET, **options):
@@ -109,20 +129,55 @@ def test_a_new_turn_reads_only_its_own_spans(store, monkeypatch, parent_first):
     noise = [span("send", parent=socket) for _ in range(30)]
     records.write(store, otlp.records(*earlier, *noise, *[socket] * parent_first))
     work(store)
-    read, read_held = set(), records.read_held
-
-    def noting(*arguments):
-        found = read_held(*arguments)
-        read.update(*found.values())
-        return found
-
-    monkeypatch.setattr(records, "read_held", noting)
+    read = records_read(monkeypatch)
     for each in turn(30):  # The model call waits for its agent.
         records.write(store, otlp.records(each))
         work(store)
 
-    assert len(read) == 2 + parent_first
+    assert len(set(read)) == 2 + parent_first
     assert store.tuples("SELECT count(), sum(input_tokens) FROM runs") == [(31, 310)]
+
+
+def test_feedback_that_names_only_the_trace_reads_only_the_earliest_run(store, monkeypatch):
+    def thumbs(name):
+        given = log("gen_ai.evaluation.result", None, {"gen_ai.evaluation.name": name}, parent=root)
+        given.span_id = b""
+        return given
+
+    (_, root), earlier = (first := turn(1)), turn(0)
+    later = [each for number in range(2, 30) for each in turn(number)]
+    records.write(store, otlp.records(*first, *later, thumbs("one")))
+    work(store)
+    read = records_read(monkeypatch)
+    records.write(store, otlp.records(*turn(30), thumbs("two")))
+    work(store)
+
+    assert len(set(read)) == 6
+    assert store.tuples("SELECT run_id FROM feedback") == [(id_of(root),)] * 2
+    records.write(store, otlp.records(*earlier))
+    work(store)
+    assert store.tuples("SELECT run_id FROM feedback") == [(id_of(earlier[1]),)] * 2
+
+
+@pytest.mark.parametrize("root", [agent("Hi", "Hello"), span("socket")], ids=["agent", "socket"])
+def test_a_long_run_is_not_read_again_for_each_further_span(store, monkeypatch, root):
+    def send_calls(count):
+        calls = [chat(parent=root, tokens=(1, 1)) for _ in range(count)]
+        records.write(store, otlp.records(root, *calls))
+        worker.step()
+
+    monkeypatch.setattr(pauses, "_SECONDS_FOR_A_RECORD", 3600)  # Or it would take 500 spans.
+    worker = new_worker(store)
+    send_calls(20)
+    send_calls(1)
+    read = records_read(monkeypatch)
+    send_calls(1)
+    send_calls(1)
+
+    assert not read
+    monkeypatch.setattr(pauses, "time", SimpleNamespace(monotonic=lambda: math.inf))
+    worker.step()
+    assert store.tuples("SELECT count(), sum(input_tokens) FROM runs") == [(1, 23)]
 
 
 def test_a_run_that_has_gone_quiet_is_taken_from_a_busy_trace(store):

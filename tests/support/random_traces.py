@@ -37,6 +37,8 @@ def random_trace(rng, trace_id, size):
         if rng.random() < 0.05:
             rated = {"gen_ai.evaluation.name": f"thumbs {number}"}
             items.append(log("gen_ai.evaluation.result", attributes=rated, parent=made))
+            if number % 2:  # It names only the trace.
+                items[-1].span_id = b""
         found += records(*items, resource={"service.name": service})
     return found
 

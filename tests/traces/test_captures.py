@@ -53,6 +53,15 @@ def test_a_capture_gives_its_expected_values(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+def test_a_capture_reads_the_same_as_part_of_a_large_trace(name, monkeypatch):
+    run = run_of(name)
+    monkeypatch.setattr("goldspan_traces.otlp.span.UNSHARED_BYTES", 0)
+    monkeypatch.setattr("goldspan_traces.otlp.attributes._PARSED_CHARACTERS", 1)
+
+    assert replace(run_of(name), attributes={}) == replace(run, attributes={})
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_order_resending_and_a_trip_through_json_change_nothing(name):
     records = records_of(name) * 2
     random.Random(0).shuffle(records)

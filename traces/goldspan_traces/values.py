@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 MAX_COUNT = 10**10  # No call has more tokens, and a sum of many such counts still fits 64 bits.
-_MAX_DEPTH = 64  # Deeper JSON stays text, so that whoever walks or writes a Run cannot overflow.
+MAX_DEPTH = 64  # Deeper JSON stays text, so that whoever walks or writes a Run cannot overflow.
 _MAX_LITERAL = 1 << 20
 _ESCAPE = re.compile(
     r"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|.)", re.DOTALL
@@ -50,7 +50,7 @@ def parsed(value: Any) -> Any:
             inner = loads(value)
         except ValueError:
             break
-        if value.count("{") + value.count("[") > _MAX_DEPTH and _too_deep(inner):
+        if value.count("{") + value.count("[") > MAX_DEPTH and _too_deep(inner):
             break
         value = inner
     return value
@@ -73,7 +73,7 @@ def is_cut_json(value: Any) -> bool:
 
 def _too_deep(value: Any) -> bool:
     level = [value]
-    for _ in range(_MAX_DEPTH):
+    for _ in range(MAX_DEPTH):
         level = [
             child
             for item in level

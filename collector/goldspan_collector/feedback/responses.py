@@ -61,14 +61,14 @@ def _overdue(
 def _response_id(record: Record) -> str | None:
     if record.trace_id:  # The span that an event names comes first.
         return None
-    pairs = LogRecord.FromString(record.payload).attributes
+    pairs = LogRecord.FromString(bytes(record.payload)).attributes
     return next((p.value.string_value for p in pairs if p.key == "gen_ai.response.id"), None)
 
 
 def _moved(record: Record, run_id: str | None) -> Record:
     if run_id is None:
         return record
-    log = LogRecord.FromString(record.payload)
+    log = LogRecord.FromString(bytes(record.payload))
     log.trace_id, log.span_id = (
         bytes.fromhex(trace_id_of(run_id)),
         bytes.fromhex(root_id_of(run_id)),

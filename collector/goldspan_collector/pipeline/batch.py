@@ -13,7 +13,7 @@ from goldspan_collector.store import Store, branches, records, run_locations
 from goldspan_collector.store.branches import BranchRecord
 from goldspan_collector.store.queue import Receipt, SettledTrace
 from goldspan_collector.store.records import Held, Size, TraceLocation
-from goldspan_collector.store.run_locations import RunLocation
+from goldspan_collector.store.run_locations import RunLocation, RunsOverview
 from goldspan_traces.assembly.split import parents_of
 from goldspan_traces.dialects.registry import read_span
 from goldspan_traces.otlp.span import read_trace
@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 BATCH_BYTES = 64 * 2**20
 _SMALLEST_SPAN_BYTES = 24  # Its two ids.
+_LARGE_BRANCH_BYTES = 2**20
+_NO_RUNS = RunsOverview()
 
 
 @dataclass(kw_only=True)
@@ -36,12 +38,17 @@ class TraceRead:
     stored: list[RunLocation] = field(default_factory=list)  # The runs that it may change.
     # Where only some branches were read: the spans above them that group runs.
     grouping: set[str] | None = None
-    stored_count: int = 0  # Of all the trace's runs, where only some branches were read.
+    overview: RunsOverview = _NO_RUNS  # Where only some branches were read.
     has_more: bool = False  # It is too large to read at once, so later receipts were left.
     postponed: list[BranchRecord] = field(default_factory=list)  # Changed, but too many to read.
 
     def fits(self, size: Size) -> bool:
         return size.records <= self.limits.trace_spans and size.bytes <= self.limits.trace_bytes
+
+    def may_fit(self, size: Size) -> bool:
+        """It does if it repeats enough of itself, which only reading it can tell."""
+        limits = self.limits
+        return size.records <= limits.trace_spans and size.bytes <= limits.trace_bytes_sent
 
 
 def read_batch(store: Store, waiting: Sequence[SettledTrace], limits: Limits) -> list[TraceRead]:
@@ -61,9 +68,12 @@ def read_batch(store: Store, waiting: Sequence[SettledTrace], limits: Limits) ->
 
 def read_whole(store: Store, read: TraceRead) -> None:
     """Reads all of a trace whose new spans reach beyond their branches, if it is not too large."""
-    sizes = _sizes(store, [read])
-    if read.fits(sizes[read.location.trace_id]):
-        _read_whole(store, [read], sizes)
+    key = read.location.trace_id
+    if read.may_fit(_sizes(store, [read])[key]):
+        found = records.read_held(store, {key: read.location.minutes}, {}, read.limits.trace_bytes)
+        if key in found:
+            stored = run_locations.of_traces(store, [] if read.is_new else [key])
+            read.records, read.stored, read.grouping = found[key], stored.get(key, []), None
 
 
 def _begin(trace: SettledTrace, known: TraceLocation | None, limits: Limits) -> TraceRead:
@@ -130,16 +140,20 @@ def _read_whole(store: Store, reads: Sequence[TraceRead], sizes: Mapping[str, Si
         key = read.location.trace_id
         if read.fits(sizes[key]):
             minutes[key] = read.location.minutes
-        elif beginning := _beginning(store, read):
+            continue
+        read_whole(store, read)
+        if read.records:
+            continue
+        if beginning := _beginning(store, read):
             minutes[key], only[key] = read.location.minutes, beginning
         else:
             refuse(read)
     found = records.read_held(store, minutes, only)
-    known = [read.location.trace_id for read in reads if not read.is_new]
+    known = [read.location.trace_id for read in reads if not (read.is_new or read.records)]
     stored = run_locations.of_traces(store, known)
     for read in reads:
-        key = read.location.trace_id
-        read.records, read.stored, read.grouping = found.get(key, {}), stored.get(key, []), None
+        if (key := read.location.trace_id) in found:
+            read.records, read.stored = found[key], stored.get(key, [])
 
 
 def _beginning(store: Store, read: TraceRead) -> list[str]:
@@ -167,27 +181,40 @@ def _read_branches(store: Store, reads: Sequence[TraceRead]) -> None:
         {key: {receipt.minute_s for receipt in held} for key, held in received.items()},
         {key: [i for receipt in held for i in receipt.ids] for key, held in received.items()},
     )
-    links = {key: parents_of(read_trace(each.record for each in new[key].values())) for key in new}
-    for key, held in received.items():  # A postponed branch's records are in other minutes.
-        links[key] = {i: "" for receipt in held for i in receipt.ids} | links[key]
-    found = branches.connected(store, links)
-    entries = {}
+    overviews, links = run_locations.overviews(store, by_id), {}
     for key, read in by_id.items():
-        read.grouping = _still_grouping(found[key], new[key])
-        entries[key] = found[key]
-        if not read.fits(_size(entries[key].values())):
-            entries[key] = _postpone(store, read, new[key], links[key], found[key])
-    older = records.read_held(
-        store,
-        {key: {entry.minute for entry in held.values()} for key, held in entries.items()},
-        entries,
-    )
+        read.overview = overviews.get(key, _NO_RUNS)
+        links[key] = _links(read, new[key])
+    found, entries = branches.connected(store, links), {}
     for key, read in by_id.items():
-        read.records = records.fullest([*older[key].values(), *new[key].values()])
-    stored = run_locations.near(store, {key: read.records for key, read in by_id.items()})
-    counts = run_locations.counts(store, by_id)
-    for key, read in by_id.items():
-        read.stored, read.stored_count = stored.get(key, []), counts.get(key, 0)
+        size = _size(found[key].values())
+        # As when a long run's root span arrives. It would turn out that the rest matters too.
+        if size.bytes > _LARGE_BRANCH_BYTES and 2 * size.bytes > branches.total_bytes(store, key):
+            read_whole(store, read)
+        if read.grouping is not None:
+            read.grouping, entries[key] = _still_grouping(found[key], new[key]), found[key]
+            if not read.fits(size):
+                entries[key] = _postpone(store, read, new[key], links[key], found[key])
+    minutes = {key: {entry.minute for entry in held.values()} for key, held in entries.items()}
+    older = records.read_held(store, minutes, entries, reads[0].limits.trace_bytes)
+    for key in entries:
+        if key in older:
+            by_id[key].records = records.fullest([*older[key].values(), *new[key].values()])
+        else:
+            refuse(by_id[key])
+    stored = run_locations.near(store, {key: by_id[key].records for key in older})
+    for key in older:
+        by_id[key].stored = stored.get(key, [])
+
+
+def _links(read: TraceRead, new: Mapping[str, Held]) -> dict[str, str]:
+    """The parent of each record whose branch is to be read."""
+    trace = read_trace(each.record for each in new.values())
+    # A postponed branch's records are in other minutes.
+    links = {key: "" for receipt in read.settled.to_read() for key in receipt.ids}
+    if trace.feedback and read.overview.earliest_root_id:  # It may name only the trace.
+        links[read.overview.earliest_root_id] = ""
+    return links | parents_of(trace)
 
 
 def _size(entries: Collection[BranchRecord]) -> Size:
@@ -219,7 +246,7 @@ def _postpone(
     plain = (span.span_id for span in spans if "kind" not in read_span(span))
     jobs = {span_id for span_id in plain if len(below.get(span_id, ())) > 1}
     kept = branches.connected(store, {key: links}, but_below=jobs)[key]
-    if not read.fits(_size(kept.values())):
+    if not read.may_fit(_size(kept.values())):
         refuse(read)
         return {}
     read.grouping = _still_grouping(kept, new.keys() - jobs) | jobs

@@ -33,7 +33,8 @@ class Changes:
 
 
 def find_changes(read: TraceRead) -> Changes:
-    trace = read_trace(each.record for each in read.records.values())
+    # What the payloads repeat is held once here too, with few exceptions.
+    trace = read_trace((each.record for each in read.records.values()), 4 * read.limits.trace_bytes)
     upgraded = read.location.upgraded_ns is not None
     split = split_trace(trace, grouping=read.grouping, keep_trace_id=upgraded)
     touched = [each for each in read.stored if not each.deleted and _was_read(each, read)]
@@ -49,7 +50,7 @@ def find_changes(read: TraceRead) -> Changes:
         else:
             waiting.update(ids)
     kept = {spans.trace.run_id for spans in split.runs}
-    separable = split.separable or not (ready or touched or upgraded or read.stored_count)
+    separable = split.separable or not (ready or touched or upgraded or read.overview.runs)
     goes_on = read.has_more or not read.is_new or len(split.runs) > 1 or bool(fresh)
     in_part = read.grouping is not None
     keeps_branches = in_part or (separable and goes_on)
@@ -133,12 +134,13 @@ def _reaches_further(
     read: TraceRead, split: SplitTrace, ready: list[ReadyRun], touched: list[RunLocation]
 ) -> bool:
     """Whether these branches make, change or border on a run that spans in others belong to."""
-    if not read.stored_count:
+    if not read.overview.runs:
         return bool(ready)
     without_agent = [each for each in read.stored if not (each.has_agent or each.deleted)]
     return (
         not split.separable
-        or read.stored_count - len(touched) + len(split.runs) < 2  # One run takes every span.
+        or _may_misplace_feedback(read, split, ready)
+        or read.overview.runs - len(touched) + len(split.runs) < 2  # One run takes every span.
         or any(not each.spans.has_agent for each in ready)
         or any(not each.has_agent for each in touched)
         or any(
@@ -146,6 +148,21 @@ def _reaches_further(
             for each in without_agent
             for spans in split.runs
         )
+    )
+
+
+def _may_misplace_feedback(read: TraceRead, split: SplitTrace, ready: list[ReadyRun]) -> bool:
+    """Feedback that names only the trace is the earliest run's, and is read with its branch."""
+    overview = read.overview
+    known = {(each.run_id, each.start_ns) for each in read.stored if not each.deleted}
+    if split.rates_trace:
+        starts = [(each.start_ns, each.root_span_id) for each in split.runs]
+        if starts[:1] != [(overview.start_ns, overview.earliest_root_id)]:
+            return True
+    return any(
+        each.spans.start_ns <= overview.start_ns
+        and (each.spans.trace.run_id, each.spans.start_ns) not in known
+        for each in ready
     )
 
 
@@ -175,7 +192,8 @@ def _branches(
         ):
             if span.span_id not in split.grouping:
                 join(span.span_id, spans.root_span_id)
+        for event in spans.trace.feedback:
+            join(event.record_id, spans.root_span_id)
     for key, (record, minute) in read.records.items():
-        size = len(record.resource) + len(record.scope) + len(record.payload)
-        parent, groups_runs = parents.get(key, ""), key in split.grouping
-        yield BranchRecord(trace.trace_id, key, parent, branch(key), groups_runs, minute, size)
+        place = parents.get(key, ""), branch(key), key in split.grouping
+        yield BranchRecord(trace.trace_id, key, *place, minute, record.size)

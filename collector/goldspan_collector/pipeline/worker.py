@@ -15,6 +15,7 @@ from goldspan_collector.pipeline.changes import Changes, deleted
 from goldspan_collector.pipeline.copies import find_copies
 from goldspan_collector.pipeline.gaps import Gaps
 from goldspan_collector.pipeline.model_names import ModelNames
+from goldspan_collector.pipeline.pauses import Pauses
 from goldspan_collector.pipeline.processes import AssemblyProcesses, Chunk, spare_cores
 from goldspan_collector.pipeline.scoring import Scoring, is_deferred
 from goldspan_collector.pipeline.writing import RunWriter
@@ -72,7 +73,7 @@ class Worker:
         self._assembler = Assembler(prices, config.dimensions, config.sampling.upstream_rate, pure)
         self._processes = AssemblyProcesses(self._assembler)
         self._cardinality, self._gaps = CardinalityLimit(limits), Gaps()
-        self._models = ModelNames(store)
+        self._models, self._pauses = ModelNames(store), Pauses()
         self._next: _Batch | None = None
         self._stored_at = 0.0
 
@@ -92,6 +93,7 @@ class Worker:
         works = [self._described(self._work(read, trace)) for read, trace in assembled]
         self._drop_copies(works, [c for _, t in assembled for run in t.runs for c in run.calls])
         self._store(works)
+        self._pauses.note(work.read for work in works)
         self._next, self._stored_at = following, time.monotonic()
         self._processes.stop_if_idle()
         if batch.is_full or any(work.read.has_more or work.read.postponed for work in works):
@@ -104,7 +106,7 @@ class Worker:
         self._processes.stop()
 
     def _begin(self, after: _Batch | None = None) -> _Batch | None:
-        taken = after.trace_ids if after else set()
+        taken = self._pauses.paused().union(after.trace_ids if after else ())
         settled = queue.settled(
             self.store,
             self.shard,
@@ -147,7 +149,7 @@ class Worker:
         read = work.read
         if read.location.fault:
             read.location = self._gaps.left_out(self.store, read)
-        elif not (work.runs or work.changes.waiting or read.stored or read.stored_count):
+        elif not (work.runs or work.changes.waiting or read.stored or read.overview.runs):
             read.location = self._gaps.without_run(read)
         return work
 

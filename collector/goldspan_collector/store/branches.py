@@ -32,6 +32,11 @@ def write(store: Store, entries: Iterable[tuple[BranchRecord, int]]) -> None:
     store.insert(BRANCHES, [entry._asdict() | {"written": written} for entry, written in entries])
 
 
+def total_bytes(store: Store, trace_id: str) -> int:
+    sql = "SELECT sum(size) FROM branches FINAL WHERE trace_id = {trace_id:String}"
+    return int(store.tuples(sql, trace_id=trace_id)[0][0])
+
+
 def connected(
     store: Store, new: Links, *, but_below: Collection[str] = ()
 ) -> dict[str, dict[str, BranchRecord]]:

@@ -64,6 +64,15 @@ class Store:
         with self._client() as client:
             return client.query(sql, parameters, column_formats=dict(_BINARY)).result_rows
 
+    def stream(self, sql: str, /, **parameters: Any) -> Iterator[Sequence[Any]]:
+        """As `tuples`, for a result that need not be in memory all at once."""
+        with (
+            self._client() as client,
+            client.query_row_block_stream(sql, parameters, column_formats=dict(_BINARY)) as blocks,
+        ):
+            for block in blocks:
+                yield from block
+
     def columns(self, sql: str, /, **parameters: Any) -> Sequence[Sequence[Any]]:
         """A large result by column, which spares a Python object for each number. Empty if none."""
         with self._client() as client:

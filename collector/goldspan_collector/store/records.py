@@ -1,7 +1,9 @@
 """Spans and log records, and the index from a trace id to where they are."""
 
+import math
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +12,8 @@ from goldspan_collector.store.client import Store, in_chunks
 from goldspan_collector.store.schema.tables import RECORDS, TRACES
 from goldspan_collector.times import Period
 from goldspan_traces.otlp.record import MAX_TIME_NS, Record
-from goldspan_traces.otlp.span import resource_of
+from goldspan_traces.otlp.shared_bytes import PayloadPool
+from goldspan_traces.otlp.span import UNSHARED_BYTES, resource_of
 from goldspan_traces.values import label
 
 _OF_TRACES = "minute IN {minutes:Array(UInt32)} AND trace_id IN {ids:Array(String)}"
@@ -62,24 +65,49 @@ def read(store: Store, minutes: Mapping[str, Iterable[int]]) -> dict[str, list[R
 
 
 def read_held(
-    store: Store, minutes: Mapping[str, Iterable[int]], only: Mapping[str, Collection[str]]
+    store: Store,
+    minutes: Mapping[str, Iterable[int]],
+    only: Mapping[str, Collection[str]],
+    max_bytes: float = math.inf,
 ) -> dict[str, dict[str, Held]]:
-    """Records by trace and by id in hex. Of a trace that is in `only`, just those it lists."""
+    """Records by trace and by id in hex. Of a trace that is in `only`, just those it lists.
+
+    A trace is left out if it has more than `max_bytes`, with what its payloads repeat counted once.
+    """
+    found: dict[str, list[Held]] = {key: [] for key in minutes}
+    pools = {key: PayloadPool(UNSHARED_BYTES) for key in minutes}
+    with closing(_rows(store, minutes, only)) as rows:
+        for key, id_, signal, time_ns, resource, scope, payload, minute in rows:
+            if key not in found:
+                continue
+            pool = pools[key]
+            record = Record(key, id_, signal, time_ns, resource, scope, pool.add(payload))
+            found[key].append(Held(record, minute))
+            pool.size += len(resource) + len(scope)
+            if pool.size > max_bytes:
+                del found[key], pools[key]
+                if not found:
+                    break
+    return {key: fullest(sorted(held, key=_minute)) for key, held in found.items()}
+
+
+def _rows(
+    store: Store, minutes: Mapping[str, Iterable[int]], only: Mapping[str, Collection[str]]
+) -> Generator[Sequence[Any]]:
     sql = f"""SELECT trace_id, id, signal, time_ns, resource, scope, payload, toUInt32(minute)
         FROM records WHERE {_OF_TRACES}"""
-    rows: list[Sequence[Any]] = []
     if whole := {key: held for key, held in minutes.items() if key not in only}:
-        rows += store.tuples(f"{sql} ORDER BY minute, trace_id", **_of_traces(whole))
+        yield from store.stream(sql, **_of_traces(whole))
     wanted = ((key, record_id) for key, ids in only.items() for record_id in ids)
     for chunk in in_chunks(wanted, IDS_IN_A_QUERY):
         keys, ids = zip(*chunk, strict=True)
         for traces in in_chunks(dict.fromkeys(keys)):
             place = _of_traces({key: minutes[key] for key in traces})
-            rows += store.tuples(f"{sql} AND {_WITH_IDS}", records=list(ids), **place)
-    found: dict[str, list[Held]] = {key: [] for key in minutes}
-    for row in rows:
-        found[row[0]].append(Held(Record._make(row[:-1]), row[-1]))
-    return {key: fullest(held) for key, held in found.items()}
+            yield from store.stream(f"{sql} AND {_WITH_IDS}", records=list(ids), **place)
+
+
+def _minute(held: Held) -> int:
+    return held.minute
 
 
 def read_around(
@@ -100,17 +128,14 @@ def read_around(
 
 
 def fullest(copies: Iterable[Held]) -> dict[str, Held]:
-    """Records by id in hex. Of two versions of a span the fuller stands, whichever came first."""
+    """Records by id in hex. Of two versions of a span the fuller stands, else the later."""
     found: dict[str, Held] = {}
     for copy in copies:
         known = found.setdefault(key := copy.record.id.hex(), copy)
-        if known is not copy and _fullness(copy) > _fullness(known):
-            found[key] = copy
+        if known is not copy:
+            earlier, later = sorted((known, copy), key=_minute)
+            found[key] = earlier if earlier.record.is_fuller_than(later.record) else later
     return found
-
-
-def _fullness(held: Held) -> tuple[int, bytes, int]:
-    return len(held.record.payload), held.record.payload, held.minute
 
 
 def listing(store: Store, location: TraceLocation) -> dict[str, int]:

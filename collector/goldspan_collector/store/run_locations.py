@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from goldspan_collector.store import records
 from goldspan_collector.store.client import Store, in_chunks
@@ -38,6 +39,14 @@ class RunLocation:
     @property
     def trace_id(self) -> str:
         return trace_id_of(self.run_id)
+
+
+class RunsOverview(NamedTuple):
+    """All the stored runs of a trace, in brief."""
+
+    runs: int = 0
+    start_ns: int = 0  # Of the earliest.
+    earliest_root_id: str = ""  # Empty if its id has none, or if several started at that time.
 
 
 def write(store: Store, locations: Iterable[RunLocation]) -> None:
@@ -117,10 +126,13 @@ def near(store: Store, spans: Mapping[str, Collection[str]]) -> dict[str, list[R
     return _by_trace(found.values())
 
 
-def counts(store: Store, trace_ids: Collection[str]) -> dict[str, int]:
-    sql = f"""SELECT trace_id, countIf(NOT deleted) FROM run_locations FINAL
-        WHERE {_OF_TRACES} GROUP BY trace_id"""
-    return dict(map(tuple, store.tuples(sql, traces=list(trace_ids)))) if trace_ids else {}
+def overviews(store: Store, trace_ids: Collection[str]) -> dict[str, RunsOverview]:
+    """Only of the traces that have a run."""
+    sql = f"""SELECT trace_id, count(), min(start_ns) AS first_ns,
+            if(countEqual(groupArray(start_ns), first_ns) = 1, argMin(root_id, start_ns), '')
+        FROM run_locations FINAL WHERE {_OF_TRACES} AND NOT deleted GROUP BY trace_id"""
+    rows = store.tuples(sql, traces=list(trace_ids))
+    return {key: RunsOverview(*overview) for key, *overview in rows}
 
 
 def called_in(store: Store, trace_id: str) -> list[RunLocation]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
 from goldspan_traces.assembly.input_output import last_user_index
-from goldspan_traces.assembly.messages import call_messages, find_messages
+from goldspan_traces.assembly.messages import KnownMessages, call_messages, find_messages
 from goldspan_traces.assembly.tree import Node
 from goldspan_traces.run import Message
 from goldspan_traces.values import parsed
@@ -17,13 +17,13 @@ from goldspan_traces.values import parsed
 _MAX_ANCESTORS = 8
 
 
-def recover_messages(nodes: Sequence[Node]) -> None:
+def recover_messages(nodes: Sequence[Node], known: KnownMessages) -> None:
     """Sets `recovered_input` and `recovered_output` on the model spans that lost those."""
     models = [node for node in nodes if node.kind == "llm"]
     places = [node.index for node in models]
     for node in models:
         if node.span.dropped_attributes:
-            _recover(node, list(_around_it_alone(node, places)))
+            _recover(node, list(_around_it_alone(node, places)), known)
 
 
 def _around_it_alone(node: Node, places: list[int]) -> Iterator[Node]:
@@ -34,11 +34,11 @@ def _around_it_alone(node: Node, places: list[int]) -> Iterator[Node]:
     return takewhile(lambda outer: models_in(outer) == models_in(node), above)
 
 
-def _recover(node: Node, around: list[Node]) -> None:
+def _recover(node: Node, around: list[Node], known: KnownMessages) -> None:
     node.fields = fields = node.fields.copy()  # The span keeps what it says itself.
     if fields.get("partial_input"):
-        left = call_messages(fields.get("input"), "user")
-        states = (find_messages(parsed(outer.fields.get("input")), "user") for outer in around)
+        left = call_messages(fields.get("input"), "user", known)
+        states = (find_messages(parsed(n.fields.get("input")), "user", known) for n in around)
         if state := next((each for each in states if _was_sent(each, left)), None):
             system = [m for m in left if m.role == "system"]
             others = (m for m in state if not (system and m.role == "system"))

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import orjson
+
 from goldspan_traces.assembly.tool_results import is_marked_as_error, tool_result
 from goldspan_traces.dialects.chunks import join_chunks
 from goldspan_traces.run import Message, Role, ToolCall
@@ -49,11 +51,15 @@ _ENVELOPES = (
 )
 
 
-def find_messages(value: Any, role: Role) -> list[Message]:
+# The messages that a run's earlier calls were sent, by their JSON. Each is read and held once.
+KnownMessages = dict[bytes, list[Message]]
+
+
+def find_messages(value: Any, role: Role, known: KnownMessages | None = None) -> list[Message]:
     """The messages in a value, or none if it has another shape. `role` is for those without."""
     if isinstance(value, dict):
         found = _message(value, role)
-        return _in_envelope(value, role) if found is None else found
+        return _in_envelope(value, role, known) if found is None else found
     if not isinstance(value, list):
         return []
     if len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES:  # ("user", "Hello")
@@ -62,15 +68,27 @@ def find_messages(value: Any, role: Role) -> list[Message]:
         return _from_content(role, value, {})
     # An attribute cannot hold a list of objects, so each message may be JSON of its own.
     items = (parsed(item) if isinstance(item, str) and item[:1] == "{" else item for item in value)
-    return [message for item in items for message in find_messages(item, role)]
+    return [message for item in items for message in _of_item(item, role, known)]
 
 
-def call_messages(value: Any, role: Role) -> tuple[Message, ...]:
+def _of_item(item: Any, role: Role, known: KnownMessages | None) -> list[Message]:
+    if known is None or not isinstance(item, dict):
+        return find_messages(item, role, known)
+    if (found := known.get(key := orjson.dumps(item))) is None:
+        if (found := _message(item, role)) is None:
+            return _in_envelope(item, role, known)
+        known[key] = found
+    return found
+
+
+def call_messages(
+    value: Any, role: Role, known: KnownMessages | None = None
+) -> tuple[Message, ...]:
     """What a model was sent or gave back. Bare text is one message."""
     if value is None:
         return ()
     inner = join_chunks(parsed(value)) if role == "assistant" else parsed(value)
-    if (found := find_messages(inner, role)) or is_cut_json(inner):
+    if (found := find_messages(inner, role, known)) or is_cut_json(inner):
         return _with_hosted_calls(found) if role == "assistant" else tuple(found)
     if isinstance(inner, dict):
         keys = (
@@ -121,14 +139,16 @@ def _is_tool_part(part: dict[str, Any]) -> bool:
     return part.get("type") in _CALLS or part.get("type") in _RESULTS
 
 
-def _in_envelope(envelope: dict[str, Any], role: Role) -> list[Message]:
+def _in_envelope(
+    envelope: dict[str, Any], role: Role, known: KnownMessages | None
+) -> list[Message]:
     system = first(envelope, "system", "instructions", "system_instruction")
     head = _from_content("system", system, {}) if system else []
     for key in _ENVELOPES:
         inner = envelope.get(key)
         if key in ("choices", "candidates") and isinstance(inner, list):
             inner = inner[:1]  # The others are alternatives.
-        if found := find_messages(inner, role):
+        if found := find_messages(inner, role, known):
             return head + found
         if head and isinstance(inner, str) and key in ("prompt", "input"):
             return [*head, Message(role=role, text=inner)]

@@ -7,7 +7,7 @@ from typing import Any
 from goldspan.attributes import KIND
 from goldspan_traces.assembly.dropped_messages import recover_messages
 from goldspan_traces.assembly.failures import error_message, error_type
-from goldspan_traces.assembly.messages import call_messages
+from goldspan_traces.assembly.messages import KnownMessages, call_messages
 from goldspan_traces.assembly.tool_definitions import tool_definitions
 from goldspan_traces.assembly.tree import MODEL_KINDS, Node
 from goldspan_traces.dialects.billing import (
@@ -51,12 +51,13 @@ class MergedCall:
 
 def model_calls(nodes: list[Node], prices: Prices) -> list[tuple[Node, ModelCall]]:
     """The calls by start time, each with the span that stands for it."""
-    recover_messages(nodes)
+    known: KnownMessages = {}
+    recover_messages(nodes, known)
     calls = _merge_siblings(_merge_nested(nodes))
     _subtract_running_totals(calls)
     if not calls or any(call.usage is None for call in calls):
         calls = _with_usage_of_parents(calls, nodes)
-    return [(call.node, _finish(call, prices)) for call in sorted(calls, key=_order)]
+    return [(call.node, _finish(call, prices, known)) for call in sorted(calls, key=_order)]
 
 
 def _order(call: MergedCall) -> tuple[int, int, int]:
@@ -253,13 +254,13 @@ def _hand_down(node: Node, usage: Usage, total: list[int], lacking: list[MergedC
     return rest
 
 
-def _finish(call: MergedCall, prices: Prices) -> ModelCall:
+def _finish(call: MergedCall, prices: Prices, known: KnownMessages) -> ModelCall:
     requested = label(call.get("requested_model"))
     model = label(call.get("model")) or requested or _model_above(call.node)
     provider = label(call.get("provider"))
     usage, span = call.usage or NO_USAGE, call.node.span
     embedding = call.node.kind == "embedding"
-    output = () if embedding else _content(call, "output")
+    output = () if embedding else _output(call)
     billing = _billing(call, output)
     if billing.compaction:
         usage = add_usage(usage, billing.compaction)
@@ -271,7 +272,7 @@ def _finish(call: MergedCall, prices: Prices) -> ModelCall:
         usage=usage,
         billing=None if billing == NO_BILLING else billing,
         counted_elsewhere=call.covered and call.usage is None,
-        input=() if embedding else _input(call),
+        input=() if embedding else _input(call, known),
         output=output,
         tools=tool_definitions(call.get("tools")),
         stop_reason=_stop_reason(call),
@@ -319,26 +320,25 @@ def _billing(call: MergedCall, output: tuple[Message, ...]) -> Billing:
     return merge_billing(records)
 
 
-def _content(call: MergedCall, side: str) -> tuple[Message, ...]:
-    """The fullest version: one library may record only the messages that are new."""
-    own = [node for node in (*call.nodes, *call.wrappers) if node.kind == "llm"] or call.nodes
-    return max(map(_sent, own), key=len) if side == "input" else _first_reply(own)
+def _recording(call: MergedCall) -> list[Node]:
+    return [node for node in (*call.nodes, *call.wrappers) if node.kind == "llm"] or call.nodes
 
 
-def _sent(node: Node) -> tuple[Message, ...]:
-    return node.fields.get("recovered_input") or call_messages(node.fields.get("input"), "user")
-
-
-def _first_reply(nodes: list[Node]) -> tuple[Message, ...]:
+def _output(call: MergedCall) -> tuple[Message, ...]:
     versions = (
         node.fields.get("recovered_output") or call_messages(node.fields.get("output"), "assistant")
-        for node in nodes
+        for node in _recording(call)
     )
     return next(filter(None, versions), ())
 
 
-def _input(call: MergedCall) -> tuple[Message, ...]:
-    messages = _content(call, "input")
+def _input(call: MergedCall, known: KnownMessages) -> tuple[Message, ...]:
+    """The fullest version: one library may record only the messages that are new."""
+    versions = (
+        node.fields.get("recovered_input") or call_messages(node.fields.get("input"), "user", known)
+        for node in _recording(call)
+    )
+    messages = max(versions, key=len)
     if any(message.role == "system" for message in messages):
         return messages
     return call_messages(call.get("system"), "system") + messages

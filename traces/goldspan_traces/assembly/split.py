@@ -13,7 +13,7 @@ from typing import Any
 
 from goldspan.attributes import RUN_ID
 from goldspan_traces.assembly.dimensions import Identity, identity_of
-from goldspan_traces.assembly.model_calls import nearly_equal_output
+from goldspan_traces.assembly.model_calls import CLOCK_SLACK_NS, nearly_equal_output
 from goldspan_traces.assembly.tree import MODEL_KINDS, Node, walk
 from goldspan_traces.dialects.workflows import is_nested, is_workflow
 from goldspan_traces.otlp.span import Event, Trace
@@ -21,7 +21,6 @@ from goldspan_traces.run_ids import root_id_of, run_id_of
 from goldspan_traces.values import label
 
 _MAX_ANCESTORS = 100
-_CLOCK_SLACK_NS = 2_000_000  # Some libraries round times to the millisecond.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -40,6 +39,7 @@ class SplitTrace:
     grouping: set[str]  # The spans that are above several runs and belong to none.
     # Whether a later span can only change the runs that it is connected to by parents.
     separable: bool
+    rates_trace: bool  # Some feedback names no run, and so goes to the earliest.
 
 
 @dataclass(slots=True, eq=False)
@@ -50,7 +50,7 @@ class _Group:
     caller: "_Group | None"
     has_agent: bool
     identity: Identity = (None, None)
-    tops: list[Node] = field(default_factory=list)  # Its agent span, or its outermost model calls.
+    roots: list[Node] = field(default_factory=list)  # Its agent span, or its outermost model calls.
     id: str = ""
 
 
@@ -83,14 +83,14 @@ class _Splitter:
         self._nodes = walk(trace)
         self._whole = grouping is None
         self._grouping = set(grouping or ())
-        self._tops = [node for node in self._nodes if node.parent is None]
-        self._roots = [node for node in self._tops if node.span.parent_id is None]
+        outermost = [node for node in self._nodes if node.parent is None]
+        self._roots = [node for node in outermost if node.span.parent_id is None]
         self._groups: list[_Group] = []
         self._within: dict[Node, _Group] = {}  # The innermost agent or model call at or above it.
         self._owner: dict[Node, _Group] = {}
         self._identities: dict[Node, Identity] = {}
-        self._tools_await = {node.span.parent_id for node in self._tops if node.kind == "tool"}
-        self._separable = True
+        self._tools_await = {node.span.parent_id for node in outermost if node.kind == "tool"}
+        self._separable, self._rates_trace = True, False
 
     def split(self, keep_trace_id: bool) -> SplitTrace:
         calls = self._find_agents()
@@ -103,7 +103,12 @@ class _Splitter:
         if keep_trace_id or any(root in self._owner for root in self._roots):
             self._separable = False
         runs = list(self._runs())
-        return SplitTrace(runs=runs, grouping=self._grouping, separable=self._separable)
+        return SplitTrace(
+            runs=runs,
+            grouping=self._grouping,
+            separable=self._separable,
+            rates_trace=self._rates_trace,
+        )
 
     def _find_agents(self) -> list[Node]:
         """Starts a run at each outermost agent. Returns the model calls that are in none."""
@@ -127,7 +132,7 @@ class _Splitter:
         return calls
 
     def _start_run(self, node: Node, caller: _Group | None) -> _Group:
-        self._groups.append(_Group(node, caller, True, tops=[node]))
+        self._groups.append(_Group(node, caller, True, roots=[node]))
         return self._groups[-1]
 
     def _join_agents(self, calls: list[Node]) -> list[Node]:
@@ -162,8 +167,8 @@ class _Splitter:
         if _service(call) != _service(agent) or self._conflict(call, agent):
             return False
         during = agent.span.start_ns <= call.span.start_ns <= agent.span.end_ns
-        lost = _top(call).span.parent_id is not None and _top(agent).span.parent_id is None
-        return call.kind == "embedding" or (during and lost)
+        lost = _outermost(call).span.parent_id and not _outermost(agent).span.parent_id
+        return call.kind == "embedding" or bool(during and lost)
 
     def _group_calls(self, calls: list[Node]) -> None:
         places: dict[tuple[Any, _Group | None], list[Node]] = defaultdict(list)
@@ -175,17 +180,17 @@ class _Splitter:
             for call in together:
                 identity = completed[self._identity(call)]
                 group = groups.setdefault(identity, _Group(call, caller, False, identity))
-                group.tops.append(call)
+                group.roots.append(call)
             self._groups += groups.values()
 
     def _find_owners(self) -> None:
         owner = self._owner
         below: dict[Node, set[_Group]] = {}  # At most two of the runs under a span in its service.
-        tops = {top: group for group in self._groups for top in group.tops}
+        roots = {root: group for group in self._groups for root in group.roots}
         for node in reversed(self._nodes):
             found = below.pop(node, set())
-            logged = next((tops[c] for c in node.children if c.from_log and c in tops), None)
-            if own := tops.get(node) or logged:
+            logged = next((roots[c] for c in node.children if c.from_log and c in roots), None)
+            if own := roots.get(node) or logged:
                 owner[node] = own
                 found.add(own)
             elif len(found) > 1 or node.span.span_id in self._grouping:
@@ -198,7 +203,7 @@ class _Splitter:
                 held = below.setdefault(parent, set())
                 held.update(islice(found, 0 if crosses or len(held) > 1 else 2))
                 groups = node.span.span_id in self._grouping or (crosses and found)
-                if groups and parent not in self._within and parent not in tops:
+                if groups and parent not in self._within and parent not in roots:
                     self._grouping.add(parent.span.span_id)
 
     def _hand_down_owners(self) -> None:
@@ -283,7 +288,7 @@ class _Splitter:
                 trace=own,
                 root_span_id=group.first.span.span_id.partition(".")[0],
                 start_ns=group.first.span.start_ns,
-                end_ns=max(top.span.end_ns for top in group.tops),
+                end_ns=max(root.span.end_ns for root in group.roots),
                 has_agent=group.has_agent,
                 complete=self._is_complete(group),
             )
@@ -302,22 +307,24 @@ class _Splitter:
             elif group := of_span.get(event.span_id or ""):
                 yield group
             else:
-                self._separable = False
+                self._rates_trace = True
+                # Any later span may have that response, and a span's event is no record of its own.
+                if response or event.record_id == event.span_id:
+                    self._separable = False
                 yield (of_response.get(response) if response else None) or default
 
     def _is_complete(self, group: _Group) -> bool:
         if not group.has_agent:
             if self._roots and not any(each.has_agent for each in self._groups):
                 return True
-            tops = (_top_in_service(call) for call in group.tops)
-            return all(_begins_service(top) or top.span.is_entry_point for top in tops)
-        top = _top_in_service(group.first)
-        if _begins_service(top) or top.span.is_entry_point:
+            return all(_begins_service(_outermost_in_service(call)) for call in group.roots)
+        outer = _outermost_in_service(group.first)
+        if _begins_service(outer):
             return True
         # Its parent has not arrived. That is a job or a socket, unless these point to an agent.
-        nested = top.kind == "tool" or top.span.parent_id in self._tools_await
+        nested = outer.kind == "tool" or outer.span.parent_id in self._tools_await
         named = root_id_of(str(group.first.span.attributes.get(RUN_ID, group.id)))
-        return not (nested or is_nested(top.span) or named != root_id_of(group.id))
+        return not (nested or is_nested(outer.span) or named != root_id_of(group.id))
 
 
 def _is_agent(node: Node) -> bool:
@@ -333,21 +340,22 @@ def _order(node: Node) -> tuple[int, int, str]:
     return node.span.start_ns, node.depth, node.span.span_id
 
 
-def _top(node: Node) -> Node:
+def _outermost(node: Node) -> Node:
     while node.parent:
         node = node.parent
     return node
 
 
-def _top_in_service(node: Node) -> Node:
+def _outermost_in_service(node: Node) -> Node:
     while node.parent and _service(node.parent) == _service(node):
         node = node.parent
     return node
 
 
-def _begins_service(top: Node) -> bool:
-    """Whether the topmost span of a service has no parent, or one in another service."""
-    return top.span.parent_id is None or top.parent is not None
+def _begins_service(outermost: Node) -> bool:
+    """Whether a service's outermost span has no parent, or one in another service or process."""
+    span = outermost.span
+    return span.parent_id is None or outermost.parent is not None or span.is_entry_point
 
 
 def _named_span(event: Event) -> str:
@@ -357,7 +365,7 @@ def _named_span(event: Event) -> str:
 def _same_request(inside: Node, call: Node) -> bool:
     """Whether two libraries that do not share a context recorded the same model call."""
     one, other = inside.span, call.span
-    apart = max(one.start_ns, other.start_ns) > min(one.end_ns, other.end_ns) + _CLOCK_SLACK_NS
+    apart = max(one.start_ns, other.start_ns) > min(one.end_ns, other.end_ns) + CLOCK_SLACK_NS
     if apart or one.scope == other.scope:
         return False
     ids = [label(node.fields.get("response_id")) for node in (inside, call)]

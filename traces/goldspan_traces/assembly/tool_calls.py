@@ -73,23 +73,25 @@ def _from_messages(calls: _ModelCalls) -> Iterator[_Timed]:
     asked_at: dict[_CallKey, list[int]] = {}
     requests: dict[str | None, ToolCall] = {}
     seen = set()
+    keys: dict[int, _CallKey] = {}  # By `id`: calls that repeat a request hold the same object.
     for node, call in calls:
         turn = last_user_index(call.input)
         # Where attributes were dropped, the last user message seen may be an earlier turn's.
         certain = not node.fields.get("partial_input")
-        found: dict[_CallKey, list[ToolCall]] = {}
+        found: dict[_CallKey, list[tuple[ToolCall, Message]]] = {}
         for index, request, result in reversed(list(_answered(call.input, requests))):
-            key = _identity(request)
+            key = keys.get(id(request)) or keys.setdefault(id(request), _identity(request))
             later = found.setdefault(key, [])
             asked_here = request.call_id and len(later) < len(asked_at.get(key, ()))
             if not request.hosted and (asked_here or (certain and index > turn)):
-                later.append(_with_result(request, result))
+                later.append((request, result))
         for key, later in reversed(found.items()):
-            times = asked_at.get(key, [])
             for repeat, answered in enumerate(reversed(later)):
                 if (key, repeat) not in seen:
                     seen.add((key, repeat))
-                    yield times[repeat] if repeat < len(times) else node.span.start_ns, answered
+                    times = asked_at.get(key, [])
+                    time = times[repeat] if repeat < len(times) else node.span.start_ns
+                    yield time, _with_result(*answered)
         results = {reply.call_id: reply for reply in call.output if reply.role == "tool"}
         for request in _requests(call):
             if request.hosted:

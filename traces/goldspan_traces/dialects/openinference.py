@@ -109,7 +109,9 @@ def _says_more(reported: Usage, usage: Usage) -> bool:
 
 
 def _is_whole_request(value: Any) -> bool:
-    return isinstance(value, str) and value[:1] in ("{", "[") and value[-1:] in ("}", "]")
+    if isinstance(value, str):
+        return value[:1] in ("{", "[") and value[-1:] in ("}", "]")
+    return isinstance(value, (dict, list))
 
 
 def _prompts(attributes: dict[str, Any]) -> list[dict[str, Any]]:

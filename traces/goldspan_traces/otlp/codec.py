@@ -306,8 +306,8 @@ def encode_json(records: Iterable[Record]) -> Iterator[str]:
             for resource, of_resource in groupby(chunk, lambda record: record.resource):
                 scopes = [
                     to_json(layout.scope.FromString(scope))
-                    | {items_key: [to_json(layout.item.FromString(r.payload)) for r in of_scope]}
-                    for scope, of_scope in groupby(of_resource, lambda record: record.scope)
+                    | {items_key: [to_json(layout.item.FromString(bytes(r.payload))) for r in held]}
+                    for scope, held in groupby(of_resource, lambda record: record.scope)
                 ]
                 header = to_json(layout.resource.FromString(resource))
                 resources.append(header | {scopes_key: scopes})
@@ -319,7 +319,7 @@ def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
     size = 0
     for record in records:
         chunk.append(record)
-        size += len(record.resource) + len(record.scope) + len(record.payload)
+        size += record.size
         if size >= _BYTES_PER_LINE:
             yield chunk
             chunk, size = [], 0

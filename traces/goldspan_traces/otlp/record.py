@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from goldspan_traces.otlp.shared_bytes import SharedBytes
+
 Signal = Literal["span", "log", "feedback_span", "feedback_log"]
 
 EVALUATION_EVENT = "gen_ai.evaluation.result"
@@ -21,4 +23,14 @@ class Record(NamedTuple):
     time_ns: int  # When the span started or the record was logged.
     resource: bytes  # ResourceSpans or ResourceLogs, serialised without its children.
     scope: bytes  # ScopeSpans or ScopeLogs, likewise.
-    payload: bytes  # The serialised Span or LogRecord.
+    payload: bytes | SharedBytes  # The serialised Span or LogRecord.
+
+    @property
+    def size(self) -> int:
+        return len(self.resource) + len(self.scope) + len(self.payload)
+
+    def is_fuller_than(self, other: "Record") -> bool:
+        """Of two versions of a span the fuller one stands, whichever came first."""
+        if len(self.payload) != len(other.payload):
+            return len(self.payload) > len(other.payload)
+        return bytes(self.payload) > bytes(other.payload)

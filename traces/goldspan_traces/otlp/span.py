@@ -1,6 +1,5 @@
 """One trace's records as plain Python values."""
 
-import base64
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,13 +7,17 @@ from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from goldspan_traces.errors import InputError
+from goldspan_traces.otlp.attributes import AttributeReader, SharingAttributeReader
 from goldspan_traces.otlp.codec import event_name
 from goldspan_traces.otlp.record import EVALUATION_EVENT, MAX_TIME_NS, Record
 
+UNSHARED_BYTES = 8 * 2**20  # In a larger trace, what its records repeat is held once.
+
+_READER = AttributeReader()
 _ENTRY_KINDS = (trace_pb2.Span.SPAN_KIND_SERVER, trace_pb2.Span.SPAN_KIND_CONSUMER)
 _FAILED = trace_pb2.Status.STATUS_CODE_ERROR
 _CACHED_BYTES = 8192
@@ -69,23 +72,31 @@ def distinct(records: Iterable[Record]) -> list[Record]:
     unique: dict[tuple[str, bytes], Record] = {}
     for record in records:
         known = unique.setdefault((record.signal, record.id), record)
-        # Of two versions of a span the fuller one stands, whichever came first.
-        if (len(record.payload), record.payload) > (len(known.payload), known.payload):
+        if record is not known and record.is_fuller_than(known):
             unique[record.signal, record.id] = record
     return list(unique.values())
 
 
-def read_trace(records: Iterable[Record]) -> Trace:
+class TraceTooLargeError(InputError):
+    """A trace would take too much memory, even with what it repeats held once."""
+
+
+def read_trace(records: Iterable[Record], max_bytes: float = math.inf) -> Trace:
     """Reads the records of one trace. One that came twice counts once."""
     trace_id, spans, logs, feedback = "", [], [], []
-    for record in distinct(records):
+    unique, sharing = distinct(records), SharingAttributeReader()
+    is_large = sum(len(record.payload) for record in unique) > UNSHARED_BYTES
+    reader = sharing if is_large else _READER
+    for record in unique:
         trace_id = record.trace_id
+        if sharing.size > max_bytes:
+            raise TraceTooLargeError(f"The trace {trace_id} has too much text to be read.")
         if record.signal == "log":
-            logs.append(_log(record))
+            logs.append(_log(record, reader))
         elif record.signal == "feedback_log":
-            feedback.append(_log(record))
+            feedback.append(_log(record, reader))
         else:
-            span = _span(record)
+            span = _span(record, reader)
             rated = span.span_id if record.signal == "span" else span.parent_id
             for event in span.events:
                 if event.name == EVALUATION_EVENT:
@@ -103,12 +114,12 @@ def _time(event: Event) -> int:
     return event.time_ns
 
 
-def _span(record: Record) -> Span:
-    span = trace_pb2.Span.FromString(record.payload)
+def _span(record: Record, reader: AttributeReader) -> Span:
+    span = trace_pb2.Span.FromString(bytes(record.payload))
     parent, status, start = span.parent_span_id, span.status, record.time_ns
     events = [
-        Event(event.name, min(event.time_unix_nano, MAX_TIME_NS) or start, _pairs(event.attributes))
-        for event in span.events
+        Event(e.name, min(e.time_unix_nano, MAX_TIME_NS) or start, reader.pairs(e.attributes))
+        for e in span.events
     ]
     # The cache is for the few resources that come again and again; it must not hold huge ones.
     small = len(record.resource) + len(record.scope) <= _CACHED_BYTES
@@ -119,7 +130,7 @@ def _span(record: Record) -> Span:
         name=span.name,
         start_ns=start,
         end_ns=min(max(span.end_time_unix_nano, start), MAX_TIME_NS),
-        attributes=_pairs(span.attributes),
+        attributes=reader.pairs(span.attributes),
         events=tuple(events),
         resource=resource,
         scope=scope,
@@ -132,10 +143,10 @@ def _span(record: Record) -> Span:
     )
 
 
-def _log(record: Record) -> Event:
-    log = LogRecord.FromString(record.payload)
+def _log(record: Record, reader: AttributeReader) -> Event:
+    log = LogRecord.FromString(bytes(record.payload))
     span_id = log.span_id.hex() if any(log.span_id) else None
-    attributes, body = _pairs(log.attributes), _value(log.body)
+    attributes, body = reader.pairs(log.attributes), reader.value(log.body)
     return Event(event_name(log), record.time_ns, attributes, body, span_id, record.id.hex())
 
 
@@ -147,25 +158,4 @@ def _source(resource: bytes, scope: bytes) -> tuple[Mapping[str, Any], str]:
 
 def resource_of(resource: bytes) -> dict[str, Any]:
     """The attributes in a record's `resource`."""
-    return _pairs(trace_pb2.ResourceSpans.FromString(resource).resource.attributes)
-
-
-def _pairs(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
-
-
-def _value(value: AnyValue) -> Any:
-    """A value that JSON can hold: bytes become base64, NaN and infinities None."""
-    match value.WhichOneof("value"):
-        case None:
-            return None
-        case "double_value":
-            return value.double_value if math.isfinite(value.double_value) else None
-        case "array_value":
-            return [_value(item) for item in value.array_value.values]
-        case "kvlist_value":
-            return _pairs(value.kvlist_value.values)
-        case "bytes_value":
-            return base64.b64encode(value.bytes_value).decode()
-        case name:
-            return getattr(value, name)
+    return _READER.pairs(trace_pb2.ResourceSpans.FromString(resource).resource.attributes)

@@ -122,7 +122,7 @@ class Redactor:
     def record(self, record: Record) -> Record:
         """Returns a redacted copy, or the same object if there is nothing to redact."""
         layout = LAYOUTS[kind_of(record)]
-        payload = self._serialised(record.payload, layout.item)
+        payload = self._serialised(bytes(record.payload), layout.item)
         headers = self._last_headers
         if headers[:2] != (record.resource, record.scope):
             resource = self._serialised(record.resource, layout.resource)

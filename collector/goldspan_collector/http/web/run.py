@@ -36,6 +36,7 @@ def run_page(
     facts = describe(found) | callees(collector.store, found.row)
     facts["scores"].sort(key=lambda score: (score["status"] != "ok", bool(score["passed"])))
     given = labels.labels_of(collector.store, run_id) or []
+    trace_id = facts["trace_id"]
     return render(
         request,
         "run",
@@ -44,7 +45,7 @@ def run_page(
         opened=opened,
         failures=opened.tree.failures(),
         truncation_advice=for_truncation(facts["truncated_by"]),
-        runs_in_trace=run_locations.counts(collector.store, [facts["trace_id"]])[facts["trace_id"]],
+        runs_in_trace=run_locations.overviews(collector.store, [trace_id])[trace_id].runs,
         exchange=exchange(found),
         steps=waterfall(opened.tree.steps, _LISTED_STEPS, opened.step),
         case=_case(collector, facts["case_id"]),
