@@ -1,6 +1,6 @@
 """Rates in seeded simulations: coverage, judge calls saved, the budget, and the query's speed.
 
-python benchmarks/rates.py coverage | saving | labels | budget | speed | real DATA
+python benchmarks/rates.py coverage | saving | labels | budget | speed
 """
 
 import argparse
@@ -12,13 +12,10 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from grounding_data import read_set
-from sklearn.metrics import roc_auc_score
 
 from goldspan_collector.judging.sampling import Sampler, SamplingConfig
 from goldspan_collector.store.schema.tables import SCORES
 from goldspan_dashboards.rates import rate_query
-from goldspan_scorers.grounding import Grounding
 from goldspan_scorers.scorer import Scorer
 from goldspan_stats.intervals import wilson
 from goldspan_stats.sampling import Guide
@@ -38,7 +35,6 @@ KINDS = {
     "correlated turns": ({"turns": 5}, 0.0),
     "judge fails a tenth": ({}, 0.1),
 }
-REAL = ("ragtruth", "d2t", "begin", "mtrag", "summedits", "faithbench")
 
 
 def show(*cells: object) -> None:
@@ -92,29 +88,6 @@ def saving(rng: np.random.Generator) -> None:
         show(name, *(calls_saved(rng, make, size, cold=cold) for size in sizes))
     runs = traffic(rng, 200_000, 0.1)
     print(f"The plain mean of the guided sample: {np.nanmean(sample(rng, runs, RATE).failed):.1%}")
-
-
-def resample(
-    rng: np.random.Generator, failed: np.ndarray, values: np.ndarray, truth: float, size: int
-) -> Traffic:
-    weights = np.where(failed, truth / failed.sum(), (1 - truth) / (~failed).sum())
-    rows = rng.choice(len(failed), size, p=weights)
-    return Traffic(failed[rows], values[rows], np.arange(size))
-
-
-def real(rng: np.random.Generator, data: Path) -> None:
-    """People's labels play the judge, on traffic drawn with replacement from each dev set."""
-    show("set", "rows", "AUROC", "failing", "saving at 2,000 verdicts", "reweighted to 10% failing")
-    grounding = Grounding()
-    for name in REAL:
-        examples = read_set(data, name, "dev")
-        failed = np.array([not example.grounded for example in examples])
-        values = np.array([grounding(example.run).value for example in examples], dtype=float)
-        scored = ~np.isnan(values)
-        auroc = roc_auc_score(~failed[scored], values[scored])
-        makers = [partial(resample, rng, failed, values, t) for t in (failed.mean(), 0.1)]
-        savings = [calls_saved(rng, make, 2000, cold=False) for make in makers]
-        show(name, len(failed), f"{auroc:.2f}", f"{failed.mean():.0%}", *savings)
 
 
 def labels(rng: np.random.Generator, trials: int = 500) -> None:
@@ -177,14 +150,10 @@ def speed(rng: np.random.Generator, rows: int = 3_000_000) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (coverage, saving, labels, budget, speed, real)}
+    parts = {part.__name__: part for part in (coverage, saving, labels, budget, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("data", type=Path, nargs="?", help="for `real`: the public data's folder")
-    options = parser.parse_args()
-    if (options.part == "real") != bool(options.data):
-        parser.error("`real` needs DATA, and the other parts take none")
-    parts[options.part](np.random.default_rng(0), *filter(None, [options.data]))
+    parts[parser.parse_args().part](np.random.default_rng(0))
 
 
 if __name__ == "__main__":
