@@ -161,3 +161,17 @@ def test_content_is_withheld_or_redacted_wherever_it_is(receiver, options):
     assert chat["gen_ai.request.model"] == "gpt-4111"
     if "redact" in options:
         assert json.loads(chat["gen_ai.input.messages"])[0]["role"] == "user"
+
+
+@pytest.mark.parametrize(("own_provider", "dropped"), [(False, 0), (True, 172)])
+def test_a_span_keeps_its_many_attributes_or_says_how_many_it_lost(receiver, own_provider, dropped):
+    if own_provider:
+        trace.set_tracer_provider(TracerProvider())
+    goldspan.init(endpoint=receiver.url)
+    many = {f"llm.input_messages.{number}.message.content": "hi" for number in range(300)}
+
+    trace.get_tracer("library").start_span("chat", attributes=many).end()
+
+    assert goldspan.flush()
+    sent = receiver.spans[0]["span"]
+    assert (len(sent.attributes), sent.dropped_attributes_count) == (300 - dropped, dropped)

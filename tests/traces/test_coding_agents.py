@@ -69,6 +69,7 @@ def test_codex_gives_the_turn_with_its_prompt_and_its_commands():
         "cat missing.txt",
     ]
     assert run.tool_calls[0].result.endswith("port = 8080\n")
+    assert [call.error for call in run.tool_calls] == [False, True]
 
 
 def test_gemini_cli_makes_a_trace_of_each_model_call():

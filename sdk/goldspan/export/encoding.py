@@ -57,6 +57,10 @@ def _fill_span(message: Any, span: ReadableSpan) -> None:
         added = message.links.add(flags=_REMOTE if link.context.is_remote else _LOCAL)
         _fill_ids(added, link.context)
         _add_attributes(added.attributes, link.attributes)
+    if span.dropped_attributes or span.dropped_events or span.dropped_links:
+        message.dropped_attributes_count = span.dropped_attributes
+        message.dropped_events_count = span.dropped_events
+        message.dropped_links_count = span.dropped_links
     message.status.code = status.status_code.value
     if status.description:
         message.status.message = status.description

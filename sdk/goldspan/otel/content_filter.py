@@ -45,6 +45,12 @@ def _redacted(value: Any, export: Export) -> Any:
     return export.of(value)
 
 
+class _SpanCopy(ReadableSpan):
+    """It keeps the counts of what the original dropped, by which the collector knows of a loss."""
+
+    dropped_attributes = dropped_events = dropped_links = 0
+
+
 def filtered_copy(
     span: ReadableSpan,
     options: SdkSettings,
@@ -70,7 +76,7 @@ def filtered_copy(
         kept = ids.trace_state.delete("ot")
         ids = trace.SpanContext(ids.trace_id, ids.span_id, False, ids.trace_flags, kept)
     left = {k: v for k, v in (span.attributes or {}).items() if k not in attributes}
-    return ReadableSpan(
+    copy = _SpanCopy(
         name=valid_unicode(span.name),
         context=ids,
         parent=span.parent,
@@ -87,6 +93,9 @@ def filtered_copy(
         end_time=span.end_time,
         instrumentation_scope=span.instrumentation_scope,
     )
+    copy.dropped_attributes, copy.dropped_events = span.dropped_attributes, span.dropped_events
+    copy.dropped_links = span.dropped_links
+    return copy
 
 
 _last_merge: tuple[Any, Any, Any] = (None, None, None)

@@ -15,7 +15,7 @@ from weakref import WeakSet
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
@@ -83,7 +83,10 @@ class _DefaultProvider(TracerProvider):
     """The global provider for as long as the application has set none of its own."""
 
     def __init__(self) -> None:
-        super().__init__(shutdown_on_exit=False, id_generator=ids)
+        # OpenInference writes several attributes for each message, so the usual 128 are too few.
+        most = None if os.environ.get("OTEL_ATTRIBUTE_COUNT_LIMIT") else 10_000
+        limits = SpanLimits(max_attributes=most)
+        super().__init__(shutdown_on_exit=False, id_generator=ids, span_limits=limits)
         private_apis.enable(self)  # `init` obeys OTEL_SDK_DISABLED; `capture` exports nothing.
         self.has_other_exporters = False
 

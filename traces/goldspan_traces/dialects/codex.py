@@ -1,5 +1,6 @@
 """OpenAI's Codex. It traces its own functions, and events on their spans say what they did."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,10 @@ from goldspan_traces.values import count, flag, label
 SCOPE_PREFIX = "codex"
 _TURN_USAGE = "codex.turn.token_usage."
 _REDACTED = "[REDACTED]"
+# Codex reports success for any command that ran. Its exit code is in the lines before `Output:`.
+_EXITED_BADLY = re.compile(
+    r"(?:(?!Output:).*\n){0,4}(?:Process exited with code|Exit code:) -?[1-9]"
+)
 
 
 def read(span: Span, events: Sequence[Event]) -> SpanFields:
@@ -30,13 +35,14 @@ def _activity(span: Span, events: Sequence[Event]) -> SpanFields:
             "usage": make_usage(*(get(f"{_TURN_USAGE}{name}_tokens") for name in counts)),
         }
     if result := _event(events, "codex.tool_result"):
+        exited_badly = bool(_EXITED_BADLY.match(str(result.get("output"))))
         return {
             "kind": "tool",
             "name": result.get("tool_name"),
             "call_id": result.get("call_id"),
             "input": result.get("arguments"),
             "output": result.get("output"),
-            "failed": flag(result.get("success")) is False or None,
+            "failed": flag(result.get("success")) is False or exited_badly or None,
             "cut": ("output",) if flag(result.get("output_truncated")) else None,
         }
     request = _event(events, "codex.api_request")
