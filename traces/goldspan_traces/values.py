@@ -153,4 +153,6 @@ def _with_lists(node: Any) -> Any:
         return node
     if node and all(map(str.isdecimal, node)):
         return [_with_lists(node[key]) for key in sorted(node, key=lambda key: (len(key), key))]
-    return {key: _with_lists(value) for key, value in node.items()}
+    return {
+        k: _with_lists(value) if isinstance(value, dict) else value for k, value in node.items()
+    }

@@ -22,9 +22,12 @@ from goldspan_scorers.scorer import Scorer, apply
 from goldspan_traces import Run
 from goldspan_traces.assembly.assemble import assemble
 from goldspan_traces.assembly.copies import TracedCall, traced_calls
+from goldspan_traces.assembly.messages import KnownMessages
 from goldspan_traces.prices import Prices
 
 logger = logging.getLogger(__name__)
+
+_KEPT_MESSAGE_BYTES = 8 * 2**20
 
 
 class AssembledRun(NamedTuple):
@@ -54,6 +57,8 @@ class Assembler:
     dimensions: Mapping[str, Sequence[str]]
     upstream_rate: float
     scorers: Sequence[Scorer]  # The pure ones that see every run, and need no case.
+    # Each turn of a conversation repeats the messages of the earlier ones.
+    _messages: KnownMessages = field(default_factory=dict)
 
     def assemble(
         self, reads: Sequence[TraceRead], find: Callable[[TraceRead], Changes] = changes_of
@@ -76,6 +81,8 @@ class Assembler:
                     if run_id not in stored:  # A stored run may well keep its scores.
                         new.append((assembled.pending.run, scores))
             trace.changes = replace(trace.changes, ready=[])  # The spans are no longer needed.
+        if sum(map(len, self._messages)) > _KEPT_MESSAGE_BYTES:
+            self._messages.clear()
         for scorer in self.scorers:
             with suppress(Exception):  # The worker scores what is left, and finds the run to blame.
                 wanted = [(run, scores) for run, scores in new if scorer.applies_to(run)]
@@ -93,7 +100,7 @@ class Assembler:
         scores: Mapping[str, LocalScore],
     ) -> AssembledRun | None:
         spans = ready.spans.trace
-        if not (run := assemble(spans, self.prices, self.dimensions)):
+        if not (run := assemble(spans, self.prices, self.dimensions, self._messages)):
             return None
         location = locate(read, ready, run, stored)
         pending = PendingRun(

@@ -20,11 +20,19 @@ _CHUNK_TRACES, _CHUNK_BYTES = 100, 4 * 2**20
 _LIMITS = TaskLimits(seconds=120, memory_mb=2048)
 _IDLE_SECONDS = 60
 
+Assemble = Callable[[list[TraceRead]], list[AssembledTrace]]
 
-@dataclass(frozen=True)
+
+@dataclass
 class Chunk:
     reads: list[TraceRead]
     shared: Future[bytes] | None  # Its pickled traces, if it was offered to the processes.
+    traces: list[AssembledTrace] | None = None  # Once the worker has assembled it.
+
+    def take(self, assemble: Assemble) -> None:
+        """Assembles it on this thread, unless a process has started on it."""
+        if self.traces is None and (not self.shared or self.shared.cancel()):
+            self.traces = assemble(self.reads)
 
 
 class AssemblyProcesses:
@@ -43,19 +51,6 @@ class AssemblyProcesses:
             for chunk in _chunks(sorted(reads, key=_stands_alone, reverse=True))
         ]
 
-    def finish(
-        self, chunks: Sequence[Chunk], assemble: Callable[[list[TraceRead]], list[AssembledTrace]]
-    ) -> Iterator[tuple[TraceRead, AssembledTrace]]:
-        """This thread works from the last chunk backwards, until it meets the processes."""
-        own = {
-            at: assemble(chunk.reads)
-            for at, chunk in reversed(list(enumerate(chunks)))
-            if not chunk.shared or chunk.shared.cancel()
-        }
-        for at, chunk in enumerate(chunks):
-            traces = own.get(at) or _result(chunk) or assemble(chunk.reads)
-            yield from zip(chunk.reads, traces, strict=True)
-
     def stop_if_idle(self) -> None:
         if time.monotonic() - self._used_at > _IDLE_SECONDS:
             self.stop()
@@ -70,6 +65,23 @@ class AssemblyProcesses:
         self._used_at = time.monotonic()
         self._senders = self._senders or ThreadPoolExecutor(spare_cores(), "assembly")
         return self._senders.submit(self._pool.run, partial(_run, self._settings, reads), _LIMITS)
+
+
+def finish(
+    chunks: Sequence[Chunk], following: Sequence[Chunk], assemble: Assemble
+) -> Iterator[tuple[TraceRead, AssembledTrace]]:
+    """This thread works from the last chunk backwards, until it meets the processes.
+
+    While they finish theirs, it works on the following batch.
+    """
+    for chunk in reversed(chunks):
+        chunk.take(assemble)
+    for chunk in reversed(following):
+        if chunk.shared and any(each.shared and each.shared.running() for each in chunks):
+            chunk.take(assemble)
+    for chunk in chunks:
+        traces = chunk.traces or _result(chunk) or assemble(chunk.reads)
+        yield from zip(chunk.reads, traces, strict=True)
 
 
 @cache

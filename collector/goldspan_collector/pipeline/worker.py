@@ -16,7 +16,7 @@ from goldspan_collector.pipeline.copies import find_copies
 from goldspan_collector.pipeline.gaps import Gaps
 from goldspan_collector.pipeline.model_names import ModelNames
 from goldspan_collector.pipeline.pauses import Pauses
-from goldspan_collector.pipeline.processes import AssemblyProcesses, Chunk, spare_cores
+from goldspan_collector.pipeline.processes import AssemblyProcesses, Chunk, finish, spare_cores
 from goldspan_collector.pipeline.scoring import Scoring, is_deferred
 from goldspan_collector.pipeline.writing import RunWriter
 from goldspan_collector.store import (
@@ -88,7 +88,7 @@ class Worker:
             return self._until_one_can_settle()
         following = self._begin(after=batch) if batch.is_full and spare_cores() else None
         assemble = partial(self._assembler.assemble, find=self._changes)
-        assembled = list(self._processes.finish(batch.chunks, assemble))
+        assembled = list(finish(batch.chunks, following.chunks if following else (), assemble))
         self._models.learn(pending for _, trace in assembled for _, pending, *_ in trace.runs)
         works = [self._described(self._work(read, trace)) for read, trace in assembled]
         self._drop_copies(works, [c for _, t in assembled for run in t.runs for c in run.calls])

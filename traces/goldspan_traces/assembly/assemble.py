@@ -7,11 +7,12 @@ from goldspan_traces.assembly.conversation import read_conversation
 from goldspan_traces.assembly.dimensions import read_context, read_feedback
 from goldspan_traces.assembly.failures import error_type
 from goldspan_traces.assembly.input_output import documents_in
+from goldspan_traces.assembly.messages import KnownMessages
 from goldspan_traces.assembly.model_calls import model_calls
 from goldspan_traces.assembly.split import split
 from goldspan_traces.assembly.tool_calls import tool_calls
 from goldspan_traces.assembly.tool_errors import failure_message
-from goldspan_traces.assembly.tree import MODEL_KINDS, Node, walk
+from goldspan_traces.assembly.tree import MODEL_KINDS, Node, unlink, walk
 from goldspan_traces.assembly.truncation import read_truncation
 from goldspan_traces.otlp.span import Trace
 from goldspan_traces.prices import Prices
@@ -31,15 +32,21 @@ def assemble_runs(
 
 
 def assemble(
-    trace: Trace, prices: Prices, dimensions: Mapping[str, Sequence[str]] = {}
+    trace: Trace,
+    prices: Prices,
+    dimensions: Mapping[str, Sequence[str]] = {},
+    known: KnownMessages | None = None,
 ) -> Run | None:
-    """Builds one run from its spans, or returns None if they hold no agent and no model call."""
+    """Builds one run from its spans, or returns None if they hold no agent and no model call.
+
+    Runs that are given the same `known` share the messages that they repeat.
+    """
     nodes = walk(trace)
     roots = [node for node in nodes if node.parent is None and node.has_activity]
     if not roots:
         return None
     root = _run_root(max(roots, key=lambda node: (node.span.end_ns, node.span.start_ns)))
-    calls = model_calls(nodes, prices)
+    calls = model_calls(nodes, prices, known)
     tools = tool_calls(nodes, calls)
     outcome_spans = _outcome_spans(root)
     cancelled = any(map(_cancelled, outcome_spans))
@@ -50,7 +57,7 @@ def assemble(
     agent = min(agents, key=lambda node: node.depth, default=None)
     counted = {tool.span_id: tool.name for tool in tools if tool.span_id}
     counted |= {node.span.span_id: call.model or node.span.name for node, call in calls}
-    return Run(
+    run = Run(
         id=trace.run_id,
         trace_id=trace.trace_id,
         caller_id=trace.caller_id,
@@ -73,6 +80,8 @@ def assemble(
         **read_truncation(nodes, calls, conversation),
         **read_context(nodes, root, trace.above, dimensions),
     )
+    unlink(nodes)
+    return run
 
 
 def _run_root(node: Node) -> Node:

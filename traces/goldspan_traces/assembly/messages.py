@@ -51,7 +51,7 @@ _ENVELOPES = (
 )
 
 
-# The messages that a run's earlier calls were sent, by their JSON. Each is read and held once.
+# The messages that earlier calls were sent, by their JSON. Each is read and held once.
 KnownMessages = dict[bytes, list[Message]]
 
 

@@ -49,9 +49,11 @@ class MergedCall:
         return None
 
 
-def model_calls(nodes: list[Node], prices: Prices) -> list[tuple[Node, ModelCall]]:
+def model_calls(
+    nodes: list[Node], prices: Prices, known: KnownMessages | None = None
+) -> list[tuple[Node, ModelCall]]:
     """The calls by start time, each with the span that stands for it."""
-    known: KnownMessages = {}
+    known = {} if known is None else known
     recover_messages(nodes, known)
     calls = _merge_siblings(_merge_nested(nodes))
     _subtract_running_totals(calls)

@@ -14,7 +14,7 @@ from typing import Any
 from goldspan.attributes import RUN_ID
 from goldspan_traces.assembly.dimensions import Identity, identity_of
 from goldspan_traces.assembly.model_calls import CLOCK_SLACK_NS, nearly_equal_output
-from goldspan_traces.assembly.tree import MODEL_KINDS, Node, walk
+from goldspan_traces.assembly.tree import MODEL_KINDS, Node, unlink, walk
 from goldspan_traces.dialects.workflows import is_nested, is_workflow
 from goldspan_traces.otlp.span import Event, Trace
 from goldspan_traces.run_ids import root_id_of, run_id_of
@@ -103,6 +103,7 @@ class _Splitter:
         if keep_trace_id or any(root in self._owner for root in self._roots):
             self._separable = False
         runs = list(self._runs())
+        unlink(self._nodes)
         return SplitTrace(
             runs=runs,
             grouping=self._grouping,

@@ -73,6 +73,12 @@ def walk(trace: Trace) -> list[Node]:
     return nodes
 
 
+def unlink(nodes: list[Node]) -> None:
+    """Breaks the tree's cycles, so that its spans are freed without the garbage collector."""
+    for node in nodes:
+        node.children.clear()
+
+
 def _read(trace: Trace) -> Iterator[Node]:
     logs: dict[str | None, list[Event]] = {}
     streams = [s for s in trace.spans if s.scope == gemini_cli.SCOPE and s.name == "llm_call"]
