@@ -20,7 +20,7 @@ TESTS = {
     "cli/test_backtest": ["sample_is_of_whole"],
     "collector/test_agent_metrics": ["figures_equal_the_summary"],
     "collector/test_copies": ["other_calls"],
-    "collector/test_dimensions": ["a_breakdown_has"],
+    "collector/test_dimensions": ["a_breakdown_has", "for_each_group"],
     "collector/test_erasure": ["gone_from_every_file", "others_in_the_trace"],
     "collector/test_evaluations": ["canary_fires_once"],
     "collector/test_feedback": ["thumbs_are", "only_a_response_id"],
