@@ -72,7 +72,7 @@ def test_an_alert_on_a_rate_lists_the_mode_that_rose_and_not_the_steady_one():
         (alert,) = collector.get("/api/alerts")
         assert alert["monitor"] == "tool_errors"
         titles = [each["title"] for each in alert["failure_modes"]]
-        assert titles == ["book: the database timed out after <n> ms"]
+        assert titles == ["book: the database timed out after <n>"]
 
 
 @pytest.mark.slow
