@@ -32,7 +32,7 @@ TESTS = {
     "collector/test_retention": ["content_expires"],
     "collector/test_score_export": ["sent_once"],
     "collector/test_web_debugging": [
-        "search_finds_a_word",
+        "HAUPTSTRASSE-0",
         "short_id_opens",
         "step_reads_the_same",
     ],
