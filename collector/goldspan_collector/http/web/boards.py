@@ -56,7 +56,7 @@ def dashboard(
         TRACE_VARIABLE: full_id(store, trace),
         BUDGET_VARIABLE: str(collector.config.sampling.daily_budget_usd),
     }
-    context = _context(store, scope) | {
+    context: dict[str, Any] = _context(store, scope) | {
         "by": by,
         "config_fault": collector.config_fault,
         "dimensions": list(dict.fromkeys(filter(None, [*names, by]))),
