@@ -62,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=6000, help="a multiple of 200")
     parser.add_argument("--rates", type=float, nargs="+", default=[20, 1000], help="runs a second")
-    parser.add_argument("--idle-seconds", type=float, default=120)
+    parser.add_argument("--idle-seconds", type=float, default=120, help="0 skips it")
     options = parser.parse_args()
     header("runs sent a second", "one service, ms for a run", f"{SERVICES} services", "ratio")
     for rate in options.rates:
@@ -70,10 +70,11 @@ def main() -> None:
         for services in (1, SERVICES):
             with scratch() as folder, serve_process(folder, config="") as collector:
                 costs.append(work(collector, options.runs, services, rate))
-                if (rate, services) == (options.rates[-1], SERVICES):
+                if options.idle_seconds and (rate, services) == (options.rates[-1], SERVICES):
                     idle = idle_share(collector.process.pid, options.idle_seconds)
         row(f"{rate:g}", *(f"{cost:.2f}" for cost in costs), f"{costs[1] / costs[0]:.2f}")
-    print(f"\nIdle, with the runs of {SERVICES} services stored: {idle:.2%} of a core.")
+    if options.idle_seconds:
+        print(f"\nIdle, with the runs of {SERVICES} services stored: {idle:.2%} of a core.")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ TESTS = {
     "collector/test_monitors": ["bad_release", "webhook_hears", "accepted_breach"],
     "collector/test_pipeline": ["counts_once[run_rows]", "finished_receipts"],
     "collector/test_retention": ["content_expires"],
+    "collector/test_rollups": ["figures_are_the_same", "stored_again"],
     "collector/test_score_export": ["sent_once"],
     "collector/test_web_debugging": [
         "HAUPTSTRASSE-0",

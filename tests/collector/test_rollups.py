@@ -63,6 +63,7 @@ def verdicts(store, period=MONTH):
     return summary.rates(store, period, {})["no_answer"]["n"]
 
 
+@pytest.mark.slow
 def test_the_figures_are_the_same_from_rollups_as_from_rows(store):
     views = [(name, {}) for name in ("went-wrong", "failure-modes", "scorers-over-time", "worst")]
     views += [("scorers", {"intent": "(none)"}), ("scorers", {"user": "user-1"})]

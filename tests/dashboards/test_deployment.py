@@ -135,10 +135,11 @@ def test_grafanas_user_reads_only_the_columns_of_the_figure_views(seoul):
         if seoul["answers"][f"{table} {name}"] == [{"result": 1}]:
             granted[table].add(name)
     views = {view for view in granted if view in {each.name for each in VIEWS}}
-    derived = {"backlog", "shards", "left_out"}
+    derived = {"backlog", "shards", "left_out", "rolled_up_days"}
     behind = {view.removesuffix("s") + "_rows": view for view in views - derived}
 
-    assert set(granted) - views - set(behind) == {"alert_acceptances", "receipts", "traces"}
+    others = {"alert_acceptances", "receipts", "traces", "rollup_states", "score_sums"}
+    assert set(granted) - views - set(behind) == others
     assert "arrival" not in granted["traces"]  # It has the names of spans.
     assert not any(view.endswith("_texts") for view in views)
     assert not {"input", "output"} & granted["runs"]
