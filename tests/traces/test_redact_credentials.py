@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 
 import pytest
 
@@ -171,6 +172,40 @@ def test_attributes_are_known_by_their_names_too(attributes):
 
     assert WORD.encode() not in payload
     assert PLACEHOLDER.search(payload.decode("latin-1"))
+
+
+def test_json_stays_valid_whatever_its_strings_look_like():
+    chance = random.Random(0)
+    pieces = [
+        "{",
+        "}",
+        "[",
+        "]",
+        "(",
+        ")",
+        "<a ",
+        ">",
+        "</",
+        "'",
+        '"',
+        "\\",
+        "\n",
+        ",",
+        ":",
+        "|",
+        " ",
+    ]
+    pieces += ["name", "value", "=", "password", "'name':'password','value':", "values", WORD]
+
+    def text():
+        return "".join(chance.choices(pieces, k=chance.randint(1, 12)))
+
+    for _ in range(300):
+        document = json.dumps(
+            [{text(): text(), "name": text()}, [[text(), "password"], [1, text()]]]
+        )
+        assert len(json.loads(REDACTOR.text(document))) == 2
+        assert REDACTOR.text(document[: chance.randrange(1, len(document))])
 
 
 def test_each_kind_can_be_turned_off():

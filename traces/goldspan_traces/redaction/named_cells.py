@@ -62,7 +62,8 @@ _NAMED_BY = {
 
 def in_tables(text: str) -> Iterator[Cell]:
     """In CSV, in Markdown, and in what databases and pandas print."""
-    cell, headings, secret = None, list[str](), list[int]()
+    cell: re.Pattern[str] | None = None
+    headings, secret = list[str](), list[int]()
     for line in _LINE.finditer(text) if "\n" in text else ():
         if _RULE.fullmatch(line[0]):
             continue
@@ -77,7 +78,7 @@ def in_tables(text: str) -> Iterator[Cell]:
 
 
 def in_records(text: str) -> Iterator[Cell]:
-    """In lists of rows, SQL's too, and in objects and tags. Valid JSON stays so without them."""
+    """In lists of rows, SQL's too, and in objects and tags."""
     for header in _COLUMNS.finditer(text):
         is_first_row = text[max(header.start() - 20, 0) : header.start()].rstrip().endswith("[")
         headings = re.findall(r"\w+", header["names"])
@@ -111,7 +112,7 @@ def _secret_columns(headings: list[str]) -> list[int]:
 
 def _rows(text: str, at: int, width: int) -> Iterator[list[re.Match[str]]]:
     while start := _ROW_START.match(text, at):
-        row, at = [], start.end()
+        row, at = list[re.Match[str]](), start.end()
         while len(row) < width and (item := _ITEM.match(text, at)):
             row.append(item)
             at = item.end()

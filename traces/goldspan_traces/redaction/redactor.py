@@ -14,7 +14,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from goldspan_traces.otlp.codec import LAYOUTS, kind_of
 from goldspan_traces.otlp.record import Record
-from goldspan_traces.redaction import credentials, detectors, keys
+from goldspan_traces.redaction import credentials, detectors, keys, named_cells
+from goldspan_traces.redaction.credential_marks import FOREIGN_MARK, MARK
 from goldspan_traces.redaction.credential_names import holds_secrets, kind_of_name, member_name
 from goldspan_traces.redaction.credentials import Secret
 from goldspan_traces.redaction.detectors import Detector
@@ -43,9 +44,7 @@ _MAX_LAYERS = 8  # Of JSON within JSON strings. What lies deeper is searched as 
 # As in {"password": {"old": "a", "new": "b"}}, and in DynamoDB's and OTLP's typed values.
 _INHERIT_NAME = ("value", "old", "new", "current", "S", "stringValue")
 # It has a search of its own in place of a pattern.
-_BY_NAME = Detector(
-    "KEY", re.compile(""), lambda match: None, f"{credentials.FOREIGN_MARK}|{credentials.MARK}"
-)
+_BY_NAME = Detector("KEY", re.compile(""), lambda match: None, f"{FOREIGN_MARK}|{MARK}")
 
 
 class _Bracket(NamedTuple):
@@ -112,10 +111,10 @@ class Redactor:
         self._detectors = [detector for on, group in wanted if on for detector in group]
         # In one DFA, the marks would outgrow its cache and be ten times slower.
         marks = [each.mark for each in self._detectors if each not in (keys.KEYS, _BY_NAME)]
-        marks += [credentials.MARK] if self._labels else []
+        marks += [MARK] if self._labels else []
         self._prefilters = [prefilter(*marks, _ESCAPED_ASCII)] if marks else []
         if settings.keys:
-            self._prefilters.append(prefilter(keys.KEYS.mark, credentials.FOREIGN_MARK))
+            self._prefilters.append(prefilter(keys.KEYS.mark, FOREIGN_MARK))
         self._last_headers = (b"", b"", b"", b"")  # Resource and scope, before and after.
         self._cached_json, self._cached_prose = TextCache(self._json_piece), TextCache(self._prose)
 
@@ -289,8 +288,9 @@ class Redactor:
     def _json_piece(self, text: str, context: _JsonContext) -> tuple[str, _JsonContext]:
         """Rewrites single values and leaves all else as it is written."""
         layer, key, named, bracket = context
-        if self._may_hold_secret(text.encode(errors="replace")):
-            text = self._without(text, credentials.in_json(text))
+        is_suspect = self._may_hold_secret(text.encode(errors="replace"))
+        cells = named_cells.in_records(text) if is_suspect else ()
+        names = {cell.start - 1: cell.name for cell in cells}  # By the place of the opening quote.
         pieces, done, previous = [], 0, ""
         for token in _JSON_TOKEN.finditer(text):
             string, colon, digits, opening = token.groups()
@@ -300,7 +300,7 @@ class Redactor:
             done, named = token.end(), False
             if string or digits:
                 value = loads(string.encode(errors="replace")) if string else digits
-                name = "" if colon else _flag(previous) or key
+                name = "" if colon else names.get(token.start()) or _flag(previous) or key
                 clean = self._scalar(value, name, hidden and not colon, layer)
                 pieces.append(token[0] if clean == value else (_quoted(clean) + (colon or "")))
                 if colon:
