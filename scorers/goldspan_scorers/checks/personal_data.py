@@ -38,7 +38,7 @@ _DETECTORS: tuple[tuple[Kind, Detector], ...] = (
     ("secret", keys.BEARER_TOKENS),
     ("secret", keys.URL_PASSWORDS),
     ("email", detectors.EMAILS),
-    ("iban", Detector("IBAN", _IBAN, _iban, lambda data: True)),
+    ("iban", Detector("IBAN", _IBAN, _iban, "")),
     ("card", detectors.CARDS),
     ("ssn", detectors.SSNS),
     ("phone", detectors.PHONES),
