@@ -17,8 +17,7 @@ from goldspan_dashboards.boards import DASHBOARDS
 from support.collector import running
 
 PANELS = {panel.id: panel for board in DASHBOARDS for panel in board.panels}
-# The sums have neither dimension, so these are read row by row.
-NARROWED = (("scorers", {"model": "(none)"}), ("breakdown", {"by": "prompt_version"}))
+ROW_BY_ROW = ("breakdown", {"by": "prompt_version"})  # The sums do not have this dimension.
 PAGES = ("/", "/failures", "/runs")
 
 
@@ -33,7 +32,7 @@ def measure(store: Store) -> None:
     until_ns = browse.newest(store) + 1
     periods = [Period(until_ns - days * DAY_NS, until_ns) for days in (1, 30)]
     header("panel", "last day, s", "30 days, s")
-    for name, chosen in (*((name, {}) for name in PANELS), *NARROWED):
+    for name, chosen in (*((name, {}) for name in PANELS), ROW_BY_ROW):
         read = partial(panels.rows, store, PANELS[name], filters={"budget": "5", **chosen})
         row(f"{name} {chosen or ''}", *(f"{seconds(partial(read, each)):.2f}" for each in periods))
     header("whole page", "last day, s", "30 days, s")

@@ -4,7 +4,6 @@ import json
 import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import Any
 
 from goldspan_collector.store.client import Row, Store
@@ -45,7 +44,7 @@ def incidents_of(
     services = sorted({stream.service for stream in streams})
     limit = f"{_REMEMBERED} BY service, environment"
     where = "service IN {services:Array(String)}"
-    for alert in _read(store, where, limit, polled=True, services=services):
+    for alert in _read(store, where, limit, services=services):
         found.get(ServiceStream(alert.service, alert.environment), []).append(alert)
     return {
         stream: Incidents(*stream, tuple(sorted(own, key=lambda alert: alert.opened_ns)))
@@ -80,7 +79,7 @@ def find(store: Store, alert_id: str) -> Alert | None:
 def current(store: Store, resolved_since_ns: int) -> list[Alert]:
     """Those that fire, or did since the start of the hour of `resolved_since_ns`."""
     where = "resolved IS NULL OR toUnixTimestamp64Nano(resolved) >= {since:Int64}"
-    return _read(store, where, 10_000, since=resolved_since_ns // _HOUR_NS * _HOUR_NS, polled=True)
+    return _read(store, where, 10_000, since=resolved_since_ns // _HOUR_NS * _HOUR_NS)
 
 
 def save(store: Store, before: Incidents, after: Incidents) -> None:
@@ -116,11 +115,9 @@ def save_delivery(store: Store, delivery: Delivery) -> None:
     store.insert(DELIVERIES, [row])
 
 
-def _read(
-    store: Store, where: str, limit: int | str, *, polled: bool = False, **parameters: Any
-) -> list[Alert]:
-    read = partial(store.poll, [ALERTS, ACCEPTANCES]) if polled else store.query
-    rows = read(
+def _read(store: Store, where: str, limit: int | str, **parameters: Any) -> list[Alert]:
+    rows = store.poll(
+        [ALERTS, ACCEPTANCES],
         f"""
         SELECT id, service, environment, findings, modes, withdrawn,
             toUnixTimestamp64Nano(opened) AS opened_ns,
