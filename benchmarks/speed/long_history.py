@@ -1,6 +1,6 @@
 """CPU time and memory for a coding agent's run, whose every model call repeats its history.
 
-A fresh `goldspan serve` with default settings gets each span in a request of its own.
+It goes through a fresh `goldspan serve` with default settings, from the requests to its scores.
 """
 
 import argparse
@@ -8,6 +8,8 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import astuple, dataclass, replace
+from itertools import chain, islice
 
 import peers
 from meter import cpu_seconds, header, memory_mb, require, row, scratch, until_quiet, wait_for
@@ -33,55 +35,67 @@ def sampled_memory(pid: int) -> Iterator[list[float]]:
         thread.join()
 
 
-def send(collector: Remote, calls: int, history_bytes: int, dialect: str, trace_id: str) -> int:
+@dataclass(frozen=True)
+class Session:
+    calls: int
+    history_bytes: int
+    dialect: str
+    calls_in_a_request: int = 1  # Each with its tool. An exporter sends what ended in 5 seconds.
+
+
+def send(collector: Remote, session: Session, trace_id: str) -> int:
     """Returns the bytes that were sent, once the collector has no work left."""
+    calls, history_bytes, dialect, calls_in_a_request = astuple(session)
     sent, epoch_ns = 0, time.time_ns() - 2 * calls * 10**9
-    for items in coding_agent.spans(
-        calls, history_bytes, dialect, trace_id=trace_id, epoch_ns=epoch_ns
-    ):
-        collector.send(*items)
+    turns = coding_agent.turns(calls, history_bytes, dialect, trace_id=trace_id, epoch_ns=epoch_ns)
+    while items := list(chain.from_iterable(islice(turns, calls_in_a_request))):
+        for kind in (otlp.LogRecord, otlp.Span):
+            if chosen := [item for item in items if isinstance(item, kind)]:
+                collector.send(*chosen)
         sent += sum(item.ByteSize() for item in items)
     wait_for(lambda: not collector.get("/api/backlog")["pending"], pause=1)
     return sent
 
 
 def is_exact(collector: Remote, calls: int) -> bool:
-    reply = collector.http.get("/api/runs", params={"trace_id": otlp.TRACE_ID})
-    runs = reply.json()["runs"] if reply.is_success else []
+    run = collector.http.get(f"/api/runs/{otlp.TRACE_ID}").json()
     tokens = sum(map(coding_agent.input_tokens, range(calls))), calls * coding_agent.OUTPUT_TOKENS
     names = ("span_count", "llm_calls", "input_tokens", "output_tokens", "truncated")
-    return [[run[name] for name in names] for run in runs] == [[2 * calls, calls, *tokens, False]]
+    return [*map(run.get, names)] == [2 * calls, calls, *tokens, False]
 
 
-def measure(
-    name: str, calls: int, history_bytes: int, dialect: str, env: Mapping[str, str] | None = None
-) -> tuple[float, bool]:
+def measure(name: str, session: Session, env: Mapping[str, str] | None = None) -> bool:
+    """Prints a row, and says whether the run is exact."""
     with scratch() as folder, serve_process(folder, config="", env=env) as collector:
         pid = collector.process.pid
-        send(collector, 2, 1000, dialect, "1" * 32)  # To warm up.
+        send(collector, replace(session, calls=2, history_bytes=1000), "1" * 32)  # To warm up.
         before = cpu_seconds(pid)
         with sampled_memory(pid) as memory:
-            sent = send(collector, calls, history_bytes, dialect, otlp.TRACE_ID)
+            sent = send(collector, session, otlp.TRACE_ID)
             until_quiet(pid)  # Merges count.
-        cpu, exact = cpu_seconds(pid) - before, is_exact(collector, calls)
+            cpu = cpu_seconds(pid) - before
+            exact = is_exact(collector, session.calls)  # Reading it back takes memory too.
     sizes = (f"{size:,.0f}" for size in (memory[0], max(memory)))
-    row(name, dialect, f"{sent / 1e6:.0f}", f"{cpu:.1f}", *sizes, "exact" if exact else "none")
-    return cpu, exact
+    outcome = "exact" if exact else "none"
+    row(name, session.dialect, f"{sent / 1e6:.0f}", f"{cpu:.1f}", *sizes, outcome)
+    return exact
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=300)
     parser.add_argument("--megabytes", type=float, default=1.9, help="of the last call's history")
+    parser.add_argument("--calls-in-a-request", type=int, default=1)
     parser.add_argument("--dialects", nargs="*", default=coding_agent.DIALECTS)
-    parser.add_argument("--alone", action="store_true", help="leave release 0.1 out")
+    parser.add_argument("--alone", action="store_true", help="leave the last release out")
     options = parser.parse_args()
     size = options.calls, int(options.megabytes * 1e6)
+    session = Session(*size, coding_agent.DIALECTS[0], options.calls_in_a_request)
     header("version", "dialect", "sent, MB", "CPU, s", "memory before, MB", "at most", "run")
     if not options.alone:
-        measure("0.1", *size, coding_agent.DIALECTS[0], peers.release_environment())
+        measure(peers.RELEASE, session, peers.release_environment())
     for dialect in options.dialects:
-        require(measure("this", *size, dialect)[1], "the run is not exact")
+        require(measure("goldspan", replace(session, dialect=dialect)), "the run is not exact")
 
 
 if __name__ == "__main__":

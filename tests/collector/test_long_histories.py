@@ -23,7 +23,7 @@ def sharing_from_the_start(monkeypatch):
 
 
 def sent(dialect):
-    return [item for items in coding_agent.spans(CALLS, HISTORY_BYTES, dialect) for item in items]
+    return [item for items in coding_agent.turns(CALLS, HISTORY_BYTES, dialect) for item in items]
 
 
 @pytest.mark.parametrize("root_is_late", [False, True])

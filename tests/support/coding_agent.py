@@ -21,8 +21,8 @@ def input_tokens(call):
     return 2000 + 1500 * call
 
 
-def spans(calls, history_bytes, dialect="genai", *, trace_id=otlp.TRACE_ID, epoch_ns=otlp.EPOCH_NS):
-    """Lists of spans or of log records, in the order in which they end: the root span is last.
+def turns(calls, history_bytes, dialect="genai", *, trace_id=otlp.TRACE_ID, epoch_ns=otlp.EPOCH_NS):
+    """The spans and log records of each model call and its tool. The last turn has the root span.
 
     The first file that the agent reads holds a key.
     """
@@ -44,12 +44,12 @@ def spans(calls, history_bytes, dialect="genai", *, trace_id=otlp.TRACE_ID, epoc
         if call == calls - 1:
             reply = _says("assistant", content=ANSWER)
         tokens = input_tokens(call), OUTPUT_TOKENS
-        yield from _CALLS[dialect](history, reply, tokens, start=2 * call, **placed)
-        if call < calls - 1:
-            ran = {"start": 2 * call + 1, "attributes": {"gen_ai.tool.call.id": call_id}}
-            yield [otlp.tool(name, arguments, result, **ran, **placed)]
+        ran = {"start": 2 * call + 1, "attributes": {"gen_ai.tool.call.id": call_id}}
+        yield [
+            *_CALLS[dialect](history, reply, tokens, start=2 * call, **placed),
+            root if call == calls - 1 else otlp.tool(name, arguments, result, **ran, **placed),
+        ]
         history += [reply, _says("tool", type="tool_call_response", id=call_id, response=result)]
-    yield [root]
 
 
 def _source_code(characters):
@@ -66,15 +66,14 @@ def _says(role, **part):
 
 def _genai(history, reply, tokens, **placed):
     """The history is one attribute, in JSON."""
-    yield [otlp.chat(history, [reply], tokens=tokens, **placed)]
+    return [otlp.chat(history, [reply], tokens=tokens, **placed)]
 
 
 def _events(history, reply, tokens, **placed):
     """The history is a structured attribute of a log record."""
     span = otlp.chat(tokens=tokens, **placed)
     content = {"gen_ai.input.messages": history, "gen_ai.output.messages": [reply]}
-    yield [otlp.log("gen_ai.client.inference.operation.details", None, content, parent=span)]
-    yield [span]
+    return [otlp.log("gen_ai.client.inference.operation.details", None, content, parent=span), span]
 
 
 def _openinference(history, reply, tokens, **placed):
@@ -89,7 +88,7 @@ def _openinference(history, reply, tokens, **placed):
         for place, message in enumerate(messages):
             prefix = f"llm.{side}_messages.{place}.message."
             attributes |= {prefix + key: value for key, value in _flattened(message).items()}
-    yield [otlp.span("ChatCompletion", attributes, **placed)]
+    return [otlp.span("ChatCompletion", attributes, **placed)]
 
 
 def _flattened(message):

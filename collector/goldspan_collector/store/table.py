@@ -25,7 +25,7 @@ class Table:
     # Columns of type Nullable(String) that hold conversation text. They expire with the content,
     # and only the views named `*_texts` show them.
     content: tuple[str, ...] = ()
-    bulky: bool = False  # Merging it costs more than reading it from a few more parts.
+    bulky: bool = False  # Its rows are large, so merging costs more than reading a few more parts.
 
     @property
     def sharding_key(self) -> str:
@@ -49,6 +49,8 @@ class Table:
         if layout.kind != "cloud":
             settings += ", fsync_after_insert = 1, fsync_part_directory = 1"
             settings += ", min_rows_to_fsync_after_merge = 1"  # A merge deletes the synced parts.
+        if self.bulky:  # A merge holds a granule of each part, and a read one for each thread.
+            settings += ", index_granularity_bytes = 2097152, merge_max_block_size_bytes = 2097152"
         # A server's merges are for its owner to tune, and older ones lack the setting.
         if self.bulky and layout.kind == "embedded":
             settings += ", merge_selector_base = 10"

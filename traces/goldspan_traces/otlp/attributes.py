@@ -54,6 +54,7 @@ class SharingAttributeReader(AttributeReader):
         self.size = 0  # The characters of the strings, each counted once.
         self._strings: dict[str, str] = {}
         self._items: dict[tuple[int, int], Any] = {}  # By the salted hash and length of its bytes.
+        self._last_lists: dict[str, tuple[str, list[Any]]] = {}  # By key, without the last bracket.
 
     def pairs(self, pairs: Iterable[KeyValue]) -> dict[str, Any]:
         return {self._string(pair.key): self._attribute(pair) for pair in pairs}
@@ -62,10 +63,22 @@ class SharingAttributeReader(AttributeReader):
         text = pair.value.string_value
         if len(text) >= _PARSED_CHARACTERS and text[0] in "[{" and _HISTORY.search(pair.key):
             try:
-                return self._json(orjson.loads(text))
+                return self._history(pair.key, text)
             except (ValueError, TypeError, RecursionError):
                 pass  # It is cut short, nested too deeply, or no JSON.
         return self._string(text) if text else self.value(pair.value)
+
+    def _history(self, key: str, text: str) -> Any:
+        """Of a list that continues the last one, only the new items are parsed."""
+        start, items = self._last_lists.get(key, ("", []))
+        if items and text.startswith(",", len(start)) and text.startswith(start):
+            added = self._json(orjson.loads("[0" + text[len(start) :]))[1:]
+            value = items + added
+        else:
+            value = self._json(orjson.loads(text))
+        if text[-1] == "]":
+            self._last_lists[key] = text[:-1], value
+        return value
 
     def _item(self, value: AnyValue) -> Any:
         data = value.SerializeToString()
