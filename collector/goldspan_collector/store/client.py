@@ -88,8 +88,13 @@ class Store:
             self.insert_columns(table, {name: [row[name] for row in rows] for name in rows[0]})
 
     def insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
-        with self._writing(table.name):
-            self._insert_columns(table, columns)
+        self.insert_in_order((table, columns))
+
+    def insert_in_order(self, *inserts: tuple[Table, Mapping[str, Sequence[Any]]]) -> None:
+        """Stops at an insert that is refused. Whether they reached the disk is asked only once."""
+        with self._writing(*(table.name for table, _ in inserts)):
+            for table, columns in inserts:
+                self._insert_columns(table, columns)
 
     def _insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
         if table.name not in self._types:
@@ -151,14 +156,15 @@ class Store:
             self._idle.get().close()
 
     @contextmanager
-    def _writing(self, table_name: str) -> Iterator[None]:
+    def _writing(self, *table_names: str) -> Iterator[None]:
         try:
             with self._verified():
                 yield
         except StoreError:
-            self._failed_writes[table_name] = time.monotonic()
+            self._failed_writes.update(dict.fromkeys(table_names, time.monotonic()))
             raise
-        self._failed_writes.pop(table_name, None)
+        for name in table_names:
+            self._failed_writes.pop(name, None)
 
     @contextmanager
     def _verified(self) -> Iterator[None]:

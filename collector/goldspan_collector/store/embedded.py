@@ -16,8 +16,8 @@ from goldspan_collector.store.layout import StoreLayout
 from goldspan_collector.store.table import Table
 
 FAILED_WRITES = """
-    SELECT sum(value) FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'
-"""
+    SELECT value FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'
+"""  # It has no row until one has failed.
 _LOADED = """
     SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'
 """
@@ -79,15 +79,16 @@ class EmbeddedStore(Store):
                 self._gate.notify_all()
 
     @contextmanager
-    def _writing(self, table_name: str) -> Iterator[None]:
+    def _writing(self, *table_names: str) -> Iterator[None]:
         with self._gate:
             self._gate.wait_for(lambda: not self._paused)
             self._inserts += 1
         try:
-            with super()._writing(table_name):
+            with super()._writing(*table_names):
                 yield
         finally:
-            _answers.pop(table_name, None)
+            for name in table_names:
+                _answers.pop(name, None)
             with self._gate:
                 self._inserts -= 1
                 self._gate.notify_all()
@@ -105,7 +106,7 @@ class EmbeddedStore(Store):
 
     def _count_failed_writes(self) -> int:
         with self._client() as client:
-            return int(client.raw_query(FAILED_WRITES, fmt="TabSeparated"))
+            return int(client.raw_query(FAILED_WRITES, fmt="TabSeparated") or 0)
 
     def _reload_tables(self) -> None:
         """A broken part fails every read. The parts that a broken merge replaced come back."""

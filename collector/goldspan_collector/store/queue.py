@@ -100,19 +100,17 @@ class Backlog:
     oldest_seconds: float | None
 
 
-def add(store: Store, minute_s: int, stored: Sequence[Record]) -> None:
-    """Receipts for records that are stored. The server stamps id and arrival."""
-    rows = [
-        {
-            "trace_id": trace_id,
-            "minute": minute_s,
-            "size": sum([len(r.resource) + len(r.scope) + len(r.payload) for r in chunk]),
-            "record_ids": b"".join([record.id for record in chunk]).hex(),
-        }
-        for trace_id, held in by_trace(stored).items()
-        for chunk in in_chunks(held, RECORDS_IN_A_RECEIPT)
+def new_receipts(minute_s: int, records: Sequence[Record]) -> dict[str, list[Any]]:
+    """The columns of the receipts for one write. The server stamps id and arrival."""
+    chunks = [
+        c for held in by_trace(records).values() for c in in_chunks(held, RECORDS_IN_A_RECEIPT)
     ]
-    store.insert(RECEIPTS, rows)
+    return {
+        "trace_id": [chunk[0].trace_id for chunk in chunks],
+        "minute": [minute_s] * len(chunks),
+        "size": [sum([record.size for record in chunk]) for chunk in chunks],
+        "record_ids": [b"".join([record.id for record in chunk]).hex() for chunk in chunks],
+    }
 
 
 def read_again(store: Store, trace_id: str, minute_s: int) -> None:

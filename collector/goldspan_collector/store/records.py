@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from goldspan_collector.store import queue
 from goldspan_collector.store.client import Store, in_chunks
-from goldspan_collector.store.schema.tables import RECORDS, TRACES
+from goldspan_collector.store.schema.tables import RECEIPTS, RECORDS, TRACES
 from goldspan_collector.times import Period
 from goldspan_traces.otlp.record import MAX_TIME_NS, Record
 from goldspan_traces.otlp.shared_bytes import PayloadPool
@@ -51,11 +51,13 @@ class TraceLocation:
 
 
 def write(store: Store, records: Sequence[Record]) -> None:
-    """Stores the records, then their receipts: no receipt ever points at nothing."""
+    """Stores the records, then their receipts, so that a worker who finds one finds its records."""
     minute = int(time.time()) // 60 * 60
     columns = dict(zip(Record._fields, zip(*records, strict=True), strict=True))
-    store.insert_columns(RECORDS, {**columns, "minute": [minute] * len(records)})
-    queue.add(store, minute, records)
+    store.insert_in_order(
+        (RECORDS, {**columns, "minute": [minute] * len(records)}),
+        (RECEIPTS, queue.new_receipts(minute, records)),
+    )
 
 
 def read(store: Store, minutes: Mapping[str, Iterable[int]]) -> dict[str, list[Record]]:
