@@ -65,11 +65,19 @@ def fit(sets: Mapping[str, Compared]) -> Model:
     # Each set gets an intercept of its own while the slopes are fitted. Otherwise they would learn
     # to tell the sets apart, whose shares of failures differ, and not to rank the rows of one.
     in_set = 10.0 * np.array([[name == each for each in sets] for name, _, _ in rows])
-    signs = features[:, : len(SIGNS)]
+    ranking, one_line = features[:, : len(SIGNS) - 1], features[:, len(SIGNS) - 1]
     # Plain overlap transfers better than its weight in a free fit would say.
-    prior = np.array([0.5 * (name == "novel_words") for name in (*SIGNS, *sets, "bias")])
-    slopes = fit_answer(np.hstack([signs, in_set]), failed, weights, prior, pull=0.05)[: len(SIGNS)]
-    bias = brentq(lambda bias: weights @ (logistic(signs @ slopes + bias) - failed), -10, 10)
+    prior = np.array([0.5 * (name == "novel_words") for name in (*SIGNS[:-1], *sets, "bias")])
+    fitted = fit_answer(np.hstack([ranking, in_set]), failed, weights, prior, pull=0.05)
+    slopes = fitted[: ranking.shape[1]]
+
+    def intercept(part: np.ndarray) -> float:
+        logits = ranking[part] @ slopes
+        return brentq(lambda at: weights[part] @ (logistic(logits + at) - failed[part]), -10, 10)
+
+    # The last sign hardly varies within a set, so it is an intercept for runs of its kind.
+    bias = intercept(one_line == 0)
+    slopes = np.append(slopes, max(intercept(one_line == 1) - bias, 0))
     unused = np.zeros(len(ANSWER_FEATURES) - len(SIGNS))
     return replace(model, answer=np.concatenate([slopes, unused, [bias]]))
 

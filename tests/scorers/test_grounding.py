@@ -285,7 +285,7 @@ def test_any_run_gets_a_probability_or_a_skip(result, answer):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"format": "other"}, "is not a model"),
         ({"answer": [1, 2]}, "is damaged"),
         ({"hidden": "text"}, "is damaged"),

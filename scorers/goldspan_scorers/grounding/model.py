@@ -15,12 +15,17 @@ from goldspan_traces import InputError
 SHIPPED = Path(__file__).with_name("weights.json")
 # Signs of an ungrounded answer in any data. The means of the word features say different things
 # in different data, so they have no weight until the model is refitted to a user's own rows.
-SIGNS = ("total_risk", "mean_risk", "worst_word", "novel_words", "novel_in_brief", "wrong")
+SIGNS = (
+    *("total_risk", "mean_risk", "worst_word", "novel_words", "novel_in_brief", "wrong"),
+    "novel_in_one_line",
+)
 ANSWER_FEATURES = (*SIGNS, *WORD_FEATURES)
 _RECORDS, _ANCHORED, _ADDRESSED = map(WORD_FEATURES.index, ("records", "anchored", "addressed"))
+_SPREAD = WORD_FEATURES.index("spread")
+_ONE_LINE = 20  # Words that carry content.
 _AGAIN = "make it again with `goldspan grounding train`"
 _WRONG = SIGNS.index("wrong")
-_FORMAT, _VERSION = "goldspan-grounding", 1
+_FORMAT, _VERSION = "goldspan-grounding", 2
 _LARGEST_FILE = 1_000_000
 # Words at a time. For many more, BLAS wakes its threads, which then spin for some 50 ms.
 _BLOCK = 48
@@ -78,15 +83,17 @@ class Model:
             content = None
         if not isinstance(content, dict) or content.get("format") != _FORMAT:
             raise InputError(f"{path} is not a model from `goldspan grounding train`")
-        if content.get("version") != _VERSION:
+        if content.get("version") not in (1, _VERSION):
             raise InputError(
                 f"{path} has format version {content.get('version')}, and this goldspan reads "
-                f"version {_VERSION}: upgrade goldspan, or train the model again"
+                f"up to {_VERSION}. Upgrade goldspan, or train the model again."
             )
         try:
             arrays = [np.array(content[key], dtype=float) for key in ("hidden", "output", "answer")]
             units = len(arrays[1]) - 1
-        except (KeyError, TypeError, ValueError) as error:
+            if content["version"] == 1:  # It has no weight for the last sign.
+                arrays[2] = np.insert(arrays[2], len(SIGNS) - 1, 0)
+        except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: its weights cannot be read; {_AGAIN}") from error
         shapes = [(len(WORD_FEATURES) + 1, units), (units + 1,), (len(ANSWER_FEATURES) + 1,)]
         if [a.shape for a in arrays] != shapes or not all((abs(a) < 1e6).all() for a in arrays):
@@ -110,6 +117,8 @@ def answer_features(comparison: EvidenceComparison, word_risks: Floats) -> Float
         4 * comparison.novel_share * (1 - brevity) * (1 - records * addressed),
         10 * comparison.novel_share * (1 - vouched) * brevity,
         any(finding.wrong for finding in comparison.findings),
+        # In one line on a passage or two of prose, a new word is more often a fact than a wording.
+        count <= _ONE_LINE and comparison.novel_share > 0 and not (records or means[_SPREAD]),
     ]
     return np.concatenate([signs, 3 * means])
 
