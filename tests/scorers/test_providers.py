@@ -211,6 +211,15 @@ def test_thinking_and_a_code_fence_around_the_verdict_do_no_harm(chat_server):
     assert judged(on(chat_server), "tone", rubric="Is kind.").passed is False
 
 
+def test_a_call_whose_reply_has_no_usage_is_charged_by_its_length(chat_server):
+    response = completion({"claims": []})
+    del response.body["usage"]
+    chat_server.script.append(response)
+    request = ChatRequest(messages=[Message(role="user", text="word " * 60_000)])
+
+    assert client_of(on(chat_server)).chat(request).cost_usd == pytest.approx(0.015, rel=0.01)
+
+
 def test_thinking_that_only_the_total_counts_is_paid_for(chat_server):
     chat_server.otherwise = lambda request: approve(request, total_tokens=2000)
     assert judged(on(chat_server)).cost_usd == pytest.approx(1000 * 0.15e-6 + 1000 * 0.6e-6)

@@ -90,7 +90,8 @@ class ModelClient:
                 "give the server a longer context",
                 "too_long",
             )
-        return replace(reply, cost_usd=self.cost(reply.usage, reply.model))
+        usage = _estimated(request, reply) if reply.usage.input_tokens is None else reply.usage
+        return replace(reply, cost_usd=self.cost(usage, reply.model))
 
     def filled_context(self, usage: Usage) -> bool:
         """Whether a local server had no room for more tokens. It reports that as any cut reply."""
@@ -187,6 +188,11 @@ def _message_in(body: Any) -> object:
         inner = body.get("error") or body.get("message") or body.get("detail")
         return _message_in(inner) if inner else body
     return body
+
+
+def _estimated(request: ChatRequest, reply: ChatReply) -> Usage:
+    """Where a gateway reports no tokens, the call must still count against the budget."""
+    return Usage(input_tokens=len(repr(request)) // 3, output_tokens=len(repr(reply.message)) // 3)
 
 
 def _was_truncated(request: ChatRequest, input_tokens: int) -> bool:
