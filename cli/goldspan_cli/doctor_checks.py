@@ -102,7 +102,7 @@ def _send(url: str) -> str:
         library.removeHandler(heard)
     if result is not SpanExportResult.SUCCESS:
         target = f"{shown(endpoint)} ({variable})" if endpoint else shown(url)
-        raise InputError(f"{target} did not take the span: {_why_not(heard.buffer, variable)}")
+        raise InputError(f"{target} did not take the span: {_why_not(heard.buffer, variable)}.")
     return f"{span.context.trace_id:032x}"
 
 

@@ -39,7 +39,7 @@ def main() -> NoReturn:
             raise
         say(
             f"This command needs the extra goldspan[{extra}], since {package} is missing. "
-            f'In a checkout: pip install ".[{extra}]"'
+            f'In a checkout: pip install ".[{extra}]".'
         )
     sys.exit(2)
 

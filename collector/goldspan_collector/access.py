@@ -30,12 +30,12 @@ class Access:
         for name, value in zip(names, keys, strict=True):
             if value and not (value.isascii() and value.isprintable()):
                 raise InputError(
-                    f"{name} must be one line of ASCII, since it is sent in an HTTP header"
+                    f"{name} must be one line of ASCII, since it is sent in an HTTP header."
                 )
         if ingest_key and key in (None, ingest_key):
             raise InputError(
-                f"{INGEST_KEY_VARIABLE} only limits who may send traces; also set {KEY_VARIABLE}, "
-                "to a different value, so that reading needs a key"
+                f"{INGEST_KEY_VARIABLE} only limits who may send traces. Also set {KEY_VARIABLE}, "
+                "to a different value, so that reading needs a key."
             )
         if figures_key and (key is None or figures_key in (key, ingest_key)):
             raise InputError(
@@ -44,8 +44,8 @@ class Access:
             )
         if not (key or no_key or _is_loopback(host)):
             raise InputError(
-                f"on {host!r}, other machines could read every conversation; "
-                f"set {KEY_VARIABLE}, or pass --no-key"
+                f"On {host!r}, other machines could read every conversation. "
+                f"Set {KEY_VARIABLE}, or pass --no-key."
             )
         return cls(key=key, ingest_key=ingest_key, figures_key=figures_key, any_host=no_key)
 

@@ -26,7 +26,7 @@ class Period:
     def parse(cls, since: str | None = None, until: str | None = None) -> "Period":
         period = cls(parse_time(since) if since else 0, parse_time(until) if until else _LAST_NS)
         if period.since_ns > period.until_ns:
-            raise InputError(f"since ({since}) is later than until ({until})")
+            raise InputError(f"since ({since}) is later than until ({until}).")
         return period
 
     @property
@@ -98,6 +98,6 @@ def _moment(text: str) -> datetime:
         moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", bare))
     except ValueError:
         raise InputError(
-            f"{text[:60]!r} is not a time; write 2026-03-18T09:00Z, Unix seconds or an age like 6h"
+            f"{text[:60]!r} is not a time. Write 2026-03-18T09:00Z, Unix seconds or an age like 6h."
         ) from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -44,8 +44,8 @@ class IntentScorer(BuiltIn):
         path = self.model or config.intent.model
         if path is None:
             raise InputError(
-                "the intent scorer needs a model. Make one with `goldspan intent train`, and name "
-                "it as `model` under [intent]"
+                "The intent scorer needs a model. Make one with `goldspan intent train`, and name "
+                "it as `model` under [intent]."
             )
         agreement = IntentAgreement(IntentRouter.load(path))
         return self._scorer(kind, version=agreement.version, function=partial(_classify, agreement))

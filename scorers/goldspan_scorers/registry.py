@@ -80,7 +80,7 @@ def require_prices(scorers: Iterable[Scorer]) -> None:
         raise InputError(
             f"The judge's {what} {name!r} has no known price, so no budget can be kept. Add a "
             f'table [prices."{name}"] with the `input` and `output` prices{which}, in dollars per '
-            f"million tokens.{own}"
+            f"million tokens.{own}."
         )
 
 

@@ -137,7 +137,7 @@ def test_a_wrong_address_or_key_is_named(doctor, url, key, words):
     ("variables", "status", "words"),
     [
         ({"ANTHROPIC_API_KEY": ""}, "warning", "ANTHROPIC_API_KEY is not set"),
-        ({"ANTHROPIC_API_KEY": "hush"}, "failed", "give the collector a valid ANTHROPIC_API_KEY"),
+        ({"ANTHROPIC_API_KEY": "hush"}, "failed", "Give the collector a valid ANTHROPIC_API_KEY"),
         ({"ANTHROPIC_BASE_URL": "{other}/dead"}, "failed", "check ANTHROPIC_BASE_URL"),
         ({"ANTHROPIC_BASE_URL": "{other}/gateway"}, "warning", "cannot be checked for free"),
     ],

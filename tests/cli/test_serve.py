@@ -99,7 +99,7 @@ def test_a_busy_port_is_one_line(tmp_path):
 def test_a_folder_of_a_newer_version_is_refused_untouched(goldspan, tmp_path):
     (tmp_path / "goldspan-format").write_text("999\n")
 
-    assert "upgrade goldspan" in one_line(goldspan("serve --port 0 --grpc-port 0 --data", tmp_path))
+    assert "Upgrade goldspan" in one_line(goldspan("serve --port 0 --grpc-port 0 --data", tmp_path))
     assert [path.name for path in tmp_path.iterdir()] == ["goldspan-format"]
 
 

@@ -129,7 +129,7 @@ def test_a_servers_own_backup_brings_back_a_dropped_database(moved):
 def test_a_cluster_that_would_give_wrong_figures_is_refused(moved, monkeypatch):
     plain, spread = moved["first"].dsn, moved["second"].dsn
     for dsn, cause in {
-        spread: r"end the DSN with \?cluster=two_shards",
+        spread: r"End the DSN with \?cluster=two_shards",
         f"{plain}&cluster=two_shards": "made without a cluster",
         f"{plain}&cluster=tow_shards": "has no cluster 'tow_shards'; it has .*two_shards",
         f"{plain}&cluster=written_twice": "internal_replication",
@@ -207,6 +207,6 @@ def test_a_folder_of_a_newer_version_stays_as_it_is_byte_for_byte(moved, tmp_pat
     before = contents(data)
 
     for act in (open_folder, lambda data: backup.back_up(data, tmp_path / "backup")):
-        with pytest.raises(InputError, match="upgrade goldspan"):
+        with pytest.raises(InputError, match="Upgrade goldspan"):
             act(data)
     assert contents(data) == before

@@ -100,7 +100,7 @@ def test_a_migration_that_is_cut_short_at_any_step_ends_in_the_schema_of_a_new_s
 def test_a_newer_database_is_refused():
     with ClickHouseServer() as server, closing(open_server(server.dsn)) as store:
         store.execute(f"INSERT INTO schema_versions (version) VALUES ({SCHEMA_VERSION + 1})")
-        with pytest.raises(InputError, match="upgrade goldspan"):
+        with pytest.raises(InputError, match="Upgrade goldspan"):
             migrate(store)
 
 

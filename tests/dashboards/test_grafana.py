@@ -175,7 +175,7 @@ def test_a_bad_address_is_refused_and_not_repeated(given, said):
 
 def test_a_folder_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(InputError, match=r"cannot write .*file"):
+    with pytest.raises(InputError, match=r"Cannot write .*file"):
         export(tmp_path / "file", Setup(**DEFAULTS))
 
 
@@ -206,8 +206,8 @@ def test_a_user_and_password_in_the_address_work_and_are_not_printed():
 @pytest.mark.parametrize(
     ("given", "said"),
     [
-        ({"token": "wrong"}, "refused the credentials; set GRAFANA_TOKEN"),
-        ({"token": None}, "refused the credentials; set GRAFANA_TOKEN"),
+        ({"token": "wrong"}, "refused the credentials. Set GRAFANA_TOKEN"),
+        ({"token": None}, "refused the credentials. Set GRAFANA_TOKEN"),
         ({"token": "“quoted”"}, "GRAFANA_TOKEN holds characters"),
         ({"token": GrafanaServer.viewer_token}, "save the data source .*needs the Admin role"),
         ({"password": None}, "set GOLDSPAN_READER_PASSWORD"),
@@ -229,7 +229,7 @@ def test_a_missing_plugin_a_wrong_address_and_an_unreachable_database_are_named(
         server.plugins.remove(grafana.PLUGIN)
         with pytest.raises(InputError, match=f"plugins install {grafana.PLUGIN}"):
             pushed(server.url)
-    with pytest.raises(InputError, match="cannot reach Grafana"):
+    with pytest.raises(InputError, match="Cannot reach Grafana"):
         pushed(f"http://127.0.0.1:{free_port()}")
 
 

@@ -63,7 +63,7 @@ def runs(
         lines = _Lines(response.iter_bytes())
         if not (first := next(iter(lines), None)):
             hint = f"; is {failed!r} a scorer's name, as on a run's page?" if failed else "."
-            raise InputError(f"No run matches{hint}")
+            raise InputError(f"No run matches{hint}.")
         with whole_output(out) as output:
             _write(kind, chain([first], lines), output)
     if out:

@@ -66,7 +66,7 @@ def evaluate_each(
     """Evaluates each agent. Its journal stays in the current folder while cases are left to run."""
     journals = [Journal(Path(".goldspan", f"{suite.key(t)}.jsonl"), resume) for t in targets]
     if resume and not any(journal.path.exists() for journal in journals):
-        say("nothing to resume with these cases, agent and settings; starting afresh")
+        say("Nothing to resume with these cases, agent and settings. Starting afresh.")
     for warning in suite.warnings:
         say(warning)
     evaluations = []
@@ -83,11 +83,11 @@ def evaluate_each(
                 )
             evaluations.append(evaluation)
     except KeyboardInterrupt:
-        say("interrupted; the finished cases are kept. Add --resume to go on")
+        say("Interrupted. The finished cases are kept. Add --resume to go on.")
         raise
     runs = (run for each in evaluations for result in each.results for run in result.attempts)
     if any(run.status == "not_run" or run.scoring_failed for run in runs):
-        say("some cases were not run or not scored; --resume does only those again")
+        say("Some cases were not run or not scored; --resume does only those again.")
     else:
         for journal in journals:
             if journal.path.exists():  # In a read-only folder, even trying is an error.

@@ -58,7 +58,7 @@ def _handler(ingest: Ingest, kind: Kind, access: Access, readers: Pool) -> grpc.
                 timeout = ingest.backpressure.limits.read_seconds
                 body = readers.submit(next, messages, None).result(timeout)
                 if body is None:
-                    raise InputError("the call ended before its message")
+                    raise InputError("The call ended before its message.")
                 reserve(len(body))
                 return ingest.receive(body, kind).SerializeToString()
         except InputError as error:

@@ -55,7 +55,7 @@ def router(ingest: Ingest) -> APIRouter:
             return ingest.receive(plain, kind, json=_media_type(request) == _JSON)
 
         if _media_type(request) not in (_JSON, _PROTOBUF):
-            raise _RefusedError(415, f"the content type must be {_PROTOBUF} or {_JSON}")
+            raise _RefusedError(415, f"The content type must be {_PROTOBUF} or {_JSON}.")
         encoding = _encoding(request)
         announced = int(request.headers.get("content-length", 0))
         _check_size(announced)
@@ -112,7 +112,7 @@ def _encoding(request: Request) -> str | None:
     if encoding in ("", "identity"):
         return None
     if encoding not in ("gzip", "x-gzip", "deflate"):
-        raise _RefusedError(415, "the content encoding must be gzip, deflate or none")
+        raise _RefusedError(415, "The content encoding must be gzip, deflate or none.")
     return encoding
 
 
@@ -128,7 +128,7 @@ async def _read(request: Request, reserve: Callable[[int], None]) -> bytes:
             async for chunk in request.stream():
                 _append(body, chunk, reserve)
         except ClientDisconnect as error:
-            raise InputError("the connection closed before the body's end") from error
+            raise InputError("The connection closed before the body's end.") from error
         return body.getvalue()
 
 
@@ -138,7 +138,7 @@ def _inflate(packed: bytes, encoding: str, reserve: Callable[[int], None]) -> by
             for chunk in _inflated_chunks(packed):
                 _append(body, chunk, reserve)
         except zlib.error as error:
-            raise InputError(f"the body is not valid {encoding}: {error}") from error
+            raise InputError(f"The body is not valid {encoding}: {error}") from error
         return body.getvalue()
 
 

@@ -46,7 +46,7 @@ def accept_alert(store: Store, alert_id: str) -> dict[str, Any]:
     alert = find_alert(store, alert_id)
     if alert.accepted_ns is None:
         if alert.state == "resolved":
-            raise ConflictError("the alert has resolved, so there is no change to accept")
+            raise ConflictError("The alert has resolved, so there is no change to accept.")
         stream = monitors.ServiceStream(alert.service, alert.environment)
         latest = monitors.last_windows(store, {stream: [Period()]}, 1).get(stream)
         alerts.accept(store, alert, latest[0].period.until_ns if latest else time.time_ns())
@@ -85,5 +85,5 @@ def _with_titles(store: Store, found: Sequence[Alert]) -> list[dict[str, Any]]:
 def find_alert(store: Store, alert_id: str) -> Alert:
     alert = alerts.find(store, alert_id)
     if alert is None:
-        raise NotFoundError(f"there is no alert {alert_id[:40]!r}; see `goldspan alerts list`")
+        raise NotFoundError(f"There is no alert {alert_id[:40]!r}. See `goldspan alerts list`.")
     return alert

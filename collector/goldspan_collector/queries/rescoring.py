@@ -37,7 +37,7 @@ def find_scorer(collector: Collector, name: str) -> Scorer:
         hint = "A new one goes into the collector's --config first"
         raise InputError(f"{unknown('scorer', name, list(scorers))}. {hint}")
     if scorers[name].unavailable:
-        raise InputError(f"{name} cannot run: {scorers[name].unavailable}")
+        raise InputError(f"{name} cannot run: {scorers[name].unavailable}.")
     return scorers[name]
 
 

@@ -41,7 +41,7 @@ def find_run(collector: Collector, run_id: str, max_spans: int | None = None) ->
         cause = f"the trace is stored, but could not be read: {location.fault}"
     else:
         cause = "the run waits for its root span, or the trace has no agent or model activity"
-    raise NotFoundError(f"there is no such run: {cause}")
+    raise NotFoundError(f"There is no such run: {cause}")
 
 
 def list_runs(

@@ -61,19 +61,19 @@ def copy(source: Store, target: Store) -> Iterator[tuple[str, int]]:
     wanted = [table for table in TABLES if table != HEARTBEATS]
     if used := [table.name for table in wanted if _count(target, table)]:
         raise InputError(
-            f"the target is not empty (see its table {used[0]}), and two stores cannot be merged; "
-            "give a database or folder that no collector has used"
+            f"The target is not empty (see its table {used[0]}), and two stores cannot be merged. "
+            "Give a database or folder that no collector has used."
         )
     for table in wanted:
         try:
             _copy(table, source, target)
             held, copied = _count(source, table), _count(target, table)
         except StoreError as error:
-            raise InputError(f"could not copy {table.name}: {error}; {_START_OVER}") from error
+            raise InputError(f"Could not copy {table.name}: {error}; {_START_OVER}") from error
         if held != copied:
             raise InputError(
-                f"{table.name} has {held} rows, and its copy {copied}; "
-                f"stop every collector of both stores, {_START_OVER}"
+                f"{table.name} has {held} rows, and its copy {copied}. "
+                f"Stop every collector of both stores, {_START_OVER}"
             )
         yield table.name, copied
 

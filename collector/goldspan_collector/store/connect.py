@@ -86,8 +86,8 @@ def open_server(dsn: str, *, create: bool = True) -> Store:
         address, valid = None, False
     if not (address and valid):
         raise InputError(
-            "--clickhouse takes a DSN such as http://user:password@host:8123/goldspan, or https; "
-            "in a password, write / as %2F, # as %23 and ? as %3F"
+            "--clickhouse takes a DSN such as http://user:password@host:8123/goldspan, or https. "
+            "In a password, write / as %2F, # as %23 and ? as %3F."
         )
     options = dict(parse_qsl(parts.query))
     if "password" in options:
@@ -124,7 +124,7 @@ def open_server(dsn: str, *, create: bool = True) -> Store:
             settings |= {"insert_quorum": quorum, "load_balancing": "in_order"}
             settings |= {"prefer_localhost_replica": 0}
         if not create and not _exists(outside, database):
-            raise InputError(f"ClickHouse at {address} has no database {database}")
+            raise InputError(f"ClickHouse at {address} has no database {database}.")
         store = Store(lambda: connect(database, settings), layout, hidden)
         _prepare(store, outside)
         return store
@@ -155,7 +155,7 @@ def _layout(outside: Store, database: str, cluster: str | None, *, cloud: bool) 
     if cluster is None:
         return StoreLayout(kind="cloud" if cloud else "server", database=database)
     if cloud:
-        raise InputError("ClickHouse Cloud replicates by itself; leave `cluster` out of the DSN")
+        raise InputError("ClickHouse Cloud replicates by itself. Leave `cluster` out of the DSN.")
     shards = outside.query(
         """SELECT count() AS replicas, min(internal_replication) AS internal FROM system.clusters
         WHERE cluster = {cluster:String} GROUP BY shard_num""",
@@ -165,14 +165,14 @@ def _layout(outside: Store, database: str, cluster: str | None, *, cloud: bool) 
         names = sorted(
             row[0] for row in outside.tuples("SELECT DISTINCT cluster FROM system.clusters")
         )
-        raise InputError(f"the server has no cluster {cluster!r}; it has {names}")
+        raise InputError(f"The server has no cluster {cluster!r}; it has {names}.")
     replicas = {shard["replicas"] for shard in shards}
     if len(replicas) > 1:
-        raise InputError(f"the shards of the cluster {cluster} need the same number of replicas")
+        raise InputError(f"The shards of the cluster {cluster} need the same number of replicas.")
     if replicas != {1} and not all(shard["internal"] for shard in shards):
         raise InputError(
-            f"set internal_replication to true in each shard of the cluster {cluster}; "
-            "without it, every row is written once for each replica"
+            f"Set internal_replication to true in each shard of the cluster {cluster}. "
+            "Without it, every row is written once for each replica."
         )
     return StoreLayout(
         kind="cluster",

@@ -50,7 +50,7 @@ def ask(folder: Path, backup: Path) -> None:
                 raise InputError(f"The goldspan that holds {folder} made no backup. Try again.")
             time.sleep(0.1)
         if fault := done.read_text(encoding="utf-8"):
-            raise InputError(f"The collector could not write the backup: {fault}")
+            raise InputError(f"The collector could not write the backup: {fault}.")
         backup.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(made, backup)
     except OSError as error:

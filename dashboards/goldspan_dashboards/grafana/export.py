@@ -24,7 +24,7 @@ def export(folder: Path, setup: Setup) -> list[Path]:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8", newline="\n")
         except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from error
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
         written.append(path)
     return written
 

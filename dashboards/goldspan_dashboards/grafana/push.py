@@ -37,11 +37,11 @@ def _push(url: str, setup: Setup, token: str | None, password: str | None) -> It
         with _step(address, "list its plugins"):
             plugins = grafana.plugin.list()
         if not isinstance(plugins, list):
-            raise InputError(f"{address} did not answer as Grafana does; check --url")
+            raise InputError(f"{address} did not answer as Grafana does. Check --url.")
         if not any(plugin.get("id") == needed for plugin in plugins):
             raise InputError(
-                f"Grafana at {address} lacks the {kind} plugin; run "
-                f"`grafana cli plugins install {needed}` there, and restart it"
+                f"Grafana at {address} lacks the {kind} plugin. Run "
+                f"`grafana cli plugins install {needed}` there, and restart it."
             )
         with _step(address, "save the data source"):
             yield _push_data_source(grafana, setup, password)
@@ -64,7 +64,7 @@ def _connect(url: str, token: str | None) -> tuple[Any, str]:
     """The client, and its address without any password."""
     parts = split_url(url, "--url", "http://127.0.0.1:3000")
     if token and not (token.isascii() and token.isprintable()):
-        raise InputError(f"{TOKEN_VARIABLE} holds characters that no token has")
+        raise InputError(f"{TOKEN_VARIABLE} holds characters that no token has.")
     user = parts.username and (unquote(parts.username), unquote(parts.password or ""))
     host, path = parts.netloc.rpartition("@")[2], parts.path.rstrip("/")
     grafana = GrafanaApi(
@@ -87,7 +87,7 @@ def _push_data_source(grafana: Any, setup: Setup, password: str | None) -> str:
     if setup.secret and password is None:
         what = "the password of Grafana's ClickHouse user"
         what = "the collector's key for figures, or pass --no-key" if setup.collector else what
-        raise InputError(f"set {setup.secret[1]} to {what}")
+        raise InputError(f"Set {setup.secret[1]} to {what}.")
     grafana.datasource.create_datasource(source)
     return "Created the data source"
 
@@ -119,20 +119,20 @@ def _step(address: str, doing: str) -> Iterator[None]:
     try:
         yield
     except GrafanaTimeoutError as error:
-        raise InputError(f"Grafana at {address} took too long to {doing}") from error
+        raise InputError(f"Grafana at {address} took too long to {doing}.") from error
     except GrafanaException as error:
         if error.status_code == 401:
             raise InputError(
-                f"Grafana at {address} refused the credentials; set {TOKEN_VARIABLE} to the token "
-                "of a service account with the Admin role"
+                f"Grafana at {address} refused the credentials. Set {TOKEN_VARIABLE} to the token "
+                "of a service account with the Admin role."
             ) from error
         said = error.response.get("message") if isinstance(error.response, dict) else None
         advice = "; the token needs the Admin role" if error.status_code == 403 else ""
         raise InputError(
             f"Grafana at {address} could not {doing} "
-            f"(HTTP {error.status_code}{f': {str(said)[:300]}' if said else ''}){advice}"
+            f"(HTTP {error.status_code}{f': {str(said)[:300]}' if said else ''}){advice}."
         ) from error
     except OSError as error:  # The errors of the client's HTTP library derive from it.
         raise InputError(
-            f"cannot reach Grafana at {address} ({type(error).__name__}); check --url"
+            f"Cannot reach Grafana at {address} ({type(error).__name__}). Check --url."
         ) from error

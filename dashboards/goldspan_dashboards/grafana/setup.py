@@ -42,7 +42,7 @@ class Setup:
                 split_url(url, option, "http://127.0.0.1:4318")
                 if re.search(r"[\s$?#@{}]", url):
                     raise InputError(
-                        f"{option} takes a plain address, with no password, query or space"
+                        f"{option} takes a plain address, with no password, query or space."
                     )
         self.data_source()
 
@@ -74,7 +74,7 @@ class Setup:
         example = "clickhouse://grafana@host:9000/goldspan"
         dsn = split_url(self.clickhouse, "--clickhouse", example, tuple(_SCHEMES))
         if dsn.password is not None:
-            raise InputError(f"leave the password out of --clickhouse; set {PASSWORD_VARIABLE}")
+            raise InputError(f"Leave the password out of --clickhouse. Set {PASSWORD_VARIABLE}.")
         protocol, secure, port = _SCHEMES[dsn.scheme]
         return DATA_SOURCE | {
             "name": "goldspan",
@@ -102,7 +102,7 @@ def split_url(
             return parts
     except ValueError:
         pass
-    raise InputError(f"{option} takes an address such as {example}")  # Ours may hold a password.
+    raise InputError(f"{option} takes an address such as {example}.")  # Ours may hold a password.
 
 
 def _sql_target(sql: str, shape: str) -> Json:

@@ -85,7 +85,7 @@ class Backtester:
             self._player = FunctionTarget(function, name_of(candidate.agent), config)
             for recording in self.recordings:
                 if problem := refusal(recording, self._player, self._options):
-                    raise InputError(f"The backtest {problem}")
+                    raise InputError(f"The backtest {problem}.")
         else:
             self._player = ModelPlayer(candidate, config, self.recordings, self._loops)
         self._estimates = {
@@ -96,7 +96,7 @@ class Backtester:
         if settings.max_cost is not None:
             require_prices(self.scorers)
             if None in self._estimates.values():
-                raise InputError(f"{candidate.model or 'The recorded model'} {_NO_PRICE}")
+                raise InputError(f"{candidate.model or 'The recorded model'} {_NO_PRICE}.")
         lines = journal.read() if journal else {}
         self._spent_before = sum(
             outcome.spent_usd if side == _CANDIDATE else outcome.scoring_usd
@@ -158,7 +158,7 @@ class Backtester:
                 if outages == min(_MOST_OUTAGES, len(self.recordings)):
                     raise InputError(
                         f"The backtest has stopped, since {outages} runs in a row got "
-                        f"{pair[_CANDIDATE].error}"
+                        f"{pair[_CANDIDATE].error}."
                     )
         if not sides:
             raise InputError("No run fits within --max-cost, so nothing was played.")
@@ -235,7 +235,7 @@ class Backtester:
                     raise InputError(_NOT_TRACED)
                 for call in played.run.model_calls:
                     if call.cost_usd is None and call.usage.input_tokens:
-                        raise InputError(f"The agent asks {call.model}, which {_NO_PRICE}")
+                        raise InputError(f"The agent asks {call.model}, which {_NO_PRICE}.")
 
     def _estimate(self, recording: Recording, *, is_last: bool) -> float | None:
         run, name = recording.run, self._candidate.model_name

@@ -145,7 +145,7 @@ class Suite:
             check_template(self.config.target, cases)
             return endpoint
         if re.match(r"[\w.-]+:\d+(/|$)", name):
-            raise InputError(f"The URL of an agent starts with its scheme, as in http://{name}")
+            raise InputError(f"The URL of an agent starts with its scheme, as in http://{name}.")
         recorded = [case for case in cases if case.recording]
         if recorded:
             install_adapters()

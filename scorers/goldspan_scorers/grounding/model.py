@@ -65,7 +65,7 @@ class Model:
         try:
             path.write_bytes(self._to_json())
         except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from error
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
     def _to_json(self) -> bytes:
         arrays = {name: array.round(5).tolist() for name, array in vars(self).items()}
@@ -78,11 +78,11 @@ class Model:
             with path.open("rb") as file:
                 content = orjson.loads(file.read(_LARGEST_FILE).removeprefix(b"\xef\xbb\xbf"))
         except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from error
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
         except orjson.JSONDecodeError:
             content = None
         if not isinstance(content, dict) or content.get("format") != _FORMAT:
-            raise InputError(f"{path} is not a model from `goldspan grounding train`")
+            raise InputError(f"{path} is not a model from `goldspan grounding train`.")
         if content.get("version") not in (1, _VERSION):
             raise InputError(
                 f"{path} has format version {content.get('version')}, and this goldspan reads "

@@ -124,7 +124,7 @@ def _check_enough(failed: Flags, sources: NDArray[np.intp], total: int) -> None:
     bad, good, distinct = int(failed.sum()), int((~failed).sum()), len(set(sources.tolist()))
     if min(bad, good) < _FEWEST_OF_A_LABEL or distinct < FOLDS:
         raise InputError(
-            f"training needs {_FEWEST_OF_A_LABEL} grounded and {_FEWEST_OF_A_LABEL} hallucinated "
+            f"Training needs {_FEWEST_OF_A_LABEL} grounded and {_FEWEST_OF_A_LABEL} hallucinated "
             f"rows from {FOLDS} or more sources, each with a context, a claim and a "
-            f"'hallucinated' label; of {total} rows there are {good} and {bad}, from {distinct}"
+            f"'hallucinated' label. Of {total} rows there are {good} and {bad}, from {distinct}."
         )

@@ -45,7 +45,7 @@ class ModelClient:
         ):
             what = "the deployment's name" if config.provider == "azure" else "the model's name"
             raise InputError(
-                f"the provider {config.provider} needs {what} as `model` under [judge]"
+                f"The provider {config.provider} needs {what} as `model` under [judge]."
             )
         self.config, self._prices = config, prices
         self.endpoint = find_endpoint(config)

@@ -39,9 +39,9 @@ def probe(model: ModelClient, prices: Prices) -> str | None:
     except ModelError as error:
         if error.status in (401, 403):
             credential = endpoint.key_variable if endpoint.key else "key or credential"
-            raise InputError(f"{error}; give the collector a valid {credential}") from error
+            raise InputError(f"{error}. Give the collector a valid {credential}.") from error
         raise InputError(str(error)) from error
     if reply.stop == "finished" and '"passed"' not in (reply.message.text or ""):
-        raise InputError(f"{client} {IGNORES_SCHEMA}")
+        raise InputError(f"{client} {IGNORES_SCHEMA}.")
     cost = "" if reply.cost_usd is None else f", which cost ${reply.cost_usd:.6f}"
     return f"{client} answered a test call{cost}"

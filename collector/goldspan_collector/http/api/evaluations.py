@@ -72,7 +72,7 @@ def add_evaluation(
     try:
         document = json.dumps(redact_evaluation(redactor, body))
     except RecursionError:
-        raise InputError("the evaluation is nested too deeply") from None
+        raise InputError("The evaluation is nested too deeply.") from None
     service = redactor.text(sent.service)
     cost = sent.metrics.get("evaluation_usd")
     row = {
@@ -114,7 +114,7 @@ def get_evaluation(collector: CollectorDep, evaluation_id: str) -> Response:
     """The document as it was sent, but redacted; fit for `--baseline`."""
     found = evaluations.find(collector.store, evaluation_id)
     if found is None:
-        raise HTTPException(404, "there is no such evaluation")
+        raise HTTPException(404, "There is no such evaluation.")
     if found["document"] is None:
-        raise HTTPException(410, "the evaluation's content has expired or was erased")
+        raise HTTPException(410, "The evaluation's content has expired or was erased.")
     return Response(found["document"], media_type="application/json")

@@ -50,7 +50,7 @@ def export(
         chosen = Selection(period=period, filters=filters, failed=failed)
         readable = replace(chosen, period=retention.with_content(store, period))
         if not selection.keys(store, readable, 1) and selection.keys(store, chosen, 1):
-            raise HTTPException(410, f"the content of every run that matches {_EXPIRED}")
+            raise HTTPException(410, f"The content of every run that matches {_EXPIRED}.")
         found = _matching(store, readable, limit, collector.limits.page_runs)
     whole = (each for each in found if not retention.has_expired(each))
     lines = ("".join(f"{line}\n" for line in encode_json(each)) for each in whole)
@@ -66,9 +66,9 @@ def _named(store: Store, ids: list[str], run_ids: list[str]) -> list[list[Record
     traces, runs = records.read_by_id(store, trace_ids), _runs(store, run_ids, set())
     for what, wanted, found in (("trace", trace_ids, traces), ("run", run_ids, runs)):
         if missing := set(wanted) - found.keys():
-            raise HTTPException(404, f"no {what} {min(missing)[:60]!r} is stored and settled")
+            raise HTTPException(404, f"No {what} {min(missing)[:60]!r} is stored and settled.")
         if expired := [key for key in wanted if retention.has_expired(found[key])]:
-            raise HTTPException(410, f"the content of {what} {min(expired)} {_EXPIRED}")
+            raise HTTPException(410, f"The content of {what} {min(expired)} {_EXPIRED}.")
     return [*(traces[key] for key in dict.fromkeys(trace_ids)), *runs.values()]
 
 
@@ -77,7 +77,7 @@ def _examples(store: Store, alert_id: str) -> list[list[Record]]:
     ids = [key for finding in (alert.lead, *alert.findings) for key in finding.examples]
     found = list(_runs(store, ids, set()).values())
     if found and all(map(retention.has_expired, found)):
-        raise HTTPException(410, f"the content of the alert's examples {_EXPIRED}")
+        raise HTTPException(410, f"The content of the alert's examples {_EXPIRED}.")
     return found
 
 

@@ -38,7 +38,7 @@ def conversation(
     ids = [run_id for _, run_id in keys[start:end]]
     found = look_up(collector.store, collector.prices, ids)
     if not found:
-        raise HTTPException(404, f"no run belongs to the conversation {session[:60]!r}")
+        raise HTTPException(404, f"No run belongs to the conversation {session[:60]!r}.")
     return render(
         request,
         "conversation",

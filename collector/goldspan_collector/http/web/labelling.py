@@ -95,15 +95,15 @@ def save(request: Request, collector: CollectorDep, run_id: RunIdDep, form: Form
     """From the queue, whose place is in the address, or from the run's own page."""
     scorer, verdict, comment = form.get("scorer", ""), form.get("verdict"), form.get("comment")
     if verdict not in ("pass", "fail") or not 0 < len(scorer) <= 256:
-        raise InputError("a label needs a scorer, and a verdict of pass or fail")
+        raise InputError("A label needs a scorer, and a verdict of pass or fail.")
     if len(comment or "") > _MAX_COMMENT_CHARS:
-        raise InputError(f"a comment has at most {_MAX_COMMENT_CHARS:,} characters")
+        raise InputError(f"A comment has at most {_MAX_COMMENT_CHARS:,} characters.")
     label = Label(scorer=scorer, passed=verdict == "pass")
     # An empty field erases a comment only if the form showed that comment.
     if comment or form.get("comment_shown") == scorer:
         label = label.model_copy(update={"comment": comment})
     if not labels.add_label(collector.store, run_id, label, collector.config.redaction):
-        raise HTTPException(404, "there is no such run")
+        raise HTTPException(404, "There is no such run.")
     queued = "scorer" in request.query_params
     following = _queue(request, saved=run_id) if queued else f"/runs/{run_id}#labels"
     return RedirectResponse(following, 303)

@@ -106,7 +106,7 @@ async def _form(request: Request) -> dict[str, str]:
     async for chunk in request.stream():
         body += chunk
         if len(body) > _MAX_FORM_BYTES:
-            raise HTTPException(413, "the form is too large")
+            raise HTTPException(413, "The form is too large.")
     return dict(parse_qsl(body.decode(errors="replace")))
 
 

@@ -130,7 +130,7 @@ def _scope(
     if since:
         since_ns = parse_time(since)
         if since_ns >= until_ns:
-            raise InputError(f"since ({since[:60]}) is not earlier than until ({until or 'now'})")
+            raise InputError(f"since ({since[:60]}) is not earlier than until ({until or 'now'}).")
     else:
         day = Period(max(until_ns - _DAY_NS, 0), until_ns)
         first_ns = min(browse.oldest(store, day) or day.since_ns, until_ns - _LEAST_NS)

@@ -38,8 +38,8 @@ def migrate(store: Store, runs_in_a_step: int = 100_000) -> None:
         _run(store, _VERSIONS.create(layout))
     elif layout.cluster and engines[_VERSIONS.name] != "Distributed":
         raise InputError(
-            f"the database {layout.database} was made without a cluster; "
-            "give another name, and fill it with `goldspan store copy`"
+            f"The database {layout.database} was made without a cluster. "
+            "Give another name, and fill it with `goldspan store copy`."
         )
     current = _version(store)
     refuse_newer(current, "the database")
@@ -60,8 +60,8 @@ def migrate(store: Store, runs_in_a_step: int = 100_000) -> None:
 def refuse_newer(version: int, what: str) -> None:
     if version > SCHEMA_VERSION:
         raise InputError(
-            f"{what} has schema version {version}, and this goldspan knows up to {SCHEMA_VERSION}; "
-            "upgrade goldspan"
+            f"{what} has schema version {version}, and this goldspan knows up to {SCHEMA_VERSION}. "
+            "Upgrade goldspan."
         )
 
 
@@ -110,13 +110,13 @@ def _version(store: Store) -> int:
     if marks[0]["version"] <= SCHEMA_VERSION:
         cluster, shards = marks[0]["cluster"], marks[0]["shards"]
         if cluster != (layout.cluster or ""):
-            raise InputError(f"the database is on a cluster; end the DSN with ?cluster={cluster}")
+            raise InputError(f"The database is on a cluster. End the DSN with ?cluster={cluster}.")
         if shards != layout.shards:
             raise InputError(
-                f"the database was made for {shards} ClickHouse shards, and the cluster now has "
+                f"The database was made for {shards} ClickHouse shards, and the cluster now has "
                 f"{layout.shards}, so new rows of a trace would go to a different shard than its "
                 "old rows. Keep the old shards as a cluster of that name, and use `goldspan store "
-                "copy` to fill a database on the new cluster"
+                "copy` to fill a database on the new cluster."
             )
     return int(marks[0]["version"])
 
