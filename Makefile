@@ -28,7 +28,7 @@ lint: .venv/dev.installed
 # Under an hour, on Linux. The peers and the stores go into .bench.
 bench: export PYTHONPATH := tests
 bench: .venv/dev.installed
-	for part in throughput cores sdk growth open_trace run_page services panels history; do $(BIN)/python benchmarks/speed/$$part.py || exit; done
+	for part in throughput cores sdk growth small_requests long_history open_trace run_page services panels history; do $(BIN)/python benchmarks/speed/$$part.py || exit; done
 
 # This release holds ClickHouse 25.8, the oldest that is supported.
 .venv/oldest-chdb: | .venv/dev.installed

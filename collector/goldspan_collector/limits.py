@@ -11,7 +11,7 @@ class Limits:
     bytes_in_flight: int = 128 * _MIB  # Two requests of the largest size.
     requests_in_flight: int = 512
     read_seconds: float = 30  # For a body to arrive, so that a stalled sender frees its slot.
-    commit_seconds: float = 0.15  # How long concurrent requests are gathered for one insert.
+    commit_seconds: float = 0.18  # How long concurrent requests are gathered for one insert.
 
     # Assembling. The first three limit one run, or a trace whose runs cannot be read apart.
     trace_spans: int = 50_000  # Log records count too.

@@ -3,10 +3,12 @@
 import asyncio
 import io
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any
 
 import anyio
 from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc import code_pb2
@@ -42,6 +44,13 @@ class _RefusedError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class _PlainRoute(APIRoute):
+    """Hands the request straight to the endpoint. Resolving parameters would slow each export."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
 
 
 def router(ingest: Ingest) -> APIRouter:
@@ -82,7 +91,7 @@ def router(ingest: Ingest) -> APIRouter:
         except asyncio.CancelledError:  # The server's own answer, 500, would lose the batch.
             return refusal(request, 503, "the collector is stopping; send it again")
 
-    routes = APIRouter(tags=["OTLP"])
+    routes = APIRouter(tags=["OTLP"], route_class=_PlainRoute)
     for path in PATHS:
         routes.post(path)(export)
     return routes
