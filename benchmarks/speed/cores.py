@@ -22,7 +22,7 @@ SETTLE_SECONDS = RunsConfig().settle_seconds
 
 
 def full_load(traffic: Traffic, cores: int) -> tuple[float, float, float]:
-    """Runs a second from the first request to the last score, CPU ms for a run, and memory in MB.
+    """Runs a second from the first request until no work is pending, CPU ms for a run, and MB.
 
     Traces need not settle, since that wait is the same on any number of cores.
     """

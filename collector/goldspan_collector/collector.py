@@ -168,7 +168,9 @@ class Collector:
             match = partial(responses.place_waiting, store, worker.wake)
             matcher = self._loop("feedback matcher", match, "schedules")
             self.ingest.on_wait = matcher.wake
-            self._stages = [worker, judge, *self._alerting_loops()]
+            monitor, *webhooks = self._alerting_loops()
+            self._worker.on_caught_up = monitor.wake  # It has been leaving the CPU to the backlog.
+            self._stages = [worker, judge, monitor, *webhooks]
             if self.export:
                 self._stages.append(self._loop("score exporter", self.export.step, "schedules"))
             self._loops += [

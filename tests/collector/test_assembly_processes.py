@@ -155,3 +155,17 @@ def is_at_work(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_the_end_of_a_backlog_is_announced_once(backlog, alone, monkeypatch):
+    monkeypatch.setattr(worker, "BATCH_TRACES", 7)
+    monkeypatch.setattr(worker, "spare_cores", lambda: 0)
+    events = []
+
+    def step(own):
+        own.on_caught_up = partial(events.append, "caught up")
+        events.append("step")
+        own.step()
+
+    assert worked(backlog, step) == (alone, set())  # On one core it starts no process.
+    assert events == ["step", "step", "caught up"]

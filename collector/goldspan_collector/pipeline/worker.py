@@ -75,7 +75,8 @@ class Worker:
         self._cardinality, self._gaps = CardinalityLimit(limits), Gaps()
         self._models, self._pauses = ModelNames(store), Pauses()
         self._next: _Batch | None = None
-        self._stored_at = 0.0
+        self._stored_at, self._is_behind = 0.0, False
+        self.on_caught_up: Callable[[], None] = lambda: None
 
     def step(self) -> float:
         started = time.monotonic()
@@ -84,9 +85,10 @@ class Worker:
         if started - self._stored_at > POLL_SECONDS:
             batch = None
         if not (batch := batch or self._begin()):
-            self._processes.stop_if_idle()
+            self._note_backlog(is_behind=False)
             return self._until_one_can_settle()
-        following = self._begin(after=batch) if batch.is_full and spare_cores() else None
+        is_shared = any(chunk.shared for chunk in batch.chunks)
+        following = self._begin(after=batch) if is_shared else None
         assemble = partial(self._assembler.assemble, find=self._changes)
         assembled = list(finish(batch.chunks, following.chunks if following else (), assemble))
         self._models.learn(pending for _, trace in assembled for _, pending, *_ in trace.runs)
@@ -95,8 +97,8 @@ class Worker:
         self._store(works)
         self._pauses.note(work.read for work in works)
         self._next, self._stored_at = following, time.monotonic()
-        self._processes.stop_if_idle()
-        if batch.is_full or any(work.read.has_more or work.read.postponed for work in works):
+        self._note_backlog(is_behind=batch.is_full or following is not None)
+        if self._is_behind or any(work.read.has_more or work.read.postponed for work in works):
             return 0
         # Each batch has a fixed cost, so steady traffic is gathered for a while.
         gathering = min(max(POLL_SECONDS, self.config.runs.settle_seconds / 5), _LONGEST_GATHERING)
@@ -104,6 +106,12 @@ class Worker:
 
     def close(self) -> None:
         self._processes.stop()
+
+    def _note_backlog(self, *, is_behind: bool) -> None:
+        if self._is_behind and not is_behind:
+            self.on_caught_up()
+        self._is_behind = is_behind
+        self._processes.stop_if_idle()
 
     def _begin(self, after: _Batch | None = None) -> _Batch | None:
         taken = self._pauses.paused().union(after.trace_ids if after else ())
@@ -117,6 +125,8 @@ class Worker:
         )
         if not (waiting := [each for each in settled if each.trace_id not in taken][:BATCH_TRACES]):
             return None
+        if after and not after.is_full and len(waiting) < BATCH_TRACES:
+            return None  # The backlog is gone, so these can be gathered as usual.
         reads = read_batch(self.store, waiting, self.limits)
         is_full = len(waiting) == BATCH_TRACES or len(reads) < len(waiting)
         chunks = self._processes.begin(reads, share=bool((is_full or after) and spare_cores()))
