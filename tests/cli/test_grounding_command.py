@@ -72,9 +72,9 @@ def test_rows_count_by_the_inverse_of_their_chance_of_being_sampled(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (strict_rows(6), "of 6 rows there are 3 and 3"),
+        (strict_rows(6), "Of 6 rows there are 3 and 3"),
         ([row | {"hallucinated": None} for row in strict_rows()], "there are 0 and 0"),
-        ([row | {"source_id": "one"} for row in strict_rows()], "from 1$"),
+        ([row | {"source_id": "one"} for row in strict_rows()], r"from 1\.$"),
         ([row | {"probability": 0} for row in strict_rows()], "'probability' of '0.0'"),
     ],
 )
