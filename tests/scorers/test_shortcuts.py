@@ -8,7 +8,8 @@ import pytest
 
 from goldspan_scorers.checks import wordings
 from goldspan_scorers.grounding import Grounding, evidence, procedure
-from goldspan_traces import Run, ToolCall
+from goldspan_scorers.grounding.sources import pasted_into_prompts
+from goldspan_traces import Message, ModelCall, Run, ToolCall
 from goldspan_traces.redaction.prefilter import quick_search
 
 SENTENCES = [
@@ -60,3 +61,16 @@ def test_runs_score_the_same_together_as_alone_whatever_was_read_before(monkeypa
     monkeypatch.setattr(evidence, "_KEPT_CHARACTERS", 0)
     assert together == [(Grounding()(each), Grounding().features(each)) for each in runs]
     assert [score.passed for score, _ in together] == [True, False, True, None]
+
+
+@pytest.mark.parametrize("count", [3, 300])
+def test_a_draft_is_no_evidence_however_many_the_run_has(count):
+    def call(sent, reply):
+        said = (Message(role="user", text=sent),), (Message(role="assistant", text=reply),)
+        return ModelCall(input=said[0], output=said[1])
+
+    drafts = [call("Write.", f"{number} is the order that costs $45.") for number in range(count)]
+    review = call("Check this: 1 is the order that costs $45.", "Fine.")
+    told = call("Shipping costs $7.", "Fine.")
+    run = Run(input="Write.", model_calls=(*drafts, review, told))
+    assert list(pasted_into_prompts(run)) == ["Shipping costs $7."]

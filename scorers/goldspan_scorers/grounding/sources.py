@@ -1,8 +1,9 @@
 """Finds the texts of a run that its answer may rest on. Instructions alone are no evidence."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 from goldspan_scorers.checks.base import as_text
@@ -22,6 +23,7 @@ _INTRODUCES_A_PASSAGE = re.compile(
 _FIRST_PERSON = word_set("i my me")
 _PASSAGE_CHARACTERS = 200  # This many characters of facts are a passage, even with no heading.
 _LONGEST_READ = 20_000
+_OPENING, _FEW_DRAFTS = 20, 200  # A shorter output is no draft. Each of a few is searched for.
 
 
 def has_evidence(run: Run) -> bool:
@@ -79,16 +81,36 @@ def pasted_into_prompts(run: Run) -> Iterator[str]:
     if any(document.text for document in run.documents):
         return
     known = {run.input, run.system_prompt, *(message.text for message in run.history)}
-    drafts: list[str] = []  # A model's output is no evidence when it is passed to the next call.
+    drafts = _Drafts()  # A model's output is no evidence when it is passed to the next call.
     for call in run.model_calls:
         for message in call.input:
             if message.role in ("user", "system") and message.text and message.text not in known:
                 known.add(text := message.text)
-                for draft in drafts:
-                    text = text.replace(draft, "\n")
+                text = drafts.removed_from(text)
                 if _holds_facts(text.replace(run.input, "\n") if run.input else text):
                     yield text
-        drafts += [each.text for each in call.output if each.text and len(each.text) > 20]
+        for each in call.output:
+            drafts.add(each.text or "")
+
+
+class _Drafts:
+    """The outputs of a run's model calls, by their openings, since a long run has thousands."""
+
+    def __init__(self) -> None:
+        self._by_opening: dict[str, list[tuple[int, str]]] = {}
+        self._numbers = count()
+
+    def add(self, text: str) -> None:
+        if len(text) > _OPENING:
+            self._by_opening.setdefault(text[:_OPENING], []).append((next(self._numbers), text))
+
+    def removed_from(self, text: str) -> str:
+        openings: Iterable[str] = self._by_opening
+        if len(self._by_opening) > _FEW_DRAFTS:
+            openings = self._by_opening.keys() & (text[n : n + _OPENING] for n in range(len(text)))
+        for _, draft in sorted(each for opening in openings for each in self._by_opening[opening]):
+            text = text.replace(draft, "\n")
+        return text
 
 
 @lru_cache(maxsize=64)  # A service sends the same system prompt with every run.
