@@ -60,7 +60,7 @@ WENT_WRONG = Panel(
         Column("estimate", "Share", "share"),
         LOW,
         HIGH,
-        Column("unsupported", "Unsupported answers", "share"),
+        Column("unsupported", "Unsupported or suspect answers", "share"),
         Column("unchecked", "Answers not checked", "share"),
     ),
 )
