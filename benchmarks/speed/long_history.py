@@ -84,7 +84,7 @@ def measure(name: str, session: Session, env: Mapping[str, str] | None = None) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=300)
-    parser.add_argument("--megabytes", type=float, default=1.9, help="of the last call's history")
+    parser.add_argument("--megabytes", type=float, default=2.0, help="of the last call's history")
     parser.add_argument("--calls-in-a-request", type=int, default=1)
     parser.add_argument("--dialects", nargs="*", default=coding_agent.DIALECTS)
     parser.add_argument("--alone", action="store_true", help="leave the last release out")

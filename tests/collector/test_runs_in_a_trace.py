@@ -200,6 +200,34 @@ def test_a_run_that_has_gone_quiet_is_taken_from_a_busy_trace(store):
 _TEN_MINUTES_AGO = "SELECT toString(now() - 600)"
 
 
+def test_a_busy_run_is_read_once_while_it_grows_and_once_when_it_ends(store, monkeypatch):
+    def send(*spans):
+        """All that was sent before is no longer fresh."""
+        aged = "REPLACE (arrived - INTERVAL 30 MINUTE AS arrived)"
+        store.execute(f"CREATE TABLE aged ENGINE = Memory AS SELECT * {aged} FROM receipts FINAL")
+        store.execute("TRUNCATE TABLE receipts")
+        store.execute("INSERT INTO receipts SELECT * FROM aged")
+        store.execute("DROP TABLE aged")
+        if spans:
+            records.write(store, otlp.records(*spans))
+        worker.step()
+
+    worker = new_worker(
+        store, Limits(open_trace_seconds=10**5), settle_seconds=600, orphan_seconds=10**5
+    )
+    root = agent("Hi", "Hello")
+    calls = [chat(parent=root, tokens=(1, 1)) for _ in range(4)]
+    send(calls[0])
+    send(calls[1])
+    read = records_read(monkeypatch)
+    for each in (*calls[2:], root):
+        send(each)
+
+    assert read == [each.span_id.hex() for each in calls[1:]]
+    send()
+    assert store.tuples("SELECT count(), sum(input_tokens) FROM runs") == [(1, 4)]
+
+
 def test_a_job_that_is_too_large_to_read_at_once_is_read_in_parts(store):
     limits = Limits(trace_spans=40)
     job = span("job", {"user.id": "ann"}, span_id=SOCKET)

@@ -16,7 +16,7 @@ from goldspan_collector.store.records import Held, Size, TraceLocation
 from goldspan_collector.store.run_locations import RunLocation, RunsOverview
 from goldspan_traces.assembly.split import parents_of
 from goldspan_traces.dialects.registry import read_span
-from goldspan_traces.otlp.span import read_trace
+from goldspan_traces.otlp.span import parent_of, read_trace
 
 logger = logging.getLogger(__name__)
 
@@ -175,28 +175,29 @@ def _read_branches(store: Store, reads: Sequence[TraceRead]) -> None:
     if not reads:
         return
     by_id = {read.location.trace_id: read for read in reads}
-    received = {key: read.settled.to_read() for key, read in by_id.items()}
+    overviews = run_locations.overviews(store, by_id)
+    for key, read in by_id.items():
+        read.overview = overviews.get(key, _NO_RUNS)
+    received = {key: _receipts_to_read(read) for key, read in by_id.items()}
     new = records.read_held(
         store,
         {key: {receipt.minute_s for receipt in held} for key, held in received.items()},
         {key: [i for receipt in held for i in receipt.ids] for key, held in received.items()},
     )
-    overviews, links = run_locations.overviews(store, by_id), {}
-    for key, read in by_id.items():
-        read.overview = overviews.get(key, _NO_RUNS)
-        links[key] = _links(read, new[key])
+    links = {key: _links(read, new[key]) for key, read in by_id.items()}
     found, entries = branches.connected(store, links), {}
     for key, read in by_id.items():
-        size = _size(found[key].values())
+        size = _size([entry for entry in found[key].values() if entry.id not in new[key]])
         # As when a long run's root span arrives. It would turn out that the rest matters too.
         if size.bytes > _LARGE_BRANCH_BYTES and 2 * size.bytes > branches.total_bytes(store, key):
             read_whole(store, read)
         if read.grouping is not None:
             read.grouping, entries[key] = _still_grouping(found[key], new[key]), found[key]
-            if not read.fits(size):
+            if not read.fits(_size(found[key].values())):
                 entries[key] = _postpone(store, read, new[key], links[key], found[key])
-    minutes = {key: {entry.minute for entry in held.values()} for key, held in entries.items()}
-    older = records.read_held(store, minutes, entries, reads[0].limits.trace_bytes)
+    unread = {key: _unread(held, new[key]) for key, held in entries.items()}
+    minutes = {key: {entry.minute for entry in held.values()} for key, held in unread.items()}
+    older = records.read_held(store, minutes, unread, reads[0].limits.trace_bytes)
     for key in entries:
         if key in older:
             by_id[key].records = records.fullest([*older[key].values(), *new[key].values()])
@@ -207,14 +208,30 @@ def _read_branches(store: Store, reads: Sequence[TraceRead]) -> None:
         by_id[key].stored = stored.get(key, [])
 
 
+def _receipts_to_read(read: TraceRead) -> list[Receipt]:
+    """Fresh ones will be read later, and for its first run a trace is read whole anyway."""
+    settled = read.settled
+    if read.overview.runs or settled.overdue:
+        return settled.to_read()
+    return [receipt for receipt in settled.to_read() if not settled.is_fresh(receipt)]
+
+
 def _links(read: TraceRead, new: Mapping[str, Held]) -> dict[str, str]:
     """The parent of each record whose branch is to be read."""
-    trace = read_trace(each.record for each in new.values())
+    spans = {key: held.record for key, held in new.items() if held.record.signal == "span"}
+    trace = read_trace(held.record for key, held in new.items() if key not in spans)
     # A postponed branch's records are in other minutes.
-    links = {key: "" for receipt in read.settled.to_read() for key in receipt.ids}
+    links = {key: "" for receipt in _receipts_to_read(read) for key in receipt.ids}
     if trace.feedback and read.overview.earliest_root_id:  # It may name only the trace.
         links[read.overview.earliest_root_id] = ""
-    return links | parents_of(trace)
+    return links | parents_of(trace) | {key: parent_of(span) for key, span in spans.items()}
+
+
+def _unread(
+    entries: Mapping[str, BranchRecord], new: Mapping[str, Held]
+) -> dict[str, BranchRecord]:
+    """An entry of another minute may be a fuller version of a span that was just read."""
+    return {k: e for k, e in entries.items() if k not in new or e.minute != new[k].minute}
 
 
 def _size(entries: Collection[BranchRecord]) -> Size:

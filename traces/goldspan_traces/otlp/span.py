@@ -110,6 +110,12 @@ def read_trace(records: Iterable[Record], max_bytes: float = math.inf) -> Trace:
     return Trace(trace_id, tuple(spans), tuple(logs), tuple(feedback))
 
 
+def parent_of(record: Record) -> str:
+    """The id of a span's parent, or "" if it has none. Its attributes are not read."""
+    parent = trace_pb2.Span.FromString(bytes(record.payload)).parent_span_id
+    return parent.hex() if any(parent) else ""
+
+
 def _time(event: Event) -> int:
     return event.time_ns
 
