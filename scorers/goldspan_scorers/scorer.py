@@ -105,7 +105,8 @@ def apply(scorer: Scorer, run: Run, case: Case | None = None) -> Score:
     finally:
         if token:
             context.detach(token)
-    own = {"name": scorer.name, "version": scorer.version, "reason": encodable(fields["reason"])}
+    own: dict[str, Any] = {"name": scorer.name, "version": scorer.version}
+    own["reason"] = encodable(fields["reason"])
     return Score(**fields | own)
 
 
