@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from goldspan_collector.judging.sampling import Sampler, SamplingConfig
-from goldspan_collector.store.schema.tables import SCORES
+from goldspan_collector.store.schema.run_tables import SCORES
 from goldspan_dashboards.rates import rate_query
 from goldspan_scorers.scorer import Scorer
 from goldspan_stats.intervals import wilson

@@ -14,7 +14,7 @@ from meter import cpu_seconds, header, memory_mb, require, row, scratch, until_q
 
 from goldspan_collector.store import Store, rollups
 from goldspan_collector.store.connect import open_folder
-from goldspan_collector.store.schema.tables import RUNS, SCORES
+from goldspan_collector.store.schema.run_tables import RUNS, SCORES
 from goldspan_collector.times import Period
 from support import run_goldspan
 from support.collector import Remote, serve_process

@@ -92,7 +92,7 @@ def test_the_guide_from_the_demos_alert_to_a_green_gate(tmp_path, start):
         example = collector.get("/api/alerts")[0]["examples"][0]
         [trace] = traces_of(read_sources([example.upper()], collector.url))
         promote([example], cases=tmp_path / "by-id.yaml", collector=collector.url)
-        with pytest.raises(InputError, match="no trace"):
+        with pytest.raises(InputError, match="No trace"):
             promote(["1" * 32], cases=tmp_path / "by-id.yaml", collector=collector.url)
 
     [case] = load_cases(tmp_path / "by-id.yaml").cases

@@ -8,7 +8,7 @@ import pytest
 from goldspan_collector.limits import Limits
 from goldspan_collector.queries import rescoring
 from goldspan_collector.store import StoreError, retention
-from goldspan_collector.store.schema.tables import SCORES
+from goldspan_collector.store.schema.run_tables import SCORES
 from goldspan_traces.otlp.files import read_records
 from support.collector import new_store, running
 from support.otlp import agent, log, records, tool
@@ -78,7 +78,7 @@ def test_runs_are_chosen_by_version_time_and_failed_scorer(goldspan, store, tmp_
         unknown = goldspan("export", "f" * 32, "--collector", collector.url)
 
     assert (nothing.returncode, "No run matches" in nothing.stderr) == (2, True)
-    assert (unknown.returncode, "no trace" in unknown.stderr) == (2, True)
+    assert (unknown.returncode, "No trace" in unknown.stderr) == (2, True)
     assert file.read_text()
 
 

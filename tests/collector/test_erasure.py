@@ -17,7 +17,7 @@ from goldspan_collector.store import StoreError, records
 from goldspan_collector.store import erasure as stored
 from goldspan_collector.store.connect import open_server
 from goldspan_collector.store.failures import save_judge_name
-from goldspan_collector.store.schema.tables import RECORDS
+from goldspan_collector.store.schema.trace_tables import RECORDS
 from goldspan_traces import InputError
 from goldspan_traces.redaction.redactor import Redaction
 from support import otlp

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from goldspan_collector.store import panels, retention
-from goldspan_collector.store.schema.tables import LABELS
+from goldspan_collector.store.schema.run_tables import LABELS
 from goldspan_collector.times import Period
 from goldspan_dashboards.boards.quality import WORST
 from support.collector import running

@@ -6,7 +6,7 @@ import pytest
 
 from goldspan_collector.queries import labels
 from goldspan_collector.queries.labels import JUDGE, Label
-from goldspan_collector.store.schema.tables import LABELS
+from goldspan_collector.store.schema.run_tables import LABELS
 from goldspan_collector.times import Period
 from goldspan_traces import InputError
 from support.collector import new_store

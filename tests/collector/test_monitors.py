@@ -18,7 +18,7 @@ from goldspan_collector.monitor import (
 from goldspan_collector.monitor.evaluator import clear_evaluator_alert, raise_evaluator_alert
 from goldspan_collector.monitor.stage import MonitorStage
 from goldspan_collector.store import alerts, monitors, queue
-from goldspan_collector.store.schema.tables import RECEIPTS
+from goldspan_collector.store.schema.trace_tables import RECEIPTS
 from goldspan_stats.drift.incidents import Finding
 from goldspan_stats.drift.traffic import Slice
 from goldspan_traces import InputError

@@ -12,7 +12,7 @@ from goldspan_collector.config import Config
 from goldspan_collector.limits import Limits
 from goldspan_collector.pipeline import assembler, worker
 from goldspan_collector.store import queue
-from goldspan_collector.store.schema.tables import RECEIPTS
+from goldspan_collector.store.schema.trace_tables import RECEIPTS
 from support.collector import eventually, new_store, running
 from support.otlp import TRACE_ID, agent, chat, log, span, tool
 

@@ -13,7 +13,8 @@ from goldspan_collector.store.failures import save_judge_name
 from goldspan_collector.store.monitors import ServiceStream
 from goldspan_collector.store.readings import StoredReading
 from goldspan_collector.store.retention import ALERT_LIFETIMES, LIFETIMES
-from goldspan_collector.store.schema.tables import ENDED_SESSIONS, RUNS
+from goldspan_collector.store.schema.run_tables import RUNS
+from goldspan_collector.store.schema.tables import ENDED_SESSIONS
 from goldspan_stats.drift.watch import MonitorReading
 from support import otlp
 from support.collector import eventually, new_store, running

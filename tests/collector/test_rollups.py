@@ -9,7 +9,7 @@ from goldspan_collector.privacy import erasure
 from goldspan_collector.privacy.retention import RetentionConfig, expire
 from goldspan_collector.store import erasure as stored_erasure
 from goldspan_collector.store import panels, rollups, runs, summary
-from goldspan_collector.store.schema.tables import SCORES
+from goldspan_collector.store.schema.run_tables import SCORES
 from goldspan_collector.times import Period
 from goldspan_dashboards.boards import DASHBOARDS
 from goldspan_stats.drift.traffic import DAY_NS

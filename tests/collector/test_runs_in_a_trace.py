@@ -17,7 +17,7 @@ from goldspan_collector.limits import Limits
 from goldspan_collector.pipeline import pauses
 from goldspan_collector.pipeline.worker import Worker
 from goldspan_collector.store import StoreError, panels, queue, records
-from goldspan_collector.store.schema.tables import RECEIPTS
+from goldspan_collector.store.schema.trace_tables import RECEIPTS
 from goldspan_collector.times import Period
 from goldspan_dashboards.boards.tools import WATERFALL
 from goldspan_traces.assembly.assemble import assemble_runs

@@ -15,7 +15,8 @@ import yaml
 
 from goldspan_collector.config import Config
 from goldspan_collector.store.layout import StoreLayout
-from goldspan_collector.store.schema.tables import TABLES, VIEWS
+from goldspan_collector.store.schema.tables import TABLES
+from goldspan_collector.store.schema.views import VIEWS
 from goldspan_dashboards.grafana.setup import PLUGIN, PLUGIN_VERSION
 from goldspan_files.config import load_config
 from support import ROOT, otlp

@@ -162,7 +162,7 @@ def test_export_takes_another_installation(tmp_path):
     [
         ({"clickhouse": "clickhouse:9000"}, "--clickhouse takes an address"),
         ({"clickhouse": "http://db:port"}, "--clickhouse takes an address"),
-        ({"clickhouse": "http://grafana:hunter2@db"}, "set GOLDSPAN_READER_PASSWORD"),
+        ({"clickhouse": "http://grafana:hunter2@db"}, "Set GOLDSPAN_READER_PASSWORD"),
         ({"page_url": "javascript:alert(1)"}, "--page-url takes an address"),
         ({"page_url": "http://me:hunter2@page"}, "no password"),
     ],
@@ -210,7 +210,7 @@ def test_a_user_and_password_in_the_address_work_and_are_not_printed():
         ({"token": None}, "refused the credentials. Set GRAFANA_TOKEN"),
         ({"token": "“quoted”"}, "GRAFANA_TOKEN holds characters"),
         ({"token": GrafanaServer.viewer_token}, "save the data source .*needs the Admin role"),
-        ({"password": None}, "set GOLDSPAN_READER_PASSWORD"),
+        ({"password": None}, "Set GOLDSPAN_READER_PASSWORD"),
     ],
 )
 def test_a_push_that_cannot_work_says_why_and_saves_nothing(given, said):

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from goldspan_collector.store import panels, queue
-from goldspan_collector.store.schema.tables import INGEST, RECEIPTS
+from goldspan_collector.store.schema.tables import INGEST
+from goldspan_collector.store.schema.trace_tables import RECEIPTS
 from goldspan_collector.times import Period
 from goldspan_dashboards import macros
 from goldspan_dashboards.boards import DASHBOARDS

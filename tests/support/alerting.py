@@ -12,7 +12,7 @@ from goldspan_collector.monitor.webhooks import deliver
 from goldspan_collector.store import alerts
 from goldspan_collector.store.monitors import ServiceStream
 from goldspan_collector.store.rows import PendingRun, dimension_columns, run_columns
-from goldspan_collector.store.schema.tables import RUNS, SCORES
+from goldspan_collector.store.schema.run_tables import RUNS, SCORES
 from goldspan_stats.drift.traffic import LATEST_RUNS
 from goldspan_traces.run import Run
 from support.otlp import EPOCH_NS

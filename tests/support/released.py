@@ -7,7 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from goldspan_collector.store.schema.tables import LABELS, RECEIPTS, RECORDS, RUNS, SCORES, TRACES
+from goldspan_collector.store.schema.run_tables import LABELS, RUNS, SCORES
+from goldspan_collector.store.schema.trace_tables import RECEIPTS, RECORDS, TRACES
 from goldspan_collector.store.table import Table
 from goldspan_traces.otlp.record import Record
 from support.collector import SYNC

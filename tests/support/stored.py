@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from goldspan_collector.store.schema.tables import RUN_LOCATIONS, RUNS, SCORES
+from goldspan_collector.store.schema.run_tables import RUNS, SCORES
+from goldspan_collector.store.schema.trace_tables import RUN_LOCATIONS
 from support.otlp import EPOCH_NS
 
 

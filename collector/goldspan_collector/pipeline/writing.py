@@ -10,7 +10,7 @@ from goldspan_collector.store import Store, StoreError, rows, run_locations, run
 from goldspan_collector.store.client import Row
 from goldspan_collector.store.rows import PendingRun
 from goldspan_collector.store.run_locations import RunLocation
-from goldspan_collector.store.schema.tables import FEEDBACK, LABELS, RUNS, SCORES
+from goldspan_collector.store.schema.run_tables import FEEDBACK, LABELS, RUNS, SCORES
 from goldspan_collector.store.scores import StoredScore
 from goldspan_collector.store.table import Table
 from goldspan_traces.run_ids import root_id_of

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from goldspan_collector.privacy.redaction import redactor_of
 from goldspan_collector.store import Store, labels, retention, run_locations, scores, summary
 from goldspan_collector.store.client import Row
-from goldspan_collector.store.schema.tables import LABELS
+from goldspan_collector.store.schema.run_tables import LABELS
 from goldspan_collector.times import Period, iso
 from goldspan_files.config import unknown
 from goldspan_stats.agreement import Agreement, Pair, agreement

@@ -7,7 +7,8 @@ from goldspan_collector.queries.lookup import look_up
 from goldspan_collector.store import Store, queue, rows, run_locations, runs, selection
 from goldspan_collector.store.call_columns import calls_of
 from goldspan_collector.store.client import Row
-from goldspan_collector.store.schema.tables import ERASURES, RUNS
+from goldspan_collector.store.schema.run_tables import RUNS
+from goldspan_collector.store.schema.tables import ERASURES
 from goldspan_collector.store.selection import Key, Selection
 from goldspan_traces import Run
 

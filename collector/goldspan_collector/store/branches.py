@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from goldspan_collector.store.client import Store, in_chunks
 from goldspan_collector.store.records import IDS_IN_A_QUERY
-from goldspan_collector.store.schema.tables import BRANCHES
+from goldspan_collector.store.schema.trace_tables import BRANCHES
 
 
 class BranchRecord(NamedTuple):

@@ -16,16 +16,8 @@ from goldspan_collector.store.client import Row, Store, StoreError, in_chunks
 from goldspan_collector.store.retention import wiped
 from goldspan_collector.store.schema.failure_tables import FAILURE_NAMES
 from goldspan_collector.store.schema.monitor_tables import ALERTS
-from goldspan_collector.store.schema.tables import (
-    BRANCHES,
-    ERASURES,
-    EVALUATIONS,
-    RECEIPTS,
-    RECORDS,
-    SPEND,
-    TABLES,
-    TRACES,
-)
+from goldspan_collector.store.schema.tables import ERASURES, EVALUATIONS, SPEND, TABLES
+from goldspan_collector.store.schema.trace_tables import BRANCHES, RECEIPTS, RECORDS, TRACES
 from goldspan_collector.store.table import Table
 from goldspan_traces import run_ids
 from goldspan_traces.otlp.record import Record

@@ -4,7 +4,8 @@ import time
 from collections.abc import Sequence
 
 from goldspan_collector.store.client import Row, Store
-from goldspan_collector.store.schema.tables import EXPORTED, SCORES
+from goldspan_collector.store.schema.run_tables import SCORES
+from goldspan_collector.store.schema.tables import EXPORTED
 
 # A score that is written again with the same outcome has the same key, and is not sent again.
 _KEY = """cityHash64(run_id, name, scorer_version, toString(status), ifNull(value, -1),

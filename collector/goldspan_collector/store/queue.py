@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from goldspan_collector.store.client import Row, Store, in_chunks
 from goldspan_collector.store.schema.process_tables import SOON_SECONDS
-from goldspan_collector.store.schema.tables import RECEIPTS
+from goldspan_collector.store.schema.trace_tables import RECEIPTS
 from goldspan_traces.otlp.files import by_trace
 from goldspan_traces.otlp.record import MAX_TIME_NS, Record
 from goldspan_traces.run_ids import run_id_of

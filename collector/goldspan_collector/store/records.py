@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from goldspan_collector.store import queue
 from goldspan_collector.store.client import Store, in_chunks
-from goldspan_collector.store.schema.tables import RECEIPTS, RECORDS, TRACES
+from goldspan_collector.store.schema.trace_tables import RECEIPTS, RECORDS, TRACES
 from goldspan_collector.times import Period
 from goldspan_traces.otlp.record import MAX_TIME_NS, Record
 from goldspan_traces.otlp.shared_bytes import PayloadPool

@@ -9,7 +9,14 @@ from dataclasses import dataclass, field
 
 from goldspan_collector.store import rollups
 from goldspan_collector.store.client import Store, in_chunks
-from goldspan_collector.store.schema import failure_tables, monitor_tables, process_tables, tables
+from goldspan_collector.store.schema import (
+    failure_tables,
+    monitor_tables,
+    process_tables,
+    run_tables,
+    tables,
+    trace_tables,
+)
 from goldspan_collector.store.schema.monitor_tables import WRITTEN_AT
 from goldspan_collector.store.table import Table
 from goldspan_collector.times import Period
@@ -39,17 +46,17 @@ def _texts(table: Table, clock: str) -> Lifetime:
 
 # Runs go first and their spans last, so that no run is left without its scores or its location.
 LIFETIMES = (
-    _texts(tables.RUNS, "arrived"),
-    _texts(tables.SCORES, "arrived"),
-    _texts(tables.FEEDBACK, "arrived"),
-    _texts(tables.LABELS, WRITTEN_AT),
+    _texts(run_tables.RUNS, "arrived"),
+    _texts(run_tables.SCORES, "arrived"),
+    _texts(run_tables.FEEDBACK, "arrived"),
+    _texts(run_tables.LABELS, WRITTEN_AT),
     _texts(tables.EVALUATIONS, "arrived"),
     _texts(failure_tables.FAILURE_NAMES, "oldest_source"),
-    Lifetime(tables.RUN_LOCATIONS, "arrived"),
-    Lifetime(tables.TRACES, "arrived"),
-    Lifetime(tables.BRANCHES, "toDateTime(minute, 'UTC')"),
+    Lifetime(trace_tables.RUN_LOCATIONS, "arrived"),
+    Lifetime(trace_tables.TRACES, "arrived"),
+    Lifetime(trace_tables.BRANCHES, "toDateTime(minute, 'UTC')"),
     Lifetime(
-        tables.RECORDS,
+        trace_tables.RECORDS,
         "minute",
         dict.fromkeys(("resource", "scope", "payload"), "''"),
         "notEmpty(payload)",

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from datetime import date
 
 from goldspan_collector.store.client import Store
-from goldspan_collector.store.schema.tables import (
+from goldspan_collector.store.schema.run_tables import (
     ROLLUP_STATES,
     RUNS,
     SCORE_SUMS,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from goldspan_collector.store import records
 from goldspan_collector.store.client import Store, in_chunks
-from goldspan_collector.store.schema.tables import RUN_LOCATIONS
+from goldspan_collector.store.schema.trace_tables import RUN_LOCATIONS
 from goldspan_traces.otlp.record import Record
 from goldspan_traces.otlp.span import Trace, read_trace
 from goldspan_traces.run_ids import root_id_of, trace_id_of

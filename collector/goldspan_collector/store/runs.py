@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from goldspan_collector.store.client import Row, Store, in_chunks
 from goldspan_collector.store.run_locations import RunLocation
-from goldspan_collector.store.schema.tables import FEEDBACK, LABELS, RUNS, SCORES
+from goldspan_collector.store.schema.run_tables import FEEDBACK, LABELS, RUNS, SCORES
 from goldspan_collector.store.table import Table
 
 _BY_KEY = """

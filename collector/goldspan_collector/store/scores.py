@@ -14,7 +14,7 @@ from goldspan_collector.store.queue import Shard
 from goldspan_collector.store.rows import MAX_REASON_CHARS, cut, label
 from goldspan_collector.store.run_locations import RunLocation
 from goldspan_collector.store.runs import find_rows
-from goldspan_collector.store.schema.tables import SCORES
+from goldspan_collector.store.schema.run_tables import SCORES
 from goldspan_dashboards.rates import FEEDBACK_VERSION
 from goldspan_scorers import Score
 

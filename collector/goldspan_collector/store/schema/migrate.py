@@ -12,7 +12,9 @@ from hashlib import blake2b
 from itertools import pairwise
 
 from goldspan_collector.store.client import Store, StoreError
-from goldspan_collector.store.schema.tables import RUN_LOCATIONS, SCHEMA_VERSION, TABLES, VIEWS
+from goldspan_collector.store.schema.tables import SCHEMA_VERSION, TABLES
+from goldspan_collector.store.schema.trace_tables import RUN_LOCATIONS
+from goldspan_collector.store.schema.views import VIEWS
 from goldspan_collector.store.table import LOCAL, Table
 from goldspan_traces import InputError
 
