@@ -50,6 +50,7 @@ def test_every_link_within_the_project_resolves():
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_evaluation(tmp_path, start):
     stored = (200, {}, {"goldspan-collector": "1"})
     with serving(lambda request: stored) as collector, AnthropicServer() as judge:
@@ -77,6 +78,7 @@ def test_the_reference_of_run(tmp_path):
     run_page("docs/run.md", tmp_path)
 
 
+@pytest.mark.slow
 def test_replay(tmp_path, start):
     page = (ROOT / "docs/replay.md").read_text(encoding="utf-8")
     recipes = page[page.index("## Recipes") : page.index("## Results")]  # See test_frameworks.py.

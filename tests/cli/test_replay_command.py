@@ -44,6 +44,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_a_scripts_traces_replay_with_no_key_and_nothing_is_sent(tmp_path):
     (tmp_path / "shop.py").write_text(AGENT)
     with ModelServer() as model:

@@ -61,6 +61,7 @@ def quoting_peer():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_no_secret_is_in_a_log_an_error_or_an_answer(tmp_path):
     with ClickHouseServer() as database, quoting_peer() as (peer, asked):
         env = KEYS | {"ANTHROPIC_BASE_URL": peer, "GOLDSPAN_CLICKHOUSE": database.dsn}

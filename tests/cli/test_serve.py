@@ -41,6 +41,7 @@ def one_line(process):
     return process.stderr
 
 
+@pytest.mark.slow
 def test_an_acknowledged_run_survives_a_kill_and_is_judged_once(goldspan, tmp_path):
     with AnthropicServer() as judge:
         env = {"GOLDSPAN_API_KEY": "a-test-key", "TZ": "Asia/Seoul", **judge.env}

@@ -45,6 +45,7 @@ def assert_counted(collector, runs):
     assert summary["rates"]["grounding"]["n"] == summary["rates"]["hallucination"]["n"] == runs
 
 
+@pytest.mark.slow
 def test_an_outage_of_the_server_is_a_503_and_loses_nothing(server, tmp_path):
     first, second = one_run(), one_run()
     with serve_process(tmp_path, "--clickhouse", server.dsn, config=CONFIG) as collector:

@@ -88,6 +88,7 @@ def test_a_cluster_answers_every_panel_as_one_server_does(moved):
     assert sum(map(bool, single.values())) > len(single) / 2
 
 
+@pytest.mark.slow
 def test_figures_alerts_labels_and_the_redaction_salt_survive(moved):
     with closing(open_server(moved["dsn"])) as store, running(store) as collector:
         assert seen(collector) == moved["before"]

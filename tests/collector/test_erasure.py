@@ -178,6 +178,7 @@ def test_who_is_meant_is_read_from_spans_and_logs_that_no_worker_has_seen():
         assert meant(traces=[people["b"].traces[0].upper(), "f" * 32]) == "b"
 
 
+@pytest.mark.slow
 def test_an_erasure_that_dies_at_any_write_is_finished_later(monkeypatch):
     """Through the HTTP client. Each attempt gets one write further than the last."""
     kim = Person()

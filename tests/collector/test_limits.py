@@ -62,6 +62,7 @@ def test_a_small_request_cannot_grow_without_bound_through_its_resource():
 
 
 @pytest.mark.parametrize(("limit", "value"), [("trace_spans", 5), ("trace_bytes", 3000)])
+@pytest.mark.slow
 def test_a_trace_that_outgrows_its_limit_keeps_its_spans_and_its_last_run(limit, value):
     limits = Limits(**{limit: value})
     root, big = agent("Hi", "Hello"), new_agent()

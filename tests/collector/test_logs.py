@@ -107,6 +107,7 @@ def check(run):
 """
 
 
+@pytest.mark.slow
 def test_every_line_of_a_real_collector_is_json(tmp_path):
     (tmp_path / "noisy.py").write_text(NOISY)
     config = '[runs]\nsettle_seconds = 0\n[scorers.noisy]\nuse = "noisy:check"'

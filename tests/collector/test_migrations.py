@@ -37,6 +37,7 @@ def of_schema_1(where):
 
 
 @pytest.mark.parametrize("where", ["server", "cluster"])
+@pytest.mark.slow
 def test_a_released_database_keeps_its_runs_scores_labels_and_queue(where, caplog):
     caplog.set_level("INFO")
     with of_schema_1(where) as (store, job):

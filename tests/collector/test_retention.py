@@ -38,6 +38,7 @@ def holding_rows(store):
     return {name for name in tables_of(store) if store.query(f"SELECT 1 FROM {name} LIMIT 1")}
 
 
+@pytest.mark.slow
 def test_content_expires_and_figures_stay_until_their_own_day(monkeypatch):
     kim = Person()
     with new_store() as store, AnthropicServer(otherwise=quoting) as judge:

@@ -246,6 +246,7 @@ def test_markup_and_script_in_traced_text_show_as_text(collector, page):
     expect(page.locator("#volume .stat")).to_have_text("1", timeout=30_000)
 
 
+@pytest.mark.slow
 def test_the_other_dashboards_take_every_filter_at_once_and_escape_markup(collector):
     params = dict.fromkeys(("service", "model", "intent", "user"), MARKUP)
     params["slice"] = f"prompt_version={MARKUP}"

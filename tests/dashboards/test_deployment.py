@@ -106,6 +106,7 @@ def seoul(tmp_path_factory):
     return {"days": days, "run": run, "columns": columns, "queries": queries, "answers": answers}
 
 
+@pytest.mark.slow
 def test_the_servers_time_zone_moves_nothing(seoul):
     answers = seoul["answers"]
 
@@ -171,6 +172,7 @@ def test_the_workflow_tests_on_the_server_that_compose_runs():
     )
 
 
+@pytest.mark.slow
 def test_composes_collector_starts_passes_its_health_check_and_wants_its_key(tmp_path):
     """The file's own command, environment and health check, on the stand-in server."""
     service = SERVICES["collector"]

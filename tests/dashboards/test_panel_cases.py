@@ -145,6 +145,7 @@ def test_grafana_repeats_a_panel_for_each_group_and_shows_it_once_without_groups
     assert repeated(group_by="version", version=AWKWARD[0]) == {"version=O'Brien": 2}
 
 
+@pytest.mark.slow
 def test_every_query_takes_several_awkward_values(store):
     values = [macros.escape(text) for text in AWKWARD]
     chosen = dict.fromkeys(("service", "environment", "version", "model", "intent"), values)

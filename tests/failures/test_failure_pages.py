@@ -2,10 +2,13 @@
 
 from html import unescape
 
+import pytest
+
 from support import failing
 from support.collector import running
 
 
+@pytest.mark.slow
 def test_the_pages_show_titles_as_text_and_their_forms_work():
     def errors(number):
         return "sold & gone <script" if number >= 30 else "no seats" if number == 3 else None

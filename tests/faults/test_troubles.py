@@ -28,6 +28,7 @@ def copy_of_a_row(table, change, where="true"):
     return f"INSERT INTO {table} SELECT * REPLACE ({change}, written + 1 AS written) FROM ({row})"
 
 
+@pytest.mark.slow
 def test_the_check_sees_each_kind_of_damage():
     ledger, parcel = Ledger(), Parcel.of([*new_run(), *new_run()])
     tables = {
