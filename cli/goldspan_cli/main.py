@@ -10,9 +10,9 @@ from goldspan_traces import InputError
 
 _EXTRAS = {
     "eval": "anthropic genai_prices httpx2 jinja2 jsonschema numpy openai openpyxl orjson plotly"
-    " psutil pydantic rich scipy sklearn typer yaml",
-    "collector": "clickhouse_connect fastapi grafana_client grpc prometheus_client starlette"
-    " uvicorn",
+    " markupsafe psutil pydantic rich scipy sklearn typer yaml",
+    "collector": "clickhouse_connect fastapi grafana_client grpc joblib prometheus_client"
+    " pyarrow starlette uvicorn",
     "all": "chdb",
     "neural": "huggingface_hub onnxruntime tokenizers",
 }

@@ -334,7 +334,12 @@ def test_ctrl_c_keeps_the_finished_runs(collector, model, tmp_path):
     answer, model.answer = model.answer, interrupt
     words = f"replay --collector {collector.url} --service shop --model gpt-4o-mini --yes --json"
     command = [sys.executable, "-m", "goldspan_cli", *words.split(), "--workers", "1"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as first:
+    pipes = {"stderr": subprocess.PIPE, "text": True}
+    # A shell starts its background jobs with SIGINT ignored, and their children inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    first = subprocess.Popen(command, cwd=tmp_path, **pipes)
+    signal.signal(signal.SIGINT, before)
+    with first:
         assert first.wait() == 130
         assert "add --resume" in first.stderr.read()
     resumed = run_goldspan(*words.split(), "--resume", cwd=tmp_path)

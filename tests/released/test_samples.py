@@ -1,4 +1,4 @@
-"""What each release stored still opens. Its folder holds what its commands wrote for one run of a
+"""What each release stored still opens. Its folder holds what its commands wrote for runs of a
 scripted agent, and in answers.json what its API then said. A sample is never edited.
 """
 
