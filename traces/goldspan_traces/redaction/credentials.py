@@ -30,10 +30,17 @@ class Secret(NamedTuple):
     identity: str  # The same however the secret is spelt.
 
 
-_NAME_END = re.compile(
-    rf"(?:(?:{'|'.join(LAST_WORDS)})s?{SUFFIXES}|(?:{'|'.join(MIDDLE_WORDS)}){OWNER})(?![a-z0-9_])",
-    re.IGNORECASE,
-)
+def _name_end(initial: str) -> str:
+    """`re` skips a branch that starts with a plain class, but enters each one that ignores case."""
+    last, middle = (
+        "|".join(word[1:] for word in words if word[0] == initial)
+        for words in (LAST_WORDS, MIDDLE_WORDS)
+    )
+    owned = f"|(?:{middle}){OWNER}" if middle else ""
+    return rf"[{initial}{initial.upper()}](?i:(?:(?:{last})s?{SUFFIXES}{owned})(?![a-z0-9_]))"
+
+
+_NAME_END = re.compile("|".join(map(_name_end, sorted({word[0] for word in LAST_WORDS}))))
 _NAME = re.compile(
     r"(?:\b(?:api|access|secret|private|license|auth|session|refresh|security|social security|cvv"
     r"|social|seed|recovery|backup|mot de|my(?= social)) )?(?:(?<=\\[nrt])|(?<![\w.\\-]))[\w.-]+\Z",
