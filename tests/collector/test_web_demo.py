@@ -112,7 +112,9 @@ def test_the_queue_is_worked_by_keyboard_and_hides_every_verdict(demo, page):
     def press(key):
         with page.expect_navigation():
             page.keyboard.press(key)
-        assert page.locator("mark, .tag, #scores, main a[href^='/runs']").count() == 0
+        # The tag of a tool that failed is evidence, and no verdict.
+        verdicts = "mark, .tag:not(summary .tag), #scores, main a[href^='/runs']"
+        assert page.locator(verdicts).count() == 0
         assert "invented" not in page.content()
         return re.search("[0-9a-f]{32}", page.locator(".verdict").get_attribute("action"))[0]
 

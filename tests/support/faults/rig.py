@@ -235,7 +235,7 @@ class Rig:
 
     def check(self):
         """Every acknowledged span is there once, every run is scored once, and totals are exact."""
-        self.drain()
+        self.settle()
         wrong = self.ledger.discrepancies(self.collector)
         assert not wrong, f"{wrong}\n{self.last_words}"
 

@@ -132,10 +132,10 @@ def _paying_again(rig, at_most):
     """Counts the calls for runs that the judge had been asked about before."""
     requests = rig.judge.requests if rig.judge else []
     rig.start()
-    rig.drain()
+    rig.settle()
     seen, repeated = len(requests), []
     yield repeated
-    rig.drain()
+    rig.settle()
     calls = Counter(map(prompt_of, requests[seen:]))
     repeated.append(calls.total() - len(calls))
     assert repeated[0] <= at_most, f"{repeated[0]} calls were paid for again"
@@ -290,7 +290,7 @@ def judge_fault(rig, fault, runs):
         return rig.collector.get("/api/summary")["rates"].get(scorer, {}).get("n", 0)
 
     rig.start()
-    rig.drain()
+    rig.settle()
     before, asked = verdicts("hallucination"), len(rig.judge.requests)
     first = [new_run() for _ in range(JUDGE_CONCURRENCY)]
     with _judge_answering(rig, answer):
@@ -328,7 +328,7 @@ def bad_scorers(rig):
     rig.start()
     runs = {deed: new_run(deed) for deed in _MISDEEDS}
     rig.send(runs.values(), service="fragile")
-    rig.drain()
+    rig.settle()
     for deed, (cause, reason) in _MISDEEDS.items():
         scores = {s["name"]: s for s in rig.collector.run(runs[deed][0].trace_id.hex())["scores"]}
         for score in (scores["fragile"], scores["fragile_sampled"]):
@@ -342,7 +342,7 @@ def poisonous_trace(rig, others):
     key = poison[0].trace_id.hex()
     rig.ledger.poisonous.add(key)
     rig.send([*(new_run() for _ in range(others)), poison, new_run()])
-    rig.drain()
+    rig.settle()
     assert "ZeroDivisionError" in rig.collector.http.get(f"/api/runs/{key}").text
     return f"set aside with its reason; the {others + 1} runs of its request were scored"
 
@@ -384,7 +384,7 @@ def clocks_days_off(rig):
         return rig.collector.get("/api/summary", service="clocks", since=since)["runs"]
 
     def alerts():
-        rig.drain()
+        rig.settle()
         found = rig.collector.get("/api/alerts", service="clocks")
         return [finding["monitor"] for alert in found for finding in alert["findings"]]
 
@@ -415,6 +415,6 @@ def endless_trace(rig, revisions):
     rig.send([children])
     eventually(goes_on, timeout=300)
     rig.send([[root]])
-    rig.drain()
+    rig.settle()
     assert span_count() == sum(key == root.trace_id.hex() for key, _ in rig.ledger.spans)
     return f"assembled {revisions} times while it grew to {span_count()} spans, and counted once"
