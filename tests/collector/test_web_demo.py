@@ -76,7 +76,7 @@ def test_the_other_pages_say_that_they_are_scripted(demo):
 @pytest.mark.browser
 def test_from_the_alert_to_its_culprit_an_example_and_a_saved_label(demo, page):
     page.goto(demo.url)
-    expect(page.locator(".chart .xtick").last).to_be_visible()
+    expect(page.locator(".chart .xtick:visible").last).to_be_visible()  # One at the edge is hidden.
     expect(page.locator("#firing")).to_contain_text("version = 1.5.0")
     page.locator("#firing").get_by_role("link", name=demo.alert["monitor"]).click()
 
