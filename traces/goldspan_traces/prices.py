@@ -104,9 +104,7 @@ def _requests(usage: Usage, billing: Billing) -> Iterator[tuple[Usage, Billing]]
     """A compaction is a request of its own, whose length alone decides its price tier."""
     if compaction := billing.compaction:
         yield compaction, _PLAIN
-        counts = {
-            name: (getattr(usage, name), getattr(compaction, name)) for name in Usage.__slots__
-        }
+        counts = {name: (n, getattr(compaction, name)) for name, n in vars(usage).items()}
         usage = Usage(**{name: max((a or 0) - (b or 0), 0) for name, (a, b) in counts.items()})
     yield usage, billing
 

@@ -1,4 +1,7 @@
-"""A run: one turn of a conversation, whichever library traced it. What is unknown is None."""
+"""A run: one turn of a conversation, whichever library traced it. What is unknown is None.
+
+Runs pass between processes. The classes have no slots, which make pickling slow.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -22,7 +25,7 @@ RunPart = Literal[
 _Number = TypeVar("_Number", int, float)
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class ToolCall:
     """A tool that ran or, inside a message, one that the model asked for."""
 
@@ -38,7 +41,7 @@ class ToolCall:
     span_id: str | None = None  # None when the call appears only in the messages.
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class ToolDefinition:
     """A tool that was offered to a model."""
 
@@ -47,7 +50,7 @@ class ToolDefinition:
     parameters: Mapping[str, Any] | None = None  # The JSON Schema of its arguments.
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Message:
     role: Role
     text: str | None = None  # For the role "tool", the result.
@@ -56,14 +59,14 @@ class Message:
     error: bool = False  # The sender marked this tool result as an error.
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Document:
     text: str | None = None
     id: str | None = None
     score: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Usage:
     """Token counts. Input includes cache reads and writes; output includes reasoning."""
 
@@ -75,7 +78,7 @@ class Usage:
     reasoning_tokens: int | None = None  # The part of the output that the model spent thinking.
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Billing:
     """What a response says of its price. Each count of tokens is a part of one in `Usage`."""
 
@@ -93,7 +96,7 @@ class Billing:
     compaction: Usage | None = None  # What the provider spent on summarising the context.
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelCall:
     """One request to a model, however many spans recorded it."""
 
@@ -116,7 +119,7 @@ class ModelCall:
     span_id: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Step:
     """A span without its content: enough for a waterfall or a workflow graph."""
 
@@ -129,7 +132,7 @@ class Step:
     error: bool = False
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Feedback:
     """What a user or another evaluator said of the run."""
 
@@ -140,7 +143,7 @@ class Feedback:
     time_ns: int = 0
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Run:
     id: str = ""  # By default, the trace id.
     trace_id: str = ""

@@ -41,7 +41,7 @@ class Shard:
         return f"cityHash64(trace_id) % {self.count:d} = {self.index:d}"
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Receipt:
     trace_id: str
     id: int

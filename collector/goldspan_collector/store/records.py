@@ -32,7 +32,7 @@ class Size(NamedTuple):
     bytes: int  # Resent copies too, since they are read before they are dropped.
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class TraceLocation:
     """Where a trace's records are stored."""
 

@@ -33,7 +33,7 @@ class LocalScore(NamedTuple):
     failures: list[Failure]
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class PendingRun:
     """An assembled run that is about to be stored, with the columns that the collector adds."""
 

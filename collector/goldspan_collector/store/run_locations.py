@@ -18,7 +18,7 @@ _COLUMNS = """run_id, toUnixTimestamp64Nano(time) AS time_ns,
 _OF_TRACES = "trace_id IN {traces:Array(String)}"
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class RunLocation:
     """Where a run is stored. `time_ns` and `arrived_ns` key its rows, so they never change."""
 

@@ -53,8 +53,8 @@ def make_usage(
 def add_usage(one: Usage, other: Usage) -> Usage:
     sums = {
         name: None if a is None and b is None else (a or 0) + (b or 0)
-        for name in Usage.__slots__
-        for a, b in [(getattr(one, name), getattr(other, name))]
+        for name, a in vars(one).items()
+        for b in [getattr(other, name)]
     }
     return Usage(**sums)
 
