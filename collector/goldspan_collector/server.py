@@ -17,6 +17,8 @@ from goldspan_traces import InputError
 
 logger = logging.getLogger(__name__)
 
+_REPLY_SECONDS = 3  # To tell the senders whose requests were cancelled to try again.
+
 
 @contextmanager
 def serving(
@@ -57,7 +59,8 @@ def serving(
             server.should_exit = True
             if stop_grpc:
                 stop_grpc(collector.limits.drain_seconds).wait()
-            thread.join()
+            # A query that hangs cannot be cancelled, and must not hold up the exit.
+            thread.join(collector.limits.drain_seconds + _REPLY_SECONDS)
 
 
 def refuse_busy_ports(host: str, port: int, grpc_port: int = 0) -> None:

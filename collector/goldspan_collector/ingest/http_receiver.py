@@ -71,7 +71,7 @@ def router(ingest: Ingest) -> APIRouter:
         with ingest.backpressure.admit(announced) as reserve:
             async with asyncio.timeout(ingest.backpressure.limits.read_seconds):
                 body = await _read(request, reserve)
-            return await anyio.to_thread.run_sync(receive, limiter=threads)
+            return await anyio.to_thread.run_sync(receive, abandon_on_cancel=True, limiter=threads)
 
     async def export(request: Request) -> Response:
         try:
