@@ -100,12 +100,15 @@ class Worker:
         self._note_backlog(is_behind=batch.is_full or following is not None)
         if self._is_behind or any(work.read.has_more or work.read.postponed for work in works):
             return 0
-        # Each batch has a fixed cost, so steady traffic is gathered for a while.
-        gathering = min(max(POLL_SECONDS, self.config.runs.settle_seconds / 5), _LONGEST_GATHERING)
-        return max(started + gathering - time.monotonic(), 0)
+        return max(started + self._gathering_seconds - time.monotonic(), 0)
 
     def close(self) -> None:
         self._processes.stop()
+
+    @property
+    def _gathering_seconds(self) -> float:
+        """Each look at the queue has a fixed cost, so steady traffic is gathered for a while."""
+        return min(max(POLL_SECONDS, self.config.runs.settle_seconds / 5), _LONGEST_GATHERING)
 
     def _note_backlog(self, *, is_behind: bool) -> None:
         if self._is_behind and not is_behind:
@@ -138,7 +141,7 @@ class Worker:
             return POLL_SECONDS
         left = settle_seconds - (queue.longest_wait(self.store, self.shard) or 0)
         # With no time left, the oldest receipt is that of a trace which is still getting spans.
-        return min(left, self.limits.idle_worker_seconds) if left > 0 else POLL_SECONDS
+        return min(left, self.limits.idle_worker_seconds) if left > 0 else self._gathering_seconds
 
     def _work(self, read: TraceRead, trace: AssembledTrace) -> _TraceWork:
         work, fault = _TraceWork(read, trace.changes, []), trace.fault

@@ -100,14 +100,14 @@ class Store:
         if table.name not in self._types:
             described = self.query(f"DESCRIBE TABLE {table.name}")
             self._types[table.name] = {c["name"]: get_from_name(c["type"]) for c in described}
-        with self._client() as client:
-            client.insert(
-                table.name,
-                list(columns.values()),
-                column_names=list(columns),
-                column_types=[self._types[table.name][name] for name in columns],
-                column_oriented=True,
-            )
+        types, data = [self._types[table.name][name] for name in columns], list(columns.values())
+        try:
+            with self._client() as client:
+                client.insert(
+                    table.name, data, list(columns), column_types=types, column_oriented=True
+                )
+        finally:
+            data.clear()  # The client leaves it in a reference cycle, which is collected rarely.
 
     def insert_select(self, table: Table, select: str) -> None:
         with self._writing(table.name), self._client() as client:
