@@ -126,7 +126,7 @@ def test_an_idle_worker_rests_until_a_trace_can_have_settled():
         arrived("still talking", ago=500)
         assert 5 < step() < 100
         arrived("still talking", ago=700)
-        assert step() == worker.POLL_SECONDS
+        assert step() == 2  # It may settle at any moment, so the queue is looked at again soon.
 
 
 def test_runs_whose_root_never_arrives_are_still_scored():
