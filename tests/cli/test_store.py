@@ -102,6 +102,7 @@ def test_figures_alerts_labels_and_the_redaction_salt_survive(moved):
         assert store.query("SELECT count() AS n FROM receipts") == [{"n": 0}]
 
 
+@pytest.mark.slow
 def test_clickhouse_reads_the_clusters_statements_as_they_are_meant(moved):
     name, statements = moved["second"].database, moved["second"].on_cluster
 
@@ -117,6 +118,7 @@ def test_clickhouse_reads_the_clusters_statements_as_they_are_meant(moved):
         assert ("cityHash64(trace_id)" in spread) == bool(re.search(r"\btrace_id\b", table.columns))
 
 
+@pytest.mark.slow
 def test_a_servers_own_backup_brings_back_a_dropped_database(moved):
     server = moved["first"]
     server.run(f"BACKUP DATABASE {server.database} TO File('{server.database}')", {})
@@ -127,6 +129,7 @@ def test_a_servers_own_backup_brings_back_a_dropped_database(moved):
         assert seen(collector) == moved["before"]
 
 
+@pytest.mark.slow
 def test_a_cluster_that_would_give_wrong_figures_is_refused(moved, monkeypatch):
     plain, spread = moved["first"].dsn, moved["second"].dsn
     for dsn, cause in {
@@ -159,6 +162,7 @@ def test_replicas_and_cloud_are_asked_for_reads_that_see_every_write():
             assert "fsync" not in str(store.tuples("SHOW CREATE TABLE records"))
 
 
+@pytest.mark.slow
 def test_nothing_is_overwritten_merged_or_made_by_a_slip(moved, tmp_path):
     data, saved, dsn = (
         moved["place"] / "restored",
@@ -186,6 +190,7 @@ def test_nothing_is_overwritten_merged_or_made_by_a_slip(moved, tmp_path):
     assert (contents(moved["place"]), contents(tmp_path)) == (before, {})
 
 
+@pytest.mark.slow
 def test_a_backup_that_does_not_fit_is_an_error_and_is_not_left_behind(moved, tmp_path):
     """A limit on the size of a file stands in for a full disk."""
     shutil.copytree(moved["place"] / "restored", tmp_path / "goldspan-data", symlinks=True)
@@ -202,6 +207,7 @@ def test_a_backup_that_does_not_fit_is_an_error_and_is_not_left_behind(moved, tm
     assert not (tmp_path / "b.tar").exists()
 
 
+@pytest.mark.slow
 def test_a_folder_of_a_newer_version_stays_as_it_is_byte_for_byte(moved, tmp_path):
     data = moved["place"] / "goldspan-data"
     (data / "goldspan-format").write_text("999\n")

@@ -120,6 +120,7 @@ def test_the_servers_time_zone_moves_nothing(seoul):
     assert (day["day"], day["cost"]) == ("2026-03-18", 2)
 
 
+@pytest.mark.slow
 def test_grafanas_user_can_run_every_query_and_cannot_write(seoul):
     answers = seoul["answers"]
 
@@ -129,6 +130,7 @@ def test_grafanas_user_can_run_every_query_and_cannot_write(seoul):
     assert SECRET not in json.dumps(answers)
 
 
+@pytest.mark.slow
 def test_grafanas_user_reads_only_the_columns_of_the_figure_views(seoul):
     """So a new column of text fails here, until users.xml withholds it."""
     columns, granted = defaultdict(set), defaultdict(set)
