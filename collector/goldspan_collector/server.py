@@ -1,5 +1,6 @@
 """Serves a collector over HTTP and gRPC."""
 
+import asyncio
 import errno
 import logging
 import socket
@@ -18,6 +19,19 @@ from goldspan_traces import InputError
 logger = logging.getLogger(__name__)
 
 _REPLY_SECONDS = 3  # To tell the senders whose requests were cancelled to try again.
+
+
+class _Server(uvicorn.Server):
+    """Waits for its stop. Checking ten times a second takes a third of an idle collector's CPU."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = threading.Event()
+
+    async def main_loop(self) -> None:
+        while not self.stopping.is_set():
+            await self.on_tick(0)  # It renews the Date header.
+            await asyncio.to_thread(self.stopping.wait, 2)
 
 
 @contextmanager
@@ -49,14 +63,14 @@ def serving(
             timeout_keep_alive=75,  # Longer than exporters pause between batches.
             timeout_graceful_shutdown=collector.limits.drain_seconds,
         )
-        server = uvicorn.Server(config)
+        server = _Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
         url = f"http://{_address(host, listener.getsockname()[1])}"
         thread.start()
         try:
             yield url
         finally:
-            server.should_exit = True
+            server.stopping.set()
             if stop_grpc:
                 stop_grpc(collector.limits.drain_seconds).wait()
             # A query that hangs cannot be cancelled, and must not hold up the exit.
