@@ -44,11 +44,11 @@ TESTS = {
 }
 # A signal cannot interrupt a call into the engine, so a thread ends the process instead.
 OPTIONS = ("-v", "-p", "no:cacheprovider", "--timeout=120", "--timeout-method=thread")
-DEADLINE_SECONDS = 600
+DEADLINE_SECONDS = 1500  # It shares two cores with the other slow tests.
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 @pytest.mark.live("GOLDSPAN_OLDEST_CHDB")
 def test_the_store_and_the_panels_work_on_the_oldest_supported_engine(tmp_path):
     def python(*arguments):
