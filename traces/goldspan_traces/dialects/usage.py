@@ -51,11 +51,10 @@ def make_usage(
 
 
 def add_usage(one: Usage, other: Usage) -> Usage:
-    sums = {
-        name: None if a is None and b is None else (a or 0) + (b or 0)
-        for name, a in vars(one).items()
-        for b in [getattr(other, name)]
-    }
+    sums = vars(one).copy()
+    for name, added in vars(other).items():
+        if added is not None:
+            sums[name] = (sums[name] or 0) + added
     return Usage(**sums)
 
 
